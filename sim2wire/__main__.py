@@ -1,0 +1,3 @@
+from sim2wire.cli import main
+
+main()

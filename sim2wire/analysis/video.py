@@ -1,0 +1,67 @@
+"""Film one episode."""
+
+import itertools
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sim2wire.envs.task import BatchEnv, Task
+from sim2wire.spec.errors import InputError, Sim2WireError, one_line, require_train_extra
+from sim2wire.spec.files import prepare_output, replacing
+from sim2wire.train.evaluation import Player, play
+
+_MOST_FRAMES_A_SECOND = 30
+_LONGEST_S = 60
+
+
+def check_video_path(path: Path) -> None:
+    if path.suffix.lower() not in (".mp4", ".gif"):
+        raise InputError(f"Can't write a video called {path.name}; end its name in .mp4 or .gif.")
+    require_train_extra("imageio", "imageio_ffmpeg")
+    prepare_output(path)
+
+
+def film(player: Player, task: Task, seed: int, path: Path) -> None:
+    """Write the first episode that `seed` gives, or its first minute, at its true speed."""
+    import imageio.v2 as imageio
+
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    rate_hz = task.robot.rate_hz
+    stride = math.ceil(rate_hz / _MOST_FRAMES_A_SECOND)
+    pace: dict[str, Any] = {"fps": rate_hz / stride, "macro_block_size": 2}
+    if path.suffix.lower() == ".gif":
+        pace = {"duration": 1000 * stride / rate_hz, "loop": 0}
+    with closing(task.make_env(1, seed, rendered=True)) as env, replacing(path) as scratch:
+        frames = _frames(player, env, stride, round(_LONGEST_S * rate_hz))
+        first = next(frames)  # If nothing can be drawn, no writer is started.
+        with imageio.get_writer(scratch, **pace) as writer:
+            for frame in itertools.chain([first], frames):
+                writer.append_data(frame)
+
+
+def _frames(player: Player, env: BatchEnv, stride: int, ticks: int) -> Iterator[NDArray[Any]]:
+    for tick, moment in enumerate(itertools.islice(play(player, env), ticks)):
+        over = moment.step.terminated | moment.step.truncated  # The next episode is on show.
+        if tick == 0 or (tick % stride == 0 and not over):
+            yield _render(env)
+
+
+def _render(env: BatchEnv) -> NDArray[Any]:
+    try:
+        frame = env.render()
+    except Exception as error:  # Each graphics library fails in its own way.
+        raise Sim2WireError(
+            f"Can't draw this task ({one_line(error)}); for MuJoCo with no screen, install "
+            "libegl1 and libgl1-mesa-dri."
+        ) from error
+    if frame.ndim != 3:
+        raise InputError("This task draws no pictures; it needs the render mode rgb_array.")
+    return frame

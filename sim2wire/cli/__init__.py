@@ -1,0 +1,49 @@
+"""The command line: thin commands over the Python API, each importing only what it needs."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from sim2wire import __version__
+from sim2wire.cli import board, workstation
+
+app = typer.Typer(
+    help="Train a robot policy in simulation, export one ONNX file, run it over serial.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(workstation.demo)
+app.command()(workstation.train)
+app.command("eval")(workstation.evaluate)
+app.command()(workstation.export)
+app.command()(board.inspect)
+app.command()(workstation.mock)
+app.command()(board.run)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"sim2wire {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    logger = logging.getLogger("sim2wire")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    app(prog_name="sim2wire")

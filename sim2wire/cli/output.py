@@ -1,0 +1,42 @@
+"""How every command ends: words or JSON on stdout, errors on stderr, and an exit status."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from sim2wire.spec.errors import Sim2WireError
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+class Output:
+    def __init__(self, as_json: bool, stdout: TextIO) -> None:
+        self._as_json, self._stdout = as_json, stdout
+
+    def finish(self, result: Any, words: str, failure: str | None = None, status: int = 1) -> None:
+        if failure:
+            print(failure, file=sys.stderr)
+        if self._as_json:
+            data = result if isinstance(result, dict) else dataclasses.asdict(result)
+            words = json.dumps(data, default=str)
+        if words:
+            print(words, file=self._stdout, flush=True)
+        if failure:
+            raise typer.Exit(status)
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[Output]:
+    output = Output(as_json, sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):  # Environments and libraries print, too.
+            yield output
+    except Sim2WireError as error:
+        output.finish({"error": str(error)}, "", str(error), error.exit_status)
+    except KeyboardInterrupt:
+        output.finish({"error": "Interrupted."}, "", "Interrupted.")

@@ -1,0 +1,172 @@
+"""The commands that need the `train` extra."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sim2wire.cli.output import JsonOption, reporting
+from sim2wire.spec.errors import InputError
+
+TaskArgument = Annotated[
+    str, typer.Argument(metavar="TASK", help="furuta, a robot's folder, or a Gymnasium id.")
+]
+OutOption = Annotated[
+    Path | None, typer.Option(help="The run's folder.", show_default="a new one in runs/")
+]
+LastOption = Annotated[bool, typer.Option("--last", help="Use the last checkpoint, not the best.")]
+
+
+def demo(
+    seed: Annotated[int, typer.Option(help="Seeds training and the device's physics.")] = 0,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train, export and run a pendulum swing-up, end to end."""
+    with reporting(as_json) as output:
+        from sim2wire.demo import demo
+
+        result = demo(seed=seed, out=out)
+        words = (
+            f"The pendulum swung up, and stayed within 15° of upright for the last "
+            f"{result.held_s:.1f} s of 10.\n"
+            f"It took {result.seconds:.0f} s, {result.train_seconds:.0f} s of them to train. "
+            f"The policy is {result.policy}."
+        )
+        if result.balanced:
+            output.finish(result, words)
+        else:
+            reason = result.run.fault or f"It was upright for the last {result.held_s:.1f} s."
+            output.finish(result, "", f"The pendulum did not balance. {reason}")
+
+
+def train(
+    task: TaskArgument,
+    algo: Annotated[
+        str | None,
+        typer.Option(help="ddpg, ppo or dqn.", show_default="ddpg, or ppo for discrete actions"),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the run.", show_default="0")] = None,
+    steps: Annotated[int | None, typer.Option(help="Environment steps, over all copies.")] = None,
+    until: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="Stop when an evaluation scores this.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+    ] = None,
+    out: OutOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with an earlier run.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a policy in simulation."""
+    with reporting(as_json) as output:
+        given = dict(map(_parse_setting, settings or []))
+        from sim2wire.train import train
+
+        result = train(
+            task,
+            algo=algo,
+            seed=seed,
+            steps=steps,
+            until=until,
+            device=device,
+            settings=given,
+            out=out,
+            resume=resume,
+        )
+        if result.interrupted:
+            command = shlex.join(["sim2wire", "train", task, "--out", str(result.run), "--resume"])
+            output.finish(result, "", f"Stopped at {result.steps:,} steps; go on with: {command}")
+        missed = "" if result.reached or until is None else f", short of {until:g}"
+        output.finish(
+            result,
+            f"The best score in {result.steps:,} steps and {result.train_seconds:.1f} s was "
+            f"{result.score or 0:.1f}{missed}{_share(result.success)}. The run is {result.run}.",
+        )
+
+
+def evaluate(
+    path: Annotated[
+        Path, typer.Argument(metavar="RUN_OR_POLICY", help="A run's folder or a policy file.")
+    ],
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 20,
+    video: Annotated[Path | None, typer.Option(help="Film one episode: .mp4 or .gif.")] = None,
+    seed: Annotated[int, typer.Option(help="Seeds the episodes.")] = 0,
+    task: Annotated[str | None, typer.Option(help="Play this task, not the trained one.")] = None,
+    last: LastOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a run or a policy file in simulation."""
+    with reporting(as_json) as output:
+        from sim2wire.analysis import evaluate
+
+        result = evaluate(path, episodes=episodes, seed=seed, video=video, task=task, last=last)
+        output.finish(
+            result,
+            f"The score is {result.score:.1f} ± {result.std:.1f} over {result.episodes} "
+            f"episodes{_share(result.success)}.",
+        )
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    policy: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The file to write.", show_default="RUN/policy.onnx"),
+    ] = None,
+    last: LastOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a run's controller as one verified ONNX file."""
+    with reporting(as_json) as output:
+        from sim2wire.export import export
+
+        result = export(run, policy, last=last)
+        output.finish(
+            result,
+            f"Wrote {result.policy}. Over {result.steps_verified:,} steps it differs from the "
+            f"trained controller by at most {result.largest_difference:.1g} of an output's range.",
+        )
+
+
+def mock(
+    task: TaskArgument,
+    link: Annotated[Path | None, typer.Option(help="Link this path to the port.")] = None,
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", help="Advance a period a reading, not in real time.")
+    ] = False,
+    trace: Annotated[Path | None, typer.Option(help="Write a JSON line a period here.")] = None,
+    seed: Annotated[int, typer.Option(help="Draws the physics.")] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve a simulated device on a pty, until Ctrl-C."""
+    with reporting(as_json) as output:
+        from sim2wire.envs import mock
+
+        report = mock(task, link=link, lockstep=lockstep, trace=trace, seed=seed)
+        finished = [each for each in report.episodes if each.finished]
+        judged = [each.success for each in finished if each.success is not None]
+        success = _share(sum(judged) / len(judged) if judged else None)
+        output.finish(
+            report,
+            f"The score is {report.score:.1f} over {len(finished)} episodes{success}."
+            if finished
+            else "No episode was finished.",
+        )
+
+
+def _share(success: float | None) -> str:
+    return "" if success is None else f", with {success:.0%} success"
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set takes KEY=VALUE, as in --set gamma=0.98, not '{text}'.")
+    try:
+        return key.replace("-", "_"), json.loads(value)
+    except (ValueError, RecursionError):
+        return key.replace("-", "_"), value

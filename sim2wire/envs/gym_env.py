@@ -1,0 +1,67 @@
+"""A robot as a Gymnasium environment, for other libraries to train on."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from sim2wire.envs.actor_env import ActorEnv
+from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.task import BatchEnv
+
+Observation = NDArray[np.float32]
+
+
+class RobotEnv(gymnasium.Env[Observation, Any]):
+    """Observations are the actor's features. Actions are -1 to 1, or the index of a level.
+
+    Episodes start at rest or, with `scatter`, as they do in training.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(
+        self,
+        robot: str,
+        discrete: bool = False,
+        scatter: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        self._task, self._scatter = load_task(robot), scatter
+        self._sensing, self._actuation = self._task.sensing(), self._task.actuation(discrete)
+        self._batch: BatchEnv | None = None
+        self.render_mode = render_mode
+        self.metadata = {**self.metadata, "render_fps": round(self._task.robot.rate_hz)}
+        limits = np.array(self._sensing.feature_limits, np.float32)
+        self.observation_space = spaces.Box(-limits, limits)
+        size = self._actuation.size
+        self.action_space = spaces.Discrete(size) if discrete else spaces.Box(-1, 1, (size,))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        if self._batch is None or seed is not None:
+            self.close()
+            batch_seed = int(self.np_random.integers(2**32))
+            self._batch = self._task.make_env(1, batch_seed, training=self._scatter)
+            self._env = ActorEnv(self._batch, self._sensing, self._actuation)
+        return self._env.reset()[0].numpy(), {}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        dtype = torch.int64 if self._actuation.discrete else torch.float32
+        step = self._env.step(torch.tensor(np.asarray(action)[None], dtype=dtype))
+        info = {} if step.success is None else {"is_success": bool(step.success)}
+        observation = step.next_observation[0].numpy()
+        return observation, float(step.reward), bool(step.terminated), bool(step.truncated), info
+
+    def render(self) -> Any:
+        return self._batch.render() if self._batch and self.render_mode else None
+
+    def close(self) -> None:
+        if self._batch:
+            self._batch.close()
+            self._batch = None

@@ -1,0 +1,123 @@
+"""Serve a task as a simulated device, in this process or in another."""
+
+import gc
+import json
+import logging
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from sim2wire.envs.catalogue import load_task
+from sim2wire.hardware.mock import Board, Episode, PtyServer
+from sim2wire.hardware.mock.board import Period
+from sim2wire.spec.errors import InputError, Sim2WireError
+from sim2wire.spec.files import prepare_output
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.validation import check_seed
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MockReport:
+    score: float | None
+    """The mean over finished episodes, from the device's own true state."""
+    episodes: list[Episode]
+
+
+def mock(
+    task: str | Path,
+    *,
+    link: str | Path | None = None,
+    lockstep: bool = False,
+    trace: str | Path | None = None,
+    seed: int = 0,
+    stop: StopRequest | None = None,
+    on_ready: Callable[[str], None] = lambda port: _log.info("Serving on %s.", port),
+) -> MockReport:
+    """Serve `task` on a pty until a signal or `stop` ends it. `seed` draws the physics."""
+    plant = load_task(task).make_plant(check_seed(seed))
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals(stop))
+        board = Board(plant, lockstep=lockstep)
+        server = stack.enter_context(closing(PtyServer(Path(link) if link else None)))
+        if trace:
+            board.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
+        # Scanning all that torch has imported would stall the device for longer than its watchdog.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        server.publish()
+        on_ready(server.port)
+        server.serve(board, stop)
+    scores = [episode.score for episode in plant.episodes if episode.finished]
+    return MockReport(statistics.fmean(scores) if scores else None, plant.episodes)
+
+
+def _open_trace(path: Path) -> TextIO:
+    prepare_output(path)
+    try:
+        return path.open("w", buffering=1, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}.") from error
+
+
+def _tracer(file: TextIO) -> Callable[[Period], None]:
+    return lambda period: print(json.dumps({"t": time.time(), **period._asdict()}), file=file)
+
+
+class MockDevice:
+    """`mock` in a process of its own, which ends with the `with` block or with this process.
+
+    It takes the options of `mock`, and starts up while the caller gets on with other work.
+    """
+
+    def __init__(self, task: str | Path, **options: Any) -> None:
+        arguments = json.dumps({"task": task, **options}, default=str)
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "sim2wire.envs.mock_child", arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for the host; a board doesn't see it.
+        )
+        self._port: str | None = None
+        self._report: MockReport | None = None
+
+    @property
+    def port(self) -> str:
+        """The device's port. The first use waits until it is ready."""
+        self._port = self._port or self._hear()["port"]
+        return self._port
+
+    def finish(self) -> MockReport:
+        """Stop serving, and return the device's own account."""
+        if self._report is None:
+            assert self.port
+            assert self._process.stdin
+            self._process.stdin.close()
+            report = self._hear()
+            self._report = MockReport(report["score"], [Episode(**e) for e in report["episodes"]])
+        return self._report
+
+    def __enter__(self) -> "MockDevice":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._report is None:
+            self._process.terminate()
+        with self._process:  # Closes its pipes, and waits for it.
+            pass
+
+    def _hear(self) -> Any:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise Sim2WireError(f"The simulated device died, with status {self._process.wait()}.")
+        message = json.loads(line)
+        if "error" in message:
+            raise (InputError if message["bad_input"] else Sim2WireError)(message["error"])
+        return message

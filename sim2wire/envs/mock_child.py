@@ -1,0 +1,34 @@
+"""The process behind `MockDevice`. It reports in JSON lines, and ends when its input closes."""
+
+import dataclasses
+import json
+import os
+import sys
+import threading
+from contextlib import redirect_stdout, suppress
+
+from sim2wire.envs.mock import mock
+from sim2wire.spec.errors import InputError, Sim2WireError
+from sim2wire.spec.interrupts import StopRequest
+
+
+def main() -> None:
+    stop = StopRequest()
+
+    def tell(**message: object) -> None:
+        with suppress(BrokenPipeError):
+            print(json.dumps(message), file=sys.__stdout__, flush=True)
+
+    threading.Thread(target=lambda: stop.request(os.read(0, 1)), daemon=True).start()
+    try:
+        with redirect_stdout(sys.stderr):  # An environment may print.
+            options = json.loads(sys.argv[1])
+            report = mock(**options, stop=stop, on_ready=lambda port: tell(port=port))
+    except Sim2WireError as error:
+        tell(error=str(error), bad_input=isinstance(error, InputError))
+    else:
+        tell(**dataclasses.asdict(report))
+
+
+if __name__ == "__main__":
+    main()

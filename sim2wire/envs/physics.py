@@ -1,0 +1,112 @@
+"""Copies of a robot on `mujoco.batch.Batch`, each with physics of its own."""
+
+import math
+import os
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from mujoco.batch import Batch, SimulationError
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sim2wire.envs.robot_model import RobotModel
+from sim2wire.envs.state import Scatter, State, named
+from sim2wire.spec.errors import TrainingError, one_line
+from sim2wire.spec.robot_file import RobotFile
+
+_COPIES_A_THREAD = 32  # With fewer, waking a thread costs more than it saves.
+_DIVERGED = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+]
+
+Ids = NDArray[np.intp]
+
+
+class Physics:
+    def __init__(
+        self, robot: RobotFile, model: RobotModel, copies: int, rng: np.random.Generator
+    ) -> None:
+        threads = max(1, min(copies // _COPIES_A_THREAD, os.cpu_count() or 1))
+        self.batch = Batch(model.model, copies, threads)
+        self._robot, self._model, self._rng = robot, model, rng
+        self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
+        self._control = self.batch.bind("ctrl")
+        self._timestep_s = self.batch.expand("opt.timestep")
+        self._longest_step_s = float(model.model.opt.timestep)
+        self._rest = model.model.qpos0[model.encoder_addresses]
+        self._resolutions = np.array([each.resolution for each in robot.encoders.values()])
+        self._joints = {
+            name: (int(joint.qposadr[0]), int(joint.dofadr[0]))
+            for name, joint in model.joints.items()
+        }
+        self._actuators = {name: column for column, name in enumerate(robot.actuators)}
+        self._motor_gain = np.ones((copies, len(robot.actuators)))
+
+    def reset(self, ids: Ids) -> None:
+        """Put these copies at rest, with newly drawn parameters."""
+        ranges, model, draw = self._robot.simulation.randomise, self._model.model, self._rng.uniform
+        mass = draw(*ranges.mass, (len(ids), model.nbody))
+        friction = draw(*ranges.friction, (len(ids), model.nv))
+        self.batch.expand("body_mass")[ids] = model.body_mass * mass
+        self.batch.expand("body_inertia")[ids] = model.body_inertia * mass[..., None]
+        self.batch.expand("dof_damping")[ids] = model.dof_damping * friction
+        self.batch.expand("dof_frictionloss")[ids] = model.dof_frictionloss * friction
+        self._motor_gain[ids] = draw(*ranges.motor_gain, (len(ids), len(self._actuators)))
+        if ranges.delay_s[1]:
+            # MuJoCo stretches any delay shorter than a step to a whole one, so round those.
+            delay_s = draw(*ranges.delay_s, (len(ids), 1))
+            self.batch.expand("actuator_delay")[ids] = delay_s * (
+                delay_s > self._longest_step_s / 2
+            )
+        self.power(ids, on=True)
+        self.batch.set_const(ids)
+        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+
+    def place(self, ids: Ids, scatter: Scatter) -> None:
+        for joint, (position, velocity) in scatter.items():
+            position_address, velocity_address = named("joint", joint, self._joints)
+            self._qpos[ids, position_address] = position
+            self._qvel[ids, velocity_address] = velocity
+
+    def power(self, ids: Ids, *, on: bool) -> None:
+        """Connect the motors, or put each in its safe state at once, whatever the delay."""
+        model, actuators = self._model.model, self._model.actuator_ids
+        rows = np.ix_(ids, actuators)
+        # A motor's bias is its back-EMF, which brakes only while the circuit is closed.
+        closed = np.array([on or each.safe == "brake" for each in self._robot.actuators.values()])
+        gain = self._motor_gain[ids, :, None] * on
+        self.batch.expand("actuator_gainprm")[rows] = model.actuator_gainprm[actuators] * gain
+        self.batch.expand("actuator_biasprm")[rows] = (
+            model.actuator_biasprm[actuators] * closed[:, None]
+        )
+
+    def step(self, command: NDArray[Any], seconds: NDArray[Any] | float, nominal_s: float) -> None:
+        """Advance each copy by its own `seconds`, in as many steps as `nominal_s` needs."""
+        steps = max(math.ceil(nominal_s / self._longest_step_s - 0.05), 1)
+        self._control[:, self._model.control_addresses] = command
+        self._timestep_s[:] = seconds / steps
+        try:
+            self.batch.step(nstep=steps)
+        except SimulationError as error:
+            raise TrainingError(f"The simulation failed: {one_line(error)}.") from error
+        # MuJoCo answers a divergence by quietly starting again, which would pass for physics.
+        if self.batch.warning[:, _DIVERGED, 1].any():
+            raise TrainingError(
+                f"The simulation diverged; shorten the timestep in {self._model.path.name}, "
+                "or check its masses and gains."
+            )
+
+    def counts(self) -> NDArray[np.int64]:
+        """Each encoder's whole counts from the rest pose."""
+        angles = self._qpos[:, self._model.encoder_addresses] - self._rest
+        counts: NDArray[np.int64] = np.rint(angles / self._resolutions).astype(np.int64)
+        return counts
+
+    def state(self, command: Tensor, previous_command: Tensor) -> State:
+        qpos = torch.from_numpy(self._qpos.astype(np.float32))
+        qvel = torch.from_numpy(self._qvel.astype(np.float32))
+        return State(self._joints, self._actuators, qpos, qvel, command, previous_command)

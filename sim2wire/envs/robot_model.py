@@ -1,0 +1,65 @@
+"""A robot's MJCF model, with the names in robot.toml resolved against it."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from sim2wire.spec.errors import InputError, one_line, suggest
+from sim2wire.spec.robot_file import RobotFile
+
+_STEPS_A_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
+
+
+class RobotModel:
+    def __init__(self, robot: RobotFile, folder: Path) -> None:
+        self.path = folder / robot.simulation.model
+        self.model = _compile(robot, self.path)
+        model = self.model
+        self.joints = {model.joint(index).name: model.joint(index) for index in range(model.njnt)}
+        actuators = {model.actuator(index).name: index for index in range(model.nactuator)}
+
+        source = folder / "robot.toml"
+        for name, encoder in robot.encoders.items():
+            self._require(f"{source}: sensors.{name}.joint", "joint", encoder.joint, self.joints)
+            if self.joints[encoder.joint].type != mujoco.mjtJoint.mjJNT_HINGE:
+                raise InputError(f"{source}: sensors.{name}.joint: an encoder needs a hinge joint.")
+        for name in robot.actuators:
+            self._require(f"{source}: actuators.{name}", "actuator", name, actuators)
+            if model.actuator_ctrlnum[actuators[name]] != 1:
+                raise InputError(f"{source}: actuators.{name} must take one control in the model.")
+
+        self.encoder_addresses = [
+            int(self.joints[encoder.joint].qposadr[0]) for encoder in robot.encoders.values()
+        ]
+        self.actuator_ids = np.array([actuators[name] for name in robot.actuators])
+        self.control_addresses = model.actuator_ctrladr[self.actuator_ids]
+
+    def files(self) -> list[Path]:
+        """The model's file and all that it includes or loads."""
+        return [self.path, *map(Path, mujoco.mju_getXMLDependencies(str(self.path.absolute())))]
+
+    def _require(self, where: str, kind: str, name: str, names: Iterable[str]) -> None:
+        if name not in names:
+            raise InputError(
+                f"{where}: {self.path.name} has no {kind} '{name}'; {suggest(name, names)}"
+            )
+
+
+def _compile(robot: RobotFile, path: Path) -> mujoco.MjModel:
+    if not path.is_file():
+        raise InputError(
+            f"{path.parent / 'robot.toml'}: simulation.model: there is no file {path}."
+        )
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+        if delay_s := robot.simulation.randomise.delay_s[1]:
+            shortest_step_s = min(spec.option.timestep, robot.period_s / _STEPS_A_PERIOD)
+            for actuator in spec.actuators:
+                actuator.nsample = 2 * math.ceil(delay_s / shortest_step_s) + 2
+                actuator.interp = 1  # Linear, so that a delay need not be a whole number of steps.
+        return spec.compile()
+    except ValueError as error:
+        raise InputError(f"MuJoCo can't load {path}: {one_line(error)}.") from error

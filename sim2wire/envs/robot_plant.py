@@ -1,0 +1,61 @@
+"""A robot behind a simulated device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from sim2wire.envs.physics import Physics
+from sim2wire.envs.robot_model import RobotModel
+from sim2wire.envs.task_file import TaskFile
+from sim2wire.hardware.mock import Episode
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.robot_file import RobotFile
+
+_ONLY_COPY = np.arange(1)
+
+
+class RobotPlant:
+    """One draw of the robot's physics, which nothing resets. An episode lasts while it's driven."""
+
+    def __init__(self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int) -> None:
+        self.robot: Robot = robot
+        self.episodes: list[Episode] = []
+        self.physics = Physics(robot, model, 1, np.random.default_rng(seed))
+        self.physics.reset(_ONLY_COPY)
+        self.physics.power(_ONLY_COPY, on=False)
+        self._task = task
+        self._hold_ticks = robot.hold_ticks
+        self._held_ticks = 0
+        self._stopped = np.zeros((1, len(robot.actuators)), np.float32)
+        self._command = self._previous_command = self._stopped
+        self._episode: Episode | None = None
+
+    def sense(self) -> list[int]:
+        counts: list[int] = self.physics.counts()[0].tolist()
+        return counts
+
+    def drive(self, command: Sequence[float] | None) -> None:
+        self._command = self._stopped if command is None else np.array([command], np.float32)
+        if command is None and self._episode:
+            self._episode.finished, self._episode = True, None
+            self.physics.power(_ONLY_COPY, on=False)
+        elif command is not None and not self._episode:
+            self._episode, self._held_ticks = Episode(), 0
+            self.episodes.append(self._episode)
+            self.physics.power(_ONLY_COPY, on=True)
+
+    def advance(self, seconds: float) -> None:
+        self.physics.step(self._command, seconds, seconds)
+
+    def end_period(self) -> None:
+        previous, self._previous_command = self._previous_command, self._command
+        if not (episode := self._episode):
+            return
+        state = self.physics.state(torch.from_numpy(self._command), torch.from_numpy(previous))
+        episode.score += float(self._task.reward(state))
+        episode.ticks += 1
+        if self._task.defines_success:
+            self._held_ticks = self._held_ticks + 1 if self._task.success(state) else 0
+            episode.held_s = self._held_ticks / self.robot.rate_hz
+            episode.success = self._held_ticks >= self._hold_ticks

@@ -1,0 +1,70 @@
+"""A robot's folder as a task: robot.toml, an MJCF model and task.py."""
+
+import itertools
+import math
+import os
+import shutil
+from pathlib import Path
+
+import torch
+
+from sim2wire.envs.actuation import Actuation, Lookup, Scaling
+from sim2wire.envs.robot_batch import RobotBatch
+from sim2wire.envs.robot_model import RobotModel
+from sim2wire.envs.robot_plant import RobotPlant
+from sim2wire.envs.sensing import RobotSensing, Sensing, robot_inputs
+from sim2wire.envs.task_file import TaskFile
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.robot_file import load_robot_file
+
+MAX_CHOICES = 1024
+
+
+class RobotTask:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self._folder = folder
+        self._file = load_robot_file(folder / "robot.toml")
+        self._model = RobotModel(self._file, folder)
+        self._task = TaskFile(folder / "task.py")
+        self.robot = self._file.without_simulation()
+        self.inputs = robot_inputs(self.robot)
+        for training in (True, False):  # Find the task file's mistakes before any work is done.
+            trial = self.make_env(2, 0, training=training)
+            trial.reset()
+            trial.step(torch.zeros(2, len(self.robot.actuators)))
+
+    def sensing(self) -> Sensing:
+        return RobotSensing(self.robot)
+
+    def actuation(self, discrete: bool | None = None) -> Actuation:
+        actuators = self.robot.actuators
+        if not discrete:
+            return Scaling([each.range for each in actuators.values()])
+        for name, actuator in actuators.items():
+            if not actuator.levels:
+                raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
+        levels = [each.levels for each in actuators.values()]
+        if math.prod(map(len, levels)) > MAX_CHOICES:
+            raise InputError(f"the levels in robot.toml make over {MAX_CHOICES} combinations")
+        return Lookup(torch.tensor(list(itertools.product(*levels)), dtype=torch.float32))
+
+    def make_env(
+        self, copies: int, seed: int, *, training: bool = False, rendered: bool = False
+    ) -> RobotBatch:
+        return RobotBatch(self._file, self._model, self._task, copies, seed, training=training)
+
+    def make_plant(self, seed: int) -> RobotPlant:
+        return RobotPlant(self._file, self._model, self._task, seed)
+
+    def copy_to(self, destination: Path) -> Path:
+        """Copy the files that define the robot, laid out as they are. Return the new folder."""
+        sources = [self._folder / "robot.toml", self._task.path, *self._model.files()]
+        # Meshes may lie above the folder, so the copy starts from a parent that holds them all.
+        files = [Path(os.path.abspath(file)) for file in sources]  # noqa: PTH100
+        root = os.path.commonpath([file.parent for file in files])
+        for file in files:
+            copy = destination / file.relative_to(root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        return destination / files[0].parent.relative_to(root)

@@ -1,0 +1,108 @@
+"""Gymnasium's spaces as the flat, named channels of a policy file."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from sim2wire.spec.channels import FLOAT32_MAX
+from sim2wire.spec.errors import InputError
+
+MAX_FEATURES = 20_000
+"""Counting a discrete observation once for each of its values."""
+_LARGEST_EXACT_INDEX = 2**24
+
+Space = spaces.Space[Any]
+
+
+class Column(NamedTuple):
+    name: str
+    bounds: tuple[float, float]
+    categories: range | None = None
+
+
+def observation_columns(space: Space, task: str) -> list[Column]:
+    columns, features = [], 0
+    for column in _columns(space, "observation", task):
+        features += len(column.categories or [None])
+        if features > MAX_FEATURES:
+            raise InputError(
+                f"The observations of {task} make over {MAX_FEATURES:,} features, which is the "
+                "limit; wrap it to observe less."
+            )
+        columns.append(column)
+    return columns
+
+
+def action_columns(space: Space, task: str) -> list[Column]:
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype or float, np.floating):
+        if not space.is_bounded():
+            raise InputError(
+                f"The actions of {task} are unbounded, so no command would be out of range; "
+                "give its action space finite limits."
+            )
+    elif not isinstance(space, spaces.Discrete):
+        raise InputError(
+            f"{task} takes {space} actions; wrap it to take a Discrete or a Box of floats."
+        )
+    return list(_columns(space, "action", task))
+
+
+def _columns(space: Space, name: str, task: str) -> Iterator[Column]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            yield from _columns(part, f"{name}.{key}", task)
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from _columns(part, f"{name}.{index}", task)
+    elif isinstance(space, spaces.Discrete):
+        yield _categorical(name, int(space.start), int(space.n), task)
+    elif isinstance(space, spaces.MultiDiscrete):
+        for index, (start, count) in enumerate(zip(space.start.flat, space.nvec.flat, strict=True)):
+            yield _categorical(f"{name}.{index}", int(start), int(count), task)
+    elif isinstance(space, spaces.MultiBinary):
+        yield from (Column(f"{name}.{index}", (0, 1)) for index in range(spaces.flatdim(space)))
+    elif isinstance(space, spaces.Box):
+        if name.startswith("observation") and _is_image(space):
+            raise InputError(
+                f"{task} has image observations, of shape {space.shape}, and sim2wire trains on "
+                "numbers only; wrap it to observe its state."
+            )
+        bounds = np.stack([space.low, space.high], -1).reshape(-1, 2).astype(np.float64)
+        for index, (low, high) in enumerate(bounds.clip(-FLOAT32_MAX, FLOAT32_MAX).tolist()):
+            yield Column(f"{name}.{index}", (low, high))
+    else:
+        raise InputError(
+            f"{task} observes a {type(space).__name__}; wrap it to observe a Box, a Discrete, or "
+            "a Tuple or Dict of them."
+        )
+
+
+def _categorical(name: str, start: int, count: int, task: str) -> Column:
+    if max(abs(start), abs(start + count)) > _LARGEST_EXACT_INDEX:
+        raise InputError(f"{name} of {task} has values past 2**24, which float32 can't tell apart.")
+    return Column(name, (start, start + count - 1), range(start, start + count))
+
+
+def _is_image(space: spaces.Box) -> bool:
+    return len(space.shape) >= 3 or (len(space.shape) == 2 and space.dtype == np.uint8)
+
+
+def flattener(space: Space) -> Callable[[Any], NDArray[Any]]:
+    """A function that lays an observation out in the order of `observation_columns`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        items = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        parts = [(key, flattener(part)) for key, part in items]
+        return lambda value: np.concatenate([flatten(value[key]) for key, flatten in parts])
+    return np.ravel
+
+
+def unflatten_actions(space: Space, actions: NDArray[Any]) -> list[Any]:
+    """Each row of `actions` as the environment takes it."""
+    if isinstance(space, spaces.Box):
+        shaped = actions.reshape(-1, *space.shape).astype(space.dtype)
+        # A float64 limit may lie just inside its float32 neighbour.
+        return list(np.minimum(np.maximum(shaped, space.low), space.high))
+    return [round(action) for action in actions.ravel().tolist()]

@@ -1,0 +1,62 @@
+"""The interfaces that robots and Gymnasium environments share."""
+
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sim2wire.envs.actuation import Actuation
+from sim2wire.envs.sensing import Sensing
+from sim2wire.hardware.mock import Plant
+from sim2wire.spec.robot import Robot
+
+
+class Step(NamedTuple):
+    """One step of every copy, a row each."""
+
+    observation: Tensor
+    """What to act on next: the first observation of a new episode, where one just ended."""
+    next_observation: Tensor
+    """What the action really led to. If no episode ended, `observation` is this very tensor."""
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    success: Tensor | None = None
+    """Whether an episode that ends here has succeeded. None if the task doesn't say."""
+
+
+class BatchEnv(Protocol):
+    """Copies of an environment that reset themselves.
+
+    Observations and actions are those of the policy file: readings in, commands out.
+    """
+
+    copies: int
+
+    def reset(self) -> Tensor: ...
+
+    def step(self, action: Tensor) -> Step: ...
+
+    def render(self) -> NDArray[Any]:
+        """A picture of the first copy."""
+
+    def close(self) -> None: ...
+
+
+class Task(Protocol):
+    name: str
+    """The name that `load_task` takes."""
+    robot: Robot
+    inputs: list[str]
+    """The name of each column of an observation."""
+
+    def sensing(self) -> Sensing: ...
+
+    def actuation(self, discrete: bool | None = None) -> Actuation:
+        """The task's own kind of action, or the kind asked for: InputError if it has none."""
+
+    def make_env(
+        self, copies: int, seed: int, *, training: bool = False, rendered: bool = False
+    ) -> BatchEnv: ...
+
+    def make_plant(self, seed: int) -> Plant: ...

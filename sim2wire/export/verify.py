@@ -1,0 +1,106 @@
+"""Hold an exported graph to the controller that was trained."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sim2wire.envs.task import Task
+from sim2wire.runtime.policy import Graph
+from sim2wire.spec.channels import FLOAT32_MAX
+from sim2wire.spec.errors import ExportError
+from sim2wire.spec.policy import TOLERANCE, SelfTest, disagreement
+from sim2wire.train.controller import Controller
+from sim2wire.train.evaluation import play
+
+_EPISODES = 8
+_SELF_TEST_ROWS = 32
+_HOSTILE_ROWS = 1024
+_HOSTILE_VALUES = [np.nan, np.inf, -np.inf, FLOAT32_MAX, -FLOAT32_MAX, 1e6, -1e6, 1e-40, 0.0]
+_NEAR_TIE = 1e-4
+"""Two choices are tied if their preferences differ by this share of their size, or less."""
+
+
+class Reference(NamedTuple):
+    """What the trained controller did along whole episodes, a row a step."""
+
+    observation: Tensor
+    state: Tensor
+    action: Tensor
+    next_state: Tensor
+    tied: Tensor
+    """For each choice, whether it is the best or nearly so. Empty for continuous actions."""
+
+    def self_test(self) -> SelfTest:
+        """Rows from all along the episodes, but none where another CPU may rightly differ."""
+        clear = (self.tied.sum(1) <= 1).nonzero().flatten()
+        rows = clear[
+            np.unique(np.linspace(0, len(clear) - 1, min(_SELF_TEST_ROWS, len(clear)), dtype=int))
+        ]
+        return SelfTest(
+            **{name: getattr(self, name)[rows].tolist() for name in SelfTest.model_fields}
+        )
+
+
+def record(controller: Controller, task: Task) -> Reference:
+    with closing(task.make_env(_EPISODES, seed=0)) as env:
+        rows = [
+            (each.observation[each.playing], each.state[each.playing])
+            for each in play(controller, env)
+        ]
+    observation, state = map(torch.cat, zip(*rows, strict=True))
+    action, next_state = controller(observation, state)
+    tied = torch.zeros(len(action), 0, dtype=torch.bool)
+    if controller.actuation.discrete:
+        preferences = controller.actor(controller.sensing(observation, state)[0])
+        margin = _NEAR_TIE * preferences.abs().amax(1, keepdim=True)
+        tied = preferences >= preferences.amax(1, keepdim=True) - margin
+    return Reference(observation, state, action.reshape(len(action), -1), next_state, tied)
+
+
+def check_equal(graph: Graph, controller: Controller, task: Task, reference: Reference) -> float:
+    """Return the largest difference, as a share of its range, if it is within the tolerance."""
+    action, next_state = graph(reference.observation.numpy(), reference.state.numpy())
+    expected = reference.action.numpy()
+    if controller.actuation.discrete:
+        table = controller.actuation(torch.arange(controller.actuation.size))
+        is_choice = (action[:, None] == table.reshape(len(table), -1).numpy()).all(2)
+        excused = (is_choice & reference.tied.numpy()).any(1, keepdims=True)
+        expected = np.where(excused, action, expected)
+    low, high = _limits(task)
+    worst = max(
+        disagreement(action, expected, high - low),
+        disagreement(next_state, reference.next_state, controller.sensing.state_spans),
+    )
+    if worst > TOLERANCE:
+        raise ExportError(
+            f"The ONNX graph differs from the trained controller by {worst:.2g} of an output's "
+            f"range, where {TOLERANCE:g} is allowed, so no file was written."
+        )
+    return worst
+
+
+def check_bounded(graph: Graph, task: Task, reference: Reference) -> None:
+    """Whatever goes in, commands must be within limits and the state must be finite."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(len(reference.action), size=_HOSTILE_ROWS)
+    share = rng.uniform(size=(_HOSTILE_ROWS, 1))
+    observation, state = (
+        np.where(
+            rng.uniform(size=sane.shape) < share, rng.choice(_HOSTILE_VALUES, sane.shape), sane
+        )
+        for sane in (reference.observation.numpy()[rows], reference.state.numpy()[rows])
+    )
+    action, next_state = graph(observation.astype(np.float32), state.astype(np.float32))
+    low, high = _limits(task)
+    if not (((low <= action) & (action <= high)).all() and np.isfinite(next_state).all()):
+        raise ExportError(
+            "For inputs out of range, the ONNX graph gives commands that are out of range or not "
+            "finite, so no file was written."
+        )
+
+
+def _limits(task: Task) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+    return np.array([each.range for each in task.robot.actuators.values()], np.float32).T

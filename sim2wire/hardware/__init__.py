@@ -1,0 +1,1 @@
+"""The wire protocol, the serial link, device drivers and simulated devices."""

@@ -1,0 +1,113 @@
+"""What the control loop sees of any device, real or simulated."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from sim2wire.spec.channels import Encoder, SafeState
+from sim2wire.spec.robot import Robot
+
+MICROSECONDS = 1_000_000
+CLOCK_MODULUS = 2**32
+"""A device's clock counts microseconds, and wraps here: every 72 minutes."""
+
+
+class Status(enum.IntEnum):
+    BOOTED = 0
+    ARMED = 1
+    STOPPED = 2
+    WATCHDOG = 3
+    EMERGENCY_STOP = 4
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    kind: Literal["value", "encoder", "actuator"]
+    unit: str
+    low: float
+    high: float
+    resolution: float = 0.0
+    """Units a count, for an encoder."""
+    safe: SafeState = "off"
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that a device says of itself."""
+
+    robot: str
+    identity: str
+    period_us: int
+    watchdog_us: int
+    sensors: tuple[Channel, ...]
+    actuators: tuple[Channel, ...]
+    simulated: bool = False
+    lockstep: bool = False
+
+
+class Reading(NamedTuple):
+    number: int
+    time_us: int
+    status: Status
+    sensors: Sequence[float]
+    """In the device's order: whole counts for an encoder, and otherwise the sensor's unit."""
+    applied: Sequence[float]
+    """What each actuator is doing now, in the device's order."""
+
+
+class Device(Protocol):
+    def describe(self) -> Description: ...
+
+    def read(self, timeout_s: float) -> Reading | None:
+        """Ask for a reading, and return None if it doesn't come in time."""
+
+    def arm(self) -> None:
+        """Let commands move the actuators, until the next stop."""
+
+    def write(self, reading: Reading, command: Sequence[float]) -> None:
+        """Answer `reading` with a value for each actuator, in the device's order."""
+
+    def stop(self) -> bool:
+        """Put every actuator in its safe state. Never raises; says if the device confirmed it."""
+
+
+def as_float32(value: float) -> float:
+    return float(np.float32(value))
+
+
+def describe_robot(robot: Robot) -> Description:
+    """What a device built for `robot` says of itself, at the wire's precision."""
+    sensors = tuple(
+        Channel(
+            name,
+            sensor.kind,
+            sensor.unit,
+            as_float32(sensor.range[0]),
+            as_float32(sensor.range[1]),
+            as_float32(sensor.resolution) if isinstance(sensor, Encoder) else 0.0,
+        )
+        for name, sensor in robot.sensors.items()
+    )
+    actuators = tuple(
+        Channel(
+            name,
+            "actuator",
+            actuator.unit,
+            as_float32(actuator.range[0]),
+            as_float32(actuator.range[1]),
+            safe=actuator.safe,
+        )
+        for name, actuator in robot.actuators.items()
+    )
+    return Description(
+        robot=robot.name,
+        identity="",
+        period_us=round(robot.period_s * MICROSECONDS),
+        watchdog_us=round(robot.silence_limit_s * MICROSECONDS),
+        sensors=sensors,
+        actuators=actuators,
+    )

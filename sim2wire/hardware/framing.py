@@ -1,0 +1,67 @@
+"""Frames on a byte stream: a body and its CRC-32, COBS-encoded between zero bytes. No I/O."""
+
+import zlib
+
+MAX_BODY_BYTES = 16_000
+_MAX_ENCODED_BYTES = 16_384
+_DELIMITER = b"\0"
+_LONGEST_RUN = 254  # COBS spends one code byte on each run of up to this many non-zero bytes.
+_CRC_BYTES = 4
+
+
+def cobs_encode(data: bytes) -> bytes:
+    encoded = bytearray()
+    for run in data.split(_DELIMITER):
+        while len(run) >= _LONGEST_RUN:
+            encoded += b"\xff" + run[:_LONGEST_RUN]
+            run = run[_LONGEST_RUN:]
+        encoded.append(len(run) + 1)
+        encoded += run
+    return bytes(encoded)
+
+
+def cobs_decode(encoded: bytes) -> bytes | None:
+    """Undo `cobs_encode`, or return None if no data encodes to these bytes."""
+    data = bytearray()
+    start, end = 0, len(encoded)
+    while start < end:
+        code = encoded[start]
+        if code == 0 or start + code > end:
+            return None
+        data += encoded[start + 1 : start + code]
+        start += code
+        if code <= _LONGEST_RUN and start < end:
+            data.append(0)
+    return bytes(data)
+
+
+def _crc(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(_CRC_BYTES, "little")
+
+
+def frame(body: bytes) -> bytes:
+    # The leading delimiter keeps stray bytes on the line from spoiling this frame.
+    return _DELIMITER + cobs_encode(body + _crc(body)) + _DELIMITER
+
+
+class Deframer:
+    """Finds whole, undamaged frames in bytes that come in any pieces, with bounded memory."""
+
+    def __init__(self) -> None:
+        self._pending = b""
+        self.damaged = 0
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """Return the bodies of the frames that `data` completes."""
+        *candidates, rest = (self._pending + data).split(_DELIMITER)
+        # One byte over the limit is enough to know, at the next delimiter, that it was too long.
+        self._pending = rest[: _MAX_ENCODED_BYTES + 1]
+        bodies = []
+        for encoded in filter(None, candidates):
+            decoded = cobs_decode(encoded) if len(encoded) <= _MAX_ENCODED_BYTES else None
+            body = decoded[:-_CRC_BYTES] if decoded else b""
+            if decoded and body and decoded[-_CRC_BYTES:] == _crc(body):
+                bodies.append(body)
+            else:
+                self.damaged += 1
+        return bodies

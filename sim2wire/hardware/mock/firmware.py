@@ -1,0 +1,125 @@
+"""The device's side of the wire protocol: what a board's firmware does. No I/O and no clock."""
+
+import math
+from collections.abc import Sequence
+
+from sim2wire.hardware import messages
+from sim2wire.hardware.device import CLOCK_MODULUS, Description, Reading, Status
+from sim2wire.hardware.messages import NUMBER_MODULUS, Kind, Message
+from sim2wire.hardware.mock.plant import Plant
+from sim2wire.spec.channels import COUNTER_MODULUS, wrap
+
+_FRESH_PERIODS = 2
+
+
+class Firmware:
+    """One life of a board, from a reset. It boots disarmed, with its encoders at zero."""
+
+    def __init__(self, description: Description, plant: Plant) -> None:
+        self._description = description
+        self._plant = plant
+        self._codec = messages.TickCodec(description)
+        self._origins = list(plant.sense())
+        self._token = 0
+        self._last_request: tuple[int, int] | None = None
+        self._reading_number = 0
+        self._unanswered_since_us: int | None = None
+        self._fed_us = 0
+        self._disarm(Status.BOOTED)
+
+    @property
+    def watchdog_due_us(self) -> float:
+        armed = self.status is Status.ARMED
+        return self._fed_us + self._description.watchdog_us if armed else math.inf
+
+    def check_watchdog(self, now_us: int) -> None:
+        if now_us >= self.watchdog_due_us:
+            self._disarm(Status.WATCHDOG)
+
+    def sense(self) -> list[float]:
+        channels = zip(self._description.sensors, self._plant.sense(), self._origins, strict=True)
+        return [
+            wrap(int(value - origin), COUNTER_MODULUS) if channel.kind == "encoder" else value
+            for channel, value, origin in channels
+        ]
+
+    def repeats_last(self, request: Message) -> bool:
+        return self._last_request == (request.kind, request.sequence)
+
+    def handle(self, request: Message, now_us: int) -> Message | None:
+        """Act on a request, and return the reply if it has one."""
+        self.check_watchdog(now_us)
+        if self.repeats_last(request):
+            return None
+        self._last_request = request.kind, request.sequence
+        try:
+            payload = self._answer(request, now_us)
+        except messages.Malformed:
+            return None
+        return None if payload is None else request.reply(payload)
+
+    def _answer(self, request: Message, now_us: int) -> bytes | None:
+        match request.kind:
+            case Kind.HELLO:
+                self._stop()  # A new host knows nothing of what the last one left running.
+                return messages.encode_identity(self._description)
+            case Kind.CHANNEL:
+                channels = self._description.sensors + self._description.actuators
+                index = messages.decode_number(request.payload)
+                return messages.encode_channel(channels[index]) if index < len(channels) else None
+            case Kind.READ:
+                return self._codec.encode_reading(self._read(now_us))
+            case Kind.ARM:
+                token = self._arm(messages.decode_number(request.payload), now_us)
+                return messages.encode_number(token)
+            case Kind.COMMAND:
+                self._command(*self._codec.decode_command(request.payload), now_us)
+            case Kind.STOP:
+                self._stop()
+                return b""
+        return None
+
+    def _read(self, now_us: int) -> Reading:
+        self._reading_number = (self._reading_number + 1) % NUMBER_MODULUS
+        self._unanswered_since_us = now_us
+        time_us = now_us % CLOCK_MODULUS
+        return Reading(self._reading_number, time_us, self.status, self.sense(), self.applied)
+
+    def _answers_latest_reading(self, number: int, now_us: int, within_us: int) -> bool:
+        """Each reading may be answered once, and only while it is the latest and is fresh."""
+        since_us = self._unanswered_since_us
+        if since_us is None or number != self._reading_number or now_us - since_us > within_us:
+            return False
+        self._unanswered_since_us = None
+        return True
+
+    def _arm(self, reading_number: int, now_us: int) -> int:
+        """Return a fresh token, or 0 to refuse."""
+        if not self._answers_latest_reading(reading_number, now_us, self._description.watchdog_us):
+            return 0
+        self._disarm(Status.STOPPED)
+        self._token = self._token % (NUMBER_MODULUS - 1) + 1
+        self.status, self._fed_us = Status.ARMED, now_us
+        return self._token
+
+    def _command(self, token: int, number: int, values: Sequence[float], now_us: int) -> None:
+        fresh_us = _FRESH_PERIODS * self._description.period_us
+        if (
+            self.status is Status.ARMED
+            and token == self._token
+            and all(map(math.isfinite, values))  # A clamp would let NaN through.
+            and self._answers_latest_reading(number, now_us, fresh_us)
+        ):
+            limits = zip(self._description.actuators, values, strict=True)
+            self.applied = [min(max(value, each.low), each.high) for each, value in limits]
+            self._plant.drive(self.applied)
+            self._fed_us = now_us
+
+    def _stop(self) -> None:
+        if self.status is Status.ARMED:
+            self._disarm(Status.STOPPED)
+
+    def _disarm(self, status: Status) -> None:
+        self.status = status
+        self.applied = [0.0] * len(self._description.actuators)
+        self._plant.drive(None)

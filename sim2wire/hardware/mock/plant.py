@@ -1,0 +1,37 @@
+"""The physics behind a simulated device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from sim2wire.spec.robot import Robot
+
+
+@dataclass
+class Episode:
+    """How a plant fared while it was driven, judged from its own true state."""
+
+    score: float = 0.0
+    ticks: int = 0
+    finished: bool = False
+    success: bool | None = None
+    """None if the task defines no success."""
+    held_s: float | None = None
+    """For how long, up to the end, the task's success had held."""
+
+
+class Plant(Protocol):
+    robot: Robot
+    episodes: list[Episode]
+
+    def sense(self) -> Sequence[float]:
+        """Each sensor, in the robot's order. An encoder gives whole counts from a fixed origin."""
+
+    def drive(self, command: Sequence[float] | None) -> None:
+        """Hold `command` from now on, or each actuator's safe state if it is None."""
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass."""
+
+    def end_period(self) -> None:
+        """Close a control period: score it, and step a plant that moves only in whole steps."""

@@ -1,0 +1,66 @@
+"""Time for the control loop: the computer's, or a lockstep device's."""
+
+import time
+from typing import Protocol
+
+_LOCKSTEP_REPLY_S = 1.0
+
+
+class Clock(Protocol):
+    def now_s(self) -> float: ...
+
+    def sleep_until(self, deadline_s: float) -> None: ...
+
+    def patience_s(self, deadline_s: float) -> float:
+        """How long to wait, in real seconds, for a reply that is due by `deadline_s`."""
+
+
+class RealClock:
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    def sleep_until(self, deadline_s: float) -> None:
+        time.sleep(max(deadline_s - time.monotonic(), 0.0))
+
+    def patience_s(self, deadline_s: float) -> float:
+        return deadline_s - time.monotonic()
+
+
+class LockstepClock:
+    """Time that passes only as the loop asks for it, so that no tick is ever late."""
+
+    def __init__(self) -> None:
+        self._now_s = 0.0
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def sleep_until(self, deadline_s: float) -> None:
+        self._now_s = max(self._now_s, deadline_s)
+
+    def patience_s(self, deadline_s: float) -> float:
+        return _LOCKSTEP_REPLY_S
+
+
+class Ticker:
+    """Absolute deadlines, a period apart. A tick that is over half a period late is skipped."""
+
+    def __init__(self, clock: Clock, period_s: float) -> None:
+        self._clock = clock
+        self._period_s = period_s
+        self._start_s = clock.now_s()
+        self._tick = -1
+
+    def wait(self) -> int:
+        """Sleep until the next tick that can still be met, and return its number."""
+        self._tick += 1
+        while True:
+            self._clock.sleep_until(self._start_s + self._tick * self._period_s)
+            nearest = round((self._clock.now_s() - self._start_s) / self._period_s)
+            if nearest <= self._tick:
+                return self._tick
+            self._tick = nearest
+
+    def patience_s(self) -> float:
+        """How long to wait for this tick's reading: until the next tick is due."""
+        return self._clock.patience_s(self._start_s + (self._tick + 1) * self._period_s)

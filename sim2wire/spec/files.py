@@ -1,0 +1,47 @@
+"""Read and write files so that a mistake is named and a crash leaves no half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sim2wire.spec.errors import InputError, one_line
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, limit_bytes) + 1)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror or one_line(error)}.") from error
+    if len(content) > limit_bytes:
+        raise InputError(f"{path} is over the limit of {limit_bytes:,} bytes for such a file.")
+    return content
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is whole and on disk."""
+    scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def prepare_output(path: Path) -> None:
+    """Make the folder for an output file now, so that a bad path costs no work."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name the file to write.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Can't make the folder {path.parent}: {error.strerror}.") from error

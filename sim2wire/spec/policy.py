@@ -1,0 +1,67 @@
+"""The metadata of a policy file, and what it means for two controllers to be equal."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import model_validator
+
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.validation import Positive, Record
+
+METADATA_KEY = "sim2wire"
+FORMAT = 1
+TOLERANCE = 1e-5
+"""Equal controllers agree on each action and next state to within this share of its range."""
+
+
+def disagreement(actual: ArrayLike, expected: ArrayLike, spans: ArrayLike) -> float:
+    """The largest difference as a share of its column's range, and infinity for any NaN."""
+    gap = np.abs(np.asarray(actual, np.float64) - np.asarray(expected, np.float64))
+    worst = float(np.max(gap / np.maximum(spans, np.finfo(np.float32).tiny), initial=0.0))
+    return math.inf if math.isnan(worst) else worst
+
+
+class Provenance(Record):
+    task: str
+    algorithm: str
+    seed: int
+    steps: int
+    score: float | None
+    versions: dict[str, str]
+
+
+class SelfTest(Record):
+    """What the trained controller did, a row a step, for the file to repeat on another CPU."""
+
+    observation: list[list[float]]
+    state: list[list[float]]
+    action: list[list[float]]
+    next_state: list[list[float]]
+
+
+class Metadata(Record):
+    format: Literal[1] = 1
+    robot: Robot
+    inputs: list[str]
+    """The name of each column of `observation`."""
+    outputs: list[str]
+    """The actuator for each column of `action`."""
+    state_spans: list[Positive]
+    """The width of the range of each column of `state`."""
+    provenance: Provenance
+    self_test: SelfTest
+
+    @model_validator(mode="after")
+    def _names_are_the_robots(self) -> "Metadata":
+        if unknown := set(self.inputs) - self.robot.offered_inputs().keys():
+            raise ValueError(f"the robot has no input '{min(unknown)}'.")
+        if sorted(self.outputs) != sorted(self.robot.actuators):
+            raise ValueError("the outputs are not the robot's actuators.")
+        return self
+
+    @property
+    def action_spans(self) -> list[float]:
+        ranges = [self.robot.actuators[name].range for name in self.outputs]
+        return [high - low for low, high in ranges]

@@ -1,0 +1,85 @@
+"""Checkpoints: safetensors files, which hold tensors and JSON and never a pickle."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from sim2wire.spec.errors import InputError, TrainingError, one_line
+from sim2wire.spec.files import replacing
+from sim2wire.spec.validation import Record, check_format, validate
+from sim2wire.train.controller import Actor
+from sim2wire.train.maths import Scaler
+from sim2wire.train.network import Mlp
+
+FORMAT = 1
+_KEY = "sim2wire"
+
+
+class Progress(Record):
+    format: Literal[1] = 1
+    network: Mlp
+    steps: int
+    train_seconds: float
+    score: float | None
+    """Of these very weights. None if they were saved between evaluations."""
+    success: float | None
+
+
+def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
+    """Each tensor in nested named tuples, under a dotted name."""
+    if isinstance(tree, Tensor):
+        yield prefix, tree
+    elif tree is not None:
+        for name, branch in tree._asdict().items():
+            yield from named_tensors(f"{prefix}.{name}", branch)
+
+
+def filled(prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
+    """Undo `named_tensors`, into the form and onto the devices of `template`."""
+    if isinstance(template, Tensor):
+        return tensors[prefix].to(template.device)
+    branches = template._asdict().items()
+    return type(template)(*(filled(f"{prefix}.{name}", each, tensors) for name, each in branches))
+
+
+def save(path: Path, progress: Progress, actor: Actor, more: Mapping[str, Tensor]) -> None:
+    tensors = {**actor.state_dict(prefix="actor."), **more}
+    # safetensors refuses tensors that share memory, as a target network does at first.
+    tensors = {
+        name: each.to("cpu", copy=not name.startswith("replay")) for name, each in tensors.items()
+    }
+    try:
+        with replacing(path) as scratch:
+            safetensors.torch.save_file(tensors, scratch, {_KEY: progress.model_dump_json()})
+    except (OSError, safetensors.SafetensorError) as error:
+        raise TrainingError(f"Can't write {path}: {one_line(error)}.") from error
+
+
+def load(path: Path, prefix: str = "") -> tuple[Progress, dict[str, Tensor]]:
+    """Read a checkpoint's progress, and the tensors whose names start with `prefix`."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            data = json.loads((file.metadata() or {})[_KEY])
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or not a checkpoint ({one_line(error)}).") from error
+    check_format(data, FORMAT, str(path))
+    return validate(Progress, data, str(path)), tensors
+
+
+def load_actor(path: Path) -> tuple[Progress, Actor]:
+    progress, tensors = load(path, "actor.")
+    scaler = Scaler(tensors["actor.mean"], tensors["actor.std"])
+    return progress, Actor(progress.network, tensors["actor.weights"], scaler)
+
+
+def all_finite(tree: Any) -> bool:
+    sums = [tensor.sum().double() for _, tensor in named_tensors("", tree)]
+    return bool(torch.stack(sums).isfinite().all())

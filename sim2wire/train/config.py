@@ -1,0 +1,108 @@
+"""A run's full configuration: defaults, then the task's preset, then what the user set."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field
+
+from sim2wire.envs.task import Task
+from sim2wire.spec.errors import InputError, suggest
+from sim2wire.spec.validation import Fraction, Record, validate
+from sim2wire.train.algorithms import ALGORITHMS, find_algorithm
+from sim2wire.train.learner import LearnerConfig, Steps
+from sim2wire.train.presets import PRESETS
+
+FORMAT = 1
+_EVALUATIONS = 25  # In a run, unless `eval_every` is set.
+
+
+class Schedule(Record):
+    """The settings that belong to no algorithm. A resumed run may change them."""
+
+    steps: Steps
+    until: float | None = None
+    until_success: Fraction | None = None
+    eval_every: Steps
+    eval_episodes: Annotated[int, Field(ge=1, le=10_000)] = 20
+
+
+class RunConfig(Record):
+    format: Literal[1] = 1
+    task: str
+    robot_folder: str | None = None
+    """Where the run keeps its copy of a robot's files, from the run's own folder."""
+    algorithm: str
+    seed: int
+    discrete: bool
+    schedule: Schedule
+    settings: dict[str, Any]
+
+    def learner_config(self) -> LearnerConfig:
+        kind = find_algorithm(self.algorithm).config
+        return cast(LearnerConfig, validate(kind, self.settings, "Settings"))
+
+
+def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]) -> RunConfig:
+    asked = validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
+    if algorithm is None:
+        algorithm = "ppo" if _is_discrete(task, asked, "discrete can't be set so") else "ddpg"
+    entry = find_algorithm(algorithm)
+    if None not in (asked, entry.discrete) and asked != entry.discrete:
+        raise InputError(f"{algorithm} can't have discrete={str(asked).lower()}; ppo can.")
+    wanted = asked if entry.discrete is None else entry.discrete
+    discrete = _is_discrete(task, wanted, f"{algorithm} doesn't fit")
+
+    preset = PRESETS.get((task.robot.name, algorithm), {})
+    schedule, settings = _split(algorithm, {"steps": entry.steps, **preset, **given})
+    schedule.setdefault("eval_every", 1)
+    plan = validate(Schedule, schedule, "Settings")
+    if "eval_every" not in {**preset, **given}:
+        plan = plan.model_copy(update={"eval_every": max(plan.steps // _EVALUATIONS, 1)})
+    return RunConfig(
+        task=task.name,
+        algorithm=algorithm,
+        seed=seed,
+        discrete=discrete,
+        schedule=plan,
+        settings=validate(entry.config, settings, "Settings").model_dump(),
+    )
+
+
+def resumed_config(
+    stored: RunConfig, algorithm: str | None, seed: int | None, given: Mapping[str, Any]
+) -> RunConfig:
+    """The stored configuration with a new schedule. To ask for any other change is an error."""
+    schedule, settings = _split(stored.algorithm, given)
+    merged = stored.model_copy(update={"settings": stored.settings | settings})
+    before = stored.learner_config().model_dump() | stored.model_dump()
+    after = merged.learner_config().model_dump() | {"algorithm": algorithm, "seed": seed}
+    if "discrete" in given:
+        after["discrete"] = validate(bool, given["discrete"], "Settings: discrete")
+    for key, value in after.items():
+        if value is not None and value != before[key]:
+            raise InputError(
+                f"That run has {key} {before[key]}, not {value}, and resuming can't change it; "
+                "leave it out, or start a new run."
+            )
+    plan = validate(Schedule, stored.schedule.model_dump() | schedule, "Settings")
+    return stored.model_copy(update={"schedule": plan})
+
+
+def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
+    try:
+        return task.actuation(wanted).discrete
+    except InputError as error:
+        own = task.actuation().discrete
+        fits = [name for name, each in ALGORITHMS.items() if each.discrete in (None, own)]
+        raise InputError(f"{problem}, because {error}; use {' or '.join(fits)}.") from error
+
+
+def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part the schedule's settings from the algorithm's."""
+    own = find_algorithm(algorithm).config.model_fields
+    known = [*Schedule.model_fields, *own, "discrete"]
+    for key in given:
+        if key not in known:
+            raise InputError(f"{algorithm} has no setting '{key}'; {suggest(key, known)}")
+    schedule = {key: value for key, value in given.items() if key in Schedule.model_fields}
+    return schedule, {key: value for key, value in given.items() if key in own}

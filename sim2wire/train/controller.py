@@ -1,0 +1,40 @@
+"""The whole controller, from readings to commands: what a policy file holds."""
+
+from torch import Tensor, nn
+
+from sim2wire.envs.actuation import Actuation
+from sim2wire.envs.sensing import Sensing
+from sim2wire.train.maths import Scaler
+from sim2wire.train.network import Mlp
+
+
+class Actor(nn.Module):
+    """Features in; out come a mean action, or a preference for each choice."""
+
+    weights: Tensor
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: Mlp, weights: Tensor, scaler: Scaler) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("weights", weights)
+        self.register_buffer("mean", scaler.mean)
+        self.register_buffer("std", scaler.std)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.network(self.weights, Scaler(self.mean, self.std).normalise(features))
+
+
+class Controller(nn.Module):
+    def __init__(self, sensing: Sensing, actor: Actor, actuation: Actuation) -> None:
+        super().__init__()
+        self.sensing, self.actor, self.actuation = sensing, actor, actuation
+
+    def initial_state(self, copies: int) -> Tensor:
+        return self.sensing.initial_state(copies)
+
+    def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        features, next_state = self.sensing(observation, state)
+        output = self.actor(features)
+        return self.actuation(output.argmax(1) if self.actuation.discrete else output), next_state

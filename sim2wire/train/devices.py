@@ -1,0 +1,43 @@
+"""Choose where to compute, from the size of an update."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from sim2wire.spec.errors import InputError, suggest
+from sim2wire.train.learner import LearnerConfig
+
+# In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
+# thread takes longer than the arithmetic that it saves.
+_WORTH_A_GPU = 10_000_000
+_WORTH_THREADS = 4_000_000
+
+
+def update_size(config: LearnerConfig, features: int) -> int:
+    layers = itertools.pairwise((features, *config.hidden))
+    return config.batch_size * sum(inputs * outputs for inputs, outputs in layers)
+
+
+def check_device(name: str) -> None:
+    if name not in (names := ("auto", "cpu", "cuda")):
+        raise InputError(f"There is no device '{name}'; {suggest(name, names)}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch sees no CUDA GPU here; use --device cpu, or a CUDA build of it.")
+
+
+def choose_device(name: str, size: int) -> torch.device:
+    if name == "auto":
+        name = "cuda" if size >= _WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+    return torch.device(name)
+
+
+@contextmanager
+def threads_for(size: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if size >= _WORTH_THREADS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,82 @@
+"""The maths that algorithms share, as pure functions. Time is the first axis."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_VARIANCE_FLOOR = 1e-8
+_MOST_DEVIATIONS = 10.0
+
+
+def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: float) -> Tensor:
+    """r + γ V(s'), without the second term only where the episode really ended.
+
+    A time limit is no end: the state after it has a value like any other.
+    """
+    return reward + gamma * (1 - terminated) * next_value
+
+
+def gae(td_errors: Tensor, ended: Tensor, gamma: float, lam: float) -> Tensor:
+    """Generalised advantages: A[t] = δ[t] + γ λ A[t+1], cut wherever an episode ended."""
+    carried = gamma * lam * (1 - ended)
+    advantages = td_errors.clone()
+    for t in reversed(range(len(td_errors) - 1)):
+        advantages[t] += carried[t] * advantages[t + 1]
+    return advantages
+
+
+def huber(error: Tensor) -> Tensor:
+    """x²/2 within 1 of zero, and |x| − 1/2 beyond."""
+    inner = error.detach().clamp(-1, 1)
+    return inner * (error - inner / 2)
+
+
+def gaussian_log_prob(value: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+    """Of independent normal variables along the last axis."""
+    deviations = (value - mean) * (-log_std).exp()
+    return (-0.5 * deviations * deviations - log_std - 0.5 * math.log(math.tau)).sum(-1)
+
+
+def ornstein_uhlenbeck(noise: Tensor, draw: Tensor, theta: float) -> Tensor:
+    """x' = (1 − θ) x + √(1 − (1 − θ)²) ε, which keeps unit variance. θ = 1 is white noise."""
+    return (1 - theta) * noise + math.sqrt(1 - (1 - theta) ** 2) * draw
+
+
+def linear(start: float, end: float, progress: float) -> float:
+    """From `start` at progress 0 to `end` at 1, and `end` from then on."""
+    return start + (end - start) * min(progress, 1.0)
+
+
+class Moments(NamedTuple):
+    """The mean and variance of all the rows seen so far."""
+
+    mean: Tensor
+    variance: Tensor
+    seen: Tensor
+
+    @classmethod
+    def unit(cls, *shape: int, device: torch.device | None = None) -> "Moments":
+        zeros = torch.zeros(shape, dtype=torch.float64, device=device)
+        return cls(zeros, zeros + 1, zeros.new_zeros(()))
+
+    def including(self, rows: Tensor) -> "Moments":
+        """Chan's rule for merging two samples."""
+        rows = rows.double()
+        seen = self.seen + len(rows)
+        share, mean = len(rows) / seen, rows.mean(0)
+        between = (mean - self.mean) ** 2 * share * (1 - share)
+        within = torch.lerp(self.variance, ((rows - mean) ** 2).mean(0), share)
+        return Moments(torch.lerp(self.mean, mean, share), within + between, seen)
+
+    def scaler(self) -> "Scaler":
+        return Scaler(self.mean.float(), (self.variance + _VARIANCE_FLOOR).sqrt().float())
+
+
+class Scaler(NamedTuple):
+    mean: Tensor
+    std: Tensor
+
+    def normalise(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.std).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)

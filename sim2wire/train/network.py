@@ -1,0 +1,48 @@
+"""Multilayer perceptrons whose weights are one flat vector, which makes an update cheap."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Activation = Literal["relu", "tanh"]
+_ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
+
+
+@dataclass(frozen=True)
+class Mlp:
+    sizes: tuple[int, ...]
+    activation: Activation
+    squashed: bool = False
+    """The output goes through tanh."""
+
+    @property
+    def weight_count(self) -> int:
+        return sum(self._lengths())
+
+    def initial_weights(self, generator: torch.Generator, output_gain: float = 1.0) -> Tensor:
+        """Uniform within ±1/√inputs before ReLU, and of variance 2/inputs before tanh."""
+        layers = []
+        for inputs, outputs in itertools.pairwise(self.sizes):
+            draws = torch.rand((inputs + 1, outputs), generator=generator) * 2 - 1
+            if self.activation == "tanh":
+                draws *= 6**0.5
+                draws[-1] = 0
+            layers.append(draws.flatten() / inputs**0.5)
+        layers[-1] *= output_gain
+        return torch.cat(layers)
+
+    def __call__(self, weights: Tensor, values: Tensor) -> Tensor:
+        pieces = weights.split(self._lengths())
+        for layer, shape in enumerate(itertools.pairwise(self.sizes)):
+            if layer:
+                values = _ACTIVATIONS[self.activation](values)
+            values = torch.addmm(pieces[2 * layer + 1], values, pieces[2 * layer].view(shape))
+        return values.tanh() if self.squashed else values
+
+    def _lengths(self) -> list[int]:
+        """Of each layer's matrix, then its bias."""
+        pairs = itertools.pairwise(self.sizes)
+        return [length for inputs, outputs in pairs for length in (inputs * outputs, outputs)]

@@ -1,0 +1,162 @@
+"""Proximal policy optimisation (Schulman and others, 2017), for either kind of action.
+
+Unlike the paper, the actor and the critic share no layers and no optimiser, and features, returns
+and advantages are all normalised, so that one set of defaults suits rewards of any size.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.func import grad_and_value
+
+from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
+from sim2wire.train.controller import Actor
+from sim2wire.train.distributions import Categorical, Distribution, Gaussian
+from sim2wire.train.experience import Collector, Transitions
+from sim2wire.train.learner import Copies, Count, Layers
+from sim2wire.train.maths import Moments, gae, linear, td_target
+from sim2wire.train.network import Mlp
+from sim2wire.train.optimiser import Trainable, adam, clip_norm
+
+
+class Config(Record):
+    envs: Copies = 16
+    rollout: Count = 64
+    hidden: Layers = (64, 64)
+    batch_size: Count = 256
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    final_learning_rate_share: Fraction = 0.1
+    gae_lambda: Fraction = 0.95
+    epochs: Count = 8
+    clip: Positive = 0.2
+    entropy_bonus: NonNegative = 0.0
+    initial_std: Positive = 0.6
+    max_gradient_norm: Positive = 0.5
+
+
+class Networks(NamedTuple):
+    policy: Distribution
+    critic: Mlp
+
+
+class Weights(NamedTuple):
+    policy: Trainable
+    critic: Trainable
+
+
+class State(NamedTuple):
+    weights: Weights
+    moments: Moments
+    return_moments: Moments
+
+
+class Batch(NamedTuple):
+    """Features, advantages and returns are normalised."""
+
+    features: Tensor
+    action: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    returns: Tensor
+
+
+def policy_loss(
+    weights: Tensor, config: Config, policy: Distribution, batch: Batch
+) -> tuple[Tensor, Tensor]:
+    log_prob, entropy = policy.log_prob_and_entropy(weights, batch.features, batch.action)
+    ratio = (log_prob - batch.log_prob).exp()
+    clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
+    objective = torch.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
+    return -objective - config.entropy_bonus * entropy, entropy
+
+
+def critic_loss(weights: Tensor, critic: Mlp, batch: Batch) -> Tensor:
+    error = critic(weights, batch.features).squeeze(1) - batch.returns
+    return (error * error).mean()
+
+
+def update(
+    config: Config, nets: Networks, weights: Weights, learning_rate: Tensor, batch: Batch
+) -> tuple[Weights, tuple[Tensor, Tensor, Tensor]]:
+    gradient, (policy_error, entropy) = grad_and_value(policy_loss, has_aux=True)(
+        weights.policy.weights, config, nets.policy, batch
+    )
+    policy = adam(weights.policy, clip_norm(gradient, config.max_gradient_norm), learning_rate)
+    gradient, critic_error = grad_and_value(critic_loss)(weights.critic.weights, nets.critic, batch)
+    critic = adam(weights.critic, clip_norm(gradient, config.max_gradient_norm), learning_rate)
+    return Weights(policy, critic), (policy_error, critic_error, entropy)
+
+
+class Ppo:
+    metrics = ("policy_loss", "critic_loss", "entropy")
+    replay = None
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        features, actuation = collector.env.sensing.feature_size, collector.env.actuation
+        net = Mlp((features, *config.hidden, actuation.size), "tanh")
+        self.nets = Networks(
+            Categorical(net) if actuation.discrete else Gaussian(net, config.initial_std),
+            Mlp((features, *config.hidden, 1), "tanh"),
+        )
+        device = collector.device
+        initial = (each.initial_weights(generator).to(device) for each in self.nets)
+        weights = Weights(*map(Trainable.starting_at, initial))
+        self.state = State(
+            weights, Moments.unit(features, device=device), Moments.unit(device=device)
+        )
+
+    def actor(self) -> Actor:
+        net, weights = self.nets.policy.net, self.state.weights.policy.weights
+        return Actor(net, weights[: net.weight_count], self.state.moments.scaler())
+
+    def value(self, features: Tensor) -> Tensor:
+        normalised = self.state.moments.scaler().normalise(features)
+        output = self.nets.critic(self.state.weights.critic.weights, normalised).squeeze(1)
+        mean, std = self.state.return_moments.scaler()
+        return mean + std * output
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, device, actor = self._config, self._collector.device, self.actor()
+        weights = self.state.weights
+
+        def explore(features: Tensor) -> Tensor:
+            output = actor.forward(features)
+            return self.nets.policy.sample(weights.policy.weights, output, self._generator)
+
+        rollout = self._collector.collect(explore, config.rollout)
+        rows, return_moments = self._prepare(rollout)
+        share = linear(1, config.final_learning_rate_share, progress)
+        learning_rate = torch.tensor(config.learning_rate * share, device=device)
+        count = len(rows.action)
+        size = min(config.batch_size, count)
+        for _ in range(config.epochs):
+            order = torch.randperm(count, generator=self._generator).to(device)
+            for chosen in order[: count - count % size].split(size):
+                batch = Batch(*(field.index_select(0, chosen) for field in rows))
+                weights, metrics = update(config, self.nets, weights, learning_rate, batch)
+        # The features' scale changes only now, so that each ratio starts at 1.
+        moments = self.state.moments.including(rollout.features.flatten(0, 1))
+        self.state = State(weights, moments, return_moments)
+        return metrics
+
+    def _prepare(self, rollout: Transitions) -> tuple[Batch, Moments]:
+        config, rows = self._config, rollout.flatten()
+        values = self.value(rows.features)
+        targets = td_target(
+            rows.reward, self.value(rows.next_features), rows.terminated, config.gamma
+        )
+        errors = (targets - values).view_as(rollout.reward)
+        advantages = gae(errors, rollout.ended, config.gamma, config.gae_lambda).flatten()
+        returns = values + advantages
+        return_moments = self.state.return_moments.including(returns)
+
+        features = self.state.moments.scaler().normalise(rows.features)
+        log_prob, _ = self.nets.policy.log_prob_and_entropy(
+            self.state.weights.policy.weights, features, rows.action
+        )
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        returns = return_moments.scaler().normalise(returns)
+        return Batch(features, rows.action, log_prob, advantages, returns), return_moments

@@ -1,0 +1,145 @@
+"""A run on disk: its configuration, its checkpoints and its own copy of the robot."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.robot_task import RobotTask
+from sim2wire.envs.task import Task
+from sim2wire.spec.errors import InputError, one_line
+from sim2wire.spec.files import read_bytes, write_atomically
+from sim2wire.spec.validation import check_format, validate
+from sim2wire.train import checkpoint
+from sim2wire.train.config import FORMAT, RunConfig
+from sim2wire.train.controller import Controller
+
+RUNS = Path("runs")
+_CONFIG = "config.json"
+_LOCK = ".lock"
+_MAX_CONFIG_BYTES = 1024**2
+
+
+def make_numbered_folder(stem: str) -> Path:
+    """Make the next of runs/STEM-1, runs/STEM-2 and so on. Two processes never get the same one."""
+    stem = re.sub(r"[^\w.-]+", "-", stem)
+    for number in itertools.count(1):
+        path = RUNS / f"{stem}-{number}"
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            if RUNS.is_dir():
+                continue
+        except OSError:
+            pass
+        else:
+            return path
+        break
+    raise InputError(f"Can't make a folder in {RUNS.absolute()}; choose another place with --out.")
+
+
+class RunFolder:
+    def __init__(self, path: Path, config: RunConfig) -> None:
+        self.path, self.config = path, config
+        self.best, self.last = path / "best.safetensors", path / "last.safetensors"
+
+    @staticmethod
+    def holds_a_run(path: Path) -> bool:
+        return (path / _CONFIG).is_file()
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        if not cls.holds_a_run(path):
+            raise InputError(f"{path} is not a run; name a folder that `sim2wire train` made.")
+        file = path / _CONFIG
+        try:
+            data = json.loads(read_bytes(file, _MAX_CONFIG_BYTES))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{file} is not valid JSON: {one_line(error)}.") from error
+        check_format(data, FORMAT, str(file))
+        return cls(path, validate(RunConfig, data, str(file)))
+
+    @classmethod
+    def latest(cls, task: str, algorithm: str | None, seed: int | None) -> "RunFolder":
+        """The run of this task under runs/ that was written to last."""
+        by_age = sorted(RUNS.glob(f"*/{_CONFIG}"), key=lambda file: -file.parent.stat().st_mtime)
+        for file in by_age:
+            try:
+                run = cls.open(file.parent)
+            except InputError:
+                continue  # Other tools keep their results in runs/ too.
+            config = run.config
+            if (
+                Path(config.task) == Path(task)
+                and algorithm in (None, config.algorithm)
+                and seed in (None, config.seed)
+            ):
+                return run
+        raise InputError(
+            f"{RUNS}/ has no such run of {task} to resume; name its folder with --out."
+        )
+
+    @classmethod
+    def create(cls, path: Path | None, config: RunConfig, task: Task) -> "RunFolder":
+        path = path or make_numbered_folder(f"{task.robot.name}-{config.algorithm}")
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Can't make the folder {path}: {error.strerror}.") from error
+        if cls.holds_a_run(path):
+            raise InputError(f"{path} holds a run; go on with --resume, or choose another --out.")
+        if any(each.name != _LOCK for each in path.iterdir()):
+            raise InputError(f"{path} is not empty; choose a new or empty folder for the run.")
+        run = cls(path, config)
+        with run.locked():
+            if cls.holds_a_run(path):  # Another process was quicker.
+                return cls.create(path, config, task)
+            if isinstance(task, RobotTask):
+                folder = task.copy_to(path / "robot").relative_to(path)
+                run.config = config.model_copy(update={"robot_folder": folder.as_posix()})
+            run.save_config()
+        return run
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            held = filelock.FileLock(self.path / _LOCK, blocking=False).acquire()
+        except filelock.Timeout as error:
+            raise InputError(f"Another process is training in {self.path}; wait for it.") from error
+        except OSError as error:
+            raise InputError(f"Can't write in {self.path}: {error.strerror}.") from error
+        with held:
+            yield
+
+    def save_config(self) -> None:
+        write_atomically(
+            self.path / _CONFIG, self.config.model_dump_json(indent=2).encode() + b"\n"
+        )
+
+    def task(self) -> Task:
+        """The task as it was trained, whatever has become of the robot's own folder."""
+        folder = self.config.robot_folder
+        return (
+            RobotTask(self.config.task, self.path / folder)
+            if folder
+            else load_task(self.config.task)
+        )
+
+    def controller(
+        self, task: Task, *, last: bool = False
+    ) -> tuple[checkpoint.Progress, Controller]:
+        """The best controller, or the last if asked for or if none has been evaluated yet."""
+        path = self.best if self.best.exists() and not last else self.last
+        if not path.exists():
+            raise InputError(f"{self.path} has no checkpoint yet; train it on with --resume.")
+        progress, actor = checkpoint.load_actor(path)
+        sensing, actuation = task.sensing(), task.actuation(self.config.discrete)
+        sizes = actor.network.sizes
+        if (sizes[0], sizes[-1]) != (sensing.feature_size, actuation.size):
+            raise InputError(f"{task.name} has other observations or actions than {self.path} had.")
+        return progress, Controller(sensing, actor, actuation)

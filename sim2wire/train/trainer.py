@@ -1,0 +1,57 @@
+"""`train`: check what was asked for, find or make the run's folder, and train there."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from sim2wire.envs.catalogue import load_task
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.validation import check_seed
+from sim2wire.train.config import new_config, resumed_config
+from sim2wire.train.devices import check_device
+from sim2wire.train.run_folder import RunFolder
+from sim2wire.train.training import Training, TrainResult
+
+__all__ = ["TrainResult", "train"]
+
+
+def train(
+    task: str | Path,
+    *,
+    algo: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    until: float | None = None,
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    progress_bar: bool = True,
+    stop: StopRequest | None = None,
+) -> TrainResult:
+    """Train on `task` for `steps`, or until an evaluation scores `until`.
+
+    Ctrl-C or `stop` saves a checkpoint and returns a result that says it was interrupted.
+    """
+    started_s = perf_counter()
+    check_device(device)
+    folder = Path(out) if out else None
+    given = dict(settings or {})
+    given |= {
+        key: value for key, value in (("steps", steps), ("until", until)) if value is not None
+    }
+    loaded = load_task(task)
+    if resume:
+        run = RunFolder.open(folder) if folder else RunFolder.latest(loaded.name, algo, seed)
+        asked_for, loaded = loaded.robot.name, run.task()
+        if asked_for != loaded.robot.name:
+            raise InputError(f"{run.path} is a run of {run.config.task}, not of {task}.")
+        run.config = resumed_config(run.config, algo, seed, given)
+    else:
+        config = new_config(loaded, algo, check_seed(seed or 0), given)
+        run = RunFolder.create(folder, config, loaded)
+    with run.locked(), stop_on_signals(stop) as stop:
+        run.save_config()
+        return Training(run, loaded, device, started_s).run(stop, progress_bar)

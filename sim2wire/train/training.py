@@ -1,0 +1,196 @@
+"""The loop around any algorithm: learn, evaluate, record and save."""
+
+import math
+import statistics
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from sim2wire.envs.actor_env import ActorEnv
+from sim2wire.envs.task import Task
+from sim2wire.spec.errors import TrainingError
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.train import checkpoint, devices
+from sim2wire.train.algorithms import find_algorithm
+from sim2wire.train.checkpoint import Progress
+from sim2wire.train.controller import Controller
+from sim2wire.train.curves import Curves
+from sim2wire.train.evaluation import score
+from sim2wire.train.experience import Collector, Transitions
+from sim2wire.train.run_folder import RunFolder
+
+_SAVE_EVERY_S = 30.0
+_WORK_PER_SAVE = 20  # A large replay buffer is saved less often, so that saving stays cheap.
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run: Path
+    algorithm: str
+    device: str
+    steps: int
+    score: float | None
+    """The best evaluation's mean return. None if it was interrupted before the first."""
+    success: float | None
+    reached: bool
+    """A target was given, and was met."""
+    interrupted: bool
+    train_seconds: float
+    """All the time but that of evaluations, over every sitting of the run."""
+
+
+class Training:
+    def __init__(self, run: RunFolder, task: Task, device: str, started_s: float) -> None:
+        self._run, self._task, self._schedule = run, task, run.config.schedule
+        config = run.config.learner_config()
+        saved, tensors = checkpoint.load(run.last) if run.last.exists() else (None, {})
+        self._best = checkpoint.load_actor(run.best)[0] if run.best.exists() else None
+        self._origin_s = started_s - (saved.train_seconds if saved else 0.0)
+        steps = saved.steps if saved else 0
+
+        # Each sitting draws from streams of its own, while evaluations stay comparable.
+        self._evaluation_seed = int(np.random.SeedSequence(run.config.seed).generate_state(1)[0])
+        seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
+        self._env = task.make_env(config.envs, seeds[0], training=True)
+        env = ActorEnv(self._env, task.sensing(), task.actuation(run.config.discrete))
+        self._size = devices.update_size(config, env.sensing.feature_size)
+        self._collector = Collector(env, devices.choose_device(device, self._size))
+        self._collector.steps = steps
+        generator = torch.Generator().manual_seed(seeds[1])
+        self.learner = find_algorithm(run.config.algorithm).learner(
+            config, self._collector, generator
+        )
+        if saved:
+            self._restore(tensors)
+        self._saved_steps, self._saved_at_s, self._saving_s = steps, perf_counter(), 0.0
+
+    def run(self, stop: StopRequest, progress_bar: bool) -> TrainResult:
+        collector, schedule = self._collector, self._schedule
+        columns = ["train_seconds", "score", "success", "training_return", *self.learner.metrics]
+        bar = tqdm(
+            desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
+            total=schedule.steps,
+            initial=min(collector.steps, schedule.steps),
+            unit="step",
+            unit_scale=True,
+            mininterval=0.1 if sys.stderr.isatty() else 5,
+            disable=not progress_bar,
+        )
+        curves = Curves(self._run.path, columns, collector.steps)
+        with bar, closing(curves), closing(self._env), devices.threads_for(self._size):
+            evaluated: Progress | None = None
+            while not (self._finished() or stop.requested):
+                before = collector.steps
+                metrics = self._advance()
+                bar.update(min(collector.steps, schedule.steps) - bar.n)
+                due = collector.steps // schedule.eval_every > before // schedule.eval_every
+                evaluated = self._evaluate(metrics, curves) if due or self._finished() else None
+                if evaluated:
+                    bar.set_postfix(score=evaluated.score, refresh=False)
+                since_s = perf_counter() - self._saved_at_s
+                if (
+                    evaluated or since_s > _SAVE_EVERY_S
+                ) and since_s > _WORK_PER_SAVE * self._saving_s:
+                    self._save_last(evaluated)
+            self._save_last(evaluated)
+        return TrainResult(
+            run=self._run.path,
+            algorithm=self._run.config.algorithm,
+            device=collector.device.type,
+            steps=collector.steps,
+            score=self._best.score if self._best else None,
+            success=self._best.success if self._best else None,
+            reached=self._meets_target(self._best),
+            interrupted=not self._finished(),
+            train_seconds=perf_counter() - self._origin_s,
+        )
+
+    def _finished(self) -> bool:
+        return self._collector.steps >= self._schedule.steps or self._meets_target(self._best)
+
+    def _meets_target(self, progress: Progress | None) -> bool:
+        if progress is None:
+            return False
+        pairs = (
+            (progress.score, self._schedule.until),
+            (progress.success, self._schedule.until_success),
+        )
+        met = [
+            value is not None and value >= target for value, target in pairs if target is not None
+        ]
+        return bool(met) and all(met)
+
+    def _rank(self, progress: Progress) -> tuple[bool, float, float]:
+        score = -math.inf if progress.score is None else progress.score
+        return self._meets_target(progress), progress.success or 0.0, score
+
+    def _advance(self) -> tuple[Tensor, ...]:
+        steps = self._collector.steps
+        try:
+            metrics = self.learner.advance(steps / self._schedule.steps)
+            if not checkpoint.all_finite(self.learner.state):
+                raise TrainingError(
+                    "The weights became NaN or infinite; lower learning_rate, or scale the reward."
+                )
+        except TrainingError as error:
+            raise TrainingError(
+                f"Training stopped after {steps:,} steps, with the checkpoints in "
+                f"{self._run.path} untouched: {str(error)[0].lower()}{str(error)[1:]}"
+            ) from error
+        return metrics
+
+    def _evaluate(self, metrics: tuple[Tensor, ...], curves: Curves) -> Progress:
+        began_s = perf_counter()
+        env, actor = self._collector.env, self.learner.actor().cpu()
+        controller = Controller(env.sensing, actor, env.actuation)
+        result = score(controller, self._task, self._schedule.eval_episodes, self._evaluation_seed)
+        self._origin_s += perf_counter() - began_s
+
+        progress = self._progress().model_copy(
+            update={"score": result.score, "success": result.success}
+        )
+        returns = self._collector.finished_returns
+        row = progress.model_dump(include={"train_seconds", "score", "success"})
+        row["training_return"] = statistics.fmean(returns) if returns else None
+        returns.clear()
+        curves.add(
+            progress.steps, row | dict(zip(self.learner.metrics, map(float, metrics), strict=False))
+        )
+        if self._best is None or self._rank(progress) >= self._rank(self._best):
+            checkpoint.save(self._run.best, progress, actor, {})
+            self._best = progress
+        return progress
+
+    def _progress(self) -> Progress:
+        return Progress(
+            network=self.learner.actor().network,
+            steps=self._collector.steps,
+            train_seconds=perf_counter() - self._origin_s,
+            score=None,
+            success=None,
+        )
+
+    def _save_last(self, evaluated: Progress | None) -> None:
+        if self._collector.steps == self._saved_steps:
+            return
+        began_s, learner = perf_counter(), self.learner
+        tensors = dict(checkpoint.named_tensors("learner", learner.state))
+        if learner.replay is not None:
+            tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
+        checkpoint.save(self._run.last, evaluated or self._progress(), learner.actor(), tensors)
+        self._saved_steps, self._saved_at_s = self._collector.steps, perf_counter()
+        self._saving_s = self._saved_at_s - began_s
+
+    def _restore(self, tensors: dict[str, Tensor]) -> None:
+        self._run.controller(self._task, last=True)  # Refuses a task that has changed shape.
+        self.learner.state = checkpoint.filled("learner", self.learner.state, tensors)
+        if self.learner.replay is not None:
+            rows = (tensors[f"replay.{name}"] for name in Transitions._fields)
+            self.learner.replay.add(Transitions(*(row.to(self._collector.device) for row in rows)))
