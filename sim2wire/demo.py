@@ -8,7 +8,6 @@ from time import perf_counter
 from sim2wire.envs import MockDevice
 from sim2wire.export import export
 from sim2wire.runtime import RunResult, run
-from sim2wire.spec.errors import Sim2WireError
 from sim2wire.spec.validation import check_seed
 from sim2wire.train import train
 
@@ -34,10 +33,6 @@ def demo(*, seed: int = 0, out: str | Path | None = None) -> DemoResult:
     with MockDevice(_TASK, seed=check_seed(seed)) as device:
         _log.info("1. Training a rotary pendulum to swing up, in simulation.")
         trained = train(_TASK, seed=seed, settings=_GOOD_ENOUGH, out=out)
-        if trained.interrupted:
-            raise Sim2WireError(
-                f"The demo was interrupted; what it had learnt is in {trained.run}."
-            )
         _log.info("2. Exporting the controller, and checking the file against it.")
         policy = export(trained.run).policy
         _log.info("3. Running it for %d s on the simulated device at %s.", _RUN_S, device.port)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sim2wire.cli.output import JsonOption, reporting
+from sim2wire.spec.interrupts import StopRequest
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", help="A policy's .onnx file.")]
 
@@ -30,7 +31,7 @@ def run(
     with reporting(as_json) as output:
         from sim2wire.runtime import run
 
-        result = run(policy, port, seconds=seconds, yes=yes)
+        result = run(policy, port, seconds=seconds, yes=yes, stop=StopRequest())
         words = (
             f"Ran {result.ticks} ticks and missed {result.missed}; stopped by: {result.stopped_by}."
         )

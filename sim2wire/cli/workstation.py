@@ -9,6 +9,7 @@ import typer
 
 from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.interrupts import StopRequest
 
 TaskArgument = Annotated[
     str, typer.Argument(metavar="TASK", help="furuta, a robot's folder, or a Gymnasium id.")
@@ -76,6 +77,7 @@ def train(
             settings=given,
             out=out,
             resume=resume,
+            stop=StopRequest(),
         )
         if result.interrupted:
             command = shlex.join(["sim2wire", "train", task, "--out", str(result.run), "--resume"])
@@ -146,7 +148,9 @@ def mock(
     with reporting(as_json) as output:
         from sim2wire.envs import mock
 
-        report = mock(task, link=link, lockstep=lockstep, trace=trace, seed=seed)
+        report = mock(
+            task, link=link, lockstep=lockstep, trace=trace, seed=seed, stop=StopRequest()
+        )
         finished = [each for each in report.episodes if each.finished]
         judged = [each.success for each in finished if each.success is not None]
         success = _share(sum(judged) / len(judged) if judged else None)

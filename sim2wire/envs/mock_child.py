@@ -19,7 +19,11 @@ def main() -> None:
         with suppress(BrokenPipeError):
             print(json.dumps(message), file=sys.__stdout__, flush=True)
 
-    threading.Thread(target=lambda: stop.request(os.read(0, 1)), daemon=True).start()
+    def stop_with_the_parent() -> None:
+        os.read(0, 1)
+        stop.request()
+
+    threading.Thread(target=stop_with_the_parent, daemon=True).start()
     try:
         with redirect_stdout(sys.stderr):  # An environment may print.
             options = json.loads(sys.argv[1])

@@ -51,8 +51,8 @@ def to_onnx(controller: Controller, input_count: int) -> onnx.ModelProto:
     model.ir_version = _IR_VERSION
     # The exporter notes each node's stack trace, with the paths of the computer that it ran on.
     graph = model.graph
-    values: list[Any] = [*graph.input, *graph.output, *graph.value_info, *graph.initializer]
-    for part in (model, graph, *graph.node, *values):
+    parts: list[Any] = [model, graph, *graph.node, *graph.initializer]
+    for part in [*parts, *graph.input, *graph.output, *graph.value_info]:
         del part.metadata_props[:]
     return model
 

@@ -15,23 +15,34 @@ class StopRequest:
 
     requested: bool = False
 
-    def request(self, *_: object) -> None:
+    def request(self) -> None:
         self.requested = True
 
 
 @contextmanager
 def stop_on_signals(stop: StopRequest | None = None) -> Iterator[StopRequest]:
-    """While this lasts, SIGINT, SIGTERM and SIGHUP set the flag, however often they come."""
-    stop = stop or StopRequest()
+    """While this lasts, SIGINT, SIGTERM and SIGHUP set a flag, however often they come.
+
+    A caller who passes `stop` learns of them from it. For anyone else the signal is delivered
+    once the work has wound up, so that Ctrl-C ends a script and doesn't just start its next run.
+    """
+    flag, received = stop or StopRequest(), []
+
+    def handle(number: int, _: object) -> None:
+        flag.request()
+        received.append(number)
+
     # Python delivers signals to the main thread alone.
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {
-        number: signal.signal(number, stop.request)
+        number: signal.signal(number, handle)
         for number in (_STOP_SIGNALS if on_main_thread else [])
         if not (number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN)  # nohup
     }
     try:
-        yield stop
+        yield flag
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+    if received and stop is None:
+        signal.raise_signal(received[0])

@@ -1,11 +1,11 @@
 """The metadata of a policy file, and what it means for two controllers to be equal."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Positive, Record
@@ -35,7 +35,7 @@ class Provenance(Record):
 class SelfTest(Record):
     """What the trained controller did, a row a step, for the file to repeat on another CPU."""
 
-    observation: list[list[float]]
+    observation: Annotated[list[list[float]], Field(min_length=1)]
     state: list[list[float]]
     action: list[list[float]]
     next_state: list[list[float]]

@@ -20,10 +20,13 @@ class Record(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_the_nearest_key(cls, data: Any) -> Any:
-        for key in data if isinstance(data, Mapping) else ():
+    def _refuse_slips(cls, data: Any) -> Any:
+        for key, value in data.items() if isinstance(data, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"'{key}' is not a known key; {suggest(key, cls.model_fields)}")
+            # pydantic would read `true` as the number 1.
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise ValueError(f"{key} can't be {str(value).lower()}.")
         return data
 
 

@@ -1,8 +1,9 @@
 """Deep Q-learning (Mnih and others, 2015), for discrete actions.
 
 By default the online network picks the next action and the target network values it: Double DQN
-(van Hasselt and others, 2016). Unlike those papers, it uses Adam, normalises features, leaves
-rewards unclipped, and lets the target network trail smoothly.
+(van Hasselt and others, 2016). Unlike those papers, it uses Adam, normalises features, and lets the
+target network trail smoothly. Rewards and errors are not clipped: clipping the error discounts the
+rare transitions that end an episode, and the values then drift upwards.
 """
 
 from typing import Annotated, NamedTuple
@@ -16,7 +17,7 @@ from sim2wire.spec.validation import Fraction, Positive, Record
 from sim2wire.train.controller import Actor
 from sim2wire.train.experience import Collector, Replay, Transitions
 from sim2wire.train.learner import Capacity, Copies, Count, Layers, Ratio
-from sim2wire.train.maths import Moments, Scaler, huber, linear, td_target
+from sim2wire.train.maths import Moments, Scaler, linear, td_target
 from sim2wire.train.network import Mlp
 from sim2wire.train.optimiser import Trainable, adam, clip_norm
 
@@ -59,7 +60,8 @@ def next_value(config: Config, net: Mlp, weights: Weights, reached: Tensor) -> T
 
 
 def loss(weights: Tensor, net: Mlp, features: Tensor, action: Tensor, target: Tensor) -> Tensor:
-    return huber(value_of(net(weights, features), action) - target).mean()
+    error = value_of(net(weights, features), action) - target
+    return (error * error).mean()
 
 
 def update(

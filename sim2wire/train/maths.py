@@ -27,12 +27,6 @@ def gae(td_errors: Tensor, ended: Tensor, gamma: float, lam: float) -> Tensor:
     return advantages
 
 
-def huber(error: Tensor) -> Tensor:
-    """x²/2 within 1 of zero, and |x| − 1/2 beyond."""
-    inner = error.detach().clamp(-1, 1)
-    return inner * (error - inner / 2)
-
-
 def gaussian_log_prob(value: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
     """Of independent normal variables along the last axis."""
     deviations = (value - mean) * (-log_std).exp()

@@ -33,7 +33,8 @@ def train(
 ) -> TrainResult:
     """Train on `task` for `steps`, or until an evaluation scores `until`.
 
-    Ctrl-C or `stop` saves a checkpoint and returns a result that says it was interrupted.
+    Ctrl-C saves a checkpoint and then raises as usual. If `stop` is given, it sets that instead,
+    and the result says that the run was interrupted.
     """
     started_s = perf_counter()
     check_device(device)

@@ -1,0 +1,54 @@
+import os
+import shutil
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from sim2wire.envs.catalogue import BUNDLED
+from sim2wire.export import export
+from sim2wire.runtime import Policy
+from sim2wire.train import train
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# Child processes need the toy environments too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA GPU")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def furuta_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("furuta")
+    result = train("furuta", until=400, settings={"until_success": 1}, device="cpu", out=out)
+    assert result.reached
+    return result.run
+
+
+@pytest.fixture(scope="session")
+def furuta_file(furuta_run):
+    return export(furuta_run).policy
+
+
+@pytest.fixture(scope="session")
+def furuta_policy(furuta_file):
+    return Policy.load(furuta_file)
+
+
+@pytest.fixture
+def robot_folder(tmp_path):
+    """A copy of the bundled pendulum to edit, under a path with a space and an accent."""
+    return Path(shutil.copytree(BUNDLED["furuta"], tmp_path / "mon pendule é"))

@@ -1,0 +1,147 @@
+"""Real parts, wired up for tests."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sim2wire.hardware.mock import Board, PtyServer
+from sim2wire.spec.channels import Actuator, Encoder, Value
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.robot import Robot
+
+COMMAND = [sys.executable, "-m", "sim2wire"]
+
+BENCH_ROBOT = Robot(
+    name="bench",
+    rate_hz=50,
+    sensors={
+        "wheel": Encoder(
+            kind="encoder",
+            joint="wheel",
+            unit="rad",
+            counts_per_turn=1000,
+            range=(-4, 4),
+            continuous=True,
+        ),
+        "supply": Value(unit="V", range=(0, 20)),
+    },
+    actuators={
+        "left": Actuator(unit="V", range=(-6, 6), safe="brake"),
+        "right": Actuator(unit="V", range=(-3, 3), safe="off"),
+    },
+)
+
+
+class BenchPlant:
+    """A plant with no physics: a test sets its sensors and looks at its outputs."""
+
+    def __init__(self, robot=BENCH_ROBOT, sensors=(0, 12.0)):
+        self.robot, self.sensors, self.episodes = robot, list(sensors), []
+        self.command, self.commands = None, []
+
+    def sense(self):
+        return list(self.sensors)
+
+    def drive(self, command):
+        self.command = command
+        if command is not None:
+            self.commands.append(command)
+
+    def advance(self, seconds):
+        pass
+
+    def end_period(self):
+        pass
+
+
+class Wire:
+    """A link to a board, and the clock of both. Time passes only when somebody waits."""
+
+    name = "the test wire"
+
+    def __init__(self, board):
+        self.board, self.time_s, self.incoming = board, 0.0, b""
+        self.connected = True
+        self.events = []
+
+    def at(self, time_s, action):
+        self.events = sorted([*self.events, (time_s, action)], key=lambda event: event[0])
+
+    def send(self, data):
+        if self.connected:
+            self.incoming += self.board.receive(data, self.time_s)
+
+    def receive(self, timeout_s):
+        if not self.incoming:
+            self.sleep_until(self.time_s + max(timeout_s, 1e-6))
+        data, self.incoming = self.incoming, b""
+        return data
+
+    def now_s(self):
+        return self.time_s
+
+    def patience_s(self, deadline_s):
+        return deadline_s - self.time_s
+
+    def sleep_until(self, deadline_s):
+        self.time_s = max(self.time_s, deadline_s)
+        self.board.pass_time(self.time_s)
+        while self.events and self.events[0][0] <= self.time_s:
+            self.events.pop(0)[1]()
+
+
+@contextmanager
+def served(plant, lockstep=True):
+    """Serve `plant` on a real pty from a thread. Yields the port and the periods so far."""
+    board, stop, periods = Board(plant, lockstep=lockstep), StopRequest(), []
+    board.on_period = periods.append
+    with closing(PtyServer()) as server:
+        thread = threading.Thread(target=server.serve, args=(board, stop))
+        thread.start()
+        try:
+            yield server.port, periods
+        finally:
+            stop.request()
+            thread.join()
+
+
+def sim2wire(*arguments, **options):
+    options.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+@contextmanager
+def started(*arguments, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], text=True, **pipes | options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition, timeout_s=60):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "waited too long"
+        time.sleep(0.01)
+    return result
+
+
+def read_trace(path):
+    text = Path(path).read_text() if Path(path).exists() else ""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))

@@ -1,0 +1,94 @@
+"""robot.toml, the model and task.py, as people write them."""
+
+import shutil
+
+import pytest
+from helpers import edit
+
+from sim2wire.envs import load_task
+from sim2wire.envs.catalogue import BUNDLED
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.robot_file import MAX_BYTES
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("robot.toml", "rate_hz = 50", "rate_hz = ", "not valid TOML"),
+        ("robot.toml", "rate_hz = 50", "", "rate_hz is missing"),
+        ("robot.toml", "rate_hz = 50", "rate_hz = nan", "rate_hz: input should be a finite"),
+        ("robot.toml", "rate_hz = 50", "rate_hz = true", "rate_hz can't be true"),
+        ("robot.toml", "rate_hz = 50", "rate_hz = 50\nwatchdog_s = 0.03", "two periods or more"),
+        ("robot.toml", "format = 1", "format = 2", "upgrade sim2wire"),
+        ("robot.toml", "format = 1", "x = " + "[" * 5000, "not valid TOML"),
+        ("robot.toml", "format = 1", "#" * MAX_BYTES, "over the limit"),
+        (
+            "robot.toml",
+            "counts_per_turn",
+            "count_per_turn",
+            "sensors.arm: 'count_per_turn' is not a known key; did you mean 'counts_per_turn'?",
+        ),
+        (
+            "robot.toml",
+            'safe = "brake"',
+            'safe = "break"',
+            "actuators.motor.safe: input should be 'off'",
+        ),
+        ("robot.toml", "range = [-4, 4]", "range = [4, -4]", "lower bound first"),
+        ("robot.toml", "range = [-4, 4]", "range = [-3, 3]", "level -4 is outside"),
+        ("robot.toml", "range = [-6.3, 6.3]", "range = [1, 2]", "must hold 0"),
+        ("robot.toml", "[sensors.arm]", '[sensors."my arm"]', "ASCII letters"),
+        ("robot.toml", "[sensors.arm]", "[sensors.dt]", "time between readings"),
+        ("robot.toml", 'joint = "pendulum"', 'joint = "pendulm"', "did you mean 'pendulum'?"),
+        ("robot.toml", "[actuators.motor]", "[actuators.moter]", "no actuator 'moter'"),
+        ("robot.toml", "furuta.xml", "other.xml", "there is no file"),
+        ("robot.toml", "[0.0, 0.012]", "[0, 12]", "delay_s: these are seconds"),
+        ("robot.toml", "mass = [0.9, 1.1]", "mass = [-0.1, 0.1]", "factors"),
+        ("furuta.xml", "</worldbody>", "", "MuJoCo can't load"),
+        ("task.py", "def reward", "def prize", "no function reward"),
+        ("task.py", "import math", "import math +", "SyntaxError"),
+        ("task.py", 'position("arm")', 'position("amr")', "line 17: there is no joint 'amr'"),
+        ("task.py", "return height**2 / (1 + cost)", "return 1.0", "one value for each copy"),
+        ("task.py", '"arm": (', '"leg": (', "no joint 'leg'"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_mistake_is_one_sentence_that_names_the_file(robot_folder, file, old, new, words):
+    edit(robot_folder / file, old, new)
+    with pytest.raises(InputError) as error:
+        load_task(robot_folder)
+    assert words in str(error.value)
+    assert str(robot_folder / file) in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_files_saved_on_windows_give_the_same_robot(robot_folder):
+    for name in ("robot.toml", "furuta.xml", "task.py"):
+        path = robot_folder / name
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert load_task(robot_folder).robot == load_task("furuta").robot
+
+
+def test_another_encoding_is_named(robot_folder):
+    path = robot_folder / "robot.toml"
+    path.write_text(path.read_text(), encoding="utf-16")
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        load_task(robot_folder)
+
+
+def test_a_folder_named_like_a_bundled_robot_is_ambiguous():
+    shutil.copytree(BUNDLED["furuta"], "furuta")
+    with pytest.raises(InputError, match=r"write \./furuta"):
+        load_task("furuta")
+    assert load_task("./furuta").name == "./furuta"
+
+
+def test_a_copy_takes_along_what_the_model_includes(robot_folder, tmp_path):
+    (tmp_path / "extra.xml").write_text(
+        '<mujoco><worldbody><site name="mark"/></worldbody></mujoco>'
+    )
+    edit(robot_folder / "furuta.xml", "<worldbody>", '<include file="../extra.xml"/><worldbody>')
+    copy = load_task(robot_folder).copy_to(tmp_path / "copy")
+    shutil.rmtree(robot_folder)
+    (tmp_path / "extra.xml").unlink()
+    assert load_task(copy).make_plant(0).physics.batch.model.site("mark")
