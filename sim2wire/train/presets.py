@@ -19,7 +19,8 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("furuta", "dqn"): _FURUTA_OFF_POLICY
     | {"steps": 300_000, "learning_rate": 2e-3, "final_epsilon": 0.1},
     ("furuta", "ppo"): {
-        "steps": 1_000_000,
+        "steps": 600_000,
+        "entropy_bonus": 0.01,
         "eval_episodes": 50,
         "envs": 128,
         "rollout": 32,
@@ -29,20 +30,17 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "gae_lambda": 0.9,
         "learning_rate": 3e-3,
     },
-    ("CartPole-v1", "ppo"): {
-        "steps": 100_000,
-        "envs": 8,
-        "rollout": 32,
-        "gamma": 0.98,
-        "gae_lambda": 0.8,
-        "epochs": 20,
-    },
+    ("CartPole-v1", "ppo"): {"steps": 100_000, "envs": 8, "rollout": 128, "learning_rate": 2e-3},
     ("CartPole-v1", "dqn"): {
         "steps": 80_000,
         "eval_every": 2000,
         "hidden": (64, 64),
+        "batch_size": 256,
+        "updates_per_step": 1 / 8,
+        "gamma": 0.98,
         "tau": 0.05,
-        "exploration_share": 0.1,
+        "learning_rate": 2e-3,
+        "exploration_share": 0.0625,
     },
     ("Pendulum-v1", "ddpg"): {
         "steps": 15_000,

@@ -14,7 +14,7 @@
     <geom name="base" type="box" size="0.05 0.05 0.07" pos="0 0 0.07" rgba="0.2 0.22 0.26 1"/>
 
     <body name="arm" pos="0 0 0.155">
-      <joint name="arm" axis="0 0 1" damping="2.5e-4"/>
+      <joint name="arm" axis="0 0 1" damping="1.5e-4"/>
       <!-- Most of the arm's mass is its hub, so it has a quarter of a uniform rod's inertia. -->
       <inertial pos="0 0 0" mass="0.095" diaginertia="5.72e-5 5.72e-5 5.72e-5"/>
       <geom type="cylinder" size="0.016 0.015" rgba="0.55 0.57 0.6 1"/>

@@ -1,0 +1,81 @@
+"""Does it learn? Train, export and run through a port, judged by the simulated device."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+import typer
+
+from sim2wire.envs import MockDevice
+from sim2wire.export import export
+from sim2wire.runtime import run
+from sim2wire.train import train
+
+app = typer.Typer(help=__doc__, add_completion=False)
+
+# The task, the algorithm, and the seconds that hold 20 whole episodes (40 of Pendulum).
+GYMNASIUM_CASES = [
+    ("CartPole-v1", "ppo", 200),
+    ("CartPole-v1", "dqn", 200),
+    ("Pendulum-v1", "ddpg", 400),
+    ("InvertedPendulum-v5", "ddpg", 800),
+    ("InvertedPendulum-v5", "ppo", 800),
+]
+FURUTA_CASES = [("ddpg", False), ("ppo", False), ("ppo", True), ("dqn", True)]
+
+
+def through_the_port(task, algo, seed, seconds, settings=None):
+    with tempfile.TemporaryDirectory() as out, MockDevice(task, lockstep=True, seed=seed) as device:
+        trained = train(task, algo=algo, seed=seed, settings=settings, out=out, progress_bar=False)
+        run(export(out).policy, device.port, seconds=seconds, yes=True)
+        return trained, device.finish()
+
+
+@app.command()
+def gymnasium(seeds: int = 5):
+    """Scores on Gymnasium's tasks, with the default settings."""
+    for task, algo, seconds in GYMNASIUM_CASES:
+        results = [through_the_port(task, algo, seed, seconds) for seed in range(seeds)]
+        scores = [report.score for _, report in results]
+        train_s = statistics.median(trained.train_seconds for trained, _ in results)
+        print(
+            f"| {task} | {algo} | {statistics.median(scores):.0f} "
+            f"| {min(scores):.0f} to {max(scores):.0f} | {train_s:.1f} |",
+            flush=True,
+        )
+
+
+@app.command()
+def furuta(seeds: int = 10):
+    """How many seeds balance the pendulum, for each algorithm with its default settings."""
+    for algo, discrete in FURUTA_CASES:
+        settings = {"discrete": discrete}
+        results = [through_the_port("furuta", algo, seed, 10, settings) for seed in range(seeds)]
+        balanced = sum(report.episodes[0].success for _, report in results)
+        train_s = statistics.median(trained.train_seconds for trained, _ in results)
+        actions = "levels" if discrete else "continuous"
+        print(f"| {algo} | {actions} | {balanced} of {seeds} | {train_s:.1f} |", flush=True)
+
+
+@app.command()
+def demo(seeds: int = 10):
+    """The whole demo, in real time, timed from outside."""
+    balanced, times_s = 0, []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as out:
+            began_s = time.perf_counter()
+            command = [sys.executable, "-m", "sim2wire", "demo", f"--seed={seed}", "--json"]
+            finished = subprocess.run([*command, f"--out={out}"], capture_output=True)
+        times_s.append(time.perf_counter() - began_s)
+        balanced += json.loads(finished.stdout)["balanced"]
+    print(
+        f"{balanced} of {seeds} balanced, in a median of {statistics.median(times_s):.1f} s "
+        f"({min(times_s):.1f} to {max(times_s):.1f})"
+    )
+
+
+if __name__ == "__main__":
+    app()

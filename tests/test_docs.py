@@ -1,0 +1,65 @@
+"""The docs' `sh` and `python` blocks run, in order, in one folder. `console` blocks don't."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from sim2wire.hardware.messages import Kind, Message
+from sim2wire.spec.channels import Actuator, Encoder
+from sim2wire.spec.robot import Start
+from sim2wire.spec.robot_file import Randomise, RobotFile, Simulation
+from sim2wire.train.algorithms import ALGORITHMS
+from sim2wire.train.config import Schedule
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+INTERPRETERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
+
+
+def text_of(page):
+    return (ROOT / "docs" / page).read_text()
+
+
+@pytest.mark.timeout(600)
+def test_the_examples_run():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    pattern = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    blocks = [block for page in PAGES for block in pattern.findall(page.read_text())]
+    assert len(blocks) >= 5
+    for language, code in blocks:
+        command = [*INTERPRETERS[language], code]
+        with subprocess.Popen(
+            command, env=os.environ | {"PATH": path}, start_new_session=True
+        ) as block:
+            status = block.wait()
+        with suppress(ProcessLookupError):
+            os.killpg(block.pid, signal.SIGTERM)
+        assert status == 0, code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    ("page", "records"),
+    [
+        ("training.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
+        ("robots.md", [RobotFile, Encoder, Actuator, Start, Simulation, Randomise]),
+    ],
+)
+def test_every_key_is_documented(page, records):
+    keys = {key for record in records for key in record.model_fields}
+    assert {key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", text_of(page))} == set()
+
+
+def test_the_protocols_example_is_what_the_code_sends():
+    assert Message(Kind.READ, 1).to_frame().hex(" ").upper() in text_of("protocol.md")
