@@ -28,6 +28,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +47,12 @@ def furuta_file(furuta_run):
 @pytest.fixture(scope="session")
 def furuta_policy(furuta_file):
     return Policy.load(furuta_file)
+
+
+@pytest.fixture(scope="session")
+def cartpole_file(tmp_path_factory):
+    """A policy that has learnt nothing, for a task that needs no zeroing."""
+    return export(train("CartPole-v1", steps=1, out=tmp_path_factory.mktemp("cartpole")).run).policy
 
 
 @pytest.fixture

@@ -5,18 +5,20 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from sim2wire.hardware.mock import Board, PtyServer
+from sim2wire.hardware.mock import Board, Faults, choose_outlet, serve
+from sim2wire.hardware.mock.pacing import RealTime
 from sim2wire.spec.channels import Actuator, Encoder, Value
 from sim2wire.spec.interrupts import StopRequest
-from sim2wire.spec.robot import Robot
+from sim2wire.spec.robot import GuardLimits, Robot
 
 COMMAND = [sys.executable, "-m", "sim2wire"]
 
 BENCH_ROBOT = Robot(
     name="bench",
+    guard=GuardLimits(frozen_s=1000),  # Its wheel moves only when a test moves it.
     rate_hz=50,
     sensors={
         "wheel": Encoder(
@@ -51,6 +53,9 @@ class BenchPlant:
         if command is not None:
             self.commands.append(command)
 
+    def at_rest(self):
+        return [0.0] * len(self.robot.actuators)
+
     def advance(self, seconds):
         pass
 
@@ -64,7 +69,7 @@ class Wire:
     name = "the test wire"
 
     def __init__(self, board):
-        self.board, self.time_s, self.incoming = board, 0.0, b""
+        self.board, self.pacing, self.time_s, self.incoming = board, RealTime(board), 0.0, b""
         self.connected = True
         self.events = []
 
@@ -73,11 +78,12 @@ class Wire:
 
     def send(self, data):
         if self.connected:
-            self.incoming += self.board.receive(data, self.time_s)
+            self.incoming += self.pacing.exchange(data, self.time_s)
 
     def receive(self, timeout_s):
-        if not self.incoming:
-            self.sleep_until(self.time_s + max(timeout_s, 1e-6))
+        deadline_s = self.time_s + max(timeout_s, 1e-6)
+        while not self.incoming and self.time_s < deadline_s:
+            self.sleep_until(min(deadline_s, self.pacing.next_due_s))
         data, self.incoming = self.incoming, b""
         return data
 
@@ -89,24 +95,30 @@ class Wire:
 
     def sleep_until(self, deadline_s):
         self.time_s = max(self.time_s, deadline_s)
-        self.board.pass_time(self.time_s)
+        self.incoming += self.pacing.exchange(b"", self.time_s)
         while self.events and self.events[0][0] <= self.time_s:
             self.events.pop(0)[1]()
 
 
 @contextmanager
-def served(plant, lockstep=True):
-    """Serve `plant` on a real pty from a thread. Yields the port and the periods so far."""
-    board, stop, periods = Board(plant, lockstep=lockstep), StopRequest(), []
+def served(plant, lockstep=True, port=None, link=None, **faults):
+    """Serve `plant` on a real port from a thread. Yields the port and the periods so far."""
+    board, stop, periods = (
+        Board(plant, lockstep=lockstep, faults=Faults(**faults)),
+        StopRequest(),
+        [],
+    )
     board.on_period = periods.append
-    with closing(PtyServer()) as server:
-        thread = threading.Thread(target=server.serve, args=(board, stop))
-        thread.start()
-        try:
-            yield server.port, periods
-        finally:
-            stop.request()
-            thread.join()
+    outlet = choose_outlet(port, link, plant.robot.baud)
+    outlet.plug_in()
+    thread = threading.Thread(target=serve, args=(board, outlet, stop))
+    thread.start()
+    try:
+        yield outlet.name, periods
+    finally:
+        stop.request()
+        thread.join()
+        outlet.unplug()
 
 
 def sim2wire(*arguments, **options):

@@ -13,19 +13,21 @@ from sim2wire.hardware.device import Status
 from sim2wire.hardware.framing import Deframer
 from sim2wire.hardware.messages import Kind, Message
 from sim2wire.hardware.mock import Board
+from sim2wire.hardware.mock.pacing import pace
 
 
 class Bench:
     def __init__(self, sensors=(0, 12.0), lockstep=False):
         self.plant = BenchPlant(sensors=sensors)
         self.board = Board(self.plant, lockstep=lockstep)
+        self.pacing = pace(self.board)
         self.codec = messages.TickCodec(self.board.description)
         self.sequence, self.time_s, self.periods = itertools.count(1), 0.0, []
         self.board.on_period = self.periods.append
 
     def ask(self, kind, payload=b""):
         self.sent = Message(kind, next(self.sequence), payload).to_frame()
-        replies = messages.parse(Deframer().feed(self.board.receive(self.sent, self.time_s)))
+        replies = messages.parse(Deframer().feed(self.pacing.exchange(self.sent, self.time_s)))
         return replies[0].payload if replies else None
 
     def read(self):
@@ -43,7 +45,7 @@ class Bench:
 
     def wait(self, seconds):
         self.time_s += seconds
-        self.board.pass_time(self.time_s)
+        self.pacing.exchange(b"", self.time_s)
 
 
 @pytest.fixture
@@ -135,7 +137,7 @@ def test_a_late_request_to_arm_is_refused():
 def test_a_repeated_frame_is_ignored():
     bench = Bench()
     bench.arm()
-    assert bench.board.receive(bench.sent, 0.0) == b""
+    assert bench.pacing.exchange(bench.sent, 0.0) == b""
     bench.command([1, 1])
     assert bench.plant.command == [1, 1]
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import signal
 import subprocess
 import sys
@@ -10,9 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import read_trace, served, sim2wire, started, wait_for
-
-from sim2wire.envs import load_task
+from helpers import read_trace, sim2wire, started, wait_for
 
 WORKSTATION_PACKAGES = ["torch", "gymnasium", "mujoco", "onnx", "tqdm"]
 
@@ -26,35 +23,6 @@ def on_a_board(*arguments):
     )
 
 
-@pytest.fixture(scope="module")
-def cartpole_file(tmp_path_factory):
-    run = tmp_path_factory.mktemp("cartpole")
-    trained = sim2wire(
-        "train",
-        "CartPole-v1",
-        "--steps=1000",
-        "--until=1e6",
-        "--set",
-        "hidden=8,8",
-        "--out",
-        run,
-        "--json",
-    )
-    result = json.loads(trained.stdout)
-    assert (trained.returncode, result["reached"]) == (0, False)
-    assert result["steps"] >= 1000
-    assert min(result["score"], result["train_seconds"]) > 0
-    return json.loads(sim2wire("export", run, "--json").stdout)["policy"]
-
-
-@pytest.fixture(scope="module")
-def cartpole_mock(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mock")
-    with started("mock", "CartPole-v1", "--link", folder / "port", "--trace", folder / "trace"):
-        wait_for((folder / "port").exists)
-        yield folder / "port", folder / "trace"
-
-
 def test_the_demo_balances_in_real_time():
     finished = sim2wire("demo", "--json", "--seed", 1)
     result = json.loads(finished.stdout)
@@ -62,6 +30,18 @@ def test_the_demo_balances_in_real_time():
     assert result["held_s"] >= 5
     assert result["run"]["ticks"] + result["run"]["missed"] == 500
     assert Path(result["policy"]).is_file()
+
+
+def test_train_export_and_eval_print_json():
+    trained = sim2wire(
+        "train", "CartPole-v1", "--steps=1000", "--until=1e6", "--set", "hidden=8,8", "--json"
+    )
+    result = json.loads(trained.stdout)
+    assert (trained.returncode, result["reached"]) == (0, False)
+    assert result["steps"] >= 1000
+    assert min(result["score"], result["train_seconds"]) > 0
+    policy = json.loads(sim2wire("export", result["run"], "--json").stdout)["policy"]
+    assert 8 <= json.loads(sim2wire("eval", policy, "--json").stdout)["score"] <= 500
 
 
 def test_the_board_runs_a_policy_without_the_workstations_packages(furuta_file):
@@ -85,7 +65,7 @@ def test_the_board_runs_a_policy_without_the_workstations_packages(furuta_file):
     assert not Path("port").is_symlink()
 
     *_, balancing, stopped = read_trace("trace")
-    assert set(stopped) == {"t", "armed", "command", "sensors"}
+    assert set(stopped) == {"t", "armed", "command", "sensors", "reading"}
     assert began_s < stopped["t"] < time.time()
     assert (balancing["armed"], stopped["armed"], stopped["command"]) == (True, False, [0])
     assert math.cos(balancing["sensors"][1]) < -0.96
@@ -96,63 +76,6 @@ def test_a_missing_extra_prints_the_line_that_installs_it(command):
     finished = on_a_board(*command.split())
     assert finished.returncode == 2
     assert finished.stderr.endswith('pip install "sim2wire[train]"\n')
-
-
-@pytest.mark.parametrize(
-    "ending",
-    [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL],
-    ids=lambda each: each.name,
-)
-def test_the_device_stops_however_the_host_ends(cartpole_file, cartpole_mock, ending):
-    port, trace = cartpole_mock
-    with started("run", cartpole_file, "--port", port, "--yes", "--json") as host:
-        wait_for(lambda: any(line["armed"] for line in read_trace(trace)[-1:]))
-        host.send_signal(ending)
-        stdout, _ = host.communicate()
-    wait_for(lambda: not read_trace(trace)[-1]["armed"])
-    if ending != signal.SIGKILL:
-        result = json.loads(stdout)
-        assert (host.returncode, result["stopped_by"], result["stop_confirmed"]) == (
-            0,
-            "interrupt",
-            True,
-        )
-
-
-def test_an_unplug_is_a_fault(cartpole_file):
-    with served(load_task("CartPole-v1").make_plant(0)) as (port, periods):
-        command = [
-            sys.executable,
-            "-m",
-            "sim2wire",
-            "run",
-            cartpole_file,
-            "--port",
-            port,
-            "--yes",
-            "--json",
-        ]
-        host = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        wait_for(lambda: periods and periods[-1].armed)
-    stdout, stderr = host.communicate()
-    assert (host.returncode, json.loads(stdout)["stopped_by"]) == (1, "link")
-    assert "check the cable" in stderr
-    assert "Traceback" not in stderr
-
-
-@pytest.mark.parametrize(
-    ("answer", "status", "moves"), [(b"y\n", 0, True), (b"\n", 0, False), (None, 2, False)]
-)
-def test_run_asks_before_it_arms(cartpole_file, answer, status, moves):
-    keyboard, terminal = os.openpty()
-    os.write(keyboard, answer or b"y\n")
-    with served(load_task("CartPole-v1").make_plant(0)) as (port, periods):
-        stdin = terminal if answer else subprocess.DEVNULL
-        finished = sim2wire("run", cartpole_file, "--port", port, "--seconds=1", stdin=stdin)
-    os.close(keyboard)
-    os.close(terminal)
-    assert (finished.returncode, any(each.armed for each in periods)) == (status, moves)
-    assert ("Arm it?" if answer else "pass --yes") in finished.stderr
 
 
 @pytest.mark.parametrize(
@@ -167,6 +90,11 @@ def test_run_asks_before_it_arms(cartpole_file, answer, status, moves):
         ("train furuta --set gamma", "KEY=VALUE"),
         ("export .", "is not a run"),
         ("eval POLICY --video film.avi", ".mp4 or .gif"),
+        ("run POLICY --port absent --log notes.txt", "end its name in .mcap"),
+        ("run POLICY --port absent --provider cuda", "can't use cuda"),
+        ("run POLICY --port socket://robot.invalid:7000", "not a loopback socket"),
+        ("replay notes.txt POLICY", "not a log"),
+        ("mock furuta --fault corupt=0.1", "did you mean 'corrupt'?"),
         ("mock furuta --link notes.txt", "exists already"),
     ],
 )

@@ -82,6 +82,7 @@ floats = st.floats(width=32, allow_nan=False)
         st.sampled_from(Status),
         st.tuples(st.integers(-(2**31), 2**31 - 1), floats),
         st.tuples(floats, floats),
+        st.just(0.0),
     )
 )
 def test_readings_round_trip(reading):

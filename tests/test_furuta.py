@@ -143,7 +143,7 @@ def test_a_missed_tick_does_not_double_the_speed(task):
 
 
 def test_levels_make_it_discrete(task):
-    assert task.actuation(discrete=True)(torch.arange(5)).flatten().tolist() == [
+    assert task.actuation(discrete=True)(torch.arange(5), None).flatten().tolist() == [
         -4,
         -1.5,
         0,

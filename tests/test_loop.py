@@ -3,61 +3,20 @@
 import dataclasses
 import math
 
-import numpy as np
 import pytest
-from helpers import BENCH_ROBOT, BenchPlant, Wire
+from helpers import BENCH_ROBOT, BenchPlant
 from hypothesis import given
 from hypothesis import strategies as st
+from rig import INPUTS, Rig, metadata_for
 
 from sim2wire.hardware.device import Reading, Status, describe_robot
-from sim2wire.hardware.microcontroller import Microcontroller
-from sim2wire.hardware.mock import Board
 from sim2wire.runtime.binding import Binding
 from sim2wire.runtime.handshake import check_match
-from sim2wire.runtime.loop import control
 from sim2wire.spec.channels import wrap
 from sim2wire.spec.errors import Fault, InputError
-from sim2wire.spec.interrupts import StopRequest
-from sim2wire.spec.policy import Metadata
 from sim2wire.spec.robot import Start
 
 COUNT_RAD = math.tau / 1000
-INPUTS = ["wheel", "wheel.change", "supply", "dt", "left.applied", "right.applied"]
-
-
-def metadata_for(robot):
-    return Metadata.model_construct(
-        robot=robot, inputs=INPUTS, outputs=["left", "right"], state_spans=[]
-    )
-
-
-class Scripted:
-    """Stands in for a policy file that misbehaves, which `export` would refuse to write."""
-
-    def __init__(self, robot):
-        self.metadata, self.seen, self.action = metadata_for(robot), [], lambda: [1.0, -2.0]
-
-    def initial_state(self):
-        return np.zeros((1, 0), np.float32)
-
-    def __call__(self, observation, state):
-        self.seen.append(dict(zip(INPUTS, observation[0].tolist(), strict=True)))
-        return np.float32([self.action()]), state
-
-
-class Rig:
-    """Zeroing takes the first second, so the loop runs from 1 s on."""
-
-    def __init__(self, robot=BENCH_ROBOT, plant=None):
-        self.plant, self.policy, self.stop = plant or BenchPlant(), Scripted(robot), StopRequest()
-        self.wire = Wire(Board(self.plant))
-
-    def run(self, seconds=1):
-        device = Microcontroller(self.wire, self.wire.now_s)
-        return control(self.policy, device, self.wire, self.stop, seconds)
-
-    def sense_at(self, time_s, column, value):
-        self.wire.at(time_s, lambda: self.plant.sensors.__setitem__(column, value))
 
 
 def test_it_runs_for_the_time_asked_and_stops():
@@ -220,7 +179,9 @@ def test_angles_and_times_are_exact_across_every_wrap(zero, start_us, moves):
     for tick, move in enumerate([0, *moves]):
         travelled += move
         counts, time_us = wrap(zero + travelled, 2**32), (start_us + 20_000 * tick) % 2**32
-        seen = binding.observe(Reading(tick, time_us, Status.ARMED, (counts, 12), (0, 0)))
+        seen = binding.observation(
+            binding.signals(Reading(tick, time_us, Status.ARMED, (counts, 12), (0, 0)))
+        )
         assert seen[:2] == [((travelled + 500) % 1000 - 500) * COUNT_RAD, move * COUNT_RAD]
         assert seen[3] == 0.02
 

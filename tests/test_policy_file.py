@@ -126,7 +126,7 @@ def test_a_graph_that_lets_nan_through_is_not_written(furuta_run, monkeypatch):
 
 
 def test_export_does_not_write_over_other_files(furuta_run):
-    with pytest.raises(InputError, match=r"not an \.onnx file"):
+    with pytest.raises(InputError, match=r"end its name in \.onnx"):
         export(furuta_run, furuta_run / "best.safetensors")
 
 

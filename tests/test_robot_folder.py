@@ -44,6 +44,15 @@ from sim2wire.spec.robot_file import MAX_BYTES
         ("robot.toml", "furuta.xml", "other.xml", "there is no file"),
         ("robot.toml", "[0.0, 0.012]", "[0, 12]", "delay_s: these are seconds"),
         ("robot.toml", "mass = [0.9, 1.1]", "mass = [-0.1, 0.1]", "factors"),
+        ("robot.toml", "rate_hz = 50", "rate_hz = 50\nbaud = 9600", "baud must be 28500 or more"),
+        ("robot.toml", 'safe = "brake"', 'safe = "hold"', "can hold"),
+        ("robot.toml", 'safe = "brake"', 'safe = "hold"\nkind = "position"', "needs max_rate"),
+        (
+            "robot.toml",
+            'safe = "brake"',
+            'safe = "hold"\nkind = "position"\nmax_rate = 1',
+            "no position servo",
+        ),
         ("furuta.xml", "</worldbody>", "", "MuJoCo can't load"),
         ("task.py", "def reward", "def prize", "no function reward"),
         ("task.py", "import math", "import math +", "SyntaxError"),
@@ -60,6 +69,12 @@ def test_a_mistake_is_one_sentence_that_names_the_file(robot_folder, file, old, 
     assert words in str(error.value)
     assert str(robot_folder / file) in str(error.value)
     assert "\n" not in str(error.value)
+
+
+def test_a_model_that_clips_more_than_the_real_robot_is_refused(robot_folder):
+    edit(robot_folder / "furuta.xml", 'name="motor"', 'name="motor" ctrlrange="-1 1"')
+    with pytest.raises(InputError, match="ctrlrange of -1 to 1 is narrower"):
+        load_task(robot_folder)
 
 
 def test_files_saved_on_windows_give_the_same_robot(robot_folder):

@@ -6,12 +6,14 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium
 import pytest
 import torch
 from helpers import edit, started, wait_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sim2wire.analysis import evaluate
+from sim2wire.export import export
 from sim2wire.spec.errors import InputError, TrainingError
 from sim2wire.train import checkpoint, train
 from sim2wire.train.run_folder import RunFolder
@@ -107,6 +109,7 @@ def test_resuming_keeps_the_weights_the_optimiser_and_the_replay():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
+        ({"steps": 100}, "--steps is the total"),
         ({"seed": 1}, "seed 0, not 1"),
         ({"algo": "ddpg"}, "algorithm ppo, not ddpg"),
         ({"settings": {"gamma": 0.5}}, "gamma 0.99, not 0.5"),
@@ -158,8 +161,23 @@ def test_a_run_keeps_the_robot_that_it_trained_on(robot_folder):
     edit(robot_folder / "robot.toml", "rate_hz = 50", "rate_hz = 100")
     with pytest.raises(InputError, match="period"):
         evaluate(run, task=robot_folder)
+    with pytest.raises(InputError, match="differs from the robot that"):
+        train(robot_folder, resume=True)
     shutil.rmtree(robot_folder)
     assert evaluate(run, episodes=2) == before
+    assert train(robot_folder, resume=True, steps=288).steps == 288
+
+
+def test_a_run_refuses_an_environment_that_has_changed(monkeypatch):
+    run = quick().run
+    wider = gymnasium.spaces.Box(-10, 10, (1,))
+    monkeypatch.setitem(gymnasium.spec("IdentityBox-v0").kwargs, "actions", wider)
+    with pytest.raises(InputError, match=r"upper limit of actuator action\.0 is 10 now and 1"):
+        export(run)
+
+
+def test_a_wide_observation_does_not_reserve_the_whole_buffer():
+    assert quick("toy_envs:Wide-v0", algo="dqn", steps=64).steps == 64
 
 
 def test_a_damaged_checkpoint_is_named():
@@ -182,7 +200,11 @@ def test_a_damaged_checkpoint_is_named():
         ("furuta", {"algo": "ddpg", "settings": {"discrete": True}}, "can't have discrete=true"),
         ("furuta", {"settings": {"gama": 0.9}}, "did you mean 'gamma'?"),
         ("furuta", {"settings": {"gamma": 2}}, "gamma: input should be less than or equal to 1"),
-        ("furuta", {"settings": {"hidden": "64x64"}}, "hidden"),
+        ("furuta", {"settings": {"hidden": "64x64"}}, "as in 64,64"),
+        ("furuta", {"settings": {"seed": 3}}, "give it as --seed"),
+        ("CartPole-v1", {"settings": {"until_success": 1}}, "defines no success"),
+        ("toy_envs:Misshapen-v0", {}, "don't have the shape"),
+        ("toy_envs:OldStyle-v0", {}, "fails at its first reset or step"),
         ("furuta", {"steps": 0}, "steps: input should be greater"),
         ("furuta", {"until": float("nan")}, "until: input should be a finite number"),
         ("furuta", {"seed": -1}, "A seed is a whole number"),

@@ -12,7 +12,7 @@ from helpers import BenchPlant, served
 from sim2wire.envs import MockDevice, load_task
 from sim2wire.export import export
 from sim2wire.hardware.link import SerialLink
-from sim2wire.runtime import Policy, run
+from sim2wire.runtime import Log, run
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 from sim2wire.train.run_folder import RunFolder
@@ -60,20 +60,14 @@ def test_the_other_algorithms_balance_the_pendulum(algo, discrete):
     assert ({each.command[0] for each in periods} <= {-4, -1.5, 0, 1.5, 4}) == discrete
 
 
-class Spy(Policy):
-    def __call__(self, observation, state):
-        action, next_state = super().__call__(observation, state)
-        vars(self).setdefault("ticks", []).append((observation, state, action))
-        return action, next_state
-
-
 def test_the_device_applies_the_controllers_commands_tick_for_tick(furuta_run, furuta_file):
-    policy = Spy.load(furuta_file)
-    policy.ticks.clear()
     with served(load_task("furuta").make_plant(seed=2)) as (port, periods):
-        run(policy, port, seconds=10, yes=True)
+        ticks = list(Log(run(furuta_file, port, seconds=10, yes=True).log))
     driven = [each for each in periods if each.armed][1:]
-    observation, state, action = (np.concatenate(each) for each in zip(*policy.ticks, strict=True))
+    observation, state, action = (
+        np.float32([list(tick[group].values()) for tick in ticks])
+        for group in ("observation", "state", "action")
+    )
     assert [each.command for each in driven] == action.tolist()
     assert len(driven) == 500
 

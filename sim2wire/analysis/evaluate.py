@@ -54,6 +54,8 @@ def evaluate(
     if video:
         check_video_path(Path(video))
     path = Path(run_or_policy)
+    if last and not path.is_dir():
+        raise InputError(f"--last picks one of a run's checkpoints, and {path} is not a run.")
     player, loaded = _open_run(path, task, last) if path.is_dir() else _open_policy(path, task)
     with threads_for(0):
         if video:

@@ -24,6 +24,8 @@ app.command()(workstation.export)
 app.command()(board.inspect)
 app.command()(workstation.mock)
 app.command()(board.run)
+app.command()(board.replay)
+app.command()(board.doctor)
 
 
 def _show_version(asked: bool) -> None:

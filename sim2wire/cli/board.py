@@ -6,9 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from sim2wire.cli.output import JsonOption, reporting
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", help="A policy's .onnx file.")]
+
+ProviderOption = Annotated[str, typer.Option(help="Where onnxruntime runs: cpu, cuda or tensorrt.")]
 
 
 def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
@@ -25,19 +28,107 @@ def run(
     port: Annotated[str, typer.Option(help="The device's serial port, such as /dev/ttyACM0.")],
     seconds: Annotated[float | None, typer.Option(help="Stop after this long.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Arm without asking.")] = False,
+    arm_on_signal: Annotated[
+        bool, typer.Option("--arm-on-signal", help="Arm on SIGUSR1, in place of asking.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Read and infer, but never arm.")
+    ] = False,
+    log: Annotated[
+        Path | None,
+        typer.Option(help="A new .mcap file.", show_default="in ~/.local/state/sim2wire/logs"),
+    ] = None,
+    no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
+    provider: ProviderOption = "cpu",
     as_json: JsonOption = False,
 ) -> None:
     """Drive a robot with a policy, over a serial port."""
     with reporting(as_json) as output:
         from sim2wire.runtime import run
 
-        result = run(policy, port, seconds=seconds, yes=yes, stop=StopRequest())
-        words = (
-            f"Ran {result.ticks} ticks and missed {result.missed}; stopped by: {result.stopped_by}."
+        if log and no_log:
+            raise InputError("--log and --no-log contradict each other; give only one.")
+        result = run(
+            policy,
+            port,
+            seconds=seconds,
+            yes=yes,
+            arm_on_signal=arm_on_signal,
+            dry_run=dry_run,
+            log=log or not no_log,
+            provider=provider,
+            stop=StopRequest(),
         )
-        if result.ticks and not result.stop_confirmed:
-            words += " The device didn't confirm the stop, so its watchdog must make it safe."
-        output.finish(result, words, result.fault)
+        lines = [
+            f"Ran {result.ticks} ticks and missed {result.missed}; stopped by: {result.stopped_by}."
+        ]
+        if result.ticks and not (result.stop_confirmed or dry_run):
+            lines.append("The device didn't confirm the stop, so its watchdog must make it safe.")
+        if result.log or result.log_problem:
+            lines.append(result.log_problem or f"The log is {result.log}.")
+        output.finish(result, "\n".join(lines), result.fault)
+
+
+def replay(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="An .mcap file from `run`.")],
+    policy: PolicyArgument,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a log's readings through a policy, and compare the commands."""
+    with reporting(as_json) as output:
+        from sim2wire.runtime import replay
+
+        result = replay(log, policy)
+        lines = [f"The policy reproduces all {result.ticks} logged commands."]
+        if not result.reproduced:
+            lines = [
+                f"Over {result.ticks} ticks it differs from tick {result.first_different_tick} on:"
+            ]
+            lines += [
+                f"  {name}: by {each.rms:.3g} RMS, and by {each.largest:.3g} at tick {each.at_tick}"
+                + (f" (in {each.unit})" if each.unit else "")
+                for name, each in result.differences.items()
+            ]
+        if result.cut_short:
+            lines.append("The log is cut short, and was used as far as it goes.")
+        output.finish(result, "\n".join(lines))
+
+
+def doctor(
+    policy: Annotated[
+        Path | None, typer.Argument(metavar="[POLICY]", help="The policy that the link is for.")
+    ] = None,
+    port: Annotated[str | None, typer.Option(help="Open this port, and measure its link.")] = None,
+    baud: Annotated[
+        int | None, typer.Option(min=300, show_default="the policy's, or 500000")
+    ] = None,
+    provider: ProviderOption = "cpu",
+    as_json: JsonOption = False,
+) -> None:
+    """Find what on this computer or its link would spoil a run. It never arms."""
+    with reporting(as_json) as output:
+        from sim2wire.runtime import doctor
+
+        found = doctor(policy, port=port, baud=baud, provider=provider)
+        lines = [f"port     {name}: {what}" for name, what in found.ports.items()] or [
+            "No serial ports."
+        ]
+        if found.device:
+            lines.append(f"device   {found.device}")
+        if link := found.link:
+            inference = f", policy {link.inference_s * 1000:.2g} ms" if policy else ""
+            lines.append(
+                f"link     round trip {link.round_trip_s * 1000:.3g} ms{inference}: "
+                f"up to {link.highest_rate_hz:.0f} Hz"
+            )
+        for each in found.problems:
+            lines += [
+                f"{'advice' if each.advice else 'PROBLEM':<8} {each.problem}",
+                f"{'':<8} {each.cure}",
+            ]
+        if found.healthy:
+            lines.append("No problems found." + ("" if port else " Add --port to test a link."))
+        output.finish(found, "\n".join(lines), None if found.healthy else "doctor found problems.")
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -9,7 +10,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from sim2wire.spec.errors import Sim2WireError
+from sim2wire.spec.errors import Sim2WireError, one_line
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -38,5 +39,13 @@ def reporting(as_json: bool) -> Iterator[Output]:
             yield output
     except Sim2WireError as error:
         output.finish({"error": str(error)}, "", str(error), error.exit_status)
+    except BrokenPipeError:  # Nobody is listening. The work is done, or has been wound up.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(1) from None
+    except OSError as error:
+        message = f"Can't use {error.filename or 'a file'}: {error.strerror or one_line(error)}."
+        output.finish(
+            {"error": message}, "", message, 2 if isinstance(error, PermissionError) else 1
+        )
     except KeyboardInterrupt:
         output.finish({"error": "Interrupted."}, "", "Interrupted.")

@@ -64,7 +64,7 @@ def train(
 ) -> None:
     """Train a policy in simulation."""
     with reporting(as_json) as output:
-        given = dict(map(_parse_setting, settings or []))
+        given = _parse_pairs("--set", settings)
         from sim2wire.train import train
 
         result = train(
@@ -137,19 +137,32 @@ def export(
 def mock(
     task: TaskArgument,
     link: Annotated[Path | None, typer.Option(help="Link this path to the port.")] = None,
+    port: Annotated[
+        str | None, typer.Option(help="Serve this serial port, or socket://127.0.0.1:PORT.")
+    ] = None,
+    faults: Annotated[
+        list[str] | None, typer.Option("--fault", metavar="NAME=VALUE", help="Plant a fault.")
+    ] = None,
     lockstep: Annotated[
         bool, typer.Option("--lockstep", help="Advance a period a reading, not in real time.")
     ] = False,
     trace: Annotated[Path | None, typer.Option(help="Write a JSON line a period here.")] = None,
-    seed: Annotated[int, typer.Option(help="Draws the physics.")] = 0,
+    seed: Annotated[int, typer.Option(help="Draws the physics and the faults.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve a simulated device on a pty, until Ctrl-C."""
+    """Serve a simulated device, on a pty by default, until Ctrl-C."""
     with reporting(as_json) as output:
         from sim2wire.envs import mock
 
         report = mock(
-            task, link=link, lockstep=lockstep, trace=trace, seed=seed, stop=StopRequest()
+            task,
+            link=link,
+            port=port,
+            lockstep=lockstep,
+            faults=_parse_pairs("--fault", faults),
+            trace=trace,
+            seed=seed,
+            stop=StopRequest(),
         )
         finished = [each for each in report.episodes if each.finished]
         judged = [each.success for each in finished if each.success is not None]
@@ -166,11 +179,14 @@ def _share(success: float | None) -> str:
     return "" if success is None else f", with {success:.0%} success"
 
 
-def _parse_setting(text: str) -> tuple[str, Any]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not (key and equals):
-        raise InputError(f"--set takes KEY=VALUE, as in --set gamma=0.98, not '{text}'.")
-    try:
-        return key.replace("-", "_"), json.loads(value)
-    except (ValueError, RecursionError):
-        return key.replace("-", "_"), value
+def _parse_pairs(option: str, texts: list[str] | None) -> dict[str, Any]:
+    pairs = {}
+    for text in texts or []:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals):
+            raise InputError(f"{option} takes KEY=VALUE, not '{text}'.")
+        try:
+            pairs[key.replace("-", "_")] = json.loads(value)
+        except (ValueError, RecursionError):
+            pairs[key.replace("-", "_")] = value
+    return pairs

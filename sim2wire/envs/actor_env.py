@@ -20,19 +20,20 @@ class ActorEnv:
         self._state = sensing.initial_state(env.copies)
 
     def reset(self) -> Tensor:
+        self._observation = self._env.reset()
         features, self._state = self._sense(
-            self._env.reset(), self.sensing.initial_state(self.copies)
+            self._observation, self.sensing.initial_state(self.copies)
         )
         return features
 
     def step(self, action: Tensor) -> Step:
-        step = self._env.step(self.actuation(action))
+        step = self._env.step(self.actuation.forward(action, self._observation))
         next_features, next_state = self._sense(step.next_observation, self._state)
         features = next_features
         if step.observation is not step.next_observation:  # Some copy has started afresh.
             ended = (step.terminated | step.truncated)[:, None]
             features, next_state = self._sense(step.observation, self._state * ~ended)
-        self._state = next_state
+        self._observation, self._state = step.observation, next_state
         return step._replace(observation=features, next_observation=next_features)
 
     def _sense(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from sim2wire.envs.sensing import bounded
+from sim2wire.spec.robot import Robot
+
 
 class Actuation(nn.Module):
     size: int
     """The number of actuators, or of choices if `discrete`."""
     discrete: bool
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 class Scaling(Actuation):
@@ -29,7 +35,7 @@ class Scaling(Actuation):
         self.register_buffer("middle", (high + low) / 2)
         self.register_buffer("half_width", (high - low) / 2)
 
-    def forward(self, action: Tensor) -> Tensor:
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
         return (self.middle + self.half_width * action).clamp(self.low, self.high)
 
 
@@ -43,5 +49,32 @@ class Lookup(Actuation):
         self.size, self.discrete = len(table), True
         self.register_buffer("table", table)
 
-    def forward(self, choice: Tensor) -> Tensor:
-        return self.table.index_select(0, choice)
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        return self.table.index_select(0, action)
+
+
+class RateLimited(Actuation):
+    """Keeps each command within a tick's step of the one applied: the observation's last columns.
+
+    A stopped position actuator reports where it is as applied, so it ramps in from there.
+    """
+
+    low: Tensor
+    high: Tensor
+    step: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__()
+        self.inner, self.size, self.discrete = inner, inner.size, inner.discrete
+        low, high = torch.tensor([each.range for each in robot.actuators.values()]).T
+        self.register_buffer("low", low.clone())
+        self.register_buffer("high", high.clone())
+        self.register_buffer(
+            "step", torch.minimum(torch.tensor(robot.steps_a_tick), 2 * (high - low))
+        )
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        applied = bounded(observation[:, -len(self.step) :], self.low, self.high)
+        return self.inner.forward(action, observation).clamp(
+            applied - self.step, applied + self.step
+        )

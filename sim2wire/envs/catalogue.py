@@ -22,11 +22,14 @@ def register_robots() -> None:
         gymnasium.register(gymnasium_id, "sim2wire.envs.gym_env:RobotEnv", kwargs={"robot": name})
 
 
+def plain_name(name: str | Path) -> str:
+    """A bundled robot trains faster than its Gymnasium adapter, and gives a policy for the rig."""
+    return _GYMNASIUM_IDS.get(str(name).removeprefix("sim2wire.envs:"), str(name))
+
+
 def load_task(name: str | Path) -> Task:
     """`name` is a bundled robot, the path of a robot's folder, or a Gymnasium id."""
-    name = str(name)
-    # The robot itself trains faster than its adapter, and gives a policy that the rig can run.
-    name = _GYMNASIUM_IDS.get(name.removeprefix("sim2wire.envs:"), name)
+    name = plain_name(name)
     folder = Path(name).parent if Path(name).name == "robot.toml" else Path(name)
     is_robot = (folder / "robot.toml").is_file()
     if name in BUNDLED:

@@ -1,6 +1,7 @@
 """Any Gymnasium environment as a task."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,14 +33,40 @@ def _make(name: str, rendered: bool = False) -> Env:
         sys.path.append(str(Path.cwd()))  # Where `my_module:MyEnv-v0` is most likely to be.
     options: dict[str, Any] = {"render_mode": "rgb_array"} if rendered else {}
     try:
-        env = gymnasium.make(name, disable_env_checker=True, **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*render_mode")
+            env = gymnasium.make(name, disable_env_checker=True, **options)
     except Exception as error:  # Making one runs the user's code, which may raise anything.
-        raise InputError(f"Gymnasium can't make {name}: {one_line(error)}.") from error
+        reason = (
+            "it has no render mode rgb_array" if "render_mode" in str(error) else one_line(error)
+        )
+        raise InputError(f"Gymnasium can't make {name}: {reason}.") from error
     limited = env.spec is not None and env.spec.max_episode_steps is not None
     return env if limited else gymnasium.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
 
 
+def _try_out(env: Env, name: str, width: int) -> None:
+    """Find an environment's mistakes before any work is done."""
+    try:
+        first, _ = env.reset(seed=0)
+        env.action_space.seed(0)
+        second, reward, _, _, _ = env.step(env.action_space.sample())
+        float(reward)
+        sizes = {spaces.flattener(env.observation_space)(each).size for each in (first, second)}
+    except Exception as error:
+        raise InputError(
+            f"{name} fails at its first reset or step ({type(error).__name__}: {one_line(error)}); "
+            "try gymnasium.utils.env_checker.check_env on it."
+        ) from error
+    if sizes != {width}:
+        raise InputError(
+            f"The observations of {name} don't have the shape of its observation_space."
+        )
+
+
 class GymTask:
+    defines_success = False
+
     def __init__(self, name: str) -> None:
         self.name = name
         with _make(name) as env:
@@ -47,6 +74,7 @@ class GymTask:
             self._actions = spaces.action_columns(env.action_space, name)
             step_s = getattr(env.unwrapped, "dt", None)
             rate_hz = 1 / step_s if step_s else env.metadata.get("render_fps") or _DEFAULT_RATE_HZ
+            _try_out(env, name, len(self._observations))
         self.inputs = [column.name for column in self._observations]
         description = {
             "name": name.rpartition(":")[2],
@@ -149,6 +177,9 @@ class GymPlant:
         self._command = command
         if command is None and self._episode:
             self._episode, self._observation = None, self._env.reset()
+
+    def at_rest(self) -> list[float]:
+        return [0.0] * len(self.robot.actuators)
 
     def advance(self, seconds: float) -> None:
         """Nothing moves between steps."""

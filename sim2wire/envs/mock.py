@@ -1,25 +1,26 @@
 """Serve a task as a simulated device, in this process or in another."""
 
 import gc
+import inspect
 import json
 import logging
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 from sim2wire.envs.catalogue import load_task
-from sim2wire.hardware.mock import Board, Episode, PtyServer
+from sim2wire.hardware.mock import Board, Episode, Faults, choose_outlet, serve
 from sim2wire.hardware.mock.board import Period
 from sim2wire.spec.errors import InputError, Sim2WireError
 from sim2wire.spec.files import prepare_output
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
-from sim2wire.spec.validation import check_seed
+from sim2wire.spec.validation import check_seed, validate
 
 _log = logging.getLogger(__name__)
 
@@ -29,34 +30,41 @@ class MockReport:
     score: float | None
     """The mean over finished episodes, from the device's own true state."""
     episodes: list[Episode]
+    status: str
+    """How it last stopped: `booted`, `stopped` by the host, `watchdog` or `emergency-stop`."""
 
 
 def mock(
     task: str | Path,
     *,
     link: str | Path | None = None,
+    port: str | None = None,
     lockstep: bool = False,
+    faults: Mapping[str, Any] | None = None,
     trace: str | Path | None = None,
     seed: int = 0,
     stop: StopRequest | None = None,
     on_ready: Callable[[str], None] = lambda port: _log.info("Serving on %s.", port),
 ) -> MockReport:
-    """Serve `task` on a pty until a signal or `stop` ends it. `seed` draws the physics."""
+    """Serve `task` until a signal or `stop` ends it. `seed` draws the physics and the faults."""
+    planned = validate(Faults, faults or {}, "Faults")
     plant = load_task(task).make_plant(check_seed(seed))
+    board = Board(plant, lockstep=lockstep, faults=planned, seed=seed)
+    outlet = choose_outlet(port, Path(link) if link else None, plant.robot.baud)
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals(stop))
-        board = Board(plant, lockstep=lockstep)
-        server = stack.enter_context(closing(PtyServer(Path(link) if link else None)))
         if trace:
             board.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
         # Scanning all that torch has imported would stall the device for longer than its watchdog.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        server.publish()
-        on_ready(server.port)
-        server.serve(board, stop)
+        stack.callback(outlet.unplug)
+        outlet.plug_in()
+        on_ready(outlet.name)
+        serve(board, outlet, stop)
     scores = [episode.score for episode in plant.episodes if episode.finished]
-    return MockReport(statistics.fmean(scores) if scores else None, plant.episodes)
+    status = board.firmware.status.name.lower().replace("_", "-")
+    return MockReport(statistics.fmean(scores) if scores else None, plant.episodes, status)
 
 
 def _open_trace(path: Path) -> TextIO:
@@ -78,6 +86,7 @@ class MockDevice:
     """
 
     def __init__(self, task: str | Path, **options: Any) -> None:
+        inspect.signature(mock).bind(task, **options)  # A mistyped option fails here and now.
         arguments = json.dumps({"task": task, **options}, default=str)
         self._process = subprocess.Popen(
             [sys.executable, "-m", "sim2wire.envs.mock_child", arguments],
@@ -101,7 +110,8 @@ class MockDevice:
             assert self._process.stdin
             self._process.stdin.close()
             report = self._hear()
-            self._report = MockReport(report["score"], [Episode(**e) for e in report["episodes"]])
+            report["episodes"] = [Episode(**each) for each in report["episodes"]]
+            self._report = MockReport(**report)
         return self._report
 
     def __enter__(self) -> "MockDevice":

@@ -45,6 +45,10 @@ class Physics:
         }
         self._actuators = {name: column for column, name in enumerate(robot.actuators)}
         self._motor_gain = np.ones((copies, len(robot.actuators)))
+        is_servo = np.array([each.kind == "position" for each in robot.actuators.values()])
+        joints = model.model.actuator_trnid[model.actuator_ids, 0] * is_servo
+        self._servo_addresses = model.model.jnt_qposadr[joints]
+        self._servo_gears = model.model.actuator_gear[model.actuator_ids, 0] * is_servo
 
     def reset(self, ids: Ids) -> None:
         """Put these copies at rest, with newly drawn parameters."""
@@ -76,13 +80,25 @@ class Physics:
         """Connect the motors, or put each in its safe state at once, whatever the delay."""
         model, actuators = self._model.model, self._model.actuator_ids
         rows = np.ix_(ids, actuators)
-        # A motor's bias is its back-EMF, which brakes only while the circuit is closed.
-        closed = np.array([on or each.safe == "brake" for each in self._robot.actuators.values()])
-        gain = self._motor_gain[ids, :, None] * on
-        self.batch.expand("actuator_gainprm")[rows] = model.actuator_gainprm[actuators] * gain
-        self.batch.expand("actuator_biasprm")[rows] = (
-            model.actuator_biasprm[actuators] * closed[:, None]
-        )
+        gain = model.actuator_gainprm[actuators] * self._motor_gain[ids, :, None]
+        bias = np.tile(model.actuator_biasprm[actuators], (len(ids), 1, 1))
+        bias[..., 1] *= self._motor_gain[
+            ids
+        ]  # A servo's stiffness stands in its gain and its bias.
+        for column, actuator in enumerate(self._robot.actuators.values()):
+            if not on and actuator.safe != "hold":
+                gain[:, column] = bias[:, column, :2] = 0
+                # The rest is back-EMF, which brakes only while the circuit is closed.
+                bias[:, column] *= actuator.safe == "brake"
+        self.batch.expand("actuator_gainprm")[rows] = gain
+        self.batch.expand("actuator_biasprm")[rows] = bias
+
+    def at_rest(self) -> NDArray[np.float32]:
+        """The commands that ask for no movement: no effort, and each servo's present position."""
+        commands: NDArray[np.float32] = (
+            self._qpos[:, self._servo_addresses] * self._servo_gears + 0.0
+        ).astype(np.float32)
+        return commands
 
     def step(self, command: NDArray[Any], seconds: NDArray[Any] | float, nominal_s: float) -> None:
         """Advance each copy by its own `seconds`, in as many steps as `nominal_s` needs."""

@@ -40,6 +40,7 @@ class RobotBatch:
         self._resolutions = np.array([each.resolution for each in encoders])
         self._moduli = np.array([each.modulus for each in encoders])
         self._low, self._high = np.array([each.range for each in encoders]).T
+        self._max_speeds, self._slacks = np.array([(e.max_speed, e.slack) for e in encoders]).T
 
         self._ticks = np.zeros(copies, np.int64)
         self._held_ticks = np.zeros(copies, np.int64)
@@ -59,12 +60,14 @@ class RobotBatch:
 
         previous_counts, self._counts = self._counts, self.physics.counts() + self._zero_errors
         reached = self._observe(self._counts, previous_counts, elapsed_s, self._command)
-        angles = reached[:, : len(self._low)]
+        count = len(self._low)
+        angles, changes = reached[:, :count], reached[:, count : 2 * count]
         state = self.physics.state(action, torch.from_numpy(previous_command))
         reward = self._task.reward(state)
         self._ticks += 1
-        # The guard stops a run that leaves a sensor's range, so that ends an episode too.
-        terminated = ((angles < self._low) | (angles > self._high)).any(axis=1)
+        # The guard stops a run that passes a sensor's limits, so that ends an episode too.
+        too_fast = np.abs(changes) > self._max_speeds * elapsed_s[:, None] + self._slacks
+        terminated = ((angles < self._low) | (angles > self._high) | too_fast).any(axis=1)
         truncated = self._ticks >= robot.episode_ticks
 
         success = None
@@ -114,7 +117,8 @@ class RobotBatch:
         zero_error_rad = ranges.zero_error_rad * draw(-1, 1, (len(ids), len(self._low)))
         self._zero_errors[ids] = np.rint(zero_error_rad / self._resolutions)
         self._jitter_s[ids] = draw(*ranges.jitter_s, len(ids))
-        self._ticks[ids] = self._held_ticks[ids] = self._command[ids] = 0
+        self._ticks[ids] = self._held_ticks[ids] = 0
+        self._command[ids] = self.physics.at_rest()[ids]
         counts = self._counts[ids] = self.physics.counts()[ids] + self._zero_errors[ids]
         period_s = np.full(len(ids), self._robot.period_s)
         return self._observe(counts, counts, period_s, self._command[ids])

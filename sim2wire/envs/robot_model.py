@@ -7,6 +7,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import InputError, one_line, suggest
 from sim2wire.spec.robot_file import RobotFile
 
@@ -26,10 +27,10 @@ class RobotModel:
             self._require(f"{source}: sensors.{name}.joint", "joint", encoder.joint, self.joints)
             if self.joints[encoder.joint].type != mujoco.mjtJoint.mjJNT_HINGE:
                 raise InputError(f"{source}: sensors.{name}.joint: an encoder needs a hinge joint.")
-        for name in robot.actuators:
+        for name, actuator in robot.actuators.items():
             self._require(f"{source}: actuators.{name}", "actuator", name, actuators)
-            if model.actuator_ctrlnum[actuators[name]] != 1:
-                raise InputError(f"{source}: actuators.{name} must take one control in the model.")
+            if problem := _misfit(actuator, model, actuators[name]):
+                raise InputError(f"{source}: actuators.{name}: in {self.path.name} {problem}.")
 
         self.encoder_addresses = [
             int(self.joints[encoder.joint].qposadr[0]) for encoder in robot.encoders.values()
@@ -46,6 +47,25 @@ class RobotModel:
             raise InputError(
                 f"{where}: {self.path.name} has no {kind} '{name}'; {suggest(name, names)}"
             )
+
+
+def _misfit(actuator: Actuator, model: mujoco.MjModel, index: int) -> str | None:
+    """How the model's actuator would act otherwise than the real one, if it would."""
+    if model.actuator_ctrlnum[index] != 1:
+        return "it must take one control"
+    control = model.actuator_ctrladr[index]
+    low, high = model.actuator_ctrlrange[control]
+    if (
+        model.actuator_ctrllimited[control]
+        and not low <= actuator.range[0] <= actuator.range[1] <= high
+    ):
+        return f"its ctrlrange of {low:g} to {high:g} is narrower than this range; make them agree"
+    is_servo = model.actuator_biasprm[index, 1] < 0
+    if is_servo != (actuator.kind == "position"):
+        return f"it is {'a' if is_servo else 'no'} position servo; set kind to match"
+    if is_servo and model.actuator_trntype[index] != mujoco.mjtTrn.mjTRN_JOINT:
+        return "a position servo must act on a joint"
+    return None
 
 
 def _compile(robot: RobotFile, path: Path) -> mujoco.MjModel:

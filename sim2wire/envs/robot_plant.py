@@ -27,8 +27,8 @@ class RobotPlant:
         self._task = task
         self._hold_ticks = robot.hold_ticks
         self._held_ticks = 0
-        self._stopped = np.zeros((1, len(robot.actuators)), np.float32)
-        self._command = self._previous_command = self._stopped
+        self._holds = np.array([each.safe == "hold" for each in robot.actuators.values()])
+        self._command = self._previous_command = self.physics.at_rest()
         self._episode: Episode | None = None
 
     def sense(self) -> list[int]:
@@ -36,8 +36,10 @@ class RobotPlant:
         return counts
 
     def drive(self, command: Sequence[float] | None) -> None:
-        self._command = self._stopped if command is None else np.array([command], np.float32)
+        if command is not None:
+            self._command = np.array([command], np.float32)
         if command is None and self._episode:
+            self._command = self.physics.at_rest()
             self._episode.finished, self._episode = True, None
             self.physics.power(_ONLY_COPY, on=False)
         elif command is not None and not self._episode:
@@ -45,7 +47,16 @@ class RobotPlant:
             self.episodes.append(self._episode)
             self.physics.power(_ONLY_COPY, on=True)
 
+    def at_rest(self) -> list[float]:
+        """One that holds keeps the goal that it took at the stop, so that it doesn't creep."""
+        values: list[float] = np.where(self._holds, self._command, self.physics.at_rest())[
+            0
+        ].tolist()
+        return values
+
     def advance(self, seconds: float) -> None:
+        if not self._episode:
+            self._command = np.array([self.at_rest()], np.float32)
         self.physics.step(self._command, seconds, seconds)
 
     def end_period(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from sim2wire.envs.actuation import Actuation, Lookup, Scaling
+from sim2wire.envs.actuation import Actuation, Lookup, RateLimited, Scaling
 from sim2wire.envs.robot_batch import RobotBatch
 from sim2wire.envs.robot_model import RobotModel
 from sim2wire.envs.robot_plant import RobotPlant
@@ -28,6 +28,7 @@ class RobotTask:
         self._model = RobotModel(self._file, folder)
         self._task = TaskFile(folder / "task.py")
         self.robot = self._file.without_simulation()
+        self.defines_success = self._task.defines_success
         self.inputs = robot_inputs(self.robot)
         for training in (True, False):  # Find the task file's mistakes before any work is done.
             trial = self.make_env(2, 0, training=training)
@@ -38,9 +39,13 @@ class RobotTask:
         return RobotSensing(self.robot)
 
     def actuation(self, discrete: bool | None = None) -> Actuation:
+        actuators = self.robot.actuators.values()
+        actuation = self._levels() if discrete else Scaling([each.range for each in actuators])
+        limited = any(each.max_rate for each in actuators)
+        return RateLimited(actuation, self.robot) if limited else actuation
+
+    def _levels(self) -> Lookup:
         actuators = self.robot.actuators
-        if not discrete:
-            return Scaling([each.range for each in actuators.values()])
         for name, actuator in actuators.items():
             if not actuator.levels:
                 raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
@@ -57,11 +62,13 @@ class RobotTask:
     def make_plant(self, seed: int) -> RobotPlant:
         return RobotPlant(self._file, self._model, self._task, seed)
 
+    def files(self) -> list[Path]:
+        return [self._folder / "robot.toml", self._task.path, *self._model.files()]
+
     def copy_to(self, destination: Path) -> Path:
         """Copy the files that define the robot, laid out as they are. Return the new folder."""
-        sources = [self._folder / "robot.toml", self._task.path, *self._model.files()]
         # Meshes may lie above the folder, so the copy starts from a parent that holds them all.
-        files = [Path(os.path.abspath(file)) for file in sources]  # noqa: PTH100
+        files = [Path(os.path.abspath(file)) for file in self.files()]  # noqa: PTH100
         root = os.path.commonpath([file.parent for file in files])
         for file in files:
             copy = destination / file.relative_to(root)

@@ -50,6 +50,8 @@ class Task(Protocol):
     inputs: list[str]
     """The name of each column of an observation."""
 
+    defines_success: bool
+
     def sensing(self) -> Sensing: ...
 
     def actuation(self, discrete: bool | None = None) -> Actuation:

@@ -31,8 +31,8 @@ def export(
     """Export the run's best checkpoint, or its last, to `output` or else to RUN/policy.onnx."""
     folder = RunFolder.open(Path(run))
     path = Path(output) if output else folder.path / "policy.onnx"
-    if path.is_file() and path.suffix != ".onnx":
-        raise InputError(f"{path} exists and is not an .onnx file; choose another name.")
+    if path.suffix != ".onnx":
+        raise InputError(f"Can't write a policy called {output}; end its name in .onnx.")
     task = folder.task()
     progress, controller = folder.controller(task, last=last)
     prepare_output(path)

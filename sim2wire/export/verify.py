@@ -63,12 +63,12 @@ def record(controller: Controller, task: Task) -> Reference:
 def check_equal(graph: Graph, controller: Controller, task: Task, reference: Reference) -> float:
     """Return the largest difference, as a share of its range, if it is within the tolerance."""
     action, next_state = graph(reference.observation.numpy(), reference.state.numpy())
-    expected = reference.action.numpy()
-    if controller.actuation.discrete:
-        table = controller.actuation(torch.arange(controller.actuation.size))
-        is_choice = (action[:, None] == table.reshape(len(table), -1).numpy()).all(2)
-        excused = (is_choice & reference.tied.numpy()).any(1, keepdims=True)
-        expected = np.where(excused, action, expected)
+    expected = reference.action.numpy().copy()
+    rows, choices = (reference.tied & (reference.tied.sum(1, keepdim=True) > 1)).nonzero().T
+    for row, choice in zip(rows.tolist(), choices[:, None], strict=True):
+        command = controller.actuation(choice, reference.observation[row, None]).numpy()
+        if (command == action[row]).all():
+            expected[row] = action[row]
     low, high = _limits(task)
     worst = max(
         disagreement(action, expected, high - low),

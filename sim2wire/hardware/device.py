@@ -13,6 +13,8 @@ from sim2wire.spec.robot import Robot
 MICROSECONDS = 1_000_000
 CLOCK_MODULUS = 2**32
 """A device's clock counts microseconds, and wraps here: every 72 minutes."""
+LOCKSTEP_REPLY_S = 1.0
+"""A lockstep device says when a reply is overdue, so this real wait only finds a dead one."""
 
 
 class Status(enum.IntEnum):
@@ -26,7 +28,7 @@ class Status(enum.IntEnum):
 @dataclass(frozen=True)
 class Channel:
     name: str
-    kind: Literal["value", "encoder", "actuator"]
+    kind: Literal["value", "encoder", "effort", "position"]
     unit: str
     low: float
     high: float
@@ -56,7 +58,9 @@ class Reading(NamedTuple):
     sensors: Sequence[float]
     """In the device's order: whole counts for an encoder, and otherwise the sensor's unit."""
     applied: Sequence[float]
-    """What each actuator is doing now, in the device's order."""
+    """Each actuator's command, in the device's order. When stopped: 0, or a servo's position."""
+    received_s: float = 0.0
+    """When its last byte reached the host, by the host's clock."""
 
 
 class Device(Protocol):
@@ -64,6 +68,9 @@ class Device(Protocol):
 
     def read(self, timeout_s: float) -> Reading | None:
         """Ask for a reading, and return None if it doesn't come in time."""
+
+    def rehearse(self, reading: Reading) -> None:
+        """Load the link as a command does, with nothing that the device would accept."""
 
     def arm(self) -> None:
         """Let commands move the actuators, until the next stop."""
@@ -95,7 +102,7 @@ def describe_robot(robot: Robot) -> Description:
     actuators = tuple(
         Channel(
             name,
-            "actuator",
+            actuator.kind,
             actuator.unit,
             as_float32(actuator.range[0]),
             as_float32(actuator.range[1]),

@@ -22,16 +22,18 @@ def cobs_encode(data: bytes) -> bytes:
 
 def cobs_decode(encoded: bytes) -> bytes | None:
     """Undo `cobs_encode`, or return None if no data encodes to these bytes."""
-    data = bytearray()
-    start, end = 0, len(encoded)
-    while start < end:
-        code = encoded[start]
-        if code == 0 or start + code > end:
-            return None
-        data += encoded[start + 1 : start + code]
-        start += code
-        if code <= _LONGEST_RUN and start < end:
-            data.append(0)
+    # Each code byte says how far the next one is, and stands where a zero did.
+    data, fillers = bytearray(encoded), [0]
+    at, end = 0, len(encoded)
+    while at < end and (code := encoded[at]):
+        data[at] = 0
+        at += code
+        if code > _LONGEST_RUN and at < end:
+            fillers.append(at)
+    if at != end or not encoded:
+        return None
+    for at in reversed(fillers):
+        del data[at]
     return bytes(data)
 
 

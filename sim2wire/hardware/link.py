@@ -1,21 +1,25 @@
-"""A serial port that never blocks for long, and whose every failure is a Fault."""
+"""A serial port that never blocks, and whose every failure is a Fault."""
 
 import errno
+import ipaddress
+import os
 import select
+import socket
 from contextlib import suppress
 from typing import Protocol
+from urllib.parse import urlsplit
 
 import serial
 
 from sim2wire.spec.errors import Fault, InputError, one_line
 
-_WRITE_TIMEOUT_S = 0.05
 _CURES = {
-    errno.ENOENT: "There is no port {port}; check the cable, and look in /dev/serial/by-id.",
+    errno.ENOENT: "There is no port {port}; check the cable; `sim2wire doctor` lists ports.",
     errno.EACCES: "You may not open {port}; join the group dialout, and log in again.",
     errno.EAGAIN: "Another program is using {port}; stop it first.",
     errno.EBUSY: "Another program is using {port}; stop it first.",
 }
+_CONNECT_TIMEOUT_S = 2.0
 
 
 class Link(Protocol):
@@ -28,37 +32,86 @@ class Link(Protocol):
 
 
 class SerialLink:
+    """A serial port, or a `socket://127.0.0.1:PORT` that a simulated device serves.
+
+    pyserial opens and configures the port. Its reads and writes can block or spin, and cost
+    several system calls each, so bytes go straight through the descriptor.
+    """
+
     def __init__(self, port: str, baud: int) -> None:
         self.name = port
-        try:
-            # Assigning a timeout reconfigures the port, so it stays 0 and `select` waits.
-            self._port = serial.Serial(
-                port, baud, timeout=0, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
-            )
-        except (OSError, ValueError) as error:
-            cure = _CURES.get(getattr(error, "errno", 0))
-            raise InputError(
-                cure.format(port=port)
-                if cure
-                else f"{port} can't be opened as a serial port at {baud} baud ({one_line(error)})."
-            ) from error
+        address = loopback_address(port)
+        self._port = _connect(port, address) if address else _open_serial(port, baud)
+        self._descriptor = self._port.fileno()
+        os.set_blocking(self._descriptor, False)
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def send(self, data: bytes) -> None:
+        """What a full buffer won't take is dropped: it would be stale by the time it left."""
         try:
-            self._port.write(data)
+            os.write(self._descriptor, data)
+        except BlockingIOError:
+            pass
         except OSError as error:
-            raise self._lost(error) from error
+            raise self._lost(one_line(error)) from error
 
     def receive(self, timeout_s: float) -> bytes:
         try:
-            ready, _, _ = select.select([self._port], [], [], max(timeout_s, 0.0))
-            return self._port.read(4096) if ready else b""
+            if not select.select([self._descriptor], [], [], max(timeout_s, 0.0))[0]:
+                return b""
+            if data := os.read(self._descriptor, 4096):
+                return data
+        except BlockingIOError:
+            return b""
         except OSError as error:
-            raise self._lost(error) from error
+            raise self._lost(one_line(error)) from error
+        raise self._lost("it was unplugged, or another program is reading it")
 
     def close(self) -> None:
         with suppress(OSError):
             self._port.close()
 
-    def _lost(self, error: OSError) -> Fault:
-        return Fault("link", f"Lost the link on {self.name} ({one_line(error)}); check the cable.")
+    def _lost(self, reason: str) -> Fault:
+        return Fault("link", f"Lost the link on {self.name} ({reason}); check the cable.")
+
+
+def loopback_address(port: str) -> tuple[str, int] | None:
+    """The address in a `socket://` port, which has no authentication and so must be loopback."""
+    if not port.startswith("socket://"):
+        return None
+    with suppress(ValueError):
+        parts = urlsplit(port)
+        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
+        if ipaddress.IPv4Address(host).is_loopback and parts.port is not None:
+            return host, parts.port
+    raise InputError(
+        f"{port} is not a loopback socket; write socket://127.0.0.1:PORT, and reach another "
+        "computer through `ssh -L`."
+    )
+
+
+def _open_serial(port: str, baud: int) -> serial.Serial:
+    try:
+        opened = serial.Serial(port, baud, exclusive=True)
+    except (OSError, ValueError) as error:
+        cure = _CURES.get(getattr(error, "errno", 0))
+        raise InputError(
+            cure.format(port=port)
+            if cure
+            else f"{port} can't be opened as a serial port at {baud} baud ({one_line(error)})."
+        ) from error
+    # An FTDI adapter otherwise holds bytes for 16 ms. Ports without the mode refuse it.
+    with suppress(OSError, ValueError, NotImplementedError):
+        opened.set_low_latency_mode(True)
+    return opened
+
+
+def _connect(port: str, address: tuple[str, int]) -> socket.socket:
+    try:
+        connection = socket.create_connection(address, _CONNECT_TIMEOUT_S)
+    except OSError as error:
+        raise InputError(f"Nothing serves {port} ({one_line(error)}); start the mock.") from error
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return connection

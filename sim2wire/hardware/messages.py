@@ -22,8 +22,8 @@ _IDENTITY = struct.Struct("<BBIIHH")
 _CHANNEL = struct.Struct("<BBfff")
 _NUMBER = struct.Struct("<H")
 _SIMULATED, _LOCKSTEP = 1, 2
-_CHANNEL_KINDS: Final = ("value", "encoder", "actuator")
-_SAFE_STATES: Final = ("off", "brake")
+_CHANNEL_KINDS: Final = ("value", "encoder", "effort", "position")
+_SAFE_STATES: Final = ("off", "brake", "hold")
 
 
 class Malformed(ValueError):
@@ -42,6 +42,8 @@ class Kind(enum.IntEnum):
 
 
 REPLY = 0x80
+SILENCE = 0xFF
+"""From a lockstep device alone: by its time, the wait for this request's reply is over."""
 
 
 class Message(NamedTuple):
@@ -104,6 +106,8 @@ def decode_identity(payload: bytes) -> tuple[Description, int, int]:
     if sensors > MAX_SENSORS or actuators > MAX_ACTUATORS:
         raise Malformed(f"{sensors} sensors and {actuators} actuators")
     simulated, lockstep = bool(flags & _SIMULATED), bool(flags & _LOCKSTEP)
+    if lockstep and not simulated:
+        raise Malformed("the lockstep flag, which only a simulated device may set")
     device = Description(robot, identity, period_us, watchdog_us, (), (), simulated, lockstep)
     return device, sensors, actuators
 
@@ -133,15 +137,15 @@ class TickCodec:
         self._statuses = tuple(Status)
 
     def encode_reading(self, reading: Reading) -> bytes:
-        number, time_us, status, sensors, applied = reading
+        number, time_us, status, sensors, applied, _ = reading
         return self._reading.pack(number, time_us, status, *sensors, *applied)
 
-    def decode_reading(self, payload: bytes) -> Reading:
+    def decode_reading(self, payload: bytes, received_s: float = 0.0) -> Reading:
         fields, split = _unpack(self._reading, payload), self._first_applied
         if fields[2] >= len(self._statuses):
             raise Malformed(f"the unknown status {fields[2]}")
         status = self._statuses[fields[2]]
-        return Reading(fields[0], fields[1], status, fields[3:split], fields[split:])
+        return Reading(fields[0], fields[1], status, fields[3:split], fields[split:], received_s)
 
     def encode_command(self, token: int, reading_number: int, values: Sequence[float]) -> bytes:
         return self._command.pack(token, reading_number, *values)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from sim2wire.hardware import messages
-from sim2wire.hardware.device import Description, Reading
+from sim2wire.hardware.device import LOCKSTEP_REPLY_S, Description, Reading, Status
 from sim2wire.hardware.framing import Deframer
 from sim2wire.hardware.link import Link
 from sim2wire.hardware.messages import NUMBER_MODULUS, REPLY, Kind, Message
@@ -18,6 +18,7 @@ _RETRY_S = 0.1
 _BOOT_ATTEMPTS = 50  # Opening the port resets an Uno for up to 3 s.
 _ATTEMPTS = 10
 _STOP_ATTEMPTS = 5
+_NO_TOKEN = 0
 
 
 class Microcontroller:
@@ -28,11 +29,17 @@ class Microcontroller:
         self._now_s = now_s
         self._deframer = Deframer()
         self._sequence = 0
-        self._token = 0
+        self._token = _NO_TOKEN
         self._last_number: int | None = None
         self._reads_unanswered = 0
+        self._received_s = 0.0
+        self._retry_s = _RETRY_S
         self._description = self._shake_hands()
         self._codec = messages.TickCodec(self._description)
+
+    @property
+    def damaged_frames(self) -> int:
+        return self._deframer.damaged
 
     def describe(self) -> Description:
         return self._description
@@ -42,7 +49,11 @@ class Microcontroller:
         payload = self._ask(Kind.READ, b"", timeout_s)
         if payload is None:
             return None
-        reading = self._decode(self._codec.decode_reading, payload)
+        reading = self._decode(self._codec.decode_reading, payload, self._received_s)
+        if reading.status is Status.EMERGENCY_STOP:
+            raise Fault(
+                "emergency-stop", "The emergency stop was pressed; release it and run again."
+            )
         if self._last_number is not None:
             taken = (reading.number - self._last_number) % NUMBER_MODULUS
             if not 0 < taken <= self._reads_unanswered:
@@ -50,23 +61,29 @@ class Microcontroller:
         self._last_number, self._reads_unanswered = reading.number, 0
         return reading
 
+    def rehearse(self, reading: Reading) -> None:
+        self._send(Kind.COMMAND, self._codec.encode_command(_NO_TOKEN, 0, reading.applied))
+
     def arm(self) -> None:
         for _ in range(_ATTEMPTS):
             # Naming a fresh reading shows that this is neither late nor from before a reset.
-            reading = self.read(_RETRY_S)
-            reply = reading and self._ask(Kind.ARM, messages.encode_number(reading.number))
-            if reply and (token := self._decode(messages.decode_number, reply)):
-                self._token = token
-                return
-        raise Fault("link", "The device would not arm; check its emergency stop and the cable.")
+            if not (reading := self.read(self._retry_s)):
+                continue
+            if reply := self._ask(Kind.ARM, messages.encode_number(reading.number), self._retry_s):
+                self._token = self._decode(messages.decode_number, reply)
+                if self._token != _NO_TOKEN:
+                    return
+        raise Fault("link", "The device would not arm; check the cable.")
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         self._send(Kind.COMMAND, self._codec.encode_command(self._token, reading.number, command))
 
     def stop(self) -> bool:
-        self._token = 0
+        self._token = _NO_TOKEN
         try:
-            return any(self._ask(Kind.STOP) is not None for _ in range(_STOP_ATTEMPTS))
+            return any(
+                self._ask(Kind.STOP, b"", self._retry_s) is not None for _ in range(_STOP_ATTEMPTS)
+            )
         except Fault:
             return False
 
@@ -78,6 +95,8 @@ class Microcontroller:
                 f"{messages.VERSION}; bring the older of the two up to date."
             )
         device, sensors, actuators = self._decode(messages.decode_identity, payload)
+        if device.lockstep:
+            self._retry_s = LOCKSTEP_REPLY_S
         channels = tuple(
             self._decode(
                 messages.decode_channel,
@@ -91,21 +110,22 @@ class Microcontroller:
         self._sequence = (self._sequence + 1) % NUMBER_MODULUS
         self._link.send(Message(kind, self._sequence, payload).to_frame())
 
-    def _ask(self, kind: Kind, payload: bytes = b"", timeout_s: float = _RETRY_S) -> bytes | None:
+    def _ask(self, kind: Kind, payload: bytes, timeout_s: float) -> bytes | None:
         """Send a request and return its reply. Late replies to earlier requests are dropped."""
         self._send(kind, payload)
         deadline_s = self._now_s() + timeout_s
         while True:
             data = self._link.receive(deadline_s - self._now_s())
-            for reply in messages.parse(self._deframer.feed(data)):
-                if reply.sequence == self._sequence and reply.kind == kind | REPLY:
-                    return reply.payload
-            if self._now_s() >= deadline_s:
+            self._received_s = self._now_s()
+            for answer, sequence, reply in messages.parse(self._deframer.feed(data)):
+                if sequence == self._sequence and answer in (kind | REPLY, messages.SILENCE):
+                    return None if answer == messages.SILENCE else reply
+            if self._received_s >= deadline_s:
                 return None
 
     def _insist(self, kind: Kind, payload: bytes, attempts: int) -> bytes:
         for _ in range(attempts):
-            if (reply := self._ask(kind, payload)) is not None:
+            if (reply := self._ask(kind, payload, self._retry_s)) is not None:
                 return reply
         raise Fault(
             "link",
@@ -114,8 +134,8 @@ class Microcontroller:
         )
 
     @staticmethod
-    def _decode(decoder: Callable[[bytes], T], payload: bytes) -> T:
+    def _decode(decoder: Callable[..., T], *arguments: object) -> T:
         try:
-            return decoder(payload)
+            return decoder(*arguments)
         except messages.Malformed as error:
             raise Fault("link", f"The device sent {error}; check its firmware.") from error

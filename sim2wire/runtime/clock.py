@@ -3,7 +3,9 @@
 import time
 from typing import Protocol
 
-_LOCKSTEP_REPLY_S = 1.0
+from sim2wire.hardware.device import LOCKSTEP_REPLY_S
+
+_SPIN_S = 300e-6  # A sleep may overrun by about this much.
 
 
 class Clock(Protocol):
@@ -20,7 +22,10 @@ class RealClock:
         return time.monotonic()
 
     def sleep_until(self, deadline_s: float) -> None:
-        time.sleep(max(deadline_s - time.monotonic(), 0.0))
+        if (sleep_s := deadline_s - _SPIN_S - time.monotonic()) > 0:
+            time.sleep(sleep_s)
+        while time.monotonic() < deadline_s:
+            pass
 
     def patience_s(self, deadline_s: float) -> float:
         return deadline_s - time.monotonic()
@@ -39,7 +44,7 @@ class LockstepClock:
         self._now_s = max(self._now_s, deadline_s)
 
     def patience_s(self, deadline_s: float) -> float:
-        return _LOCKSTEP_REPLY_S
+        return LOCKSTEP_REPLY_S
 
 
 class Ticker:
@@ -51,11 +56,16 @@ class Ticker:
         self._start_s = clock.now_s()
         self._tick = -1
 
+    @property
+    def due_s(self) -> float:
+        """When the current tick was due."""
+        return self._start_s + self._tick * self._period_s
+
     def wait(self) -> int:
         """Sleep until the next tick that can still be met, and return its number."""
         self._tick += 1
         while True:
-            self._clock.sleep_until(self._start_s + self._tick * self._period_s)
+            self._clock.sleep_until(self.due_s)
             nearest = round((self._clock.now_s() - self._start_s) / self._period_s)
             if nearest <= self._tick:
                 return self._tick
@@ -63,4 +73,4 @@ class Ticker:
 
     def patience_s(self) -> float:
         """How long to wait for this tick's reading: until the next tick is due."""
-        return self._clock.patience_s(self._start_s + (self._tick + 1) * self._period_s)
+        return self._clock.patience_s(self.due_s + self._period_s)

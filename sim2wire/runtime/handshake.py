@@ -17,7 +17,7 @@ _CHANNEL_FIELDS = {
     "safe": "safe state",
 }
 _DEVICE_FIELDS = {"robot": "name", "period_us": "period (µs)", "watchdog_us": "watchdog time (µs)"}
-_SAFE_STATES = {"off": "switches off and coasts", "brake": "brakes"}
+_SAFE_STATES = {"off": "switches off and coasts", "brake": "brakes", "hold": "holds its position"}
 
 
 def check_match(robot: Robot, device: Description) -> None:
@@ -49,6 +49,8 @@ def briefing(device: Description) -> str:
         + f"{_SAFE_STATES[each.safe]}."
         for each in device.actuators
     ]
+    if any(each.kind == "encoder" for each in device.sensors):
+        lines.append("Leave it in its rest pose, and keep clear: it starts as soon as it is still.")
     return "\n".join(lines)
 
 

@@ -1,6 +1,9 @@
 """A policy file, loaded in onnxruntime and tested on this CPU."""
 
+import hashlib
 import json
+import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +11,17 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from sim2wire.spec.errors import InputError, one_line
+from sim2wire.spec.errors import InputError, one_line, suggest
 from sim2wire.spec.files import read_bytes
 from sim2wire.spec.policy import FORMAT, METADATA_KEY, TOLERANCE, Metadata, disagreement
 from sim2wire.spec.validation import check_format, validate
 
 MAX_BYTES = 512 * 1024**2
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "tensorrt": "TensorrtExecutionProvider",
+}
 _FATAL_ONLY = 4
 
 Floats = NDArray[np.float32]
@@ -22,52 +30,63 @@ Floats = NDArray[np.float32]
 class Graph:
     """A controller's ONNX graph, with one signature whether or not it has memory."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, provider: str = "cpu") -> None:
         options = onnxruntime.SessionOptions()
         # The default pool spins on every core, and gains nothing at this size.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _FATAL_ONLY
         self.session = onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            model, options, providers=[PROVIDERS[provider]], enable_fallback=False
         )
-        self._has_memory = any(each.name == "state" for each in self.session.get_inputs())
+        self.has_memory = any(each.name == "state" for each in self.session.get_inputs())
+
+    def feeds(self, observation: Floats, state: Floats) -> dict[str, Floats]:
+        return {"observation": observation} | ({"state": state} if self.has_memory else {})
 
     def __call__(self, observation: Floats, state: Floats) -> tuple[NDArray[Any], Floats]:
         """Return the action, always `[batch, m]`, and the next state."""
-        if self._has_memory:
-            feeds = {"observation": observation, "state": state}
-            action, state = self.session.run(["action", "next_state"], feeds)
+        if self.has_memory:
+            action, state = self.session.run(
+                ["action", "next_state"], self.feeds(observation, state)
+            )
         else:
-            (action,) = self.session.run(["action"], {"observation": observation})
+            (action,) = self.session.run(["action"], self.feeds(observation, state))
         return action.reshape(len(observation), -1), state
 
 
 class Policy:
     """Call it with `(observation, state)` to get `(action, next_state)`."""
 
-    def __init__(self, model: bytes, name: str) -> None:
+    def __init__(self, model: bytes, name: str, provider: str = "cpu") -> None:
+        _check_provider(provider, onnxruntime.get_available_providers())
+        self.sha256 = hashlib.sha256(model).hexdigest()
         try:
-            self._graph = Graph(model)
+            self._graph = Graph(model, provider)
         except Exception as error:  # onnxruntime's errors have no common base.
             raise InputError(
                 f"{name} is cut short, damaged or not an ONNX file; copy or export it again "
                 f"({one_line(error):.200})."
             ) from error
+        # One that is installed but can't start, for want of a driver, is skipped without a word.
+        _check_provider(provider, self._graph.session.get_providers())
         self.metadata = _read_metadata(self._graph, name)
         self._run_self_test(name)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Policy":
+    def load(cls, path: str | Path, provider: str = "cpu") -> "Policy":
         path = Path(path)
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a policy file; `sim2wire export` makes one.")
-        return cls(read_bytes(path, MAX_BYTES), str(path))
+        return cls(read_bytes(path, MAX_BYTES), str(path), provider)
 
     def __call__(self, observation: Floats, state: Floats) -> tuple[NDArray[Any], Floats]:
         return self._graph(observation, state)
 
     def initial_state(self, batch: int = 1) -> Floats:
         return np.zeros((batch, len(self.metadata.state_spans)), np.float32)
+
+    def stepper(self) -> "Stepper":
+        return Stepper(self._graph, self.metadata)
 
     def _run_self_test(self, name: str) -> None:
         metadata, test = self.metadata, self.metadata.self_test
@@ -87,6 +106,65 @@ class Policy:
                 f"{name} fails its self-test on this computer, by {worst:.2g} of an output's "
                 "range; copy it again, or try another version of onnxruntime."
             )
+
+
+class Stepper:
+    """The policy for one robot, a tick at a time, in buffers that are bound once."""
+
+    def __init__(self, graph: Graph, metadata: Metadata) -> None:
+        observation = np.zeros((1, len(metadata.inputs)), np.float32)
+        self._state = np.zeros((1, len(metadata.state_spans)), np.float32)
+        self._next_state = self._state.copy()
+        action = graph.session.run(["action"], graph.feeds(observation, self._state))[0].copy()
+        self._binding = binding = graph.session.io_binding()
+        wrap = onnxruntime.OrtValue.ortvalue_from_numpy
+        self._inputs = {
+            name: wrap(each) for name, each in graph.feeds(observation, self._state).items()
+        }
+        binding.bind_ortvalue_output("action", wrap(action))
+        if graph.has_memory:
+            binding.bind_ortvalue_output("next_state", wrap(self._next_state))
+        self._session = graph.session
+        self._on_cpu = graph.session.get_providers()[0] == PROVIDERS["cpu"]
+        self._bind_inputs()
+        self._observation, self._action = observation, action.reshape(-1)
+        self._fill = struct.Struct(f"{observation.size}f").pack_into
+
+    def act(self, observation: Sequence[float]) -> list[float]:
+        self._fill(self._observation.data, 0, *observation)
+        if not self._on_cpu:
+            self._bind_inputs()  # A GPU copies its inputs when they are bound, and not again.
+        self._session.run_with_iobinding(self._binding)
+        action: list[float] = self._action.tolist()
+        return action
+
+    @property
+    def state(self) -> list[float]:
+        """What `act` starts from."""
+        state: list[float] = self._state[0].tolist()
+        return state
+
+    @state.setter
+    def state(self, values: list[float]) -> None:
+        self._state[0] = values
+
+    def advance(self) -> None:
+        """Take on the state that the last `act` gave."""
+        self._state[:] = self._next_state
+
+    def _bind_inputs(self) -> None:
+        for name, value in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, value)
+
+
+def _check_provider(name: str, available: list[str]) -> None:
+    if name not in PROVIDERS:
+        raise InputError(f"There is no provider '{name}'; {suggest(name.lower(), PROVIDERS)}")
+    if PROVIDERS[name] not in available:
+        raise InputError(
+            f"This onnxruntime can't use {name}; install onnxruntime-gpu for this computer's "
+            "CUDA, or use the cpu provider."
+        )
 
 
 def _read_metadata(graph: Graph, name: str) -> Metadata:

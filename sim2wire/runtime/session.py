@@ -1,21 +1,25 @@
 """One run of a policy on a port, from opening it to closing it."""
 
 import logging
-import math
-import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from sim2wire.hardware.link import SerialLink
 from sim2wire.hardware.microcontroller import Microcontroller
+from sim2wire.runtime import consent, link_speed
 from sim2wire.runtime.clock import LockstepClock, RealClock
 from sim2wire.runtime.handshake import briefing, check_match
-from sim2wire.runtime.loop import RunResult, control
+from sim2wire.runtime.log.folder import check_new_log, new_default_log
+from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.loop import Loop, RunResult
 from sim2wire.runtime.policy import Policy
+from sim2wire.runtime.priority import undisturbed
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 
 _log = logging.getLogger(__name__)
+_LONGEST_S = 1e9
+_TRIAL_TRIPS = 20
 
 
 def run(
@@ -24,36 +28,85 @@ def run(
     *,
     seconds: float | None = None,
     yes: bool = False,
+    arm_on_signal: bool = False,
+    dry_run: bool = False,
+    log: str | Path | bool = True,
+    provider: str = "cpu",
     stop: StopRequest | None = None,
 ) -> RunResult:
     """Drive the device on `port` until `seconds` pass, a fault occurs or a stop is requested.
 
-    Asks on the terminal before it arms, unless `yes`. Bad input raises InputError with nothing
-    moved. A fault doesn't raise: the result names it.
+    Asks on the terminal before it arms, unless `yes` or `arm_on_signal`. `log` is a new file, True
+    for the default folder, or False. Bad input raises InputError with nothing moved. A fault
+    doesn't raise: the result names it.
     """
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise InputError(f"Seconds must be above 0 and finite, not {seconds:g}.")
+    if seconds is not None and not 0 < seconds <= _LONGEST_S:
+        raise InputError(f"Seconds must be above 0 and at most {_LONGEST_S:g}, not {seconds:g}.")
+    if yes and arm_on_signal:
+        raise InputError("--yes arms at once and --arm-on-signal waits; give only one.")
+    if not isinstance(log, bool):
+        check_new_log(log := Path(log))
     if not isinstance(policy, Policy):
-        policy = Policy.load(policy)
-    robot = policy.metadata.robot
-    with closing(SerialLink(str(port), robot.baud)) as link:
+        policy = Policy.load(policy, provider)
+
+    with ExitStack() as stack:
+        signals = stack.enter_context(consent.arming_signal()) if arm_on_signal else None
+        link = stack.enter_context(closing(SerialLink(str(port), policy.metadata.robot.baud)))
         try:
-            device = Microcontroller(link)
+            device = _connect(link, policy)
         except Fault as fault:
             return RunResult(stopped_by=fault.cause, fault=str(fault))
         description = device.describe()
-        check_match(robot, description)
-        if not (yes or _operator_agrees(briefing(description))):
-            return RunResult(stopped_by="declined", stop_confirmed=device.stop())
-        if yes:
+        if dry_run:
+            _log.info("A dry run of %s: it won't be armed.", description.robot)
+        elif yes or arm_on_signal:
             _log.info("%s", briefing(description))
-        clock = LockstepClock() if description.lockstep else RealClock()
-        with stop_on_signals(stop) as stop:
-            return control(policy, device, clock, stop, seconds)
+        elif not consent.ask_on_terminal(briefing(description)):
+            return RunResult(stopped_by="declined", stop_confirmed=device.stop())
+
+        stop = stack.enter_context(stop_on_signals(stop))
+        if signals is not None and not dry_run:
+            consent.wait_for_signal(signals, stop)
+        return _drive(policy, device, stop, seconds, dry_run, log)
 
 
-def _operator_agrees(briefing: str) -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
-        raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
-    print(f"{briefing}\nArm it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+def _connect(link: SerialLink, policy: Policy) -> Microcontroller:
+    device, robot = Microcontroller(link), policy.metadata.robot
+    check_match(robot, device.describe())
+    if not device.describe().lockstep:
+        speed = link_speed.measure(device, policy, _TRIAL_TRIPS)
+        if problem := link_speed.too_slow(speed, robot.rate_hz):
+            raise Fault("slow-link", f"{problem}; `sim2wire doctor` looks for the cause.")
+    return device
+
+
+def _drive(
+    policy: Policy,
+    device: Microcontroller,
+    stop: StopRequest,
+    seconds: float | None,
+    dry_run: bool,
+    log: Path | bool,
+) -> RunResult:
+    description = device.describe()
+    recorder, log_problem = None, None
+    try:
+        if path := new_default_log(description.robot) if log is True else log:
+            recorder = Recorder(path, policy, description, dry_run=dry_run)
+    except OSError as error:
+        if log is not True:
+            raise InputError(f"Can't write {log}: {error.strerror}.") from error
+        log_problem = f"There is no log, as {error.filename} can't be written: {error.strerror}."
+
+    clock = LockstepClock() if description.lockstep else RealClock()
+    result = RunResult(stopped_by="error")
+    try:
+        with undisturbed(real_time=not description.lockstep):
+            result = Loop(policy, device, clock, stop, recorder, dry_run).run(seconds)
+    finally:
+        if recorder:
+            log_problem = recorder.finish(
+                result.stopped_by, result.fault, result.ticks, result.missed
+            )
+    result.log, result.log_problem = recorder.path if recorder else None, log_problem
+    return result

@@ -25,7 +25,7 @@ def zero_at_rest(
     encoders = robot.encoders
     if not encoders:
         return {}
-    _log.info("Waiting for %s to be still. It then starts at once.", robot.name)
+    _log.info("Waiting for %s to be still.", robot.name)
     description = device.describe()
     columns = {channel.name: column for column, channel in enumerate(description.sensors)}
     period_s = robot.period_s if description.lockstep else max(robot.period_s, 1 / _FASTEST_HZ)
@@ -58,5 +58,5 @@ def zero_at_rest(
     raise Fault(
         "not-still",
         f"{' and '.join(moving)} did not come to rest in {robot.start.timeout_s:g} s; "
-        "steady the robot, and run again.",
+        "let the robot settle, and run again.",
     )

@@ -28,7 +28,7 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 Float32 = Annotated[float, Field(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
 Range = Annotated[tuple[Float32, Float32], AfterValidator(_ordered)]
-SafeState = Literal["off", "brake"]
+SafeState = Literal["off", "brake", "hold"]
 
 
 class Encoder(Record):
@@ -43,11 +43,13 @@ class Encoder(Record):
     continuous: bool = False
     """The joint turns freely, so its angle is folded into one turn."""
     max_speed: Positive = 100.0
-    """In rad/s. The controller's estimate of the speed saturates here."""
+    """In rad/s. A faster move is taken for a damaged reading, and stops a run."""
     smoothing_s: NonNegative = 0.0
     """The time constant of the low-pass filter on that estimate."""
     still_within: Positive = 0.02
     """In rad. The joint is at rest while its readings span no more than this."""
+    frozen_s: Positive | None = None
+    """If the count stays the same for this long while an actuator works, the run stops."""
 
     @model_validator(mode="after")
     def _range_is_reachable(self) -> "Encoder":
@@ -64,6 +66,11 @@ class Encoder(Record):
         return math.tau / self.counts_per_turn
 
     @property
+    def slack(self) -> float:
+        """In rad: how much rounding to counts may add to the distance moved in a tick."""
+        return 2 * self.resolution
+
+    @property
     def modulus(self) -> int:
         """The count at which the angle wraps."""
         return self.counts_per_turn if self.continuous else COUNTER_MODULUS
@@ -78,15 +85,23 @@ class Value(Record):
 
 
 class Actuator(Record):
+    kind: Literal["effort", "position"] = "effort"
+    """An effort is a voltage or a torque. A position is a goal for a servo."""
     unit: Annotated[str, Field(max_length=15)]
     range: Range
     safe: SafeState
-    """What the output does when stopped: `off` lets a motor coast, `brake` shorts it."""
+    """When stopped, `off` lets a motor coast, `brake` shorts it, and `hold` keeps its position."""
+    max_rate: Positive | None = None
+    """How fast the command may change, in its unit a second."""
     levels: tuple[float, ...] = ()
     """The commands that a discrete algorithm chooses from."""
 
     @model_validator(mode="after")
-    def _levels_are_in_range(self) -> "Actuator":
+    def _settings_agree(self) -> "Actuator":
+        if self.kind == "position" and self.max_rate is None:
+            raise ValueError("a position actuator needs max_rate, to ramp in from where it is.")
+        if self.kind == "effort" and self.safe == "hold":
+            raise ValueError('only an actuator of kind "position" can hold; choose off or brake.')
         low, high = self.range
         for level in self.levels:
             if not low <= level <= high:

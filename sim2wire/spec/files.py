@@ -24,7 +24,10 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is whole and on disk."""
     scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
+        scratch.touch()
+        mode = scratch.stat().st_mode
         yield scratch
+        scratch.chmod(mode)  # Some writers make a file that only its owner can read.
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
@@ -45,3 +48,5 @@ def prepare_output(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Can't make the folder {path.parent}: {error.strerror}.") from error
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"You may not write in {path.parent.absolute()}; choose another place.")

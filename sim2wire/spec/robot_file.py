@@ -77,10 +77,16 @@ class RobotFile(Robot):
             raise ValueError(f"jitter_s must be at most half a period: {self.period_s / 2:g}.")
         if not max(self.simulation.hold_s, self.period_s) <= self.simulation.episode_s:
             raise ValueError("episode_s must be at least as long as hold_s and as one period.")
+        # A request, a reading and a command, at 10 bits a byte: see docs/protocol.md.
+        tick_bits = 10 * (41 + 4 * len(self.sensors) + 8 * len(self.actuators))
+        if tick_bits * self.rate_hz > self.baud:
+            raise ValueError(
+                f"baud must be {tick_bits * self.rate_hz:.0f} or more to carry every tick."
+            )
         for name, actuator in self.actuators.items():
             low, high = actuator.range
             if not (low <= 0 <= high and low < high):
-                raise ValueError(f"actuators.{name}.range must span 0, the output when stopped.")
+                raise ValueError(f"actuators.{name}.range must span 0, its value at rest.")
         return self
 
     @property

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, suggest
+from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Fraction, Record, validate
 from sim2wire.train.algorithms import ALGORITHMS, find_algorithm
 from sim2wire.train.learner import LearnerConfig, Steps
@@ -36,6 +37,8 @@ class RunConfig(Record):
     discrete: bool
     schedule: Schedule
     settings: dict[str, Any]
+    robot: Robot
+    inputs: list[str]
 
     def learner_config(self) -> LearnerConfig:
         kind = find_algorithm(self.algorithm).config
@@ -56,6 +59,7 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     schedule, settings = _split(algorithm, {"steps": entry.steps, **preset, **given})
     schedule.setdefault("eval_every", 1)
     plan = validate(Schedule, schedule, "Settings")
+    _check_can_succeed(task, plan)
     if "eval_every" not in {**preset, **given}:
         plan = plan.model_copy(update={"eval_every": max(plan.steps // _EVALUATIONS, 1)})
     return RunConfig(
@@ -63,13 +67,15 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
         algorithm=algorithm,
         seed=seed,
         discrete=discrete,
+        robot=task.robot,
+        inputs=task.inputs,
         schedule=plan,
         settings=validate(entry.config, settings, "Settings").model_dump(),
     )
 
 
 def resumed_config(
-    stored: RunConfig, algorithm: str | None, seed: int | None, given: Mapping[str, Any]
+    stored: RunConfig, task: Task, algorithm: str | None, seed: int | None, given: Mapping[str, Any]
 ) -> RunConfig:
     """The stored configuration with a new schedule. To ask for any other change is an error."""
     schedule, settings = _split(stored.algorithm, given)
@@ -85,7 +91,15 @@ def resumed_config(
                 "leave it out, or start a new run."
             )
     plan = validate(Schedule, stored.schedule.model_dump() | schedule, "Settings")
+    _check_can_succeed(task, plan)
     return stored.model_copy(update={"schedule": plan})
+
+
+def _check_can_succeed(task: Task, plan: Schedule) -> None:
+    if plan.until_success is not None and not task.defines_success:
+        raise InputError(
+            f"{task.name} defines no success, so until_success can't be met; use --until."
+        )
 
 
 def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
@@ -102,6 +116,8 @@ def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], di
     own = find_algorithm(algorithm).config.model_fields
     known = [*Schedule.model_fields, *own, "discrete"]
     for key in given:
+        if key in ("seed", "algo", "device", "out"):
+            raise InputError(f"{key} is an option of its own; give it as --{key}.")
         if key not in known:
             raise InputError(f"{algorithm} has no setting '{key}'; {suggest(key, known)}")
     schedule = {key: value for key, value in given.items() if key in Schedule.model_fields}

@@ -37,4 +37,5 @@ class Controller(nn.Module):
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         features, next_state = self.sensing(observation, state)
         output = self.actor(features)
-        return self.actuation(output.argmax(1) if self.actuation.discrete else output), next_state
+        action = output.argmax(1) if self.actuation.discrete else output
+        return self.actuation(action, observation), next_state

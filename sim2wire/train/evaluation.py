@@ -54,16 +54,14 @@ def play(player: Player, env: BatchEnv) -> Iterator[Moment]:
 def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
     returns = torch.zeros(episodes, dtype=torch.float64)
     successes = torch.zeros(episodes, dtype=torch.bool)
-    defines_success = False
     groups = zip(returns.split(_MOST_COPIES), successes.split(_MOST_COPIES), strict=True)
     for group, (totals, succeeded) in enumerate(groups):
         with closing(task.make_env(len(totals), seed + (group << 64))) as env:
             for _, _, step, playing in play(player, env):
                 totals += step.reward.where(playing, 0)
                 if step.success is not None:
-                    defines_success = True
                     torch.where(playing, step.success, succeeded, out=succeeded)
     if not returns.isfinite().all():
         raise TrainingError("The task gave a reward that is NaN or infinite; check its reward.")
-    success = float(successes.double().mean()) if defines_success else None
+    success = float(successes.double().mean()) if task.defines_success else None
     return Evaluation(float(returns.mean()), float(returns.std(correction=0)), episodes, success)

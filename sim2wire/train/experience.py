@@ -80,11 +80,14 @@ class Replay:
         return min(self._added, self._capacity)
 
     def add(self, rows: Transitions) -> None:
-        if self._storage is None:
-            # Memory that is never written costs nothing, so a short run stays small.
-            empty = (field.new_empty(self._capacity, *field.shape[1:]) for field in rows)
-            self._storage = Transitions(*empty)
         count = min(len(rows.reward), self._capacity)
+        needed = min(self._added + count, self._capacity)
+        if self._storage is None or len(self._storage.reward) < needed:
+            size = min(2 * needed, self._capacity)
+            grown = Transitions(*(field.new_empty(size, *field.shape[1:]) for field in rows))
+            for new, old in zip(grown, self._storage or (), strict=False):
+                new[: len(old)] = old
+            self._storage = grown
         places = (self._added + torch.arange(count, device=rows.reward.device)) % self._capacity
         for stored, new in zip(self._storage, rows, strict=True):
             stored[places] = new[-count:]

@@ -1,5 +1,6 @@
 """What the trainer asks of an algorithm, and the types of the settings that algorithms share."""
 
+import re
 from typing import Annotated, Any, Protocol
 
 from pydantic import BeforeValidator, Field
@@ -10,6 +11,8 @@ from sim2wire.train.experience import Replay
 
 
 def _as_list(value: object) -> object:
+    if isinstance(value, str) and not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
+        raise ValueError(f"write the layers' widths as in 64,64, not as '{value}'.")
     return (
         value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
     )

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import filelock
 
-from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.catalogue import BUNDLED, load_task
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.envs.task import Task
+from sim2wire.hardware.device import describe_robot
+from sim2wire.runtime.handshake import differences
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.files import read_bytes, write_atomically
 from sim2wire.spec.validation import check_format, validate
@@ -22,7 +24,7 @@ from sim2wire.train.controller import Controller
 RUNS = Path("runs")
 _CONFIG = "config.json"
 _LOCK = ".lock"
-_MAX_CONFIG_BYTES = 1024**2
+_MAX_CONFIG_BYTES = 16 * 1024**2
 
 
 def make_numbered_folder(stem: str) -> Path:
@@ -123,12 +125,29 @@ class RunFolder:
 
     def task(self) -> Task:
         """The task as it was trained, whatever has become of the robot's own folder."""
-        folder = self.config.robot_folder
-        return (
-            RobotTask(self.config.task, self.path / folder)
-            if folder
-            else load_task(self.config.task)
-        )
+        config, folder = self.config, self.config.robot_folder
+        task = RobotTask(config.task, self.path / folder) if folder else load_task(config.task)
+        # Scaling and binding come from the task, so a changed one would make another controller.
+        found = differences(config.robot, describe_robot(task.robot), "now")
+        if found or task.inputs != config.inputs:
+            raise InputError(
+                f"{config.task} has changed since {self.path} was trained on it "
+                f"({found or 'its observations are in another order'}); "
+                "change it back, or train anew."
+            )
+        return task
+
+    def check_resumable_as(self, name: str, own: Task) -> None:
+        """Refuse a task that is not this run's, since the run goes on with its own copy."""
+        if isinstance(own, RobotTask) and name not in BUNDLED and Path(name).exists():
+            named = load_task(name)
+            if isinstance(named, RobotTask) and _contents(named) != _contents(own):
+                raise InputError(
+                    f"{name} differs from the robot that {self.path} was trained on; start a new "
+                    f"run, or go on with the old robot by naming {own.files()[0].parent}."
+                )
+        elif Path(name) != Path(self.config.task):
+            raise InputError(f"{self.path} is a run of {self.config.task}, not of {name}.")
 
     def controller(
         self, task: Task, *, last: bool = False
@@ -138,8 +157,8 @@ class RunFolder:
         if not path.exists():
             raise InputError(f"{self.path} has no checkpoint yet; train it on with --resume.")
         progress, actor = checkpoint.load_actor(path)
-        sensing, actuation = task.sensing(), task.actuation(self.config.discrete)
-        sizes = actor.network.sizes
-        if (sizes[0], sizes[-1]) != (sensing.feature_size, actuation.size):
-            raise InputError(f"{task.name} has other observations or actions than {self.path} had.")
-        return progress, Controller(sensing, actor, actuation)
+        return progress, Controller(task.sensing(), actor, task.actuation(self.config.discrete))
+
+
+def _contents(task: RobotTask) -> set[bytes]:
+    return {file.read_bytes() for file in task.files()}

@@ -5,7 +5,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.catalogue import load_task, plain_name
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
@@ -43,16 +43,20 @@ def train(
     given |= {
         key: value for key, value in (("steps", steps), ("until", until)) if value is not None
     }
-    loaded = load_task(task)
     if resume:
-        run = RunFolder.open(folder) if folder else RunFolder.latest(loaded.name, algo, seed)
-        asked_for, loaded = loaded.robot.name, run.task()
-        if asked_for != loaded.robot.name:
-            raise InputError(f"{run.path} is a run of {run.config.task}, not of {task}.")
-        run.config = resumed_config(run.config, algo, seed, given)
+        run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
+        loaded = run.task()
+        run.check_resumable_as(plain_name(task), loaded)
+        run.config = resumed_config(run.config, loaded, algo, seed, given)
     else:
+        loaded = load_task(task)
         config = new_config(loaded, algo, check_seed(seed or 0), given)
         run = RunFolder.create(folder, config, loaded)
     with run.locked(), stop_on_signals(stop) as stop:
+        training = Training(run, loaded, device, started_s)
+        if steps is not None and steps < training.steps - training.steps_a_round:
+            raise InputError(
+                f"{run.path} has taken {training.steps:,} steps; --steps is the total."
+            )
         run.save_config()
-        return Training(run, loaded, device, started_s).run(stop, progress_bar)
+        return training.run(stop, progress_bar)

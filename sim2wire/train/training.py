@@ -26,6 +26,7 @@ from sim2wire.train.evaluation import score
 from sim2wire.train.experience import Collector, Transitions
 from sim2wire.train.run_folder import RunFolder
 
+_OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
 _SAVE_EVERY_S = 30.0
 _WORK_PER_SAVE = 20  # A large replay buffer is saved less often, so that saving stays cheap.
 
@@ -63,6 +64,7 @@ class Training:
         self._size = devices.update_size(config, env.sensing.feature_size)
         self._collector = Collector(env, devices.choose_device(device, self._size))
         self._collector.steps = steps
+        self.steps_a_round = config.envs * config.rollout
         generator = torch.Generator().manual_seed(seeds[1])
         self.learner = find_algorithm(run.config.algorithm).learner(
             config, self._collector, generator
@@ -70,6 +72,10 @@ class Training:
         if saved:
             self._restore(tensors)
         self._saved_steps, self._saved_at_s, self._saving_s = steps, perf_counter(), 0.0
+
+    @property
+    def steps(self) -> int:
+        return self._collector.steps
 
     def run(self, stop: StopRequest, progress_bar: bool) -> TrainResult:
         collector, schedule = self._collector, self._schedule
@@ -139,10 +145,13 @@ class Training:
                 raise TrainingError(
                     "The weights became NaN or infinite; lower learning_rate, or scale the reward."
                 )
-        except TrainingError as error:
+        except (TrainingError, MemoryError, RuntimeError) as error:
+            if not isinstance(error, TrainingError) and "memory" not in repr(error).lower():
+                raise
+            reason = str(error) if isinstance(error, TrainingError) else _OUT_OF_MEMORY
             raise TrainingError(
                 f"Training stopped after {steps:,} steps, with the checkpoints in "
-                f"{self._run.path} untouched: {str(error)[0].lower()}{str(error)[1:]}"
+                f"{self._run.path} untouched: {reason[0].lower()}{reason[1:]}"
             ) from error
         return metrics
 
@@ -189,7 +198,6 @@ class Training:
         self._saving_s = self._saved_at_s - began_s
 
     def _restore(self, tensors: dict[str, Tensor]) -> None:
-        self._run.controller(self._task, last=True)  # Refuses a task that has changed shape.
         self.learner.state = checkpoint.filled("learner", self.learner.state, tensors)
         if self.learner.replay is not None:
             rows = (tensors[f"replay.{name}"] for name in Transitions._fields)

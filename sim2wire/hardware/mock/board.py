@@ -1,19 +1,23 @@
-"""A simulated board in time: bytes in, bytes out, with a plant moving behind it. No I/O."""
+"""A simulated board in time: its line, its firmware and the plant that moves behind it. No I/O."""
 
 import dataclasses
 import math
+import random
 from collections.abc import Callable
 from typing import NamedTuple
 
 from sim2wire.hardware import messages
-from sim2wire.hardware.device import MICROSECONDS, Status, describe_robot
+from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Status, describe_robot
 from sim2wire.hardware.framing import Deframer
+from sim2wire.hardware.messages import Kind, Message
+from sim2wire.hardware.mock.faults import Faults, FaultyPins
 from sim2wire.hardware.mock.firmware import Firmware
+from sim2wire.hardware.mock.line import Line, microseconds
 from sim2wire.hardware.mock.plant import Plant
 from sim2wire.spec.errors import InputError
 
-_LOCKSTEP_PATIENCE_S = 2.0
-"""A lockstep board whose host is silent for this long lets its watchdog run out."""
+_CHATTER = b"rst:0x1 (POWERON_RESET)\r\nboot: ready\r\n\0\xf8\x80"
+_BEFORE_WRAP_US = 3 * MICROSECONDS
 
 
 class Period(NamedTuple):
@@ -22,12 +26,22 @@ class Period(NamedTuple):
     armed: bool
     command: list[float]
     sensors: list[float]
+    reading: int | None
+    """The number of the reading that gave `sensors`, if the host asked for one."""
+
+
+class _Event(NamedTuple):
+    time_us: int
+    action: Callable[[], object]
+    ends_a_fault: bool = False
 
 
 class Board:
-    """Every method takes the seconds since the board was made, so tests can set the time."""
+    """Its time, in microseconds from when it was made, moves only in `run_until`."""
 
-    def __init__(self, plant: Plant, *, lockstep: bool = False) -> None:
+    def __init__(
+        self, plant: Plant, *, lockstep: bool = False, faults: Faults | None = None, seed: int = 0
+    ) -> None:
         robot = plant.robot
         if (
             len(robot.sensors) > messages.MAX_SENSORS
@@ -40,82 +54,146 @@ class Board:
         self.description = dataclasses.replace(
             describe_robot(robot), identity=f"mock:{robot.name}", simulated=True, lockstep=lockstep
         )
-        self._plant = plant
         self.on_period: Callable[[Period], None] = lambda _: None
-        self._period_us = self.description.period_us
-        self._now_us = 0
+        self.now_us = 0
+        self.plugged_in = True
+        self._plant, self._faults = plant, faults or Faults()
+        self._pins = FaultyPins(plant, self._faults)
+        rng = random.Random(seed)
+        self._inbound = Line(self._faults, rng, to_host=False)
+        self._outbound = Line(self._faults, rng, to_host=True)
+        self._output = b""
+        self._events: list[_Event] = []
+        self._emergency_stop = False
         self._period_start_us = 0
-        self._last_heard_s = 0.0
+        self._reading_number: int | None = None
         self.reset()
-
-    def reset(self) -> None:
-        """Restart the firmware, as a brown-out or the reset button does."""
-        self._deframer = Deframer()
-        self.firmware = Firmware(self.description, self._plant)
-        self._sensed = self.firmware.sense()
-
-    def receive(self, data: bytes, now_s: float) -> bytes:
-        """Take bytes from the host, and return the bytes to send back."""
-        self.pass_time(now_s)
-        replies = []
-        for request in messages.parse(self._deframer.feed(data)):
-            self._last_heard_s = now_s
-            if request.kind == messages.Kind.READ and not self.firmware.repeats_last(request):
-                self._before_reading()
-            was_armed = self._armed
-            replies.append(self.firmware.handle(request, self._now_us))
-            if self.description.lockstep and was_armed and not self._armed:
-                self._step_a_period()  # So that the trace shows the stop.
-        return b"".join(reply.to_frame() for reply in replies if reply)
-
-    def pass_time(self, now_s: float) -> None:
-        if self.description.lockstep:
-            while now_s >= self.next_event_s:
-                self._step_a_period()
-            return
-        now_us = round(now_s * MICROSECONDS)
-        while now_us >= self._overdue_us:
-            self._advance_to(self._overdue_us)
-            self._end_period(self._period_start_us + self._period_us)
-        self._advance_to(now_us)
+        self._begin_period()
 
     @property
-    def next_event_s(self) -> float:
-        """When `pass_time` next has something to do."""
-        if self.description.lockstep:
-            return self._last_heard_s + _LOCKSTEP_PATIENCE_S if self._armed else math.inf
-        return min(self._overdue_us, self.firmware.watchdog_due_us) / MICROSECONDS
-
-    @property
-    def _armed(self) -> bool:
+    def armed(self) -> bool:
         return self.firmware.status is Status.ARMED
+
+    @property
+    def next_event_us(self) -> int:
+        due_us = min(
+            self._overdue_us,
+            self._inbound.next_due_us,
+            self._outbound.next_due_us,
+            (self.firmware.watchdog_due_us - self._clock_origin_us) / (1 + self._faults.drift),
+            *(event.time_us for event in self._events),
+        )
+        return math.ceil(due_us)
+
+    def reset(self, boot_s: float = 0.0) -> None:
+        """Restart the firmware, as a brown-out does. It hears nothing until it has booted."""
+        self.firmware = Firmware(self.description, self._pins, near_wrap=self._faults.near_wrap)
+        self.firmware.set_emergency_stop(self._emergency_stop)
+        self._deframer = Deframer()
+        self._booted_us = self.now_us + microseconds(boot_s)
+        self._clock_origin_us = self._faults.near_wrap * (CLOCK_MODULUS - _BEFORE_WRAP_US)
+        self._clock_origin_us -= round(self.now_us * (1 + self._faults.drift))
+        if self._faults.chatter:
+            self._outbound.put(_CHATTER, self.now_us)
+
+    def hear(self, request: Message) -> None:
+        """The host sends a frame now."""
+        if request[:2] == (Kind.HELLO, 1):  # A pty has no DTR, but this shows a port being opened.
+            if self._faults.reset_on_open_s:
+                self.reset(self._faults.reset_on_open_s)
+            elif self._faults.chatter:
+                self._outbound.put(_CHATTER, self.now_us)
+        if self.plugged_in:
+            self._inbound.send(request.to_frame(), self.now_us)
+        self.run_until(self.now_us)
+
+    def take_output(self) -> bytes:
+        """The bytes that have reached the host since the last call."""
+        output, self._output = self._output, b""
+        return output
+
+    def run_until(self, time_us: int) -> None:
+        while (due_us := self.next_event_us) <= time_us:
+            self._move_to(due_us)
+            self._do_what_is_due()
+        self._move_to(time_us)
 
     @property
     def _overdue_us(self) -> int:
         """The host's readings mark the periods. Half a period after one was due, we mark it."""
-        return self._period_start_us + self._period_us * 3 // 2
+        return self._period_start_us + self.description.period_us * 3 // 2
 
-    def _before_reading(self) -> None:
-        if self.description.lockstep:
-            self._step_a_period()
-        elif self._now_us - self._period_start_us >= self._period_us // 2:
-            self._end_period(self._now_us)
+    @property
+    def _device_us(self) -> int:
+        return self._clock_origin_us + math.ceil(self.now_us * (1 + self._faults.drift))
 
-    def _step_a_period(self) -> None:
-        self._advance_to(self._now_us + self._period_us)
-        self._end_period(self._now_us)
+    def _move_to(self, time_us: int) -> None:
+        if time_us > self.now_us:
+            self._plant.advance((time_us - self.now_us) / MICROSECONDS)
+            self.now_us = time_us
 
-    def _advance_to(self, time_us: int) -> None:
-        while self._now_us < time_us:
-            stop_us = int(min(time_us, self.firmware.watchdog_due_us))
-            self._plant.advance((stop_us - self._now_us) / MICROSECONDS)
-            self._now_us = stop_us
-            self.firmware.check_watchdog(stop_us)
+    def _do_what_is_due(self) -> None:
+        due = [event for event in self._events if event.time_us <= self.now_us]
+        for event in due:
+            self._events.remove(event)
+            event.action()
+        self.firmware.check_watchdog(self._device_us)
+        arrived = self._inbound.take(self.now_us)
+        if self.plugged_in and self.now_us >= self._booted_us:
+            for request in messages.parse(self._deframer.feed(arrived)):
+                self._handle(request)
+        leaving = self._outbound.take(self.now_us)
+        self._output += leaving if self.plugged_in else b""
+        if self.now_us >= self._overdue_us:
+            self._end_period(self._period_start_us + self.description.period_us)
+
+    def _handle(self, request: Message) -> None:
+        is_reading = request.kind == Kind.READ and not self.firmware.repeats_last(request)
+        if is_reading and self.now_us - self._period_start_us >= self.description.period_us // 2:
+            self._end_period(self.now_us)
+        was_armed = self.armed
+        if reply := self.firmware.handle(request, self._device_us):
+            self._outbound.send(reply.to_frame(), self.now_us)
+            if is_reading and (reading := self.firmware.last_reading):
+                self._sensed, self._reading_number = list(reading.sensors), reading.number
+        if self.armed and not was_armed:
+            self._schedule_faults()
+
+    def _begin_period(self) -> None:
+        self._sensed = self.firmware.sense()
+        self._reading_number = None
 
     def _end_period(self, next_start_us: int) -> None:
         self._plant.end_period()
         channels = zip(self.description.sensors, self._sensed, strict=True)
         sensors = [value * (channel.resolution or 1) for channel, value in channels]
-        self.on_period(Period(self._armed, self.firmware.applied, sensors))
-        self._sensed = self.firmware.sense()
+        self.on_period(Period(self.armed, self.firmware.applied, sensors, self._reading_number))
         self._period_start_us = next_start_us
+        self._begin_period()
+
+    def _schedule_faults(self) -> None:
+        faults = self._faults
+        self._events = [event for event in self._events if event.ends_a_fault]
+        backlog_us = microseconds(faults.backlog_s)
+        for at_s, action in [
+            (faults.reset_at_s, self.reset),
+            (faults.backlog_at_s, lambda: self._inbound.hold_until(self.now_us + backlog_us)),
+            (faults.unplug_at_s, lambda: self._begin(self._set_unplugged)),
+            (faults.emergency_stop_at_s, lambda: self._begin(self._set_emergency_stop)),
+            (faults.sensor_at_s, lambda: self._begin(self._pins.set_failing)),
+        ]:
+            if at_s is not None:
+                self._events.append(_Event(self.now_us + microseconds(at_s), action))
+
+    def _begin(self, set_fault: Callable[[bool], None]) -> None:
+        set_fault(True)
+        if self._faults.lasts_s is not None:
+            end_us = self.now_us + microseconds(self._faults.lasts_s)
+            self._events.append(_Event(end_us, lambda: set_fault(False), ends_a_fault=True))
+
+    def _set_unplugged(self, unplugged: bool) -> None:
+        self.plugged_in = not unplugged
+
+    def _set_emergency_stop(self, pressed: bool) -> None:
+        self._emergency_stop = pressed
+        self.firmware.set_emergency_stop(pressed)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sim2wire.hardware import messages
 from sim2wire.hardware.device import CLOCK_MODULUS, Description, Reading, Status
 from sim2wire.hardware.messages import NUMBER_MODULUS, Kind, Message
-from sim2wire.hardware.mock.plant import Plant
+from sim2wire.hardware.mock.plant import Pins
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 
 _FRESH_PERIODS = 2
@@ -15,16 +15,22 @@ _FRESH_PERIODS = 2
 class Firmware:
     """One life of a board, from a reset. It boots disarmed, with its encoders at zero."""
 
-    def __init__(self, description: Description, plant: Plant) -> None:
+    status: Status
+
+    def __init__(self, description: Description, pins: Pins, *, near_wrap: bool = False) -> None:
+        """With `near_wrap` the counters start just short of wrapping, as if after a long life."""
         self._description = description
-        self._plant = plant
+        self._pins = pins
         self._codec = messages.TickCodec(description)
-        self._origins = list(plant.sense())
+        self._origins = [value - near_wrap * (COUNTER_MODULUS // 2 - 2) for value in pins.sense()]
         self._token = 0
         self._last_request: tuple[int, int] | None = None
-        self._reading_number = 0
+        self._reading_number = near_wrap * (NUMBER_MODULUS - 100)
+        self._emergency_stop = False
+        self.last_reading: Reading | None = None
         self._unanswered_since_us: int | None = None
         self._fed_us = 0
+        self._command_applied: list[float] = []
         self._disarm(Status.BOOTED)
 
     @property
@@ -37,11 +43,20 @@ class Firmware:
             self._disarm(Status.WATCHDOG)
 
     def sense(self) -> list[float]:
-        channels = zip(self._description.sensors, self._plant.sense(), self._origins, strict=True)
+        channels = zip(self._description.sensors, self._pins.sense(), self._origins, strict=True)
         return [
             wrap(int(value - origin), COUNTER_MODULUS) if channel.kind == "encoder" else value
             for channel, value, origin in channels
         ]
+
+    @property
+    def applied(self) -> list[float]:
+        return self._command_applied or list(self._pins.at_rest())
+
+    def set_emergency_stop(self, pressed: bool) -> None:
+        self._emergency_stop = pressed
+        if pressed:
+            self._disarm(Status.EMERGENCY_STOP)
 
     def repeats_last(self, request: Message) -> bool:
         return self._last_request == (request.kind, request.sequence)
@@ -62,6 +77,8 @@ class Firmware:
         match request.kind:
             case Kind.HELLO:
                 self._stop()  # A new host knows nothing of what the last one left running.
+                if self.status is Status.EMERGENCY_STOP and not self._emergency_stop:
+                    self.status = Status.STOPPED
                 return messages.encode_identity(self._description)
             case Kind.CHANNEL:
                 channels = self._description.sensors + self._description.actuators
@@ -83,7 +100,9 @@ class Firmware:
         self._reading_number = (self._reading_number + 1) % NUMBER_MODULUS
         self._unanswered_since_us = now_us
         time_us = now_us % CLOCK_MODULUS
-        return Reading(self._reading_number, time_us, self.status, self.sense(), self.applied)
+        reading = Reading(self._reading_number, time_us, self.status, self.sense(), self.applied)
+        self.last_reading = reading
+        return reading
 
     def _answers_latest_reading(self, number: int, now_us: int, within_us: int) -> bool:
         """Each reading may be answered once, and only while it is the latest and is fresh."""
@@ -95,7 +114,8 @@ class Firmware:
 
     def _arm(self, reading_number: int, now_us: int) -> int:
         """Return a fresh token, or 0 to refuse."""
-        if not self._answers_latest_reading(reading_number, now_us, self._description.watchdog_us):
+        fresh = self._answers_latest_reading(reading_number, now_us, self._description.watchdog_us)
+        if self._emergency_stop or not fresh:
             return 0
         self._disarm(Status.STOPPED)
         self._token = self._token % (NUMBER_MODULUS - 1) + 1
@@ -111,8 +131,8 @@ class Firmware:
             and self._answers_latest_reading(number, now_us, fresh_us)
         ):
             limits = zip(self._description.actuators, values, strict=True)
-            self.applied = [min(max(value, each.low), each.high) for each, value in limits]
-            self._plant.drive(self.applied)
+            self._command_applied = [min(max(value, each.low), each.high) for each, value in limits]
+            self._pins.drive(self._command_applied)
             self._fed_us = now_us
 
     def _stop(self) -> None:
@@ -121,5 +141,5 @@ class Firmware:
 
     def _disarm(self, status: Status) -> None:
         self.status = status
-        self.applied = [0.0] * len(self._description.actuators)
-        self._plant.drive(None)
+        self._command_applied = []
+        self._pins.drive(None)

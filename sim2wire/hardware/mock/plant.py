@@ -20,15 +20,22 @@ class Episode:
     """For how long, up to the end, the task's success had held."""
 
 
-class Plant(Protocol):
-    robot: Robot
-    episodes: list[Episode]
+class Pins(Protocol):
+    """All that firmware can do to a robot."""
 
     def sense(self) -> Sequence[float]:
         """Each sensor, in the robot's order. An encoder gives whole counts from a fixed origin."""
 
     def drive(self, command: Sequence[float] | None) -> None:
         """Hold `command` from now on, or each actuator's safe state if it is None."""
+
+    def at_rest(self) -> Sequence[float]:
+        """What each actuator reports in its safe state: 0, or a position actuator's position."""
+
+
+class Plant(Pins, Protocol):
+    robot: Robot
+    episodes: list[Episode]
 
     def advance(self, seconds: float) -> None:
         """Let time pass."""

@@ -1,0 +1,90 @@
+"""What can go wrong with a simulated device, and the sensors that it goes wrong with."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from sim2wire.hardware.mock.plant import Plant
+from sim2wire.spec.channels import FLOAT32_MAX, Encoder
+from sim2wire.spec.errors import InputError, suggest
+from sim2wire.spec.validation import Fraction, Record
+
+Seconds = Annotated[float, Field(ge=0, le=10**6)]
+Lag = Annotated[float, Field(ge=0, le=10)]
+
+
+class Faults(Record):
+    """docs/simulated-device.md says what each does. Each `_at_s` counts from each arming."""
+
+    drop: Fraction = 0
+    drop_to_device: Fraction = 0
+    drop_to_host: Fraction = 0
+    corrupt: Fraction = 0
+    duplicate: Fraction = 0
+    split: Fraction = 0
+    stray: Fraction = 0
+
+    delay_s: Lag = 0
+    jitter_s: Lag = 0
+    baud: Annotated[int, Field(ge=300)] | None = None
+    adapter_s: Lag = 0
+    receive_buffer: Annotated[int, Field(ge=1)] | None = None
+
+    chatter: bool = False
+    reset_on_open_s: Lag = 0
+    drift: Annotated[float, Field(gt=-1, le=10)] = 0
+    near_wrap: bool = False
+
+    backlog_at_s: Seconds | None = None
+    backlog_s: Lag = 0.3
+    reset_at_s: Seconds | None = None
+    unplug_at_s: Seconds | None = None
+    emergency_stop_at_s: Seconds | None = None
+    stuck: str | None = None
+    jump: str | None = None
+    nan: str | None = None
+    sensor_at_s: Seconds = 1
+    lasts_s: Seconds | None = None
+
+
+class FaultyPins:
+    """A plant's pins, whose sensors misbehave as `faults` says while `failing` is set."""
+
+    def __init__(self, plant: Plant, faults: Faults) -> None:
+        self._plant = plant
+        sensors = plant.robot.sensors
+        for kind, name in (("stuck", faults.stuck), ("jump", faults.jump), ("nan", faults.nan)):
+            if name is not None and name not in sensors:
+                raise InputError(f"Faults: {kind}: no sensor is '{name}'; {suggest(name, sensors)}")
+        if faults.nan in plant.robot.encoders:
+            raise InputError(f"Faults: nan: {faults.nan} sends whole counts; try stuck or jump.")
+        columns = {name: column for column, name in enumerate(sensors)}
+        self._stuck = columns.get(faults.stuck or "")
+        self._offsets = {columns[faults.nan]: math.nan} if faults.nan else {}
+        if faults.jump:
+            sensor = sensors[faults.jump]
+            low, high = sensor.range
+            quarter_turn = isinstance(sensor, Encoder) and sensor.counts_per_turn // 4
+            self._offsets[columns[faults.jump]] = quarter_turn or min(high - low, FLOAT32_MAX / 2)
+        self._at_failure: Sequence[float] | None = None
+
+    def set_failing(self, failing: bool) -> None:
+        self._at_failure = self._plant.sense() if failing else None
+
+    def sense(self) -> Sequence[float]:
+        if self._at_failure is None:
+            return self._plant.sense()
+        values = list(self._plant.sense())
+        if self._stuck is not None:
+            values[self._stuck] = self._at_failure[self._stuck]
+        for column, offset in self._offsets.items():
+            values[column] += offset
+        return values
+
+    def drive(self, command: Sequence[float] | None) -> None:
+        self._plant.drive(command)
+
+    def at_rest(self) -> Sequence[float]:
+        return self._plant.at_rest()

@@ -1,0 +1,97 @@
+"""Look the computer over and, given a port, the link too. It never arms a device."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from serial.tools.list_ports import comports
+
+from sim2wire.hardware.link import SerialLink
+from sim2wire.hardware.microcontroller import Microcontroller
+from sim2wire.runtime import link_speed
+from sim2wire.runtime.checkup.traps import Computer, Problem, baud_traps
+from sim2wire.runtime.handshake import differences
+from sim2wire.runtime.policy import Policy
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.robot import DEFAULT_BAUD
+
+_TRIPS = 200
+_ADAPTER_S = (0.010, 0.020)  # Round trips in this range point to a 16 ms latency timer.
+
+
+@dataclass
+class Diagnosis:
+    ports: dict[str, str]
+    """Each serial port, with what the system calls it."""
+    device: str | None = None
+    link: link_speed.LinkSpeed | None = None
+    problems: list[Problem] = field(default_factory=list)
+    healthy: bool = True
+    """Nothing is wrong, though there may be advice."""
+
+
+def doctor(
+    policy: str | Path | None = None,
+    *,
+    port: str | Path | None = None,
+    baud: int | None = None,
+    provider: str = "cpu",
+) -> Diagnosis:
+    """Only `port` is opened, since opening a port can reset what is on it."""
+    loaded = Policy.load(policy, provider) if policy else None
+    baud = baud or (loaded.metadata.robot.baud if loaded else DEFAULT_BAUD)
+    diagnosis = Diagnosis({each.device: each.description for each in sorted(comports())})
+    computer = Computer()
+    diagnosis.problems += [*computer.traps(), *baud_traps(baud)]
+    for each in [str(port)] if port else diagnosis.ports:
+        found = list(computer.port_traps(each))
+        # With no port named, we can't know that the robot is on this one.
+        diagnosis.problems += found if port else [Problem(p.problem, p.cure, True) for p in found]
+    if port:
+        diagnosis.problems += _examine_link(diagnosis, str(port), baud, loaded)
+    diagnosis.healthy = all(each.advice for each in diagnosis.problems)
+    return diagnosis
+
+
+def _examine_link(
+    diagnosis: Diagnosis, port: str, baud: int, policy: Policy | None
+) -> Iterator[Problem]:
+    try:
+        link = SerialLink(port, baud)
+    except InputError:
+        if all(each.advice for each in diagnosis.problems):
+            raise
+        return  # The traps already found say why.
+    try:
+        with closing(link):
+            device = Microcontroller(link)
+            description, at_boot = device.describe(), device.damaged_frames
+            diagnosis.device = f"{description.robot} ({description.identity})"
+            diagnosis.link = speed = link_speed.measure(device, policy, _TRIPS)
+    except Fault as fault:
+        problem, _, cure = str(fault).rpartition("; ")
+        yield Problem(f"{problem}.", f"{cure[0].upper()}{cure[1:]}")
+        return
+    if policy and (found := differences(policy.metadata.robot, description, "on the device")):
+        yield Problem(
+            f"The device is not the policy's robot: {found}.",
+            "Connect that robot, or build the firmware and the policy from one robot.toml.",
+        )
+    if speed.lost or device.damaged_frames > at_boot:
+        yield Problem(
+            f"{speed.lost:.1%} of readings were lost, and {device.damaged_frames - at_boot} "
+            "frames came damaged.",
+            "Shorten or shield the cable, join the grounds, keep it from the motor's leads, or "
+            "lower the baud rate.",
+        )
+    rate_hz = policy.metadata.robot.rate_hz if policy else 1e6 / max(description.period_us, 1)
+    slow = link_speed.too_slow(speed, rate_hz)
+    if _ADAPTER_S[0] <= speed.round_trip_s <= _ADAPTER_S[1]:
+        yield Problem(
+            f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests a latency timer.",
+            "Set its latency_timer in /sys/bus/usb-serial/devices to 1, or use a native USB port.",
+            advice=True,
+        )
+    if slow:
+        yield Problem(f"{slow}.", "Raise the baud rate, or train at a lower rate_hz.")

@@ -1,0 +1,68 @@
+"""Measure how fast a link and a policy can tick together, without arming."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sim2wire.hardware.device import Device, Reading
+from sim2wire.runtime.policy import Policy
+from sim2wire.spec.errors import Fault
+
+_TIMEOUT_S = 0.25
+_LONGEST_S = 2.0
+_HEADROOM = 1.1
+
+
+@dataclass(frozen=True)
+class LinkSpeed:
+    round_trip_s: float
+    """A command and a request out, and a reading back: the median."""
+    slow_round_trip_s: float
+    """The same, at the third quartile."""
+    inference_s: float
+    lost: float
+    """The share of requests that got no reading."""
+    highest_rate_hz: float
+
+
+def measure(
+    device: Device, policy: Policy | None, trips: int, now_s: Callable[[], float] = time.monotonic
+) -> LinkSpeed:
+    times_s: list[float] = []
+    reading: Reading | None = None
+    asked, give_up_s = 0, now_s() + _LONGEST_S
+    while asked < trips and now_s() < give_up_s:
+        began_s = now_s()
+        if reading:
+            device.rehearse(reading)
+        asked += 1
+        if reading := device.read(_TIMEOUT_S):
+            times_s.append(now_s() - began_s)
+    if len(times_s) < 2:
+        raise Fault("link", "The device says hello but sends no readings; check its firmware.")
+    _, median_s, slow_s = statistics.quantiles(times_s, method="inclusive")
+    inference_s = _time_inference(policy) if policy else 0.0
+    highest_rate_hz = 1 / max(_HEADROOM * (slow_s + inference_s), 1e-6)
+    return LinkSpeed(median_s, slow_s, inference_s, 1 - len(times_s) / asked, highest_rate_hz)
+
+
+def too_slow(speed: LinkSpeed, rate_hz: float) -> str | None:
+    """The problem, if the link can't hold `rate_hz`."""
+    if speed.highest_rate_hz >= rate_hz:
+        return None
+    return (
+        f"A round trip takes {speed.slow_round_trip_s * 1000:.3g} ms and the policy "
+        f"{speed.inference_s * 1000:.2g} ms, which allows {speed.highest_rate_hz:.0f} Hz and not "
+        f"the policy's {rate_hz:g}"
+    )
+
+
+def _time_inference(policy: Policy) -> float:
+    stepper, observation = policy.stepper(), policy.metadata.self_test.observation[0]
+    times_s = []
+    for _ in range(9):
+        began_s = time.perf_counter()
+        stepper.act(observation)
+        times_s.append(time.perf_counter() - began_s)
+    return statistics.median(times_s)

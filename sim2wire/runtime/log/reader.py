@@ -1,0 +1,60 @@
+"""Read a log from its start, as far as it goes."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mcap.records import Channel, Message, Metadata
+from mcap.stream_reader import StreamReader
+
+from sim2wire.runtime.log.recorder import FORMAT
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.validation import check_format
+
+_MAX_RECORD_BYTES = 64 * 1024**2
+
+
+class Log:
+    """`for tick in Log(path)` gives each tick as a dict, with little memory whatever its length."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.ending: dict[str, Any] | None = None
+        """How the run stopped. None until the ticks are read, and if the host was killed."""
+        self.cut_short = False
+        """The file ends, or is damaged, before its proper end. Known once the ticks are read."""
+        with self._open() as file:
+            found = (each for each in self._records(file) if isinstance(each, Metadata | Message))
+            first = next(found, None)
+        if not (isinstance(first, Metadata) and first.name == "sim2wire"):
+            raise InputError(f"{path} is empty, or not a log that `sim2wire run` wrote.")
+        try:
+            self.header: dict[str, Any] = json.loads(first.metadata["header"])
+        except (KeyError, ValueError) as error:
+            raise InputError(f"The start of {path} is damaged, so it can't be read.") from error
+        check_format(self.header, FORMAT, str(path))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        topics: dict[int, str] = {}
+        with self._open() as file:
+            for record in self._records(file):
+                if isinstance(record, Channel):
+                    topics[record.id] = record.topic
+                elif isinstance(record, Message) and topics.get(record.channel_id) == "/tick":
+                    yield json.loads(record.data)
+                elif isinstance(record, Message) and topics.get(record.channel_id) == "/stop":
+                    self.ending = json.loads(record.data)
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except OSError as error:
+            raise InputError(f"Can't read {self.path}: {error.strerror}.") from error
+
+    def _records(self, file: BinaryIO) -> Iterator[object]:
+        reader = StreamReader(file, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES)
+        try:
+            yield from reader.records
+        except Exception:  # mcap, struct and zstandard each fail in their own way on a torn end.
+            self.cut_short = True

@@ -1,0 +1,154 @@
+"""The loop's side of the flight recorder: pack a tick, and hand it over without ever waiting."""
+
+import dataclasses
+import fcntl
+import json
+import math
+import os
+import select
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sim2wire import __version__
+from sim2wire.hardware.device import MICROSECONDS, Description, Reading
+from sim2wire.runtime.log.folder import previous_part
+from sim2wire.runtime.policy import Policy
+
+FORMAT = 1
+PART_LIMIT_BYTES = 256 * 1024**2
+_BUFFER_BYTES = 1024**2
+_PATIENCE_S = 1.0
+
+
+class Recorder:
+    """Ticks go down a pipe, the bounded buffer, to a process that does all the disk's work."""
+
+    def __init__(self, path: Path, policy: Policy, device: Description, *, dry_run: bool) -> None:
+        path.touch(exist_ok=False)
+        self.path = path
+        metadata = policy.metadata
+        # Each group of fields: its name, its members' names, and their struct codes.
+        groups = [
+            ("", ["tick", "reading", "device_time_us", "sent", "late_us", "latency_us"], "qHI?ff"),
+            (
+                "sensors",
+                [channel.name for channel in device.sensors],
+                "".join("i" if channel.kind == "encoder" else "f" for channel in device.sensors),
+            ),
+            *(
+                (group, names, "f" * len(names))
+                for group, names in {
+                    "applied": [channel.name for channel in device.actuators],
+                    "observation": metadata.inputs,
+                    "state": [str(column) for column in range(len(metadata.state_spans))],
+                    "action": metadata.outputs,
+                }.items()
+            ),
+        ]
+        self._record = struct.Struct("<cq" + "".join(codes for _, _, codes in groups))
+        self._no_action = [math.nan] * len(metadata.outputs)
+        self._lockstep_period_ns = device.lockstep * device.period_us * 1000
+        self._start_ns, self._start_s = time.time_ns(), time.monotonic()
+        self._dropped = 0
+        job = {
+            "path": str(path),
+            "previous_path": str(previous_part(path)),
+            "limit_bytes": PART_LIMIT_BYTES,
+            "groups": groups,
+            "header": {
+                "format": FORMAT,
+                "version": __version__,
+                "dry_run": dry_run,
+                "policy_sha256": policy.sha256,
+                "policy": metadata.model_dump(mode="json", exclude={"self_test"}),
+                "device": dataclasses.asdict(device),
+            },
+        }
+        # Run as a script, the writer loads neither numpy nor onnxruntime. In a session of its own,
+        # it outlives a Ctrl-C and finishes the file.
+        self._process = subprocess.Popen(
+            [sys.executable, str(Path(__file__).with_name("writer.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._process.stdin
+        self._pipe = self._process.stdin
+        os.set_blocking(self._pipe.fileno(), False)
+        if sys.platform == "linux":
+            with suppress(OSError):
+                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _BUFFER_BYTES)
+        self._unsent = json.dumps(job).encode() + b"\n"
+        self._push(_PATIENCE_S)
+
+    def add(
+        self,
+        tick: int,
+        late_s: float,
+        reading: Reading,
+        observation: Sequence[float],
+        state: Sequence[float],
+        action: Sequence[float] | None,
+        sent: bool,
+    ) -> None:
+        latency_s = time.monotonic() - reading.received_s
+        since_start_ns = round((reading.received_s - self._start_s) * 1e9)
+        # Lockstep time isn't real, so there it costs nothing to let the writer catch up.
+        if not self._push(_PATIENCE_S if self._lockstep_period_ns and not self._dropped else 0):
+            self._dropped += 1
+            return
+        self._unsent = self._record.pack(
+            b"T",
+            self._start_ns
+            + (tick * self._lockstep_period_ns if self._lockstep_period_ns else since_start_ns),
+            tick,
+            reading.number,
+            reading.time_us,
+            sent,
+            late_s * MICROSECONDS,
+            latency_s * MICROSECONDS,
+            *reading.sensors,
+            *reading.applied,
+            *observation,
+            *state,
+            *(action or self._no_action),
+        )
+        self._push(0)
+
+    def finish(self, stopped_by: str, fault: str | None, ticks: int, missed: int) -> str | None:
+        """Close the log, once the device is safe. Return what is wrong with it, if anything is."""
+        ending = {"stopped_by": stopped_by, "fault": fault, "ticks": ticks, "missed": missed}
+        self._unsent += b"E" + json.dumps(ending | {"dropped": self._dropped}).encode() + b"\n"
+        self._push(_PATIENCE_S)
+        self._pipe.close()
+        assert self._process.stderr
+        with self._process.stderr as complaints:
+            try:
+                status = self._process.wait(2 * _PATIENCE_S)
+            except subprocess.TimeoutExpired:
+                return f"The disk is stalled, so {self.path} is unfinished, and may have gaps."
+            if status:
+                reason = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+                return f"{self.path} is cut short: {reason or 'its writer was killed'}."
+        if self._dropped:
+            return f"The disk fell behind, so {self.path} lacks {self._dropped} ticks."
+        return None
+
+    def _push(self, patience_s: float) -> bool:
+        """Write what is unsent, and say whether all of it went."""
+        while self._unsent:
+            try:
+                self._unsent = self._unsent[os.write(self._pipe.fileno(), self._unsent) :]
+            except BlockingIOError:
+                if not (patience_s and select.select([], [self._pipe], [], patience_s)[1]):
+                    return False
+            except BrokenPipeError:
+                return False
+        return True
