@@ -17,7 +17,7 @@ PLANT = load_task("furuta").make_plant(0)
 
 
 class ScriptedDevice:
-    """Answers each request with the next payload, in a sound frame, so that decoders are reached."""
+    """Answers each request with the next payload, in a sound frame, to reach the decoders."""
 
     name = "fuzz"
 

@@ -123,7 +123,7 @@ def soak(ticks: int = 1_000_000):
         print(dict(audit(trace, logs)))
         (loop_first, writer_first), (loop_last, writer_last) = longest[1][0], longest[1][-1]
         print(
-            f"Over the longest run, of {longest[0]:,} ticks, the loop went from {loop_first:.1f} to "
+            f"In the longest run, of {longest[0]:,} ticks, the loop went from {loop_first:.1f} to "
             f"{loop_last:.1f} MB and the recorder from {writer_first:.1f} to {writer_last:.1f} MB"
         )
 
@@ -161,7 +161,8 @@ def stopping(trials: int = 100):
                     ]
             safe_ms, volts = np.array(results).T
             print(
-                f"| {case} | {trials} | {np.median(safe_ms):.0f} | {safe_ms.max():.0f} | {volts.min():.1f} |",
+                f"| {case} | {trials} | {np.median(safe_ms):.0f} | {safe_ms.max():.0f} "
+                f"| {volts.min():.1f} |",
                 flush=True,
             )
 

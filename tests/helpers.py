@@ -93,7 +93,7 @@ class Wire:
     def patience_s(self, deadline_s):
         return deadline_s - self.time_s
 
-    def sleep_until(self, deadline_s):
+    def sleep_until(self, deadline_s, on_waking=None):
         self.time_s = max(self.time_s, deadline_s)
         self.incoming += self.pacing.exchange(b"", self.time_s)
         while self.events and self.events[0][0] <= self.time_s:

@@ -36,6 +36,8 @@ class Scripted:
     def advance(self):
         pass
 
+    warm = advance
+
 
 class Rig:
     """Zeroing takes the first second, so the loop runs from 1 s on."""

@@ -1,6 +1,7 @@
 """Time for the control loop: the computer's, or a lockstep device's."""
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from sim2wire.hardware.device import LOCKSTEP_REPLY_S
@@ -8,10 +9,15 @@ from sim2wire.hardware.device import LOCKSTEP_REPLY_S
 _SPIN_S = 300e-6  # A sleep may overrun by about this much.
 
 
+def _nothing() -> None:
+    pass
+
+
 class Clock(Protocol):
     def now_s(self) -> float: ...
 
-    def sleep_until(self, deadline_s: float) -> None: ...
+    def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
+        """A clock that wakes early, to be punctual, calls `on_waking` with the time to spare."""
 
     def patience_s(self, deadline_s: float) -> float:
         """How long to wait, in real seconds, for a reply that is due by `deadline_s`."""
@@ -21,9 +27,10 @@ class RealClock:
     def now_s(self) -> float:
         return time.monotonic()
 
-    def sleep_until(self, deadline_s: float) -> None:
+    def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
         if (sleep_s := deadline_s - _SPIN_S - time.monotonic()) > 0:
             time.sleep(sleep_s)
+            on_waking()
         while time.monotonic() < deadline_s:
             pass
 
@@ -40,7 +47,7 @@ class LockstepClock:
     def now_s(self) -> float:
         return self._now_s
 
-    def sleep_until(self, deadline_s: float) -> None:
+    def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
         self._now_s = max(self._now_s, deadline_s)
 
     def patience_s(self, deadline_s: float) -> float:
@@ -61,11 +68,11 @@ class Ticker:
         """When the current tick was due."""
         return self._start_s + self._tick * self._period_s
 
-    def wait(self) -> int:
+    def wait(self, on_waking: Callable[[], object] = _nothing) -> int:
         """Sleep until the next tick that can still be met, and return its number."""
         self._tick += 1
         while True:
-            self._clock.sleep_until(self.due_s)
+            self._clock.sleep_until(self.due_s, on_waking)
             nearest = round((self._clock.now_s() - self._start_s) / self._period_s)
             if nearest <= self._tick:
                 return self._tick

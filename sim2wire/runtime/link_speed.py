@@ -1,6 +1,5 @@
 """Measure how fast a link and a policy can tick together, without arming."""
 
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,8 +40,9 @@ def measure(
             times_s.append(now_s() - began_s)
     if len(times_s) < 2:
         raise Fault("link", "The device says hello but sends no readings; check its firmware.")
-    _, median_s, slow_s = statistics.quantiles(times_s, method="inclusive")
-    inference_s = _time_inference(policy) if policy else 0.0
+    times_s.sort()
+    median_s, slow_s = times_s[len(times_s) // 2], times_s[len(times_s) * 3 // 4]
+    inference_s = policy.stepper().inference_s if policy else 0.0
     highest_rate_hz = 1 / max(_HEADROOM * (slow_s + inference_s), 1e-6)
     return LinkSpeed(median_s, slow_s, inference_s, 1 - len(times_s) / asked, highest_rate_hz)
 
@@ -56,13 +56,3 @@ def too_slow(speed: LinkSpeed, rate_hz: float) -> str | None:
         f"{speed.inference_s * 1000:.2g} ms, which allows {speed.highest_rate_hz:.0f} Hz and not "
         f"the policy's {rate_hz:g}"
     )
-
-
-def _time_inference(policy: Policy) -> float:
-    stepper, observation = policy.stepper(), policy.metadata.self_test.observation[0]
-    times_s = []
-    for _ in range(9):
-        began_s = time.perf_counter()
-        stepper.act(observation)
-        times_s.append(time.perf_counter() - began_s)
-    return statistics.median(times_s)

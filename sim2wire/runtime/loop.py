@@ -63,7 +63,7 @@ class Loop:
 
     def _keep_time(self, ticker: Ticker, last_tick: float, result: RunResult) -> None:
         while True:
-            tick = ticker.wait()
+            tick = ticker.wait(self._stepper.warm)
             late_s = self.clock.now_s() - ticker.due_s
             result.missed = int(min(tick, last_tick)) - result.ticks
             if self.stop.requested:

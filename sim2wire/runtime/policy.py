@@ -3,6 +3,7 @@
 import hashlib
 import json
 import struct
+import timeit
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ PROVIDERS = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 _FATAL_ONLY = 4
+_WORTH_WARMING_S = 100e-6  # A slower graph is slow for its arithmetic, and would make ticks late.
 
 Floats = NDArray[np.float32]
 
@@ -34,6 +36,7 @@ class Graph:
         options = onnxruntime.SessionOptions()
         # The default pool spins on every core, and gains nothing at this size.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False
         options.log_severity_level = _FATAL_ONLY
         self.session = onnxruntime.InferenceSession(
             model, options, providers=[PROVIDERS[provider]], enable_fallback=False
@@ -129,6 +132,10 @@ class Stepper:
         self._bind_inputs()
         self._observation, self._action = observation, action.reshape(-1)
         self._fill = struct.Struct(f"{observation.size}f").pack_into
+        self.inference_s = min(
+            timeit.repeat(lambda: self.act(metadata.self_test.observation[0]), number=1, repeat=9)
+        )
+        self._quick = self.inference_s < _WORTH_WARMING_S
 
     def act(self, observation: Sequence[float]) -> list[float]:
         self._fill(self._observation.data, 0, *observation)
@@ -137,6 +144,11 @@ class Stepper:
         self._session.run_with_iobinding(self._binding)
         action: list[float] = self._action.tolist()
         return action
+
+    def warm(self) -> None:
+        """Run the graph to no effect. After a sleep, cold caches make it several times slower."""
+        if self._quick:
+            self._session.run_with_iobinding(self._binding)
 
     @property
     def state(self) -> list[float]:

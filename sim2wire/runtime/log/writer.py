@@ -8,6 +8,7 @@ JSON. If the loop is killed the input just ends, and the file is finished all th
 import json
 import math
 import os
+import re
 import select
 import signal
 import struct
@@ -23,7 +24,7 @@ _NAP_MS = 100
 _READ_BYTES = 65_536
 _SYNC_EVERY_S = 0.5
 _MOST_SYNCS = 20_000  # Each adds an index entry, which stays in memory until the part is finished.
-_JSON_TYPES = {"f": "number", "?": "boolean"}
+_NOT_FINITE = re.compile(r'(?<=":)-?(nan|inf)(?=[,}])')  # JSON has neither.
 _ENDING_TYPES = {
     "stopped_by": "string",
     "fault": "string",
@@ -46,24 +47,22 @@ class Layout:
         pieces = []
         for group, names, codes in groups:
             types = {
-                name: {"type": _JSON_TYPES.get(code, "integer")}
+                name: {"type": "number" if code == "f" else "integer"}
                 for name, code in zip(names, codes, strict=True)
             }
             properties |= {group: _object_schema(types)} if group else types
-            members = ",".join(json.dumps(name).replace("%", "%%") + ":%s" for name in names)
+            # Nine digits give back the same float32.
+            members = ",".join(
+                json.dumps(name).replace("%", "%%") + (":%.9g" if code == "f" else ":%d")
+                for name, code in zip(names, codes, strict=True)
+            )
             pieces.append(f'"{group}":{{{members}}}' if group else members)
         self.schema = _object_schema(properties)
         self._template = "{" + ",".join(pieces) + "}"
 
     def to_json(self, values: tuple[Any, ...]) -> bytes:
-        return (self._template % tuple(map(_json_value, values))).encode()
-
-
-def _json_value(value: float | bool) -> str:
-    if isinstance(value, float):
-        # Nine digits give back the same float32. JSON has no NaN.
-        return f"{value:.9g}" if math.isfinite(value) else "null"
-    return str(value).lower()
+        text = self._template % values
+        return (text if math.isfinite(sum(values)) else _NOT_FINITE.sub("null", text)).encode()
 
 
 class Part:
@@ -139,6 +138,7 @@ def _nap_unless_closed(source: BufferedReader) -> None:
 if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, signal.SIG_IGN)  # A service manager signals us along with the loop.
+    os.nice(10)
     try:
         record(BufferedReader(FileIO(0)))
     except OSError as error:
