@@ -1,7 +1,9 @@
 """The docs' `sh` and `python` blocks run, in order, in one folder. `console` blocks don't."""
 
+import configparser
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,10 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from helpers import sim2wire
 
 from sim2wire.hardware.messages import Kind, Message
+from sim2wire.hardware.mock import Faults
 from sim2wire.spec.channels import Actuator, Encoder
-from sim2wire.spec.robot import Start
+from sim2wire.spec.robot import GuardLimits, Start
 from sim2wire.spec.robot_file import Randomise, RobotFile, Simulation
 from sim2wire.train.algorithms import ALGORITHMS
 from sim2wire.train.config import Schedule
@@ -43,6 +47,28 @@ def test_the_examples_run():
         assert status == 0, code
 
 
+def test_the_example_tests_pass_with_the_plugin(furuta_file):
+    shutil.copy(furuta_file, "pendulum.onnx")
+    shutil.copy(ROOT / "examples/test_pendulum.py", ".")
+    finished = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+    assert "3 passed" in finished.stdout, finished.stdout
+
+
+def test_the_service_waits_for_its_operator_and_never_restarts():
+    unit = configparser.ConfigParser()
+    unit.read(ROOT / "examples/sim2wire.service")
+    _, *arguments = unit["Service"]["ExecStart"].split()
+    assert (unit["Service"]["Restart"], arguments[-1]) == ("no", "--arm-on-signal")
+    assert "Can't read /opt/sim2wire/policy.onnx" in sim2wire(*arguments[:3], "absent", *arguments[4:]).stderr
+
+
+def test_every_cause_of_a_stop_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "sim2wire").rglob("*.py"))
+    causes = set(re.findall(r'Fault\(\s*"([a-z-]+)"', source))
+    assert len(causes) > 10
+    assert {cause for cause in causes if f"| `{cause}` |" not in text_of("running.md")} == set()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
@@ -53,12 +79,13 @@ def test_links_lead_somewhere(page):
     ("page", "records"),
     [
         ("training.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
-        ("robots.md", [RobotFile, Encoder, Actuator, Start, Simulation, Randomise]),
+        ("simulated-device.md", [Faults]),
+        ("robots.md", [RobotFile, Encoder, Actuator, Start, GuardLimits, Simulation, Randomise]),
     ],
 )
 def test_every_key_is_documented(page, records):
     keys = {key for record in records for key in record.model_fields}
-    assert {key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", text_of(page))} == set()
+    assert {key for key in keys if not re.search(rf"[`\[.]{key}[`\].=]", text_of(page))} == set()
 
 
 def test_the_protocols_example_is_what_the_code_sends():
