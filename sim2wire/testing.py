@@ -26,7 +26,7 @@ class Trial:
     run: RunResult
     score: float | None
     success: bool | None
-    """The task's success held at the end of a run that no fault stopped. None if it has none."""
+    """The task's success held for its `hold_s`, and no fault came. None if it can't be judged."""
     device_status: str
     """How it stopped: `stopped` by the host, `watchdog`, `emergency-stop`, or `booted`."""
     trace_file: Path
@@ -60,7 +60,7 @@ def simulate(tmp_path: Path) -> Callable[..., Trial]:
             result = run(policy, device.port, seconds=seconds, yes=True, log=log)
             report = device.finish()
         verdicts = [each.success for each in report.episodes if each.success is not None]
-        success = all(verdicts) and not result.fault if verdicts or result.fault else None
+        success = all(verdicts) and not result.fault if verdicts else None
         return Trial(result, report.score, success, report.status, trace)
 
     return simulate

@@ -3,23 +3,30 @@ import torch
 
 from sim2wire.analysis import evaluate
 from sim2wire.envs import load_task
-from sim2wire.envs.actor_env import ActorEnv
-from sim2wire.train import devices, dqn, train
+from sim2wire.train import devices, dqn, sac, train
 from sim2wire.train.algorithms import ALGORITHMS
+from sim2wire.train.capture import Captured, trees
 from sim2wire.train.experience import Collector
 from sim2wire.train.network import Mlp
 from sim2wire.train.optimiser import Trainable
 
-VARIANTS = [("ddpg", "Box"), ("ppo", "Box"), ("ppo", "Discrete"), ("dqn", "Discrete")]
+VARIANTS = [
+    ("ddpg", "Box"),
+    ("td3", "Box"),
+    ("sac", "Box"),
+    ("ppo", "Box"),
+    ("ppo", "Discrete"),
+    ("dqn", "Discrete"),
+]
 SMALL = {"hidden": (32, 32), "envs": 8, "rollout": 16, "batch_size": 64}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
-def learner_on(name, algo, **settings):
-    task = load_task(f"toy_envs:{name}-v0")
+def learner_on(name, algo, device="cpu", eager=False, **settings):
+    task = load_task(name if name == "furuta" else f"toy_envs:{name}-v0")
     config = ALGORITHMS[algo].config(**SMALL | settings)
-    env = ActorEnv(task.make_env(config.envs, 0), task.sensing(), task.actuation())
-    collector = Collector(env, torch.device("cpu"))
+    parts = task.make_env(config.envs, 0), task.sensing(), task.actuation(ALGORITHMS[algo].discrete)
+    collector = Collector(*parts, torch.device(device), eager=eager)
     return ALGORITHMS[algo].learner(config, collector, torch.Generator().manual_seed(0)), collector
 
 
@@ -50,6 +57,8 @@ def test_it_learns_to_repeat_its_observation(algo, kind, settings, device):
 @pytest.mark.parametrize(("ending", "value"), [("Limited", 1 / (1 - 0.8)), ("Ends", 1)])
 def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, value):
     quick = {} if algo == "ppo" else {"tau": 0.2, "learning_starts": 0, "updates_per_step": 0.1}
+    if algo == "sac":
+        quick["initial_temperature"] = 1e-6  # Its values would otherwise count entropy too.
     learner, _ = learner_on(ending + kind, algo, gamma=0.8, learning_rate=5e-3, **quick)
     with devices.threads_for(0):
         for _ in range(30):
@@ -61,18 +70,90 @@ def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, valu
         values = learner.actor()(features)
     else:
         normalised = learner.state.moments.scaler().normalise(features)
-        values = learner.nets.value(
-            learner.state.weights.critic.weights, normalised, learner.actor()(features)
+        values = learner.nets.critics.first(
+            learner.state.weights.critics.weights, normalised, learner.actor()(features)
         )
     assert values.flatten().tolist() == pytest.approx([value] * values.numel(), rel=0.05)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("algo", "task"),
+    [
+        *((algo, f"Identity{kind}") for algo, kind in VARIANTS),
+        ("ddpg", "furuta"),
+        ("dqn", "furuta"),
+        ("dqn", "Nested"),
+    ],
+)
+def test_captured_acting_and_updates_equal_eager_ones(algo, task, device):
+    settings = (
+        {"epochs": 2} if algo == "ppo" else {"learning_starts": 0, "updates_per_step": 1 / 32}
+    )
+    (fast, collector), (eager, _) = (
+        learner_on(task, algo, device, eager, **settings) for eager in (False, True)
+    )
+    start = fast.actor().weights
+    for _ in range(2):
+        torch.testing.assert_close(fast.advance(0.5), eager.advance(0.5), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(fast.state, eager.state, rtol=1e-3, atol=2e-4)
+    assert (fast.actor().weights - start).abs().max() > 2e-3
+    assert fast.update.captured.route == ("onnxruntime" if device == "cpu" else "cuda graph")
+    assert (collector.acting.route, eager.update.captured.route) == ("onnxruntime", "eager")
+
+
+@pytest.mark.parametrize(("algo", "kind"), VARIANTS)
+def test_an_update_never_reads_a_value_or_leaves_its_device(algo, kind):
+    """Tensors on the meta device have shapes and no data, as a GPU's have while it is recording."""
+    learner, _ = learner_on(
+        f"Identity{kind}", algo, **{} if algo == "ppo" else {"learning_starts": 0}
+    )
+    learner.advance(0)
+    arguments = trees.mapped(lambda each: each.to("meta"), learner.update.captured.arguments)
+    assert all(each.is_meta for each in trees.leaves(learner.update._update(*arguments)))
+
+
+def change_a_view(x):
+    y = x + 1
+    y[0].mul_(3)
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.cumsum(0),
+        lambda x: x * float(x.sum()),
+        change_a_view,
+        lambda x: x.add(x, alpha=2),
+    ],
+)
+def test_what_cannot_be_captured_falls_back_to_eager(function):
+    captured, later = (
+        Captured(function, torch.ones(2, 2), eager=False),
+        torch.tensor([[1.0, 2], [3, 4]]),
+    )
+    captured.load(0, later)
+    captured.run()
+    assert captured.route == "eager"
+    assert torch.equal(captured.result, function(later))
+
+
+def test_sac_exports_its_squashed_mean():
+    learner, _ = learner_on("Lopsided", "sac")
+    features, weights = torch.linspace(-1, 1, 5)[:, None], learner.state.weights.actor.weights
+    torch.testing.assert_close(
+        learner.actor()(features),
+        sac.sample(learner.nets.actor, weights, features, torch.zeros(5, 2))[0],
+    )
+
+
 def test_a_transition_carries_the_true_next_observation():
     _, collector = learner_on("Counter", "ppo", envs=1)
-    rows = collector.collect(lambda features: torch.zeros(1, 1), 4).flatten()
+    rows = collector.collect(lambda _, features, draw: draw, torch.zeros(1), torch.zeros(4, 1, 1))
     assert rows.features.flatten().tolist() == [0, 1, 2, 0]
     assert rows.next_features.flatten().tolist() == [1, 2, 3, 1]
-    assert (rows.ended.tolist(), rows.terminated.sum()) == ([0, 0, 1, 0], 0)
+    assert (rows.ended.flatten().tolist(), rows.terminated.sum()) == ([0, 0, 1, 0], 0)
     assert collector.finished_returns == [3]
 
 

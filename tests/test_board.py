@@ -134,6 +134,14 @@ def test_a_late_request_to_arm_is_refused():
     assert bench.read().status is Status.BOOTED
 
 
+def test_an_emergency_stop_just_before_arming_is_not_forgotten():
+    bench = Bench()
+    number = bench.read().number
+    bench.board.firmware.set_emergency_stop(True)
+    bench.board.firmware.set_emergency_stop(False)
+    assert bench.arm(number) == 0
+
+
 def test_a_repeated_frame_is_ignored():
     bench = Bench()
     bench.arm()

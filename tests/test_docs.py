@@ -59,7 +59,10 @@ def test_the_service_waits_for_its_operator_and_never_restarts():
     unit.read(ROOT / "examples/sim2wire.service")
     _, *arguments = unit["Service"]["ExecStart"].split()
     assert (unit["Service"]["Restart"], arguments[-1]) == ("no", "--arm-on-signal")
-    assert "Can't read /opt/sim2wire/policy.onnx" in sim2wire(*arguments[:3], "absent", *arguments[4:]).stderr
+    assert (
+        "Can't read /opt/sim2wire/policy.onnx"
+        in sim2wire(*arguments[:3], "absent", *arguments[4:]).stderr
+    )
 
 
 def test_every_cause_of_a_stop_is_documented():

@@ -132,6 +132,17 @@ def test_a_slow_link_is_measured_without_moving_anything(faults, round_trip_ms):
     assert rig.plant.commands == []
 
 
+def test_a_link_that_loses_much_or_lags_long_is_too_slow():
+    for faults, words in [
+        ({"drop_to_host": 0.5}, "readings are lost"),
+        ({"delay_s": 0.06}, "takes 120 ms"),
+    ]:
+        rig = Rig(**faults)
+        assert words in link_speed.too_slow(
+            link_speed.measure(rig.connect(), None, 20, rig.wire.now_s), 50
+        )
+
+
 shares = st.sampled_from([0, 0.05, 0.3])
 
 

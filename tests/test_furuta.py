@@ -9,7 +9,6 @@ from gymnasium.utils.env_checker import check_env
 from helpers import edit
 
 from sim2wire.envs import load_task
-from sim2wire.envs.actor_env import ActorEnv
 from sim2wire.spec.errors import TrainingError
 
 COUNT_RAD = math.tau / 2048
@@ -119,12 +118,12 @@ def test_a_delay_holds_the_command_back_by_that_long(nominal):
 
 
 def test_leaving_the_arms_range_ends_the_episode_with_the_true_last_observation(task):
-    env = ActorEnv(task.make_env(1, seed=0), task.sensing(), task.actuation())
+    env = task.make_env(1, seed=0)
     env.reset()
-    while not (step := env.step(torch.ones(1, 1))).terminated:
+    while not (step := env.step(torch.full((1, 1), 2.0))).terminated:
         assert not step.truncated
-    assert step.next_observation[0, 0] == pytest.approx(6.3)
-    assert step.observation[0].tolist() == pytest.approx([0, 0, 1, 0, 0, 0], abs=0.01)
+    assert step.next_observation[0, 0] > 6.3
+    assert step.observation[0].tolist() == pytest.approx([0, 0, 0, 0, 0.02, 0], abs=0.01)
     assert not step.success
 
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2wire.train import maths
-from sim2wire.train.experience import Replay, Transitions
 from sim2wire.train.optimiser import Trainable, adam, clip_norm
+from sim2wire.train.replay import Replay, Transitions
 
 
 def randn(*shape, seed=0):
@@ -15,6 +15,28 @@ def randn(*shape, seed=0):
 def test_only_termination_drops_the_next_value():
     target = maths.td_target(torch.ones(2), torch.full((2,), 10.0), torch.tensor([0.0, 1.0]), 0.5)
     assert target.tolist() == [6, 1]
+
+
+@given(
+    st.lists(st.sampled_from(["on", "on", "cut", "end"]), min_size=1, max_size=10),
+    st.integers(1, 5),
+)
+def test_n_step_returns_stop_at_the_end_of_an_episode_or_the_rollout(steps, n):
+    reward = randn(len(steps), 1)
+    terminated, ended = (
+        torch.tensor([[float(each in kinds)] for each in steps])
+        for kinds in (["end"], ["end", "cut"])
+    )
+    total, discount, last = maths.n_step(reward, terminated, ended, 0.5, n)
+    for start in range(len(steps)):
+        stop = min(
+            start + n - 1, len(steps) - 1, *(t for t in range(start, len(steps)) if ended[t])
+        )
+        assert last[start] == stop
+        assert float(total[start]) == pytest.approx(
+            sum(0.5 ** (t - start) * float(reward[t]) for t in range(start, stop + 1)), abs=1e-5
+        )
+        assert discount[start] == (0 if terminated[stop] else 0.5 ** (stop - start + 1))
 
 
 def test_gae_is_cut_at_an_episodes_end():
@@ -72,8 +94,8 @@ def test_only_a_long_gradient_is_clipped():
 def test_replay_keeps_the_latest_rows_whole(capacity, sizes):
     replay, numbers = Replay(capacity), torch.arange(sum(sizes), dtype=torch.float32)
     for part in numbers.split(sizes):
-        replay.add(Transitions(part[:, None], part[:, None], part, part[:, None], part, part))
-    assert replay.contents().reward.tolist() == numbers[-capacity:].tolist()
-    sample = replay.sample(30, torch.Generator().manual_seed(0))
+        replay.add(Transitions(part[:, None], part[:, None], part, part[:, None], part))
+    assert sorted(replay.contents().reward.tolist()) == numbers[-capacity:].tolist()
+    sample = replay.sample((30,), torch.Generator().manual_seed(0))
     assert torch.equal(sample.features[:, 0], sample.reward)
     assert sample.reward.min() >= numbers[-capacity:].min()

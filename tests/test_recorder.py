@@ -190,12 +190,12 @@ def test_a_long_run_keeps_its_latest_two_parts(furuta_policy, monkeypatch):
 
 def test_the_default_folder_sheds_only_its_own_oldest_logs(monkeypatch):
     monkeypatch.setattr(folder, "FOLDER_LIMIT_BYTES", 250)
-    logs = [folder.new_default_log("my/robot") for _ in range(4)]
-    kept_by_hand = logs[0].with_name("the good run.mcap")
+    logs = [folder.new_default_log() for _ in range(4)]
+    kept_by_hand = logs[0].with_name(f"keep-{logs[0].name}")
     for age, path in enumerate([*reversed(logs), kept_by_hand]):
         path.write_bytes(bytes(100))
         os.utime(path, (0, 1000 - age))
-    folder.new_default_log("my/robot")
+    folder.new_default_log()
     assert set(folder.default_folder().iterdir()) == {*logs[2:], kept_by_hand}
 
 

@@ -196,7 +196,11 @@ def test_a_damaged_checkpoint_is_named():
         (".", {}, "has no robot.toml"),
         ("furuta", {"algo": "PPO"}, "did you mean 'ppo'?"),
         ("CartPole-v1", {"algo": "ddpg"}, "CartPole-v1 has discrete actions; use dqn or ppo"),
-        ("Pendulum-v1", {"algo": "dqn"}, "Pendulum-v1 has continuous actions; use ddpg or ppo"),
+        (
+            "Pendulum-v1",
+            {"algo": "dqn"},
+            "Pendulum-v1 has continuous actions; use ddpg, td3, sac or ppo",
+        ),
         ("furuta", {"algo": "ddpg", "settings": {"discrete": True}}, "can't have discrete=true"),
         ("furuta", {"settings": {"gama": 0.9}}, "did you mean 'gamma'?"),
         ("furuta", {"settings": {"gamma": 2}}, "gamma: input should be less than or equal to 1"),

@@ -1,5 +1,6 @@
 """`run` as a process, in real time: when it arms, and that every way of ending is safe."""
 
+import contextlib
 import json
 import os
 import signal
@@ -135,6 +136,15 @@ def test_a_service_arms_only_on_the_operators_signal(cartpole_file, sent, moves)
         host.send_signal(sent)
         assert host.wait() == 0
     assert any(each.armed for each in periods) == moves
+
+
+def test_a_waiting_service_notices_that_its_robot_has_gone(cartpole_file):
+    with contextlib.ExitStack() as robot:
+        port, _ = robot.enter_context(served(cartpole()))
+        with started("run", cartpole_file, "--port", port, "--arm-on-signal", "--json") as host:
+            assert any("kill -USR1" in line for line in host.stderr)
+            robot.close()
+            assert json.load(host.stdout)["stopped_by"] == "link"
 
 
 def test_priority_and_cores_are_given_back(cartpole_file, device):

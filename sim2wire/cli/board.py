@@ -1,5 +1,6 @@
 """The commands of the base install, which must never import torch."""
 
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +44,8 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Drive a robot with a policy, over a serial port."""
+    if arm_on_signal:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # One that came too soon would kill us.
     with reporting(as_json) as output:
         from sim2wire.runtime import run
 

@@ -47,7 +47,9 @@ def train(
     task: TaskArgument,
     algo: Annotated[
         str | None,
-        typer.Option(help="ddpg, ppo or dqn.", show_default="ddpg, or ppo for discrete actions"),
+        typer.Option(
+            help="ddpg, td3, sac, ppo or dqn.", show_default="ddpg, or ppo for discrete actions"
+        ),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the run.", show_default="0")] = None,
     steps: Annotated[int | None, typer.Option(help="Environment steps, over all copies.")] = None,

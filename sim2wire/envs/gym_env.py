@@ -8,7 +8,6 @@ import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from sim2wire.envs.actor_env import ActorEnv
 from sim2wire.envs.catalogue import load_task
 from sim2wire.envs.task import BatchEnv
 
@@ -48,15 +47,24 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
             self.close()
             batch_seed = int(self.np_random.integers(2**32))
             self._batch = self._task.make_env(1, batch_seed, training=self._scatter)
-            self._env = ActorEnv(self._batch, self._sensing, self._actuation)
-        return self._env.reset()[0].numpy(), {}
+        self._state = self._sensing.initial_state(1)
+        return self._sense(self._batch.reset()), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         dtype = torch.int64 if self._actuation.discrete else torch.float32
-        step = self._env.step(torch.tensor(np.asarray(action)[None], dtype=dtype))
+        command = self._actuation(
+            torch.tensor(np.asarray(action)[None], dtype=dtype), self._readings
+        )
+        assert self._batch, "reset comes first"
+        step = self._batch.step(command)
         info = {} if step.success is None else {"is_success": bool(step.success)}
-        observation = step.next_observation[0].numpy()
+        observation = self._sense(step.next_observation)
         return observation, float(step.reward), bool(step.terminated), bool(step.truncated), info
+
+    def _sense(self, readings: torch.Tensor) -> Observation:
+        self._readings = readings
+        features, self._state = self._sensing.forward(readings, self._state)
+        return features[0].numpy()
 
     def render(self) -> Any:
         return self._batch.render() if self._batch and self.render_mode else None

@@ -1,22 +1,25 @@
 """Any Gymnasium environment as a task."""
 
 import sys
+import timeit
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
 from sim2wire.envs import spaces
 from sim2wire.envs.actuation import Actuation, Lookup, Scaling
+from sim2wire.envs.gym_batch import Env, GymBatch
+from sim2wire.envs.gym_mujoco import RULES, MujocoBatch
+from sim2wire.envs.gym_plant import GymPlant
+from sim2wire.envs.gym_workers import GymWorkers, processes_that_pay
 from sim2wire.envs.sensing import Sensing, SpaceSensing
-from sim2wire.envs.task import Step
-from sim2wire.hardware.mock import Episode
+from sim2wire.envs.task import BatchEnv
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import validate
@@ -24,8 +27,6 @@ from sim2wire.spec.validation import validate
 DEFAULT_TIME_LIMIT = 10_000
 """In steps, for an environment that declares none, so that every evaluation ends."""
 _DEFAULT_RATE_HZ = 50
-
-Env = gymnasium.Env[Any, Any]
 
 
 def _make(name: str, rendered: bool = False) -> Env:
@@ -45,12 +46,14 @@ def _make(name: str, rendered: bool = False) -> Env:
     return env if limited else gymnasium.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
 
 
-def _try_out(env: Env, name: str, width: int) -> None:
-    """Find an environment's mistakes before any work is done."""
+def _try_out(env: Env, name: str, width: int) -> float:
+    """Find an environment's mistakes before any work is done. Return the seconds a step takes."""
     try:
         first, _ = env.reset(seed=0)
         env.action_space.seed(0)
-        second, reward, _, _, _ = env.step(env.action_space.sample())
+        action = env.action_space.sample()
+        second, reward, _, _, _ = env.step(action)
+        cost_s = min(timeit.repeat(lambda: env.step(action), env.reset, number=1, repeat=3))
         float(reward)
         sizes = {spaces.flattener(env.observation_space)(each).size for each in (first, second)}
     except Exception as error:
@@ -62,6 +65,7 @@ def _try_out(env: Env, name: str, width: int) -> None:
         raise InputError(
             f"The observations of {name} don't have the shape of its observation_space."
         )
+    return cost_s
 
 
 class GymTask:
@@ -74,7 +78,8 @@ class GymTask:
             self._actions = spaces.action_columns(env.action_space, name)
             step_s = getattr(env.unwrapped, "dt", None)
             rate_hz = 1 / step_s if step_s else env.metadata.get("render_fps") or _DEFAULT_RATE_HZ
-            _try_out(env, name, len(self._observations))
+            self._step_cost_s = _try_out(env, name, len(self._observations))
+            self._mujoco_batch = _mujoco_batch(env)
         self.inputs = [column.name for column in self._observations]
         description = {
             "name": name.rpartition(":")[2],
@@ -99,100 +104,29 @@ class GymTask:
 
     def make_env(
         self, copies: int, seed: int, *, training: bool = False, rendered: bool = False
-    ) -> "GymBatch":
-        return GymBatch([_make(self.name, rendered) for _ in range(copies)], len(self.inputs), seed)
+    ) -> BatchEnv:
+        """Only training takes a shortcut, so every score is that of Gymnasium's own environment."""
+        if training and self._mujoco_batch:
+            return self._mujoco_batch(copies, seed)
 
-    def make_plant(self, seed: int) -> "GymPlant":
+        def make_batch(seeds: Sequence[int]) -> GymBatch:
+            return GymBatch([_make(self.name, rendered) for _ in seeds], len(self.inputs), seeds)
+
+        seeds = np.random.SeedSequence(seed).generate_state(copies).tolist()
+        processes = processes_that_pay(copies, self._step_cost_s)
+        return GymWorkers(make_batch, seeds, processes) if processes > 1 else make_batch(seeds)
+
+    def make_plant(self, seed: int) -> GymPlant:
         return GymPlant(self.robot, self.make_env(1, seed))
 
 
-class GymBatch:
-    """Gymnasium's own environments, stepped in turn."""
-
-    def __init__(self, envs: Sequence[Env], width: int, seed: int) -> None:
-        self.copies = len(envs)
-        self._envs = envs
-        self._seeds: list[int | None] = (
-            np.random.SeedSequence(seed).generate_state(len(envs)).tolist()
-        )
-        self._flatten = spaces.flattener(envs[0].observation_space)
-        self._width = width
-
-    def reset(self) -> Tensor:
-        rows = [
-            self._flatten(env.reset(seed=seed)[0])
-            for env, seed in zip(self._envs, self._seeds, strict=True)
-        ]
-        self._seeds = [None] * self.copies  # Seeded once, each goes on from its own generator.
-        return torch.from_numpy(np.array(rows, np.float32))
-
-    def step(self, action: Tensor) -> Step:
-        actions = spaces.unflatten_actions(self._envs[0].action_space, action.numpy())
-        reached = np.empty((self.copies, self._width), np.float32)
-        reward = np.empty(self.copies, np.float32)
-        terminated, truncated = np.empty(self.copies, bool), np.empty(self.copies, bool)
-        ended = []
-        for row, env in enumerate(self._envs):
-            observed, reward[row], terminated[row], truncated[row], _ = env.step(actions[row])
-            reached[row] = self._flatten(observed)
-            if terminated[row] or truncated[row]:
-                ended.append(row)
-        observation = next_observation = torch.from_numpy(reached)
-        if ended:
-            restarted = reached.copy()
-            for row in ended:
-                restarted[row] = self._flatten(self._envs[row].reset()[0])
-            observation = torch.from_numpy(restarted)
-        return Step(
-            observation,
-            next_observation,
-            torch.from_numpy(reward),
-            torch.from_numpy(terminated),
-            torch.from_numpy(truncated),
-        )
-
-    def render(self) -> NDArray[Any]:
-        return np.asarray(self._envs[0].render())
-
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
-
-
-class GymPlant:
-    """An environment behind a simulated device. It takes a step a period, and only when driven."""
-
-    def __init__(self, robot: Robot, env: GymBatch) -> None:
-        self.robot = robot
-        self.episodes: list[Episode] = []
-        self._env = env
-        self._observation = env.reset()
-        self._command: Sequence[float] | None = None
-        self._episode: Episode | None = None
-
-    def sense(self) -> list[float]:
-        return self._observation[0].tolist()
-
-    def drive(self, command: Sequence[float] | None) -> None:
-        self._command = command
-        if command is None and self._episode:
-            self._episode, self._observation = None, self._env.reset()
-
-    def at_rest(self) -> list[float]:
-        return [0.0] * len(self.robot.actuators)
-
-    def advance(self, seconds: float) -> None:
-        """Nothing moves between steps."""
-
-    def end_period(self) -> None:
-        if self._command is None:
-            return
-        if self._episode is None:
-            self._episode = Episode()
-            self.episodes.append(self._episode)
-        step = self._env.step(torch.tensor([self._command]))
-        self._observation = step.observation
-        self._episode.score += float(step.reward)
-        self._episode.ticks += 1
-        if step.terminated or step.truncated:
-            self._episode.finished, self._episode = True, None
+def _mujoco_batch(env: Env) -> Callable[[int, int], BatchEnv] | None:
+    """The batched form of an environment, if it is one of Gymnasium's own and unaltered."""
+    spec: Any = env.spec
+    inner: Any = env.unwrapped
+    stock = type(inner).__module__.startswith("gymnasium.envs.mujoco.")
+    if spec.id not in RULES or not stock or spec.kwargs or spec.additional_wrappers:
+        return None
+    return partial(
+        MujocoBatch, RULES[spec.id], inner.fullpath, inner.frame_skip, spec.max_episode_steps
+    )

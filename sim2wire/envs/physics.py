@@ -1,37 +1,27 @@
 """Copies of a robot on `mujoco.batch.Batch`, each with physics of its own."""
 
 import math
-import os
 from typing import Any
 
 import mujoco
 import numpy as np
 import torch
-from mujoco.batch import Batch, SimulationError
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sim2wire.envs.mujoco_batch import Ids, advance, new_batch
 from sim2wire.envs.robot_model import RobotModel
 from sim2wire.envs.state import Scatter, State, named
-from sim2wire.spec.errors import TrainingError, one_line
 from sim2wire.spec.robot_file import RobotFile
-
-_COPIES_A_THREAD = 32  # With fewer, waking a thread costs more than it saves.
-_DIVERGED = [
-    int(mujoco.mjtWarning.mjWARN_BADQPOS),
-    int(mujoco.mjtWarning.mjWARN_BADQVEL),
-    int(mujoco.mjtWarning.mjWARN_BADQACC),
-]
-
-Ids = NDArray[np.intp]
 
 
 class Physics:
     def __init__(
         self, robot: RobotFile, model: RobotModel, copies: int, rng: np.random.Generator
     ) -> None:
-        threads = max(1, min(copies // _COPIES_A_THREAD, os.cpu_count() or 1))
-        self.batch = Batch(model.model, copies, threads)
+        self.batch = new_batch(
+            model.model, copies, math.ceil(robot.period_s / model.model.opt.timestep)
+        )
         self._robot, self._model, self._rng = robot, model, rng
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._control = self.batch.bind("ctrl")
@@ -105,16 +95,7 @@ class Physics:
         steps = max(math.ceil(nominal_s / self._longest_step_s - 0.05), 1)
         self._control[:, self._model.control_addresses] = command
         self._timestep_s[:] = seconds / steps
-        try:
-            self.batch.step(nstep=steps)
-        except SimulationError as error:
-            raise TrainingError(f"The simulation failed: {one_line(error)}.") from error
-        # MuJoCo answers a divergence by quietly starting again, which would pass for physics.
-        if self.batch.warning[:, _DIVERGED, 1].any():
-            raise TrainingError(
-                f"The simulation diverged; shorten the timestep in {self._model.path.name}, "
-                "or check its masses and gains."
-            )
+        advance(self.batch, steps, self._model.path.name)
 
     def counts(self) -> NDArray[np.int64]:
         """Each encoder's whole counts from the rest pose."""

@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sim2wire.envs.physics import Ids, Physics
+from sim2wire.envs.mujoco_batch import Ids
+from sim2wire.envs.physics import Physics
 from sim2wire.envs.robot_model import RobotModel
 from sim2wire.envs.task import Step
 from sim2wire.envs.task_file import TaskFile

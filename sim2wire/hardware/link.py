@@ -3,6 +3,7 @@
 import errno
 import ipaddress
 import os
+import re
 import select
 import socket
 from contextlib import suppress
@@ -79,6 +80,8 @@ class SerialLink:
 
 def loopback_address(port: str) -> tuple[str, int] | None:
     """The address in a `socket://` port, which has no authentication and so must be loopback."""
+    if re.fullmatch(r"[\w.]+:\d+", port):
+        raise InputError(f"There is no port {port}; did you mean socket://{port}?")
     if not port.startswith("socket://"):
         return None
     with suppress(ValueError):

@@ -15,7 +15,8 @@ from sim2wire.spec.errors import Fault, InputError
 T = TypeVar("T")
 
 _RETRY_S = 0.1
-_BOOT_ATTEMPTS = 50  # Opening the port resets an Uno for up to 3 s.
+# Opening the port resets an Uno for up to 3 s. The last waits are for a link that is merely slow.
+_HELLO_WAITS_S = [_RETRY_S] * 35 + [0.5] * 3
 _ATTEMPTS = 10
 _STOP_ATTEMPTS = 5
 _NO_TOKEN = 0
@@ -32,7 +33,7 @@ class Microcontroller:
         self._token = _NO_TOKEN
         self._last_number: int | None = None
         self._reads_unanswered = 0
-        self._received_s = 0.0
+        self._asked_s = self._received_s = 0.0
         self._retry_s = _RETRY_S
         self._description = self._shake_hands()
         self._codec = messages.TickCodec(self._description)
@@ -88,7 +89,8 @@ class Microcontroller:
             return False
 
     def _shake_hands(self) -> Description:
-        payload = self._insist(Kind.HELLO, b"", _BOOT_ATTEMPTS)
+        payload = self._insist(Kind.HELLO, b"", _HELLO_WAITS_S)
+        self._retry_s = max(_RETRY_S, 2 * (self._received_s - self._asked_s))
         if payload and payload[0] != messages.VERSION:
             raise InputError(
                 f"The device speaks protocol {payload[0]} and this sim2wire speaks "
@@ -100,7 +102,9 @@ class Microcontroller:
         channels = tuple(
             self._decode(
                 messages.decode_channel,
-                self._insist(Kind.CHANNEL, messages.encode_number(index), _ATTEMPTS),
+                self._insist(
+                    Kind.CHANNEL, messages.encode_number(index), [self._retry_s] * _ATTEMPTS
+                ),
             )
             for index in range(sensors + actuators)
         )
@@ -123,14 +127,15 @@ class Microcontroller:
             if self._received_s >= deadline_s:
                 return None
 
-    def _insist(self, kind: Kind, payload: bytes, attempts: int) -> bytes:
-        for _ in range(attempts):
-            if (reply := self._ask(kind, payload, self._retry_s)) is not None:
+    def _insist(self, kind: Kind, payload: bytes, waits_s: list[float]) -> bytes:
+        for wait_s in waits_s:
+            self._asked_s = self._now_s()
+            if (reply := self._ask(kind, payload, wait_s)) is not None:
                 return reply
         raise Fault(
             "link",
             f"No sim2wire device answers on {self._link.name}; "
-            "check the port, the baud rate and the firmware.",
+            "check the port, the baud rate, the firmware, and that no other host is connected.",
         )
 
     @staticmethod

@@ -9,11 +9,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sim2wire.spec.errors import InputError
+from sim2wire.hardware.device import Device
+from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.05
+_REPLY_S, _ATTEMPTS = 0.25, 8
 
 
 def ask_on_terminal(briefing: str) -> bool:
@@ -38,8 +40,11 @@ def arming_signal() -> Iterator[list[int]]:
         signal.signal(signal.SIGUSR1, previous)
 
 
-def wait_for_signal(received: list[int], stop: StopRequest) -> None:
+def wait_for_signal(received: list[int], device: Device, stop: StopRequest) -> None:
+    """Keep reading meanwhile, so that a service whose robot has gone doesn't look ready."""
     received.clear()  # One that came before the briefing was not an answer to it.
     _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())
     while not (received or stop.requested):
+        if not any(device.read(_REPLY_S) for _ in range(_ATTEMPTS)):
+            raise Fault("link", "The device stopped answering; check the cable.")
         time.sleep(_POLL_S)

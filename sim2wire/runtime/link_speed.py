@@ -11,6 +11,7 @@ from sim2wire.spec.errors import Fault
 _TIMEOUT_S = 0.25
 _LONGEST_S = 2.0
 _HEADROOM = 1.1
+_MOST_LOST = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def measure(
         if reading := device.read(_TIMEOUT_S):
             times_s.append(now_s() - began_s)
     if len(times_s) < 2:
-        raise Fault("link", "The device says hello but sends no readings; check its firmware.")
+        raise Fault(
+            "link", "The device says hello, but no reading comes within 250 ms; check its firmware."
+        )
     times_s.sort()
     median_s, slow_s = times_s[len(times_s) // 2], times_s[len(times_s) * 3 // 4]
     inference_s = policy.stepper().inference_s if policy else 0.0
@@ -49,6 +52,8 @@ def measure(
 
 def too_slow(speed: LinkSpeed, rate_hz: float) -> str | None:
     """The problem, if the link can't hold `rate_hz`."""
+    if speed.lost > _MOST_LOST:
+        return f"{speed.lost:.0%} of readings are lost, where a run allows {_MOST_LOST:.0%}"
     if speed.highest_rate_hz >= rate_hz:
         return None
     return (

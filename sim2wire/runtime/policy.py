@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from sim2wire.spec.errors import InputError, one_line, suggest
+from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.files import read_bytes
 from sim2wire.spec.policy import FORMAT, METADATA_KEY, TOLERANCE, Metadata, disagreement
 from sim2wire.spec.validation import check_format, validate
@@ -171,7 +171,7 @@ class Stepper:
 
 def _check_provider(name: str, available: list[str]) -> None:
     if name not in PROVIDERS:
-        raise InputError(f"There is no provider '{name}'; {suggest(name.lower(), PROVIDERS)}")
+        raise InputError(f"There is no provider '{name}'; choose from {', '.join(PROVIDERS)}.")
     if PROVIDERS[name] not in available:
         raise InputError(
             f"This onnxruntime can't use {name}; install onnxruntime-gpu for this computer's "

@@ -66,7 +66,12 @@ def run(
 
         stop = stack.enter_context(stop_on_signals(stop))
         if signals is not None and not dry_run:
-            consent.wait_for_signal(signals, stop)
+            try:
+                consent.wait_for_signal(signals, device, stop)
+            except Fault as fault:
+                return RunResult(stopped_by=fault.cause, fault=str(fault))
+        if stop.requested:
+            return RunResult(stop_confirmed=device.stop())
         return _drive(policy, device, stop, seconds, dry_run, log)
 
 
@@ -91,7 +96,7 @@ def _drive(
     description = device.describe()
     recorder, log_problem = None, None
     try:
-        if path := new_default_log(description.robot) if log is True else log:
+        if path := new_default_log() if log is True else log:
             recorder = Recorder(path, policy, description, dry_run=dry_run)
     except OSError as error:
         if log is not True:

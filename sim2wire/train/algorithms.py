@@ -7,7 +7,7 @@ import torch
 
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.validation import Record
-from sim2wire.train import ddpg, dqn, ppo
+from sim2wire.train import ddpg, dqn, ppo, sac
 from sim2wire.train.experience import Collector
 from sim2wire.train.learner import Learner
 
@@ -23,6 +23,8 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "ddpg": Algorithm(ddpg.Config, ddpg.Ddpg, discrete=False, steps=100_000),
+    "td3": Algorithm(ddpg.Td3Config, ddpg.Ddpg, discrete=False, steps=100_000),
+    "sac": Algorithm(sac.Config, sac.Sac, discrete=False, steps=100_000),
     "dqn": Algorithm(dqn.Config, dqn.Dqn, discrete=True, steps=200_000),
     "ppo": Algorithm(ppo.Config, ppo.Ppo, discrete=None, steps=500_000),
 }

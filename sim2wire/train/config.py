@@ -25,6 +25,7 @@ class Schedule(Record):
     until_success: Fraction | None = None
     eval_every: Steps
     eval_episodes: Annotated[int, Field(ge=1, le=10_000)] = 20
+    eager: bool = False
 
 
 class RunConfig(Record):
@@ -108,7 +109,9 @@ def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
     except InputError as error:
         own = task.actuation().discrete
         fits = [name for name, each in ALGORITHMS.items() if each.discrete in (None, own)]
-        raise InputError(f"{problem}, because {error}; use {' or '.join(fits)}.") from error
+        raise InputError(
+            f"{problem}, because {error}; use {', '.join(fits[:-1])} or {fits[-1]}."
+        ) from error
 
 
 def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,11 +1,12 @@
-"""Deep deterministic policy gradient (Lillicrap and others, 2016), for continuous actions.
+"""Deterministic policy gradients, for continuous actions: DDPG (Lillicrap and others, 2016) and TD3
+(Fujimoto and others, 2018), which is DDPG with two critics, a slower actor and a noisy target.
 
-Unlike the paper, it normalises features by running statistics in place of batch normalisation,
-acts at random until learning starts, uses white noise by default, and pushes back on an actor whose
-tanh saturates, where it would otherwise stop learning.
+Unlike the papers, it normalises features by running statistics, uses n-step returns, explores with
+white noise by default, and pushes back on an actor whose tanh saturates and so stops learning.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import torch
@@ -13,45 +14,46 @@ from pydantic import Field
 from torch import Tensor
 from torch.func import grad_and_value
 
-from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
+from sim2wire.spec.validation import Fraction, NonNegative
+from sim2wire.train.capture import Repeated
 from sim2wire.train.controller import Actor
-from sim2wire.train.experience import Collector, Replay, Transitions
-from sim2wire.train.learner import Capacity, Copies, Count, Layers, Ratio
-from sim2wire.train.maths import Moments, Scaler, ornstein_uhlenbeck, td_target
+from sim2wire.train.critics import Critics
+from sim2wire.train.experience import Collector
+from sim2wire.train.maths import Moments, Scaler, ornstein_uhlenbeck
 from sim2wire.train.network import Mlp
+from sim2wire.train.off_policy import Experience, OffPolicyConfig
 from sim2wire.train.optimiser import Trainable, adam
+from sim2wire.train.replay import Transitions
+
+Few = Annotated[int, Field(ge=1, le=10)]
 
 
-class Config(Record):
-    envs: Copies = 4
-    rollout: Count = 8
-    hidden: Layers = (128, 128)
-    batch_size: Count = 128
-    gamma: Fraction = 0.99
-    learning_rate: Positive = 1e-3
-    tau: Fraction = 0.01
-    updates_per_step: Ratio = 0.5
-    learning_starts: Annotated[int, Field(ge=0)] = 1000
-    buffer_size: Capacity = 1_000_000
+class Config(OffPolicyConfig):
     noise: Literal["gaussian", "ou"] = "gaussian"
     noise_std: NonNegative = 0.2
     ou_theta: Fraction = 0.15
     saturation_cost: NonNegative = 1e-3
+    critics: Few = 1
+    policy_delay: Few = 1
+    target_noise_std: NonNegative = 0.0
+
+
+class Td3Config(Config):
+    critics: Few = 2
+    policy_delay: Few = 2
+    target_noise_std: NonNegative = 0.2
 
 
 class Networks(NamedTuple):
     actor: Mlp
-    critic: Mlp
-
-    def value(self, weights: Tensor, features: Tensor, action: Tensor) -> Tensor:
-        return self.critic(weights, torch.cat([features, action], dim=1)).squeeze(1)
+    critics: Critics
 
 
 class Weights(NamedTuple):
     actor: Trainable
-    critic: Trainable
+    critics: Trainable
     actor_target: Tensor
-    critic_target: Tensor
+    critics_target: Tensor
 
 
 class State(NamedTuple):
@@ -59,90 +61,104 @@ class State(NamedTuple):
     moments: Moments
 
 
-def critic_loss(
-    weights: Tensor, nets: Networks, features: Tensor, action: Tensor, target: Tensor
-) -> Tensor:
-    error = nets.value(weights, features, action) - target
-    return (error * error).mean()
-
-
 def actor_loss(
-    weights: Tensor, config: Config, nets: Networks, critic: Tensor, features: Tensor
+    weights: Tensor, config: Config, nets: Networks, critics: Tensor, features: Tensor
 ) -> Tensor:
     unsquashed = replace(nets.actor, squashed=False)(weights, features)
-    value = nets.value(critic, features, unsquashed.tanh())
+    value = nets.critics.first(critics, features, unsquashed.tanh())
     return config.saturation_cost * (unsquashed * unsquashed).mean() - value.mean()
 
 
 def update(
-    config: Config, nets: Networks, weights: Weights, scaler: Scaler, batch: Transitions
+    config: Config,
+    nets: Networks,
+    weights: Weights,
+    scaler: Scaler,
+    group: tuple[Transitions, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
-    features, reached = scaler.normalise(batch.features), scaler.normalise(batch.next_features)
-    next_value = nets.value(
-        weights.critic_target, reached, nets.actor(weights.actor_target, reached)
-    )
-    target = td_target(batch.reward, next_value, batch.terminated, config.gamma)
+    """Update the critics on each of a group of batches, and then the actor and the targets once."""
+    critics, (batches, target_noise) = weights.critics, group
+    for index in range(config.policy_delay):
+        batch = Transitions(*(field[index] for field in batches))
+        features, reached = scaler.normalise(batch.features), scaler.normalise(batch.next_features)
+        next_action = nets.actor(weights.actor_target, reached)
+        if config.target_noise_std:
+            noise = config.target_noise_std * target_noise[index].clamp(-2.5, 2.5)
+            next_action = (next_action + noise).clamp(-1, 1)
+        next_value = nets.critics.lowest(weights.critics_target, reached, next_action)
+        gradient, critic_error = grad_and_value(nets.critics.loss)(
+            critics.weights, features, batch.action, batch.reward + batch.discount * next_value
+        )
+        critics = adam(critics, gradient, config.learning_rate)
 
-    gradient, critic_error = grad_and_value(critic_loss)(
-        weights.critic.weights, nets, features, batch.action, target
-    )
-    critic = adam(weights.critic, gradient, config.learning_rate)
     gradient, actor_error = grad_and_value(actor_loss)(
-        weights.actor.weights, config, nets, critic.weights, features
+        weights.actor.weights, config, nets, critics.weights, features
     )
     actor = adam(weights.actor, gradient, config.learning_rate)
-
     actor_target = weights.actor_target.lerp(actor.weights, config.tau)
-    critic_target = weights.critic_target.lerp(critic.weights, config.tau)
-    return Weights(actor, critic, actor_target, critic_target), (actor_error, critic_error)
+    critics_target = weights.critics_target.lerp(critics.weights, config.tau)
+    return Weights(actor, critics, actor_target, critics_target), (actor_error, critic_error)
+
+
+def explore(
+    config: Config,
+    net: Mlp,
+    parameters: tuple[Tensor, Scaler, Tensor],
+    features: Tensor,
+    noise: Tensor,
+) -> Tensor:
+    weights, scaler, warming_up = parameters
+    action = net(weights, scaler.normalise(features)) + config.noise_std * noise
+    uniform = (noise / 2**0.5).erf()  # As correlated as the noise is.
+    return torch.where(warming_up, uniform, action).clamp(-1, 1)
 
 
 class Ddpg:
     metrics = ("actor_loss", "critic_loss")
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        features, actions = collector.env.sensing.feature_size, collector.env.actuation.size
+        self._config, self._generator, self._device = config, generator, collector.device
+        features, actions = collector.sensing.feature_size, collector.actuation.size
         self.nets = Networks(
             Mlp((features, *config.hidden, actions), "relu", squashed=True),
-            Mlp((features + actions, *config.hidden, 1), "relu"),
+            Critics(features + actions, config.hidden, config.critics),
         )
-        actor, critic = (net.initial_weights(generator).to(collector.device) for net in self.nets)
+        actor, critics = (net.initial_weights(generator).to(self._device) for net in self.nets)
         weights = Weights(
-            Trainable.starting_at(actor), Trainable.starting_at(critic), actor, critic
+            Trainable.starting_at(actor), Trainable.starting_at(critics), actor, critics
         )
-        self.state = State(weights, Moments.unit(features, device=collector.device))
-        self.replay = Replay(config.buffer_size)
-        self._noise = torch.zeros(config.envs, actions)
+        self.state = State(weights, Moments.unit(features, device=self._device))
+        self.update = Repeated(partial(update, config, self.nets), eager=collector.eager)
+        self._experience = Experience(config, collector, generator)
+        self.replay = self._experience.replay
+        self._noise = torch.randn((config.envs, actions), generator=generator)
 
     def actor(self) -> Actor:
         return Actor(self.nets.actor, self.state.weights.actor.weights, self.state.moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, collector, actor = self._config, self._collector, self.actor()
-        warming_up = collector.steps < config.learning_starts
-
-        def explore(features: Tensor) -> Tensor:
-            noise = self._next_noise().to(features.device)
-            if warming_up:
-                return (noise / 2**0.5).erf()  # Uniform, and as correlated as the noise is.
-            return (actor.forward(features) + config.noise_std * noise).clamp(-1, 1)
-
-        rows = collector.collect(explore, config.rollout).flatten()
-        self.replay.add(rows)
-        weights, moments = self.state.weights, self.state.moments.including(rows.features)
-        scaler = moments.scaler()
+        config, (weights, moments) = self._config, self.state
+        parameters = (
+            weights.actor.weights,
+            moments.scaler(),
+            torch.tensor(self._experience.warming_up),
+        )
+        moments = self._experience.gather(
+            partial(explore, config, self.nets.actor), parameters, self._draw_noise(), moments
+        )
         losses: tuple[Tensor, ...] = ()
-        for _ in range(0 if warming_up else collector.updates_due(config.updates_per_step)):
-            batch = self.replay.sample(config.batch_size, self._generator)
-            weights, losses = update(config, self.nets, weights, scaler, batch)
+        for batches in self._experience.batches(config.policy_delay):
+            shape = batches.action.shape if config.target_noise_std else (len(batches.action), 0)
+            target_noise = torch.randn(shape, generator=self._generator).to(self._device)
+            weights, losses = self.update(weights, moments.scaler(), (batches, target_noise))
         self.state = State(weights, moments)
         return losses
 
-    def _next_noise(self) -> Tensor:
-        draw = torch.randn(self._noise.shape, generator=self._generator)
-        if self._config.noise == "gaussian":
-            return draw
-        drifted = ornstein_uhlenbeck(self._noise, draw, self._config.ou_theta)
-        self._noise = torch.where(self._collector.just_started[:, None], draw, drifted)
-        return self._noise
+    def _draw_noise(self) -> Tensor:
+        draws = torch.randn((self._config.rollout, *self._noise.shape), generator=self._generator)
+        if self._config.noise == "ou":
+            for step, draw in enumerate(draws):
+                draws[step] = self._noise = ornstein_uhlenbeck(
+                    self._noise, draw, self._config.ou_theta
+                )
+        return draws

@@ -9,10 +9,9 @@ import torch
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.train.learner import LearnerConfig
 
-# In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
+# In multiply-adds of one forward pass over a batch. Below this, launching a kernel or waking a
 # thread takes longer than the arithmetic that it saves.
-_WORTH_A_GPU = 10_000_000
-_WORTH_THREADS = 4_000_000
+_LARGE = 4_000_000
 
 
 def update_size(config: LearnerConfig, features: int) -> int:
@@ -29,15 +28,18 @@ def check_device(name: str) -> None:
 
 def choose_device(name: str, size: int) -> torch.device:
     if name == "auto":
-        name = "cuda" if size >= _WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+        name = "cuda" if size >= _LARGE and torch.cuda.is_available() else "cpu"
     return torch.device(name)
 
 
 @contextmanager
 def threads_for(size: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(before if size >= _WORTH_THREADS else 1)
+    torch.set_num_threads(before if size >= _LARGE else 1)
+    # Adam's sums for a dead unit decay into denormals, which some CPUs take 100 times longer over.
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(before)

@@ -19,10 +19,12 @@ class Categorical:
     def initial_weights(self, generator: torch.Generator) -> Tensor:
         return self.net.initial_weights(generator, _OUTPUT_GAIN)
 
-    def sample(self, weights: Tensor, output: Tensor, generator: torch.Generator) -> Tensor:
-        """The Gumbel-max trick, on the network's `output`."""
-        draws = torch.rand(output.shape, generator=generator).to(output.device)
-        return (output - (-draws.log()).log()).argmax(1)
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return -(-torch.rand((*shape, self.net.sizes[-1]), generator=generator).log()).log()
+
+    def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
+        """The Gumbel-max trick."""
+        return (self.net(weights, features) + draw).argmax(1)
 
     def log_prob_and_entropy(
         self, weights: Tensor, features: Tensor, action: Tensor
@@ -43,9 +45,12 @@ class Gaussian:
         log_std = torch.full((self.net.sizes[-1],), math.log(self.initial_std))
         return torch.cat([self.net.initial_weights(generator, _OUTPUT_GAIN), log_std])
 
-    def sample(self, weights: Tensor, output: Tensor, generator: torch.Generator) -> Tensor:
-        draws = torch.randn(output.shape, generator=generator).to(output.device)
-        return output + weights[self.net.weight_count :].exp() * draws
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return torch.randn((*shape, self.net.sizes[-1]), generator=generator)
+
+    def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
+        net_weights, log_std = weights.split([self.net.weight_count, self.net.sizes[-1]])
+        return torch.add(self.net(net_weights, features), log_std.exp() * draw)
 
     def log_prob_and_entropy(
         self, weights: Tensor, features: Tensor, action: Tensor

@@ -1,11 +1,12 @@
 """Deep Q-learning (Mnih and others, 2015), for discrete actions.
 
 By default the online network picks the next action and the target network values it: Double DQN
-(van Hasselt and others, 2016). Unlike those papers, it uses Adam, normalises features, and lets the
-target network trail smoothly. Rewards and errors are not clipped: clipping the error discounts the
-rare transitions that end an episode, and the values then drift upwards.
+(van Hasselt and others, 2016). Unlike those papers, it uses Adam and n-step returns, normalises
+features, and by default lets the target network trail smoothly. Rewards and errors are not clipped:
+that discounts the rare transitions that end an episode, and the values then drift upwards.
 """
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import torch
@@ -13,26 +14,22 @@ from pydantic import Field
 from torch import Tensor
 from torch.func import grad_and_value
 
-from sim2wire.spec.validation import Fraction, Positive, Record
+from sim2wire.spec.validation import Fraction, Positive
+from sim2wire.train.capture import Repeated
 from sim2wire.train.controller import Actor
-from sim2wire.train.experience import Collector, Replay, Transitions
-from sim2wire.train.learner import Capacity, Copies, Count, Layers, Ratio
-from sim2wire.train.maths import Moments, Scaler, linear, td_target
+from sim2wire.train.experience import Collector
+from sim2wire.train.learner import Ratio, Steps
+from sim2wire.train.maths import Moments, Scaler, linear
 from sim2wire.train.network import Mlp
+from sim2wire.train.off_policy import Experience, OffPolicyConfig
 from sim2wire.train.optimiser import Trainable, adam, clip_norm
+from sim2wire.train.replay import Transitions
 
 
-class Config(Record):
-    envs: Copies = 4
-    rollout: Count = 8
-    hidden: Layers = (128, 128)
-    batch_size: Count = 128
-    gamma: Fraction = 0.99
-    learning_rate: Positive = 1e-3
+class Config(OffPolicyConfig):
     tau: Fraction = 0.02
     updates_per_step: Ratio = 0.25
-    learning_starts: Annotated[int, Field(ge=0)] = 1000
-    buffer_size: Capacity = 1_000_000
+    target_every: Steps | None = None
     double: bool = True
     final_epsilon: Fraction = 0.05
     exploration_share: Annotated[float, Field(gt=0, le=1)] = 0.2
@@ -68,15 +65,25 @@ def update(
     config: Config, net: Mlp, weights: Weights, scaler: Scaler, batch: Transitions
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
     features, reached = scaler.normalise(batch.features), scaler.normalise(batch.next_features)
-    value = next_value(config, net, weights, reached)
-    target = td_target(batch.reward, value, batch.terminated, config.gamma)
+    target = batch.reward + batch.discount * next_value(config, net, weights, reached)
     gradient, error = grad_and_value(loss)(
         weights.online.weights, net, features, batch.action, target
     )
     online = adam(
         weights.online, clip_norm(gradient, config.max_gradient_norm), config.learning_rate
     )
-    return Weights(online, weights.target.lerp(online.weights, config.tau)), (error, target.mean())
+    trailing = (
+        weights.target if config.target_every else weights.target.lerp(online.weights, config.tau)
+    )
+    return Weights(online, trailing), (error, target.mean())
+
+
+def explore(
+    net: Mlp, parameters: tuple[Tensor, Scaler], features: Tensor, random: Tensor
+) -> Tensor:
+    """`random` is the action to take, or -1 to take the best."""
+    weights, scaler = parameters
+    return torch.where(random < 0, net(weights, scaler.normalise(features)).argmax(1), random)
 
 
 class Dqn:
@@ -84,35 +91,37 @@ class Dqn:
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
-        features, self._choices = collector.env.sensing.feature_size, collector.env.actuation.size
+        features, self._choices = collector.sensing.feature_size, collector.actuation.size
         self.net = Mlp((features, *config.hidden, self._choices), "relu")
         initial = self.net.initial_weights(generator).to(collector.device)
         weights = Weights(Trainable.starting_at(initial), initial)
         self.state = State(weights, Moments.unit(features, device=collector.device))
-        self.replay = Replay(config.buffer_size)
+        self.update = Repeated(partial(update, config, self.net), eager=collector.eager)
+        self._experience = Experience(config, collector, generator)
+        self.replay = self._experience.replay
 
     def actor(self) -> Actor:
         return Actor(self.net, self.state.weights.online.weights, self.state.moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, collector, actor = self._config, self._collector, self.actor()
-        warming_up = collector.steps < config.learning_starts
-        epsilon = linear(
-            1, config.final_epsilon, 0 if warming_up else progress / config.exploration_share
+        config, (weights, moments), before = self._config, self.state, self._collector.steps
+        parameters = weights.online.weights, moments.scaler()
+        moments = self._experience.gather(
+            partial(explore, self.net), parameters, self._draw_actions(progress), moments
         )
-
-        def explore(features: Tensor) -> Tensor:
-            explores = torch.rand(config.envs, generator=self._generator) < epsilon
-            random = torch.randint(self._choices, (config.envs,), generator=self._generator)
-            return torch.where(explores, random, actor.forward(features).argmax(1).cpu())
-
-        rows = collector.collect(explore, config.rollout).flatten()
-        self.replay.add(rows)
-        weights, moments = self.state.weights, self.state.moments.including(rows.features)
-        scaler = moments.scaler()
+        every = config.target_every
+        if every and self._collector.steps // every > before // every:
+            weights = weights._replace(target=weights.online.weights)
         metrics: tuple[Tensor, ...] = ()
-        for _ in range(0 if warming_up else collector.updates_due(config.updates_per_step)):
-            batch = self.replay.sample(config.batch_size, self._generator)
-            weights, metrics = update(config, self.net, weights, scaler, batch)
+        for batches in self._experience.batches():
+            weights, metrics = self.update(weights, moments.scaler(), batches)
         self.state = State(weights, moments)
         return metrics
+
+    def _draw_actions(self, progress: float) -> Tensor:
+        config, shape = self._config, (self._config.rollout, self._config.envs)
+        epsilon = linear(1, config.final_epsilon, progress / config.exploration_share)
+        explores = torch.rand(shape, generator=self._generator) < (
+            1 if self._experience.warming_up else epsilon
+        )
+        return torch.randint(self._choices, shape, generator=self._generator).where(explores, -1)

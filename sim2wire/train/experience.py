@@ -1,17 +1,26 @@
-"""Gathering transitions, and keeping them for replay."""
+"""Gather transitions from an environment."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sim2wire.envs.actor_env import ActorEnv
+from sim2wire.envs.actuation import Actuation
+from sim2wire.envs.sensing import Sensing
+from sim2wire.envs.task import BatchEnv
 from sim2wire.spec.errors import TrainingError
+from sim2wire.train.capture import Captured
+from sim2wire.train.capture.trees import mapped
+
+Explore = Callable[[Any, Tensor, Tensor], Tensor]
+"""A pure function from parameters, features and a random draw to an action."""
 
 
-class Transitions(NamedTuple):
-    """Float32 but for a discrete action. The two flags are 0 or 1."""
+class Rollout(NamedTuple):
+    """Each field is `[steps, copies, ...]`, and float32 but for a discrete action."""
 
     features: Tensor
     action: Tensor
@@ -19,89 +28,79 @@ class Transitions(NamedTuple):
     next_features: Tensor
     terminated: Tensor
     ended: Tensor
-    """Terminated or cut short by a time limit."""
-
-    def flatten(self) -> "Transitions":
-        """Merge the axes of time and copies."""
-        return Transitions(*(field.flatten(0, 1) for field in self))
+    """1 where the episode terminated or was cut short by a time limit."""
 
 
 class Collector:
-    """Steps the environment on the CPU, and hands over what happened on the learner's device."""
+    """Acts on the CPU, beside the simulation, and hands whole rollouts to the learner's device."""
 
-    def __init__(self, env: ActorEnv, device: torch.device) -> None:
-        self.env, self.device = env, device
-        self.steps = self._steps_before = 0
-        self.just_started = torch.ones(env.copies, dtype=torch.bool)
-        """Which copies are at the first step of an episode."""
+    def __init__(
+        self,
+        env: BatchEnv,
+        sensing: Sensing,
+        actuation: Actuation,
+        device: torch.device,
+        *,
+        eager: bool = False,
+    ) -> None:
+        self.sensing, self.actuation, self.device, self.eager = sensing, actuation, device, eager
+        self.steps = 0
         self.finished_returns: list[float] = []
-        self._returns = torch.zeros(env.copies, dtype=torch.float64).numpy()
-        self._features = env.reset()
+        self.acting: Captured | None = None
+        self._env = env
+        self._returns = np.zeros(env.copies)
+        self._first_observation = env.reset()
 
-    def collect(self, act: Callable[[Tensor], Tensor], length: int) -> Transitions:
-        """Take `length` steps in each copy. Each field is `[length, copies, ...]`."""
+    def collect(self, explore: Explore, parameters: Any, draws: Tensor) -> Rollout:
+        """Take a step in each copy for each row of `draws`. `explore` is the same at every call."""
+        parameters = mapped(Tensor.cpu, parameters)
+        if self.acting is None:
+            start = self._first_observation, self.sensing.initial_state(self._env.copies)
+            act = partial(self._act, explore)
+            self.acting = Captured(act, parameters, *start, draws[0], eager=self.eager)
+        self.acting.load(0, parameters)
+        # Through numpy's views of the buffers, a small copy costs a fifth of what it does in torch.
+        observation, state, draw = (each.numpy() for each in self.acting.arguments[1:])
+        features, action, command, next_state = (each.numpy() for each in self.acting.result)
         rows = []
-        for _ in range(length):
-            features = self._features
-            action = act(features.to(self.device)).cpu()
-            step = self.env.step(action)
-            self._features, ended = step.observation, step.terminated | step.truncated
-            self.just_started = ended
-            rows.append(
-                (features, action, step.reward, step.next_observation, step.terminated, ended)
-            )
-        self._steps_before, self.steps = self.steps, self.steps + length * self.env.copies
-        features, action, reward, reached, terminated, ended = map(
-            torch.stack, zip(*rows, strict=True)
+        for draw[:] in draws.numpy():
+            self.acting.run()
+            step = self._env.step(torch.from_numpy(command.copy()))
+            terminated, reached = step.terminated.numpy(), step.next_observation.numpy()
+            ended = terminated | step.truncated.numpy()
+            sensed = features.copy(), action.copy(), next_state.copy()
+            rows.append((*sensed, step.reward.numpy(), reached, terminated, ended))
+            observation[:], state[:] = reached, next_state
+            if step.observation is not step.next_observation:
+                observation[:], state[ended] = step.observation.numpy(), 0
+        self.steps += len(rows) * self._env.copies
+        return self._assemble(*map(np.array, zip(*rows, strict=True)))
+
+    def _act(
+        self, explore: Explore, parameters: Any, observation: Tensor, state: Tensor, draw: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        features, next_state = self.sensing.forward(observation, state)
+        action = explore(parameters, features, draw)
+        return features, action, self.actuation.forward(action, observation), next_state
+
+    def _assemble(self, *columns: Any) -> Rollout:
+        features, action, state, reward, reached, terminated, ended = columns
+        # Sensing would make an observation finite, and training would go on with nonsense.
+        for what, values in (("a reward", reward), ("an observation", reached)):
+            if not np.isfinite(values).all():
+                raise TrainingError(f"The task gave {what} that is NaN or infinite; check it.")
+        self._tally(reward, ended)
+        next_features, _ = self.sensing.forward(
+            *(torch.from_numpy(each).flatten(0, 1) for each in (reached, state))
         )
-        if not reward.isfinite().all():
-            raise TrainingError("The task gave a reward that is NaN or infinite; check its reward.")
-        for rewards, ends in zip(reward.numpy(), ended.numpy(), strict=True):
-            self._returns += rewards
-            self.finished_returns += self._returns[ends].tolist()
-            self._returns[ends] = 0
-        fields = features, action, reward, reached, terminated.float(), ended.float()
-        return Transitions(*(field.to(self.device) for field in fields))
+        flags = terminated.astype(np.float32), ended.astype(np.float32)
+        fields = features, action, reward, next_features.numpy().reshape(features.shape), *flags
+        return Rollout(*(torch.from_numpy(field).to(self.device) for field in fields))
 
-    def updates_due(self, updates_per_step: float) -> int:
-        """How many updates the last rollout has earned. Fractions carry over to the next."""
-        return int(self.steps * updates_per_step) - int(self._steps_before * updates_per_step)
-
-
-class Replay:
-    """The latest `capacity` transitions."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._storage: Transitions | None = None
-        self._added = 0
-
-    def __len__(self) -> int:
-        return min(self._added, self._capacity)
-
-    def add(self, rows: Transitions) -> None:
-        count = min(len(rows.reward), self._capacity)
-        needed = min(self._added + count, self._capacity)
-        if self._storage is None or len(self._storage.reward) < needed:
-            size = min(2 * needed, self._capacity)
-            grown = Transitions(*(field.new_empty(size, *field.shape[1:]) for field in rows))
-            for new, old in zip(grown, self._storage or (), strict=False):
-                new[: len(old)] = old
-            self._storage = grown
-        places = (self._added + torch.arange(count, device=rows.reward.device)) % self._capacity
-        for stored, new in zip(self._storage, rows, strict=True):
-            stored[places] = new[-count:]
-        self._added += count
-
-    def sample(self, count: int, generator: torch.Generator) -> Transitions:
-        return self._take(torch.randint(len(self), (count,), generator=generator))
-
-    def contents(self) -> Transitions | None:
-        """All that is held, oldest first."""
-        order = torch.arange(self._added - len(self), self._added) % self._capacity
-        return self._take(order) if self._added else None
-
-    def _take(self, places: Tensor) -> Transitions:
-        assert self._storage
-        places = places.to(self._storage.reward.device)
-        return Transitions(*(field.index_select(0, places) for field in self._storage))
+    def _tally(self, reward: Any, ended: Any) -> None:
+        totals = self._returns + reward.cumsum(0, dtype=np.float64)
+        before = np.zeros_like(self._returns)
+        for step, copy in zip(*ended.nonzero(), strict=True):
+            self.finished_returns.append(totals[step, copy] - before[copy])
+            before[copy] = totals[step, copy]
+        self._returns = totals[-1] - before

@@ -7,7 +7,10 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from sim2wire.train.controller import Actor
-from sim2wire.train.experience import Replay
+from sim2wire.train.replay import Replay
+
+MOST_ROWS_AT_ONCE = 32_768
+"""Batches are gathered many at a time, which is quicker, but up to this many rows."""
 
 
 def _as_list(value: object) -> object:

@@ -18,6 +18,26 @@ def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: flo
     return reward + gamma * (1 - terminated) * next_value
 
 
+def n_step(
+    reward: Tensor, terminated: Tensor, ended: Tensor, gamma: float, n: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Look up to n steps ahead, but not past the end of an episode or of the rollout.
+
+    For each step, return the discounted sum of those rewards, the discount on the value that
+    follows them, and the index of the last of those steps.
+    """
+    one_step = gamma * (1 - terminated)
+    own = torch.arange(len(reward), device=reward.device)[:, None].expand_as(reward)
+    total, discount, last = reward, one_step, own
+    stops = ended.bool()
+    stops[-1] = True
+    for _ in range(min(n, len(reward)) - 1):
+        total = reward.where(stops, reward + gamma * total.roll(-1, 0))
+        discount = one_step.where(stops, gamma * discount.roll(-1, 0))
+        last = own.where(stops, last.roll(-1, 0))
+    return total, discount, last
+
+
 def gae(td_errors: Tensor, ended: Tensor, gamma: float, lam: float) -> Tensor:
     """Generalised advantages: A[t] = δ[t] + γ λ A[t+1], cut wherever an episode ended."""
     carried = gamma * lam * (1 - ended)

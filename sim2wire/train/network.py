@@ -1,6 +1,7 @@
 """Multilayer perceptrons whose weights are one flat vector, which makes an update cheap."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +21,7 @@ class Mlp:
 
     @property
     def weight_count(self) -> int:
-        return sum(self._lengths())
+        return sum(self.lengths())
 
     def initial_weights(self, generator: torch.Generator, output_gain: float = 1.0) -> Tensor:
         """Uniform within ±1/√inputs before ReLU, and of variance 2/inputs before tanh."""
@@ -35,14 +36,23 @@ class Mlp:
         return torch.cat(layers)
 
     def __call__(self, weights: Tensor, values: Tensor) -> Tensor:
-        pieces = weights.split(self._lengths())
+        return self.apply(weights.split(self.lengths()), values)
+
+    def apply(self, pieces: Sequence[Tensor], values: Tensor) -> Tensor:
+        """`pieces` starts with the weights, split by `lengths`."""
         for layer, shape in enumerate(itertools.pairwise(self.sizes)):
             if layer:
                 values = _ACTIVATIONS[self.activation](values)
             values = torch.addmm(pieces[2 * layer + 1], values, pieces[2 * layer].view(shape))
         return values.tanh() if self.squashed else values
 
-    def _lengths(self) -> list[int]:
+    def squashed_head(self, weights: Tensor, outputs: int) -> tuple["Mlp", Tensor]:
+        """The network that gives tanh of this one's first outputs, and its weights."""
+        *hidden, matrix, bias = weights.split(self.lengths())
+        kept = matrix.view(self.sizes[-2:])[:, :outputs].flatten(), bias[:outputs]
+        return Mlp((*self.sizes[:-1], outputs), self.activation, True), torch.cat([*hidden, *kept])
+
+    def lengths(self) -> list[int]:
         """Of each layer's matrix, then its bias."""
         pairs = itertools.pairwise(self.sizes)
         return [length for inputs, outputs in pairs for length in (inputs * outputs, outputs)]

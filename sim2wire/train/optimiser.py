@@ -13,8 +13,8 @@ class Trainable(NamedTuple):
     """Weights, and Adam's memory of their gradients."""
 
     weights: Tensor
-    mean_gradient: Tensor
-    mean_square: Tensor
+    gradient_sum: Tensor
+    square_sum: Tensor
     updates: Tensor
 
     @classmethod
@@ -24,12 +24,14 @@ class Trainable(NamedTuple):
 
 
 def adam(trainable: Trainable, gradient: Tensor, learning_rate: Tensor | float) -> Trainable:
+    """The means are kept as decayed sums, so that all the scaling is done on single numbers."""
     updates = trainable.updates + 1
-    mean = torch.lerp(trainable.mean_gradient, gradient, 1 - _BETA_1)
-    square = torch.lerp(trainable.mean_square, gradient * gradient, 1 - _BETA_2)
-    step = learning_rate / (1 - (updates * math.log(_BETA_1)).exp())
-    scale = (square / (1 - (updates * math.log(_BETA_2)).exp())).sqrt() + _EPSILON
-    return Trainable(trainable.weights - step * mean / scale, mean, square, updates)
+    total = _BETA_1 * trainable.gradient_sum + gradient
+    squares = _BETA_2 * trainable.square_sum + gradient * gradient
+    count = (1 - (updates * math.log(_BETA_1)).exp()) / (1 - _BETA_1)
+    root_count = ((1 - (updates * math.log(_BETA_2)).exp()) / (1 - _BETA_2)).sqrt()
+    step = learning_rate * root_count / count * (total / (squares.sqrt() + _EPSILON * root_count))
+    return Trainable(trainable.weights - step, total, squares, updates)
 
 
 def clip_norm(gradient: Tensor, longest: float) -> Tensor:

@@ -4,6 +4,7 @@ Unlike the paper, the actor and the critic share no layers and no optimiser, and
 and advantages are all normalised, so that one set of defaults suits rewards of any size.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,11 +12,12 @@ from torch import Tensor
 from torch.func import grad_and_value
 
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
+from sim2wire.train.capture import Repeated
 from sim2wire.train.controller import Actor
 from sim2wire.train.distributions import Categorical, Distribution, Gaussian
-from sim2wire.train.experience import Collector, Transitions
-from sim2wire.train.learner import Copies, Count, Layers
-from sim2wire.train.maths import Moments, gae, linear, td_target
+from sim2wire.train.experience import Collector, Rollout
+from sim2wire.train.learner import MOST_ROWS_AT_ONCE, Copies, Count, Layers
+from sim2wire.train.maths import Moments, Scaler, gae, linear, td_target
 from sim2wire.train.network import Mlp
 from sim2wire.train.optimiser import Trainable, adam, clip_norm
 
@@ -89,13 +91,20 @@ def update(
     return Weights(policy, critic), (policy_error, critic_error, entropy)
 
 
+def explore(
+    policy: Distribution, parameters: tuple[Tensor, Scaler], features: Tensor, draw: Tensor
+) -> Tensor:
+    weights, scaler = parameters
+    return policy.sample(weights, scaler.normalise(features), draw)
+
+
 class Ppo:
     metrics = ("policy_loss", "critic_loss", "entropy")
     replay = None
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
-        features, actuation = collector.env.sensing.feature_size, collector.env.actuation
+        features, actuation = collector.sensing.feature_size, collector.actuation
         net = Mlp((features, *config.hidden, actuation.size), "tanh")
         self.nets = Networks(
             Categorical(net) if actuation.discrete else Gaussian(net, config.initial_std),
@@ -107,6 +116,7 @@ class Ppo:
         self.state = State(
             weights, Moments.unit(features, device=device), Moments.unit(device=device)
         )
+        self.update = Repeated(partial(update, config, self.nets), eager=collector.eager)
 
     def actor(self) -> Actor:
         net, weights = self.nets.policy.net, self.state.weights.policy.weights
@@ -119,31 +129,36 @@ class Ppo:
         return mean + std * output
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, device, actor = self._config, self._collector.device, self.actor()
-        weights = self.state.weights
-
-        def explore(features: Tensor) -> Tensor:
-            output = actor.forward(features)
-            return self.nets.policy.sample(weights.policy.weights, output, self._generator)
-
-        rollout = self._collector.collect(explore, config.rollout)
+        config, device, policy = self._config, self._collector.device, self.nets.policy
+        weights, moments, _ = self.state
+        rollout = self._collector.collect(
+            partial(explore, policy),
+            (weights.policy.weights, moments.scaler()),
+            policy.draw((config.rollout, config.envs), self._generator),
+        )
         rows, return_moments = self._prepare(rollout)
         share = linear(1, config.final_learning_rate_share, progress)
         learning_rate = torch.tensor(config.learning_rate * share, device=device)
         count = len(rows.action)
         size = min(config.batch_size, count)
-        for _ in range(config.epochs):
-            order = torch.randperm(count, generator=self._generator).to(device)
-            for chosen in order[: count - count % size].split(size):
-                batch = Batch(*(field.index_select(0, chosen) for field in rows))
-                weights, metrics = update(config, self.nets, weights, learning_rate, batch)
+        together = max(MOST_ROWS_AT_ONCE // count, 1)
+        for first in range(0, config.epochs, together):
+            epochs = range(min(together, config.epochs - first))
+            orders = [
+                torch.randperm(count, generator=self._generator)[count % size :] for _ in epochs
+            ]
+            order = torch.cat(orders).to(device)
+            batches = Batch(
+                *(field.index_select(0, order).unflatten(0, (-1, size)) for field in rows)
+            )
+            weights, metrics = self.update(weights, learning_rate, batches)
         # The features' scale changes only now, so that each ratio starts at 1.
-        moments = self.state.moments.including(rollout.features.flatten(0, 1))
+        moments = moments.including(rollout.features.flatten(0, 1))
         self.state = State(weights, moments, return_moments)
         return metrics
 
-    def _prepare(self, rollout: Transitions) -> tuple[Batch, Moments]:
-        config, rows = self._config, rollout.flatten()
+    def _prepare(self, rollout: Rollout) -> tuple[Batch, Moments]:
+        config, rows = self._config, Rollout(*(field.flatten(0, 1) for field in rollout))
         values = self.value(rows.features)
         targets = td_target(
             rows.reward, self.value(rows.next_features), rows.terminated, config.gamma

@@ -1,55 +1,86 @@
-"""Settings tuned for particular tasks, by the task's name and the algorithm."""
+"""Settings for particular tasks, tuned for the time to a good score on two cores."""
 
 from typing import Any
 
-_FURUTA_OFF_POLICY = {
+Settings = dict[str, Any]
+
+_FURUTA: Settings = {"eval_episodes": 50, "gamma": 0.98}
+_FURUTA_OFF_POLICY = _FURUTA | {
     "steps": 200_000,
     "eval_every": 16_000,
-    "eval_episodes": 50,
     "envs": 32,
     "updates_per_step": 1 / 32,
     "hidden": (64, 64),
     "batch_size": 256,
-    "gamma": 0.98,
     "tau": 0.05,
+    "learning_rate": 3e-3,
+    "n_step": 1,
+}
+_PENDULUM: Settings = {
+    "steps": 20_000,
+    "eval_every": 1000,
+    "hidden": (64, 64),
+    "gamma": 0.98,
+    "tau": 0.03,
+    "learning_rate": 2e-3,
+}
+_LEGGED_PPO: Settings = {
+    "eval_every": 100_000,
+    "envs": 64,
+    "rollout": 64,
+    "batch_size": 512,
+    "epochs": 6,
+    "initial_std": 0.5,
+}
+_LEGGED_OFF_POLICY: Settings = {
+    "steps": 1_000_000,
+    "eval_every": 50_000,
+    "envs": 16,
+    "batch_size": 256,
+    "updates_per_step": 1 / 8,
+    "learning_starts": 10_000,
 }
 
-PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("furuta", "ddpg"): _FURUTA_OFF_POLICY | {"learning_rate": 3e-3, "noise_std": 0.4},
+PRESETS: dict[tuple[str, str], Settings] = {
+    ("furuta", "ddpg"): _FURUTA_OFF_POLICY | {"noise_std": 0.4},
+    ("furuta", "td3"): _FURUTA_OFF_POLICY | {"noise_std": 0.4, "steps": 300_000},
+    ("furuta", "sac"): _FURUTA_OFF_POLICY,
     ("furuta", "dqn"): _FURUTA_OFF_POLICY
     | {"steps": 300_000, "learning_rate": 2e-3, "final_epsilon": 0.1},
-    ("furuta", "ppo"): {
+    ("furuta", "ppo"): _FURUTA
+    | {
         "steps": 600_000,
-        "entropy_bonus": 0.01,
-        "eval_episodes": 50,
         "envs": 128,
         "rollout": 32,
         "batch_size": 512,
         "epochs": 5,
-        "gamma": 0.98,
         "gae_lambda": 0.9,
         "learning_rate": 3e-3,
+        "entropy_bonus": 0.01,
     },
-    ("CartPole-v1", "ppo"): {"steps": 100_000, "envs": 8, "rollout": 128, "learning_rate": 2e-3},
+    ("CartPole-v1", "ppo"): {
+        "steps": 100_000,
+        "eval_every": 2048,
+        "envs": 8,
+        "rollout": 128,
+        "learning_rate": 2e-3,
+    },
     ("CartPole-v1", "dqn"): {
-        "steps": 80_000,
+        "steps": 100_000,
         "eval_every": 2000,
+        "envs": 8,
         "hidden": (64, 64),
         "batch_size": 256,
-        "updates_per_step": 1 / 8,
-        "gamma": 0.98,
+        "updates_per_step": 1 / 16,
+        "n_step": 8,
         "tau": 0.05,
         "learning_rate": 2e-3,
-        "exploration_share": 0.0625,
+        "exploration_share": 0.05,
     },
-    ("Pendulum-v1", "ddpg"): {
-        "steps": 15_000,
-        "eval_every": 1000,
-        "gamma": 0.98,
-        "hidden": (64, 64),
-        "tau": 0.03,
-        "learning_rate": 2e-3,
-    },
-    ("InvertedPendulum-v5", "ddpg"): {"steps": 30_000, "eval_every": 1000, "hidden": (64, 64)},
+    **{("Pendulum-v1", algorithm): _PENDULUM for algorithm in ("ddpg", "td3", "sac")},
+    ("InvertedPendulum-v5", "ddpg"): {"steps": 40_000, "eval_every": 1000, "hidden": (64, 64)},
     ("InvertedPendulum-v5", "ppo"): {"steps": 50_000, "eval_every": 4096},
+    ("Hopper-v5", "ppo"): _LEGGED_PPO | {"steps": 1_500_000, "eval_every": 50_000},
+    ("Walker2d-v5", "ppo"): _LEGGED_PPO | {"steps": 4_000_000},
+    ("HalfCheetah-v5", "sac"): _LEGGED_OFF_POLICY | {"n_step": 1, "gamma": 0.98},
 }

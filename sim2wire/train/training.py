@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from sim2wire.envs.actor_env import ActorEnv
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import TrainingError
 from sim2wire.spec.interrupts import StopRequest
@@ -23,7 +22,8 @@ from sim2wire.train.checkpoint import Progress
 from sim2wire.train.controller import Controller
 from sim2wire.train.curves import Curves
 from sim2wire.train.evaluation import score
-from sim2wire.train.experience import Collector, Transitions
+from sim2wire.train.experience import Collector
+from sim2wire.train.replay import Transitions
 from sim2wire.train.run_folder import RunFolder
 
 _OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
@@ -60,9 +60,12 @@ class Training:
         self._evaluation_seed = int(np.random.SeedSequence(run.config.seed).generate_state(1)[0])
         seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
         self._env = task.make_env(config.envs, seeds[0], training=True)
-        env = ActorEnv(self._env, task.sensing(), task.actuation(run.config.discrete))
-        self._size = devices.update_size(config, env.sensing.feature_size)
-        self._collector = Collector(env, devices.choose_device(device, self._size))
+        sensing, actuation = task.sensing(), task.actuation(run.config.discrete)
+        self._size = devices.update_size(config, sensing.feature_size)
+        chosen = devices.choose_device(device, self._size)
+        self._collector = Collector(
+            self._env, sensing, actuation, chosen, eager=self._schedule.eager
+        )
         self._collector.steps = steps
         self.steps_a_round = config.envs * config.rollout
         generator = torch.Generator().manual_seed(seeds[1])
@@ -157,8 +160,8 @@ class Training:
 
     def _evaluate(self, metrics: tuple[Tensor, ...], curves: Curves) -> Progress:
         began_s = perf_counter()
-        env, actor = self._collector.env, self.learner.actor().cpu()
-        controller = Controller(env.sensing, actor, env.actuation)
+        collector, actor = self._collector, self.learner.actor().cpu()
+        controller = Controller(collector.sensing, actor, collector.actuation)
         result = score(controller, self._task, self._schedule.eval_episodes, self._evaluation_seed)
         self._origin_s += perf_counter() - began_s
 

@@ -149,7 +149,9 @@ class Board:
 
     def _handle(self, request: Message) -> None:
         is_reading = request.kind == Kind.READ and not self.firmware.repeats_last(request)
-        if is_reading and self.now_us - self._period_start_us >= self.description.period_us // 2:
+        # Unarmed, a host may read flat out to time the link, which should make no periods.
+        well_spaced = self.now_us - self._period_start_us >= self.description.period_us // 2
+        if is_reading and (self.armed or well_spaced):
             self._end_period(self.now_us)
         was_armed = self.armed
         if reply := self.firmware.handle(request, self._device_us):

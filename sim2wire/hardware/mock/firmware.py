@@ -115,7 +115,7 @@ class Firmware:
     def _arm(self, reading_number: int, now_us: int) -> int:
         """Return a fresh token, or 0 to refuse."""
         fresh = self._answers_latest_reading(reading_number, now_us, self._description.watchdog_us)
-        if self._emergency_stop or not fresh:
+        if self.status is Status.EMERGENCY_STOP or not fresh:
             return 0
         self._disarm(Status.STOPPED)
         self._token = self._token % (NUMBER_MODULUS - 1) + 1

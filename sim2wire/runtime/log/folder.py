@@ -10,7 +10,7 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import prepare_output
 
 FOLDER_LIMIT_BYTES = 1024**3
-_OUR_NAMES = re.compile(r".*-\d{8}-\d{6}-\d{6}(\.previous)?\.mcap")
+_OUR_NAMES = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous)?\.mcap")  # So any renaming keeps a log.
 
 
 def default_folder() -> Path:
@@ -31,7 +31,7 @@ def previous_part(path: Path) -> Path:
     return path.with_suffix(".previous.mcap")
 
 
-def new_default_log(robot: str) -> Path:
+def new_default_log() -> Path:
     """Name a new log in the default folder, after deleting the oldest of those that don't fit."""
     folder = default_folder()
     folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,4 @@ def new_default_log(robot: str) -> Path:
         kept_bytes += status.st_size
         if kept_bytes > FOLDER_LIMIT_BYTES:
             path.unlink(missing_ok=True)
-    name = re.sub(r"[^\w-]+", "-", robot)
-    return (
-        folder / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}.mcap"
-    )
+    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}.mcap"

@@ -67,6 +67,10 @@ def replay(log: str | Path, policy: Policy | str | Path) -> ReplayResult:
         largest, squares, count = np.maximum(largest, gap), squares + gap**2, count + 1
         if first_different is None and not (gap <= allowed).all():
             first_different = tick["tick"]
+    if not count and source.cut_short:
+        raise InputError(
+            f"{log} is cut short before its first tick, so there is nothing to replay."
+        )
     if not count:
         raise InputError(
             f"{log} has no tick in which the policy ran, so there is nothing to replay."

@@ -1,0 +1,149 @@
+"""Gymnasium's MuJoCo tasks on `mujoco.batch.Batch`, with the same models and rules."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sim2wire.envs.mujoco_batch import Ids, advance, new_batch
+from sim2wire.envs.task import Step
+
+
+@dataclass(frozen=True)
+class Rules:
+    """One task, as Gymnasium's v5 defines it with its default arguments."""
+
+    healthy: Callable[[Tensor, Tensor], Tensor]
+    """From qpos and qvel. An episode terminates when this fails."""
+    healthy_reward: float = 1.0
+    forward_reward: float = 1.0
+    control_cost: float = 0.0
+    contact_cost: float = 0.0
+    """If there is one, contact forces are observed too, and progress is that of the torso."""
+    hidden_positions: int = 1
+    fastest_observed: float = math.inf
+    reset_noise: float = 0.1
+    normal_velocity_noise: bool = False
+
+
+def _hopper_is_healthy(qpos: Tensor, qvel: Tensor) -> Tensor:
+    tame = torch.cat([qpos[:, 2:], qvel], 1).abs().amax(1) < 100
+    return tame & (qpos[:, 1] > 0.7) & (qpos[:, 2].abs() < 0.2)
+
+
+RULES = {
+    "InvertedPendulum-v5": Rules(
+        lambda qpos, _: qpos[:, 1].abs() <= 0.2,
+        forward_reward=0,
+        hidden_positions=0,
+        reset_noise=0.01,
+    ),
+    "Hopper-v5": Rules(
+        _hopper_is_healthy, control_cost=1e-3, fastest_observed=10, reset_noise=5e-3
+    ),
+    "Walker2d-v5": Rules(
+        lambda qpos, _: (qpos[:, 1] > 0.8) & (qpos[:, 1] < 2) & (qpos[:, 2].abs() < 1),
+        control_cost=1e-3,
+        fastest_observed=10,
+        reset_noise=5e-3,
+    ),
+    "HalfCheetah-v5": Rules(
+        lambda qpos, _: torch.ones(len(qpos), dtype=torch.bool),
+        healthy_reward=0,
+        control_cost=0.1,
+        normal_velocity_noise=True,
+    ),
+    "Ant-v5": Rules(
+        lambda qpos, _: (qpos[:, 2] >= 0.2) & (qpos[:, 2] <= 1),
+        control_cost=0.5,
+        contact_cost=5e-4,
+        hidden_positions=2,
+        normal_velocity_noise=True,
+    ),
+}
+_TORSO = 1
+
+
+class MujocoBatch:
+    def __init__(
+        self,
+        rules: Rules,
+        model_file: str,
+        frame_skip: int,
+        time_limit: int,
+        copies: int,
+        seed: int,
+    ) -> None:
+        self.copies, self._rules = copies, rules
+        self._frame_skip, self._time_limit = frame_skip, time_limit
+        self._model = model = mujoco.MjModel.from_xml_path(model_file)
+        self.batch = new_batch(model, copies, frame_skip, persistent=bool(rules.contact_cost))
+        self._rng = np.random.default_rng(seed)
+        self._qpos, self._qvel = (torch.from_numpy(self.batch.bind(f)) for f in ("qpos", "qvel"))
+        self._step_s = model.opt.timestep * frame_skip
+        self._ticks = np.zeros(copies, np.int64)
+        self._forward = self._qpos[:, 0].numpy()
+        self._contacts = np.zeros((copies, model.nbody * bool(rules.contact_cost), 6))
+        if rules.contact_cost:
+            self._forward = self.batch.bind("xpos")[:, _TORSO, 0]
+            self._scratch = mujoco.MjData(model)
+
+    def reset(self) -> Tensor:
+        self._restart(np.arange(self.copies))
+        return self._observe()
+
+    def step(self, action: Tensor) -> Step:
+        rules, before = self._rules, self._forward.copy()
+        self.batch.bind("ctrl")[:] = action.numpy()
+        advance(self.batch, self._frame_skip, "the model")
+        healthy = rules.healthy(self._qpos, self._qvel)
+        speed = torch.from_numpy(self._forward - before) / self._step_s
+        reward = rules.healthy_reward * healthy + rules.forward_reward * speed
+        reward -= rules.control_cost * (action * action).sum(1)
+        if rules.contact_cost:
+            reward -= rules.contact_cost * self._measure_contacts().square().sum((1, 2))
+        self._ticks += 1
+        terminated, truncated = ~healthy, torch.from_numpy(self._ticks >= self._time_limit)
+        observation = reached = self._observe()
+        if len(ended := np.flatnonzero((terminated | truncated).numpy())):
+            self._restart(ended)
+            observation = self._observe()
+        return Step(observation, reached, reward.float(), terminated, truncated)
+
+    def render(self) -> NDArray[Any]:
+        raise NotImplementedError("Gymnasium's own environment does the drawing.")
+
+    def close(self) -> None:
+        pass
+
+    def _observe(self) -> Tensor:
+        limit = self._rules.fastest_observed
+        positions = self._qpos[:, self._rules.hidden_positions :]
+        contacts = torch.from_numpy(self._contacts[:, 1:]).flatten(1)  # Not the world's.
+        return torch.cat([positions, self._qvel.clamp(-limit, limit), contacts], 1).float()
+
+    def _measure_contacts(self) -> Tensor:
+        """Gymnasium takes them from what the integrator's last stage left behind."""
+        forces = self._scratch.cfrc_ext
+        for copy in range(self.copies):
+            mujoco.mj_rnePostConstraint(self._model, self.batch.get_data(copy, self._scratch))
+            self._contacts[copy] = forces
+        return torch.from_numpy(self._contacts).clamp_(-1, 1)
+
+    def _restart(self, ids: Ids) -> None:
+        model, noise, rng = self._model, self._rules.reset_noise, self._rng
+        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        self.batch.bind("qpos")[ids] += rng.uniform(-noise, noise, (len(ids), model.nq))
+        draw = rng.normal if self._rules.normal_velocity_noise else rng.uniform
+        self.batch.bind("qvel")[ids] = draw(
+            0 if self._rules.normal_velocity_noise else -noise, noise, (len(ids), model.nv)
+        )
+        self._ticks[ids] = self._contacts[ids] = 0
+        if self._rules.contact_cost:
+            self.batch.forward(ids)

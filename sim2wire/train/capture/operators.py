@@ -1,0 +1,183 @@
+"""torch's operators in ONNX's terms: those that the algorithms and their gradients use.
+
+Each entry takes the graph, the value that torch computed, and then the operator's own arguments.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import torch
+from onnx import TensorProto
+from torch import Tensor
+
+_TYPES = {
+    torch.float32: TensorProto.FLOAT,
+    torch.float64: TensorProto.DOUBLE,
+    torch.int64: TensorProto.INT64,
+    torch.bool: TensorProto.BOOL,
+}
+
+
+class Unsupported(Exception):
+    pass
+
+
+class Graph(Protocol):
+    def name(self, value: Any, dtype: torch.dtype | None = None) -> str: ...
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str: ...
+    def ops(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]: ...
+
+
+Operator = Callable[..., Any]
+
+
+def onnx_type(dtype: torch.dtype | None) -> int:
+    if dtype not in _TYPES:
+        raise Unsupported(f"the operator table lacks {dtype}")
+    return _TYPES[dtype]
+
+
+def _ints(g: Graph, *values: int) -> str:
+    return g.name(list(values), torch.int64)
+
+
+def _elementwise(kind: str) -> Operator:
+    def translate(g: Graph, out: Tensor, *operands: Any, **options: Any) -> str:
+        if options:
+            raise Unsupported(f"the operator table lacks {kind} with options")
+        return g.op(kind, *(g.name(each, out.dtype) for each in operands))
+
+    return translate
+
+
+def _comparison(kind: str) -> Operator:
+    return lambda g, out, a, b: g.op(kind, *(g.name(x, torch.result_type(a, b)) for x in (a, b)))
+
+
+def _reduction(kind: str) -> Operator:
+    def translate(
+        g: Graph, out: Tensor, x: Tensor, dim: Any = None, keepdim: bool = False, **_: Any
+    ) -> str:
+        axes = [_ints(g, *dim)] if dim else []
+        return g.op(kind, g.name(x, out.dtype), *axes, keepdims=int(keepdim))
+
+    return translate
+
+
+def _reshape(g: Graph, out: Tensor, x: Tensor, *_: Any) -> str:
+    return g.name(x) if x.shape == out.shape else g.op("Reshape", g.name(x), _ints(g, *out.shape))
+
+
+def _clamp(g: Graph, out: Tensor, x: Tensor, low: Any = None, high: Any = None) -> str:
+    bounds = ["" if each is None else g.name(each, out.dtype) for each in (low, high)]
+    name = g.name(x, out.dtype)
+    if not (isinstance(low, Tensor) or isinstance(high, Tensor)):
+        return g.op("Clip", name, *bounds)
+    for kind, bound in zip(("Max", "Min"), bounds, strict=True):
+        name = g.op(kind, name, bound) if bound else name
+    return name
+
+
+def _lerp(g: Graph, out: Tensor, start: Tensor, end: Tensor, weight: Any) -> str:
+    gap = g.op("Sub", g.name(end), g.name(start))
+    return g.op("Add", g.name(start), g.op("Mul", gap, g.name(weight, out.dtype)))
+
+
+def _relu_backward(g: Graph, out: Tensor, gradient: Tensor, x: Tensor, threshold: float) -> str:
+    passes = g.op("Greater", g.name(x), g.name(threshold, x.dtype))
+    return g.op("Mul", g.name(gradient), g.op("Cast", passes, to=onnx_type(out.dtype)))
+
+
+def _tanh_backward(g: Graph, out: Tensor, gradient: Tensor, y: Tensor) -> str:
+    slope = g.op("Sub", g.name(1, out.dtype), g.op("Mul", g.name(y), g.name(y)))
+    return g.op("Mul", g.name(gradient), slope)
+
+
+def _log_softmax_backward(
+    g: Graph, out: Tensor, gradient: Tensor, y: Tensor, dim: int, _: Any
+) -> str:
+    total = g.op("ReduceSum", g.name(gradient), _ints(g, dim))
+    return g.op("Sub", g.name(gradient), g.op("Mul", g.op("Exp", g.name(y)), total))
+
+
+def _slice(
+    g: Graph, out: Tensor, x: Tensor, dim: int = 0, start: Any = 0, end: Any = None, step: int = 1
+) -> str:
+    limits = start or 0, x.shape[dim] if end is None else end, dim, step
+    return g.op("Slice", g.name(x), *(_ints(g, each) for each in limits))
+
+
+OPERATORS: dict[str, Operator] = {
+    **{
+        name: _elementwise(name.capitalize())
+        for name in [
+            "add",
+            "sub",
+            "mul",
+            "div",
+            "neg",
+            "abs",
+            "exp",
+            "log",
+            "sqrt",
+            "reciprocal",
+            "sin",
+            "cos",
+            "tanh",
+            "erf",
+            "relu",
+            "sigmoid",
+            "pow",
+        ]
+    },
+    "minimum": _elementwise("Min"),
+    "maximum": _elementwise("Max"),
+    "logical_and": _elementwise("And"),
+    "rsub": lambda g, out, a, b: g.op("Sub", g.name(b, out.dtype), g.name(a, out.dtype)),
+    "lerp": _lerp,
+    "clamp": _clamp,
+    "eq": _comparison("Equal"),
+    "lt": _comparison("Less"),
+    "le": _comparison("LessOrEqual"),
+    "gt": _comparison("Greater"),
+    "ge": _comparison("GreaterOrEqual"),
+    "isnan": lambda g, out, x: g.op("IsNaN", g.name(x)),
+    "where": lambda g, out, c, a, b: g.op(
+        "Where", g.name(c), g.name(a, out.dtype), g.name(b, out.dtype)
+    ),
+    "masked_fill": lambda g, out, x, c, v: g.op(
+        "Where", g.name(c), g.name(v, out.dtype), g.name(x)
+    ),
+    "sum": _reduction("ReduceSum"),
+    "mean": _reduction("ReduceMean"),
+    "argmax": lambda g, out, x, dim: g.op("ArgMax", g.name(x), axis=dim, keepdims=0),
+    "_log_softmax": lambda g, out, x, dim, _: g.op("LogSoftmax", g.name(x), axis=dim),
+    "mm": lambda g, out, a, b: g.op("Gemm", g.name(a), g.name(b)),
+    "addmm": lambda g, out, c, a, b: g.op("Gemm", g.name(a), g.name(b), g.name(c)),
+    "t": lambda g, out, x: g.op("Transpose", g.name(x), perm=list(reversed(range(x.ndim)))),
+    **dict.fromkeys(["view", "_unsafe_view", "squeeze", "unsqueeze"], _reshape),
+    **dict.fromkeys(
+        ["alias", "detach", "clone", "_to_copy"], lambda g, out, x, **_: g.name(x, out.dtype)
+    ),
+    "expand": lambda g, out, x, *_: g.op("Expand", g.name(x), _ints(g, *out.shape)),
+    "cat": lambda g, out, parts, dim=0: g.op(
+        "Concat", *(g.name(each, out.dtype) for each in parts if each.numel()), axis=dim
+    ),
+    "split_with_sizes": lambda g, out, x, sizes, dim=0: g.ops(
+        "Split", len(sizes), g.name(x), _ints(g, *sizes), axis=dim
+    ),
+    "slice": _slice,
+    "select": lambda g, out, x, dim, index: g.op("Gather", g.name(x), g.name(index), axis=dim),
+    "index_select": lambda g, out, x, dim, index: g.op(
+        "Gather", g.name(x), g.name(index), axis=dim
+    ),
+    "gather": lambda g, out, x, dim, index: g.op(
+        "GatherElements", g.name(x), g.name(index), axis=dim
+    ),
+    "scatter_add": lambda g, out, x, dim, index, source: g.op(
+        "ScatterElements", g.name(x), g.name(index), g.name(source), axis=dim, reduction="add"
+    ),
+    "threshold_backward": _relu_backward,
+    "tanh_backward": _tanh_backward,
+    "_log_softmax_backward_data": _log_softmax_backward,
+}

@@ -1,0 +1,66 @@
+"""What the off-policy algorithms share: their settings, and the way from a rollout to batches."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire.spec.validation import Fraction, Positive, Record
+from sim2wire.train.experience import Collector, Explore
+from sim2wire.train.learner import MOST_ROWS_AT_ONCE, Capacity, Copies, Count, Layers, Ratio
+from sim2wire.train.maths import Moments, n_step
+from sim2wire.train.replay import Replay, Transitions
+
+
+class OffPolicyConfig(Record):
+    envs: Copies = 4
+    rollout: Count = 16
+    hidden: Layers = (128, 128)
+    batch_size: Count = 128
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    tau: Fraction = 0.01
+    n_step: Annotated[int, Field(ge=1, le=100)] = 3
+    updates_per_step: Ratio = 0.5
+    learning_starts: Annotated[int, Field(ge=0)] = 1000
+    buffer_size: Capacity = 1_000_000
+
+
+class Experience:
+    def __init__(
+        self, config: OffPolicyConfig, collector: Collector, generator: torch.Generator
+    ) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.replay = Replay(config.buffer_size)
+        self._updates_owed = 0.0
+
+    @property
+    def warming_up(self) -> bool:
+        return self._collector.steps < self._config.learning_starts
+
+    def gather(self, explore: Explore, parameters: Any, draws: Tensor, moments: Moments) -> Moments:
+        """Put a rollout in the replay, and return the features' moments with it included."""
+        config, warming_up = self._config, self.warming_up
+        rollout = self._collector.collect(explore, parameters, draws)
+        reward, discount, last = n_step(
+            rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
+        )
+        reached = rollout.next_features.take_along_dim(last[..., None], 0)
+        fields = rollout.features, rollout.action, reward, reached, discount
+        rows = Transitions(*(field.flatten(0, 1) for field in fields))
+        self.replay.add(rows)
+        self._updates_owed += 0 if warming_up else len(rows.reward) * config.updates_per_step
+        return moments.including(rows.features)
+
+    def batches(self, *group: int) -> Iterator[Transitions]:
+        """The batches that are due, in stacks of `[updates, *group, batch_size, ...]`.
+
+        A group of batches goes to one update, and counts as that many.
+        """
+        together, size = group[0] if group else 1, self._config.batch_size
+        while due := int(self._updates_owed / together):
+            count = min(due, max(MOST_ROWS_AT_ONCE // (together * size), 1))
+            self._updates_owed -= count * together
+            yield self.replay.sample((count, *group, size), self._generator)
