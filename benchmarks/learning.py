@@ -9,6 +9,7 @@ import time
 
 import typer
 
+from sim2wire.analysis import evaluate
 from sim2wire.envs import MockDevice
 from sim2wire.export import export
 from sim2wire.runtime import run
@@ -24,13 +25,32 @@ GYMNASIUM_CASES = [
     ("InvertedPendulum-v5", "ddpg", 800),
     ("InvertedPendulum-v5", "ppo", 800),
 ]
-FURUTA_CASES = [("ddpg", False), ("ppo", False), ("ppo", True), ("dqn", True)]
+LEGGED_CASES = [
+    ("Hopper-v5", "ppo", 2700),
+    ("Walker2d-v5", "ppo", 3800),
+    ("HalfCheetah-v5", "sac", 6200),
+]
+UNTUNED_CASES = [
+    ("MountainCar-v0", "dqn"),
+    ("InvertedDoublePendulum-v5", "ddpg"),
+    ("InvertedDoublePendulum-v5", "ppo"),
+    ("Reacher-v5", "td3"),
+    ("Reacher-v5", "sac"),
+]
+FURUTA_CASES = [
+    ("ddpg", False),
+    ("td3", False),
+    ("sac", False),
+    ("ppo", False),
+    ("ppo", True),
+    ("dqn", True),
+]
 
 
 def through_the_port(task, algo, seed, seconds, settings=None):
     with tempfile.TemporaryDirectory() as out, MockDevice(task, lockstep=True, seed=seed) as device:
         trained = train(task, algo=algo, seed=seed, settings=settings, out=out, progress_bar=False)
-        run(export(out).policy, device.port, seconds=seconds, yes=True)
+        run(export(out).policy, device.port, seconds=seconds, yes=True, log=False)
         return trained, device.finish()
 
 
@@ -58,6 +78,34 @@ def furuta(seeds: int = 10):
         train_s = statistics.median(trained.train_seconds for trained, _ in results)
         actions = "levels" if discrete else "continuous"
         print(f"| {algo} | {actions} | {balanced} of {seeds} | {train_s:.1f} |", flush=True)
+
+
+def scored_from_the_file(task, algo, until=None):
+    with tempfile.TemporaryDirectory() as out:
+        settings = {"eval_episodes": 10}
+        trained = train(
+            task, algo=algo, until=until, settings=settings, out=out, progress_bar=False
+        )
+        scored = evaluate(export(out).policy, seed=1)
+    print(
+        f"| {task} | {algo} | {scored.score:.1f} ± {scored.std:.1f} | {trained.steps:,} "
+        f"| {trained.train_seconds:.0f} |",
+        flush=True,
+    )
+
+
+@app.command()
+def legged():
+    """One run each, until training's own evaluation passes a mark, then 20 fresh episodes."""
+    for case in LEGGED_CASES:
+        scored_from_the_file(*case)
+
+
+@app.command()
+def untuned():
+    """The general defaults, on tasks that have no preset. One run each."""
+    for case in UNTUNED_CASES:
+        scored_from_the_file(*case)
 
 
 @app.command()

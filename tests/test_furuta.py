@@ -48,14 +48,14 @@ def test_it_senses_whole_counts_and_nothing_else(task):
         "dt",
         "motor.applied",
     ]
-    env = task.make_env(64, seed=0, training=True)
+    env = task.make_env(200, seed=0, training=True)
     first = env.reset()
     assert (first[:, 2:4] == 0).all()
-    step = env.step(torch.full((64, 1), 2.0))
+    step = env.step(torch.full((200, 1), 2.0))
     counts = step.observation[:, :4] / COUNT_RAD
     assert torch.allclose(counts, counts.round(), atol=1e-3)
     assert torch.allclose(step.observation[:, 0] - first[:, 0], step.observation[:, 2], atol=1e-6)
-    assert (step.observation[:, 5] == 2).all()
+    assert set(step.observation[:, 5].tolist()) == {0, 2}  # A few commands are lost.
 
 
 def test_the_motor_follows_its_datasheet(nominal):

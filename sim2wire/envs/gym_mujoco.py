@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sim2wire.envs.mujoco_batch import Ids, advance, new_batch
+from sim2wire.envs.mujoco_batch import Ids, advance, new_batch, warning_once
 from sim2wire.envs.task import Step
 
 
@@ -82,7 +82,8 @@ class MujocoBatch:
     ) -> None:
         self.copies, self._rules = copies, rules
         self._frame_skip, self._time_limit = frame_skip, time_limit
-        self._model = model = mujoco.MjModel.from_xml_path(model_file)
+        with warning_once():
+            self._model = model = mujoco.MjModel.from_xml_path(model_file)
         self.batch = new_batch(model, copies, frame_skip, persistent=bool(rules.contact_cost))
         self._rng = np.random.default_rng(seed)
         self._qpos, self._qvel = (torch.from_numpy(self.batch.bind(f)) for f in ("qpos", "qvel"))

@@ -18,6 +18,7 @@ from sim2wire.envs.gym_batch import Env, GymBatch
 from sim2wire.envs.gym_mujoco import RULES, MujocoBatch
 from sim2wire.envs.gym_plant import GymPlant
 from sim2wire.envs.gym_workers import GymWorkers, processes_that_pay
+from sim2wire.envs.mujoco_batch import warning_once
 from sim2wire.envs.sensing import Sensing, SpaceSensing
 from sim2wire.envs.task import BatchEnv
 from sim2wire.spec.errors import InputError, one_line
@@ -34,7 +35,7 @@ def _make(name: str, rendered: bool = False) -> Env:
         sys.path.append(str(Path.cwd()))  # Where `my_module:MyEnv-v0` is most likely to be.
     options: dict[str, Any] = {"render_mode": "rgb_array"} if rendered else {}
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), warning_once():
             warnings.filterwarnings("error", ".*render_mode")
             env = gymnasium.make(name, disable_env_checker=True, **options)
     except Exception as error:  # Making one runs the user's code, which may raise anything.

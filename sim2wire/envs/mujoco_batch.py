@@ -1,6 +1,10 @@
 """Making and stepping a `mujoco.batch.Batch`."""
 
+import functools
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -21,6 +25,22 @@ Ids = NDArray[np.intp]
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _log_once(message: str) -> None:
+    logging.getLogger(__name__).warning("MuJoCo: %s", message)
+
+
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """MuJoCo repeats a model's warnings for every copy that is loaded, and logs them to a file."""
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(_log_once)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)
 
 
 def new_batch(model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False) -> Batch:

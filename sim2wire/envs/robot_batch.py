@@ -56,7 +56,11 @@ class RobotBatch:
     def step(self, action: Tensor) -> Step:
         robot = self._robot
         elapsed_s = robot.period_s + self._jitter_s * self._rng.uniform(-1, 1, self.copies)
-        previous_command, self._command = self._command, action.numpy().copy()
+        lost = self._rng.random((self.copies, 1)) < robot.simulation.randomise.lost_commands
+        previous_command, self._command = (
+            self._command,
+            np.where(lost, self._command, action.numpy()),
+        )
         self.physics.step(self._command, elapsed_s, robot.period_s)
 
         previous_counts, self._counts = self._counts, self.physics.counts() + self._zero_errors

@@ -10,7 +10,7 @@ from sim2wire.spec.channels import Actuator, Encoder, Range
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.files import read_bytes
 from sim2wire.spec.robot import ELAPSED, Robot
-from sim2wire.spec.validation import NonNegative, Record, check_format, validate
+from sim2wire.spec.validation import Fraction, NonNegative, Record, check_format, validate
 
 FORMAT = 1
 MAX_BYTES = 256 * 1024
@@ -54,6 +54,8 @@ class Randomise(Record):
     jitter_s: Durations = (0.0, 0.0)
     """Each tick is longer or shorter by up to the amount drawn."""
     zero_error_rad: NonNegative = 0.0
+    lost_commands: Fraction = 0.0
+    """The share of commands that never arrive, so that the one before stays applied."""
 
 
 class Simulation(Record):
