@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .venv-peers/.ready
 
-.PHONY: demo test test-install
+.PHONY: demo test test-install bench bench-runtime bench-gpu
 
 demo: $(READY)
 	$(BIN)/sim2wire demo
@@ -17,6 +18,28 @@ test: $(READY)
 # Needs Python 3.10 as well: on the PATH as python3.10, or named by BOARD_PYTHON.
 test-install: $(READY)
 	$(BIN)/pytest -m install
+
+bench: $(READY) $(PEERS)
+	$(BIN)/python benchmarks/peers.py score --plot docs/score-against-time.png
+	$(BIN)/python benchmarks/peers.py hopper
+	$(BIN)/python benchmarks/peers.py same-work
+	$(BIN)/python benchmarks/peers.py growth
+	$(BIN)/python benchmarks/simulation.py
+
+bench-runtime: $(READY) $(PEERS)
+	$(BIN)/python benchmarks/loop.py
+	$(BIN)/python benchmarks/safety.py stopping
+	$(BIN)/python benchmarks/safety.py damage
+	$(BIN)/python benchmarks/safety.py soak
+
+bench-gpu: $(READY)
+	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/peers.py gpu
+
+$(PEERS): benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --requirement benchmarks/peers.txt
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Training needs Python 3.11 or later; name one with PYTHON=python3.11.")'

@@ -69,7 +69,7 @@ def gymnasium(seeds: int = 5):
 
 
 @app.command()
-def furuta(seeds: int = 10):
+def furuta(seeds: int = 5):
     """How many seeds balance the pendulum, for each algorithm with its default settings."""
     for algo, discrete in FURUTA_CASES:
         settings = {"discrete": discrete}

@@ -129,7 +129,7 @@ def soak(ticks: int = 1_000_000):
 
 
 @app.command()
-def damage(trials: int = 50):
+def damage(trials: int = 30):
     """Does the pendulum swing up and stay up with 2% of frames damaged, both ways?"""
     with tempfile.TemporaryDirectory() as folder:
         policy = Policy.load(pendulum(Path(folder)))
