@@ -30,6 +30,7 @@ MakeBatch = Callable[[Sequence[int]], GymBatch]
 def processes_that_pay(copies: int, step_s: float) -> int:
     # Forking carries along environments that only this process has registered.
     can_fork = sys.platform == "linux" and not torch.cuda.is_initialized()
+    can_fork &= not multiprocessing.current_process().daemon  # As in a pool's worker.
     return min(int(copies * step_s / _WORTH_A_PROCESS_S), copies, usable_cores()) if can_fork else 1
 
 

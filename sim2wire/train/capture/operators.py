@@ -58,6 +58,9 @@ def _reduction(kind: str) -> Operator:
     def translate(
         g: Graph, out: Tensor, x: Tensor, dim: Any = None, keepdim: bool = False, **_: Any
     ) -> str:
+        if kind == "ReduceSum" and x.ndim == 2 and dim == [0] and keepdim:
+            # A bias's gradient. As a matrix product it is several times quicker.
+            return g.op("Gemm", g.name(torch.ones(1, len(x))), g.name(x))
         axes = [_ints(g, *dim)] if dim else []
         return g.op(kind, g.name(x, out.dtype), *axes, keepdims=int(keepdim))
 
