@@ -34,7 +34,7 @@ bench-runtime: $(READY) $(PEERS)
 
 bench-gpu: $(READY)
 	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/peers.py gpu
+	$(BIN)/python benchmarks/gpu.py
 
 $(PEERS): benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

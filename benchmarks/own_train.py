@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as out:
         job["task"],
         settings=settings,
         out=out,
-        device=job.get("device", "cpu"),
+        device="cpu",
         progress_bar=False,
         **options,
     )

@@ -22,8 +22,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 job = json.loads(sys.argv[1])
 library = __import__("sbx") if job["library"] == "sbx" else stable_baselines3
 ours = job["settings"]
-if max(ours["hidden"]) < 256:
-    torch.set_num_threads(1)  # Its quicker choice for small networks, as it is ours.
+if ours["batch_size"] * max(ours["hidden"]) ** 2 < 4e6:
+    torch.set_num_threads(1)  # Its quicker choice for small updates, as it is ours.
 gymnasium.make(job["task"]).close()  # Imports the environment's module.
 
 
@@ -31,6 +31,9 @@ def arguments(env) -> dict:
     shared = {key: ours[key] for key in ("gamma", "learning_rate", "batch_size")}
     shared["policy_kwargs"] = network = {"net_arch": ours["hidden"]}
     if job["algo"] == "ppo":
+        rate, share = ours["learning_rate"], ours["final_learning_rate_share"]
+        if share != 1:
+            shared["learning_rate"] = lambda left: rate * (share + (1 - share) * left)
         network["log_std_init"] = float(np.log(ours["initial_std"]))
         if ours.get("relu"):
             relu = __import__("flax.linen").linen.relu if job["library"] == "sbx" else torch.nn.ReLU
@@ -59,6 +62,8 @@ def arguments(env) -> dict:
     if job["algo"] == "ddpg":
         zeros = np.zeros(env.action_space.shape)
         shared["action_noise"] = NormalActionNoise(zeros, zeros + ours["noise_std"])
+    if job["algo"] == "sac":
+        shared["ent_coef"] = f"auto_{ours['initial_temperature']}"
     return shared
 
 
@@ -92,8 +97,11 @@ class Timer(BaseCallback):
 
 timer = Timer()
 env = make_vec_env(job["task"], ours["envs"], seed=job["seed"])
-env = VecNormalize(env, gamma=ours["gamma"]) if ours.get("normalise") else env
+if ours.get("normalise"):
+    env = VecNormalize(env, norm_reward=job["algo"] == "ppo", gamma=ours["gamma"])
 model = getattr(library, job["algo"].upper())("MlpPolicy", env, seed=job["seed"], **arguments(env))
 model.learn(job["steps"], callback=timer)
+if not timer.reached and job["until"]:
+    timer.curve.append([model.num_timesteps, perf_counter() - timer.origin_s, evaluate(model)])
 peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 print(json.dumps({"curve": timer.curve, "reached": timer.reached, "peak_mb": peak_mb}))

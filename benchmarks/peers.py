@@ -36,6 +36,7 @@ _SB3_PPO = {
     "entropy_bonus": 0,
     "max_gradient_norm": 0.5,
     "initial_std": 1,
+    "final_learning_rate_share": 1,
 }
 # The task, the algorithm, the score, the steps allowed, and the peers' usual settings.
 CASES = [
@@ -80,7 +81,7 @@ CASES = [
         20_000,
         _SB3_OFF_POLICY | {"gamma": 0.98, "learning_starts": 1000, "noise_std": 0.1},
     ),
-    ("Pendulum-v1", "sac", -200, 20_000, _SB3_OFF_POLICY),
+    ("Pendulum-v1", "sac", -200, 20_000, _SB3_OFF_POLICY | {"initial_temperature": 1.0}),
 ]
 # rl-baselines3-zoo's PPO for Hopper.
 ZOO_HOPPER = {
@@ -97,14 +98,13 @@ ZOO_HOPPER = {
     "value_weight": 0.835671,
     "initial_std": math.exp(-2),
     "hidden": [256, 256],
+    "final_learning_rate_share": 1,
     "relu": True,
     "normalise": True,
 }
 
 
-def launch(
-    library, task, algo, seed, steps, until, settings, eval_every, limit_s=math.inf, **more
-) -> dict:
+def launch(library, task, algo, seed, steps, until, settings, eval_every, limit_s=math.inf) -> dict:
     job = {
         "library": library,
         "task": task,
@@ -115,7 +115,6 @@ def launch(
         "settings": settings,
         "eval_every": eval_every,
         "limit_s": limit_s,
-        **more,
     }
     program = (
         [HERE.parent / ".venv-peers/bin/python", HERE / "peer_train.py"]
@@ -140,57 +139,59 @@ def summary(runs: list[dict]) -> str:
     )
 
 
+def median_s(runs: list[dict], *, peer: bool) -> float:
+    """Our miss counts as never. A peer's counts as only the time that it was given."""
+    times = [run["curve"][-1][1] for run in runs] if peer else seconds_to_score(runs)
+    return statistics.median(times)
+
+
 @app.command()
-def score(seeds: int = 5, limit_s: float = 30, plot: Path = Path("score-against-time.png")):
-    """Seconds to a score. The peers run their own settings, and then ours."""
+def score(seeds: int = 5, limit_s: float = 40, plot: Path = Path("score-against-time.png")):
+    """Seconds to a score. Each library runs the peers' usual settings, and our presets."""
     figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
-    print("| Case | sim2wire | SB3 | SBX | Ratio | SB3, our settings | SBX, our settings | Ratio |")
-    ratios = []
-    for axis, (task, algo, until, steps, theirs) in zip(axes.flat, CASES, strict=True):
+    print("| Case | Settings | sim2wire | SB3 | SBX | Ratio |")
+    out_of_the_box = []
+    for axis, (task, algo, until, steps, usual) in zip(axes.flat, CASES, strict=True):
         preset = new_config(load_task(task), algo, 0, {})
-        ours = preset.learner_config().model_dump() | {"normalise": False}
-        entrants = {"sim2wire": ("sim2wire", {})}
-        entrants |= {peer: (peer, theirs) for peer in PEERS}
-        entrants |= {f"{peer}, our settings": (peer, ours) for peer in PEERS}
-        runs = {name: [] for name in entrants}
+        tuned = preset.learner_config().model_dump()
+        runs = {
+            (library, kind): [] for kind in ("usual", "preset") for library in ("sim2wire", *PEERS)
+        }
         for seed in range(seeds):
-            for name, (library, settings) in entrants.items():
+            for (library, kind), each in runs.items():
+                settings = usual if kind == "usual" else tuned
+                settings = settings | ({"normalise": kind == "preset"} if library in PEERS else {})
                 every = preset.schedule.eval_every
-                runs[name].append(
+                each.append(
                     launch(library, task, algo, seed, steps, until, settings, every, limit_s)
                 )
-        own, *others = (statistics.median(seconds_to_score(each)) for each in runs.values())
-        # A peer that missed took at least the limit, or all its steps: count no more than that.
-        spent = [
-            statistics.median(run["curve"][-1][1] for run in each)
-            for each in list(runs.values())[1:]
-        ]
-        others = [
-            spent_s if math.isinf(time_s) else time_s
-            for time_s, spent_s in zip(others, spent, strict=True)
-        ]
-        ratios.append((min(others[:2]) / own, min(others[2:]) / own))
-        cells = [summary(each) for each in runs.values()]
-        row = [
-            f"{algo}, {task}",
-            *cells[:3],
-            f"{ratios[-1][0]:.1f}",
-            *cells[3:],
-            f"{ratios[-1][1]:.1f}",
-        ]
-        print(f"| {' | '.join(row)} |", flush=True)
+        own_s, peer_s = {}, {}
+        for kind in ("usual", "preset"):
+            own_s[kind] = median_s(runs["sim2wire", kind], peer=False)
+            peer_s[kind] = min(median_s(runs[peer, kind], peer=True) for peer in PEERS)
+            cells = " | ".join(summary(runs[library, kind]) for library in ("sim2wire", *PEERS))
+            print(
+                f"| {algo}, {task} | {kind} | {cells} | {peer_s[kind] / own_s[kind]:.1f} |",
+                flush=True,
+            )
+        out_of_the_box.append(peer_s["usual"] / own_s["preset"])
         for colour, (name, each) in enumerate(runs.items()):
             for index, run in enumerate(each):
                 _, times_s, scores = zip(*run["curve"], strict=True)
-                axis.plot(times_s, scores, f"C{colour}.-", alpha=0.6, label=None if index else name)
+                axis.plot(
+                    times_s,
+                    scores,
+                    f"C{colour}.-",
+                    alpha=0.6,
+                    label=None if index else ", ".join(name),
+                )
         axis.axhline(until, color="grey", linestyle=":")
         axis.set(title=f"{algo}, {task}", xscale="log", xlabel="seconds", ylabel="score")
     axes[0, 0].legend()
     figure.savefig(plot, dpi=80)
-    print(
-        "Geometric means:",
-        *(f"{statistics.geometric_mean(each):.1f}" for each in zip(*ratios, strict=True)),
-    )
+    mean = math.prod(out_of_the_box) ** (1 / len(CASES))
+    ratios = ", ".join(f"{each:.1f}" for each in out_of_the_box)
+    print(f"Our presets against their usual settings: {ratios}; geometric mean {mean:.1f}")
 
 
 @app.command()
@@ -201,7 +202,7 @@ def hopper(seeds: int = 3):
         for seed in range(seeds)
     ]
     print(f"sim2wire: {summary(runs)}", flush=True)
-    limit_s = 4 * statistics.median(seconds_to_score(runs))
+    limit_s = 4 * median_s(runs, peer=True)
     for peer in PEERS:
         run = launch(peer, "Hopper-v5", "ppo", 0, 1_000_000, 2400, ZOO_HOPPER, 25_000, limit_s)
         steps, time_s, _ = run["curve"][-1]
@@ -259,37 +260,6 @@ def growth():
     ]:
         run = launch("sim2wire", "Pendulum-v1", "ddpg", 0, steps, None, base | changes, steps)
         print(f"| {name} | {run['curve'][-1][1]:.2f} s | {run['peak_mb']:.0f} MB |", flush=True)
-
-
-@app.command()
-def gpu():
-    """Updates a second with CUDA graphs and in eager torch, and the scores that they reach."""
-    for algo in ("ddpg", "sac"):
-        settings = {
-            "hidden": [256, 256],
-            "batch_size": 256,
-            "updates_per_step": 1,
-            "learning_rate": 1e-3,
-        }
-        runs = [
-            launch(
-                "sim2wire",
-                "Pendulum-v1",
-                algo,
-                0,
-                12_000,
-                1,
-                settings | {"eager": eager},
-                1000,
-                device="cuda",
-            )
-            for eager in (False, True)
-        ]
-        rates, scores = [steps_a_second(run) for run in runs], [run["curve"][-1][2] for run in runs]
-        print(
-            f"| {algo} | {rates[0]:.0f} | {rates[1]:.0f} | {rates[0] / rates[1]:.1f} "
-            f"| {scores[0]:.0f} | {scores[1]:.0f} |"
-        )
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def test_replay_keeps_the_latest_rows_whole(capacity, sizes):
     replay, numbers = Replay(capacity), torch.arange(sum(sizes), dtype=torch.float32)
     for part in numbers.split(sizes):
         replay.add(Transitions(part[:, None], part[:, None], part, part[:, None], part))
-    assert sorted(replay.contents().reward.tolist()) == numbers[-capacity:].tolist()
+    assert replay.contents().reward.tolist() == numbers[-capacity:].tolist()
     sample = replay.sample((30,), torch.Generator().manual_seed(0))
     assert torch.equal(sample.features[:, 0], sample.reward)
     assert sample.reward.min() >= numbers[-capacity:].min()

@@ -176,6 +176,11 @@ def test_a_run_refuses_an_environment_that_has_changed(monkeypatch):
         export(run)
 
 
+def test_steps_past_the_warm_up_earn_updates_even_within_one_rollout():
+    run = quick(algo="sac", steps=1, settings={"envs": 16, "learning_starts": 100}).run
+    assert tensors(run)["learner.weights.actor.updates"] == (16 * 8 - 100) * 0.5
+
+
 def test_a_wide_observation_does_not_reserve_the_whole_buffer():
     assert quick("toy_envs:Wide-v0", algo="dqn", steps=64).steps == 64
 

@@ -42,7 +42,7 @@ class Experience:
 
     def gather(self, explore: Explore, parameters: Any, draws: Tensor, moments: Moments) -> Moments:
         """Put a rollout in the replay, and return the features' moments with it included."""
-        config, warming_up = self._config, self.warming_up
+        config = self._config
         rollout = self._collector.collect(explore, parameters, draws)
         reward, discount, last = n_step(
             rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
@@ -51,7 +51,8 @@ class Experience:
         fields = rollout.features, rollout.action, reward, reached, discount
         rows = Transitions(*(field.flatten(0, 1) for field in fields))
         self.replay.add(rows)
-        self._updates_owed += 0 if warming_up else len(rows.reward) * config.updates_per_step
+        earning = min(len(rows.reward), max(self._collector.steps - config.learning_starts, 0))
+        self._updates_owed += earning * config.updates_per_step
         return moments.including(rows.features)
 
     def batches(self, *group: int) -> Iterator[Transitions]:

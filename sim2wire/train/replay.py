@@ -52,5 +52,7 @@ class Replay:
         )
 
     def contents(self) -> Transitions:
-        """All that is held, in the ring's order, with no copy made."""
-        return Transitions(*(field[: len(self)] for field in self._storage))
+        """All that is held, oldest first. It is copied only if the ring has come round."""
+        if self._added <= self._capacity:
+            return Transitions(*(field[: self._added] for field in self._storage))
+        return Transitions(*(field.roll(-self._added, 0) for field in self._storage))

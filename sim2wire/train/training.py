@@ -1,6 +1,7 @@
 """The loop around any algorithm: learn, evaluate, record and save."""
 
 import math
+import re
 import statistics
 import sys
 from contextlib import closing
@@ -27,6 +28,7 @@ from sim2wire.train.replay import Transitions
 from sim2wire.train.run_folder import RunFolder
 
 _OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
+_ALLOCATION_FAILED = re.compile(r"MemoryError|allocate memory|Failed to allocate")
 _SAVE_EVERY_S = 30.0
 _WORK_PER_SAVE = 20  # A large replay buffer is saved less often, so that saving stays cheap.
 
@@ -149,7 +151,7 @@ class Training:
                     "The weights became NaN or infinite; lower learning_rate, or scale the reward."
                 )
         except (TrainingError, MemoryError, RuntimeError) as error:
-            if not isinstance(error, TrainingError) and "memory" not in repr(error).lower():
+            if not isinstance(error, TrainingError) and not _ALLOCATION_FAILED.search(repr(error)):
                 raise
             reason = str(error) if isinstance(error, TrainingError) else _OUT_OF_MEMORY
             raise TrainingError(

@@ -44,7 +44,7 @@ class Captured:
                 self.run, outputs = capture_onnx_graph(flat, inputs, threads)
                 self.route = "onnxruntime"
             except Unsupported as error:
-                _log.info("Running in eager torch, which is slower: %s", error)
+                _log.warning("Running in eager torch, which is slower: %s", error)
         if self.route == "eager":
             outputs = [_own_copy(each) for each in flat()]
             self.run = lambda: copy_all(outputs, flat())

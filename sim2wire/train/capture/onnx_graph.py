@@ -4,6 +4,7 @@ The stock exporter takes seconds over a graph that this does in hundredths.
 """
 
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -120,6 +121,9 @@ def capture_onnx_graph(
     options.add_session_config_entry(
         "session.force_spinning_stop", "1"
     )  # Simulation needs the cores.
+    # A process's first session sets this for the calling thread, so have it keep what is there.
+    flushing = sys.float_info.min / 2 == 0
+    options.add_session_config_entry("session.set_denormal_as_zero", str(int(flushing)))
     try:
         session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
