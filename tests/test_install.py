@@ -11,6 +11,7 @@ from helpers import wait_for
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
 ROOT = Path(__file__).parent.parent
+GIT_URL = ROOT.as_uri().replace("file://", "git+file://localhost")  # pip 23 wants a host.
 
 
 def call(*command):
@@ -35,16 +36,14 @@ def wheel(tmp_path_factory):
         "--no-deps",
         "--wheel-dir",
         folder,
-        f"git+{ROOT.as_uri()}",
+        GIT_URL,
     )
     return next(folder.glob("*.whl"))
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs(wheel, source):
-    requirement = (
-        f"{wheel}[train]" if source == "wheel" else f"sim2wire[train] @ git+{ROOT.as_uri()}"
-    )
+    requirement = f"{wheel}[train]" if source == "wheel" else f"sim2wire[train] @ {GIT_URL}"
     scripts = install("workstation", sys.executable, "torch==2.13.0", requirement)
     assert json.loads(call(scripts / "sim2wire", "demo", "--json"))["balanced"]
 
