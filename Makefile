@@ -20,7 +20,7 @@ test-install: $(READY)
 	$(BIN)/pytest -m install
 
 bench: $(READY) $(PEERS)
-	$(BIN)/python benchmarks/peers.py score --plot docs/score-against-time.png
+	$(BIN)/python benchmarks/peers.py score
 	$(BIN)/python benchmarks/peers.py hopper
 	$(BIN)/python benchmarks/peers.py same-work
 	$(BIN)/python benchmarks/peers.py growth

@@ -146,12 +146,16 @@ def median_s(runs: list[dict], *, peer: bool) -> float:
 
 
 @app.command()
-def score(seeds: int = 5, limit_s: float = 40, plot: Path = Path("score-against-time.png")):
+def score(
+    seeds: int = 5, limit_s: float = 40, plot: Path = Path("score-against-time.png"), only: str = ""
+):
     """Seconds to a score. Each library runs the peers' usual settings, and our presets."""
     figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
     print("| Case | Settings | sim2wire | SB3 | SBX | Ratio |")
     out_of_the_box = []
     for axis, (task, algo, until, steps, usual) in zip(axes.flat, CASES, strict=True):
+        if only not in ("", algo):
+            continue
         preset = new_config(load_task(task), algo, 0, {})
         tuned = preset.learner_config().model_dump()
         runs = {
@@ -189,7 +193,7 @@ def score(seeds: int = 5, limit_s: float = 40, plot: Path = Path("score-against-
         axis.set(title=f"{algo}, {task}", xscale="log", xlabel="seconds", ylabel="score")
     axes[0, 0].legend()
     figure.savefig(plot, dpi=80)
-    mean = math.prod(out_of_the_box) ** (1 / len(CASES))
+    mean = math.prod(out_of_the_box) ** (1 / len(out_of_the_box))
     ratios = ", ".join(f"{each:.1f}" for each in out_of_the_box)
     print(f"Our presets against their usual settings: {ratios}; geometric mean {mean:.1f}")
 
