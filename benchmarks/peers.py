@@ -190,8 +190,8 @@ def score(
                     label=None if index else ", ".join(name),
                 )
         axis.axhline(until, color="grey", linestyle=":")
+        axis.legend(fontsize="x-small")
         axis.set(title=f"{algo}, {task}", xscale="log", xlabel="seconds", ylabel="score")
-    axes[0, 0].legend()
     figure.savefig(plot, dpi=80)
     mean = math.prod(out_of_the_box) ** (1 / len(out_of_the_box))
     ratios = ", ".join(f"{each:.1f}" for each in out_of_the_box)
