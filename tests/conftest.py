@@ -1,6 +1,17 @@
+import atexit
 import os
 import shutil
+import tempfile
 from pathlib import Path
+
+# This comes before the other imports, since some libraries look at the home folder as they load.
+_HOME = tempfile.mkdtemp(prefix="sim2wire-home-")
+atexit.register(shutil.rmtree, _HOME, ignore_errors=True)
+for _variable in [name for name in os.environ if name.startswith("XDG_") and "HOME" in name]:
+    del os.environ[_variable]
+os.environ["HOME"] = _HOME
+# Warp's kernels take minutes to compile, so caches last from one test run to the next.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parent.parent / "build" / "cache")
 
 import hypothesis
 import pytest
@@ -25,11 +36,23 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no CUDA GPU")
 
 
+def _move_into(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _give_each_module_a_scratch_folder(tmp_path_factory):
+    """So that a module's fixtures find nothing that another module left."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        _move_into(tmp_path_factory.mktemp("module"), monkeypatch)
+        yield
+
+
 @pytest.fixture(autouse=True)
-def _work_in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+def _give_each_test_a_scratch_folder(tmp_path, monkeypatch):
+    _move_into(tmp_path, monkeypatch)
 
 
 @pytest.fixture(scope="session")
