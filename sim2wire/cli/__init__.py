@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim2wire import __version__
-from sim2wire.cli import board, closing, hardware, robots, sweeping, workstation
+from sim2wire.cli import board, bringup, closing, hardware, robots, sweeping, workstation
 
 app = typer.Typer(
     help="Train a robot policy in simulation, export one ONNX file, run it over serial.",
@@ -30,10 +30,10 @@ app.command("import")(workstation.import_actor)
 app.command()(board.inspect)
 app.command()(workstation.mock)
 app.command()(closing.stress)
-app.command()(closing.preflight)
+app.command()(bringup.preflight)
 app.command()(board.run)
 app.command()(closing.report)
-app.command()(closing.excite)
+app.command()(bringup.excite)
 app.command()(closing.identify)
 app.command()(board.replay)
 app.command()(board.doctor)
