@@ -9,6 +9,7 @@ from sim2wire.envs import load_task
 from sim2wire.hardware.mock import Assembly, Faults
 from sim2wire.hardware.servos import FAMILIES
 from sim2wire.hardware.servos.driver import ServoBus
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.policy import Metadata
 
 MODEL_OF = {"dynamixel": "XM430-W350", "feetech": "STS3215"}
@@ -66,7 +67,7 @@ class Sweep:
         self.metadata = Metadata.model_construct(
             robot=robot, inputs=inputs, outputs=list(robot.actuators), state_spans=[]
         )
-        self.targets, self.steps = targets, robot.steps_a_tick
+        self.targets, self.steps = targets, Limits.of(robot).steps_per_tick
 
     def stepper(self):
         return self

@@ -5,6 +5,7 @@ import numpy as np
 from sim2wire.envs.engine import Array, Engine
 from sim2wire.envs.mujoco_batch import CpuBatch
 from sim2wire.envs.robot_model import RobotModel
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot_file import RobotFile
 
 
@@ -23,7 +24,8 @@ class Imus:
         self._noise = by_column(drawn.gyro_noise, drawn.accel_noise)
         self._most_bias = by_column(drawn.gyro_bias, drawn.accel_bias)
         self._full_scale = array(np.repeat([(x.gyro_range, x.accel_range) for x in imus], 3))
-        self._least_upright = array([np.cos(x.max_tilt) if x.max_tilt else -2 for x in imus])
+        tilts_rad = Limits.of(robot).tilts_rad.values()
+        self._least_upright = array([np.cos(each) if each else -2 for each in tilts_rad])
         self._bias = engine.zeros((batch.nsim, 6 * len(imus)))
 
     def reset(self, ids: Array) -> None:

@@ -10,6 +10,7 @@ from sim2wire.envs.actuation import Actuation, Lookup, Scaling
 from sim2wire.envs.robot_sensing import robot_inputs
 from sim2wire.envs.sensing import HUGE, bounded
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 
 MAX_CHOICES = 1024
@@ -103,10 +104,9 @@ class NearTheJoint(Stage):
     def __init__(self, inner: Actuation, robot: Robot) -> None:
         super().__init__(inner, robot)
         inputs, columns, leads = robot_inputs(robot), [], []
-        for name, actuator in robot.actuators.items():
-            leads_its_joint = name in robot.servos and actuator.kind == "position"
-            columns.append(inputs.index(name) if leads_its_joint else 0)
-            leads.append(robot.servos[name].lead_rad if leads_its_joint else 1e30)
+        for name, limit in Limits.of(robot).commands.items():
+            columns.append(inputs.index(name) if math.isfinite(limit.lead) else 0)
+            leads.append(min(limit.lead, 1e30))
         self.register_buffer("columns", torch.tensor(columns))
         self.register_buffer("lead", torch.tensor(leads))
 
@@ -123,7 +123,7 @@ class RateLimited(Stage):
 
     def __init__(self, inner: Actuation, robot: Robot) -> None:
         super().__init__(inner, robot)
-        steps = torch.tensor(robot.steps_a_tick)
+        steps = torch.tensor(Limits.of(robot).steps_per_tick)
         self.register_buffer("step", torch.minimum(steps, 2 * (self.high - self.low)))
 
     def forward(self, action: Tensor, observation: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from sim2wire.envs.task import Capture, Step
 from sim2wire.envs.task_file import TaskFile
 from sim2wire.envs.wander import Wander
 from sim2wire.spec.channels import wrap
+from sim2wire.spec.limits import Limits, SpeedLimit
 from sim2wire.spec.robot_file import RobotFile
 
 
@@ -49,8 +50,10 @@ class RobotBatch:
         self._resolutions = engine.array([each.resolution for each in encoders])
         self._counts_a_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
         self._moduli = engine.array([each.modulus for each in encoders], int)
-        limits = np.reshape([(*x.range, x.max_speed, x.slack) for x in encoders], (-1, 4))
-        self._low, self._high, self._max_speeds, self._slacks = map(engine.array, limits.T)
+        limits = Limits.of(robot)
+        rows = [(*limits.readings[name], *limits.speeds[name]) for name in robot.encoders]
+        self._low, self._high, *speeds = map(engine.array, np.reshape(rows, (-1, 4)).T)
+        self._speed_limit = SpeedLimit(*speeds)
 
         self._ticks, self._episode_s, self._jitter_s = (
             zeros(copies, int),
@@ -128,7 +131,7 @@ class RobotBatch:
 
     def _past_the_guard(self, angles: Array, changes: Array, elapsed_s: Array) -> Array:
         """The guard stops a run that passes a sensor's limits, so that ends an episode too."""
-        too_fast = abs(changes) > self._max_speeds * elapsed_s + self._slacks
+        too_fast = self._speed_limit.is_exceeded(changes, elapsed_s)
         return ((angles < self._low) | (angles > self._high) | too_fast).any(1)
 
     def _verdict(

@@ -13,6 +13,7 @@ from sim2wire.runtime.loop import RunResult
 from sim2wire.runtime.policy import Graph, Policy, Stepper
 from sim2wire.runtime.session import run
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.policy import Metadata
 from sim2wire.spec.robot import applied_to, change_of
@@ -34,7 +35,7 @@ class _Waves(Stepper):
         self._sizes = np.array([expected.nudges[name].size for name in metadata.outputs])
         self._is_position = np.array([each.kind == "position" for each in actuators])
         self._low, self._high = np.array([each.range for each in actuators]).T
-        steps = dict(zip(robot.actuators, robot.steps_a_tick, strict=True))
+        steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         self._steps = 0.99 * np.array([steps[name] for name in metadata.outputs])
         self._applied = [column(applied_to(name)) for name in metadata.outputs]
         self._changes = [column(change_of(name)) for name in robot.encoders]

@@ -12,6 +12,7 @@ from sim2wire.runtime.freezes import Freezes
 from sim2wire.runtime.imu_guard import ImuGuard
 from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import Fault
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_to, change_of
 
@@ -47,11 +48,11 @@ class Guard:
             for name, sensor in robot.sensor_channels.items()
         ]
         self._speed_limits = [
-            (column[change_of(name)], encoder.max_speed, encoder.slack, name, encoder.unit)
+            (column[change_of(name)], encoder.max_speed, 2 * encoder.resolution, name, encoder.unit)
             for name, encoder in robot.encoders.items()
         ]
         self._command_limits = []
-        steps = dict(zip(robot.actuators, robot.steps_a_tick, strict=True))
+        steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         for name in actuators:
             actuator, applied = robot.actuators[name], column[applied_to(name)]
             low, high = _outwards(actuator.range)

@@ -76,11 +76,6 @@ class Encoder(Record):
         return (self.metres_per_turn or math.tau) / self.counts_per_turn
 
     @property
-    def slack(self) -> float:
-        """How much rounding to counts may add to the distance moved in a tick."""
-        return 2 * self.resolution
-
-    @property
     def modulus(self) -> int:
         """The count at which the angle wraps."""
         return self.counts_per_turn if self.continuous else COUNTER_MODULUS

@@ -1,6 +1,9 @@
 """Read and write files so that a mistake is named and a crash leaves no half of one."""
 
+import filecmp
+import itertools
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -10,6 +13,8 @@ from pathlib import Path
 import tomli
 
 from sim2wire.spec.errors import InputError, one_line
+
+_log = logging.getLogger(__name__)
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
@@ -40,9 +45,15 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is whole and on disk."""
-    scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
+def replacing(path: Path, *, keep_previous: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is whole and on disk.
+
+    Pass `keep_previous` for any file that a user named, or may have edited.
+    """
+    # Two commands may write one user's file at once. Our own files are behind locks, and reusing
+    # their scratch name clears up after a kill.
+    writer = f"-{os.getpid()}" if keep_previous else ""
+    scratch = path.with_name(f".{path.stem}.partial{writer}{path.suffix}")
     try:
         scratch.touch()
         mode = scratch.stat().st_mode
@@ -50,14 +61,32 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.chmod(mode)  # Some writers make a file that only its owner can read.
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if keep_previous and path.is_file() and not filecmp.cmp(path, scratch, shallow=False):
+            keep_previous_version(path)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+def write_atomically(path: Path, content: bytes, *, keep_previous: bool = False) -> None:
+    with replacing(path, keep_previous=keep_previous) as scratch:
         scratch.write_bytes(content)
+
+
+def keep_previous_version(path: Path) -> Path:
+    """Copy NAME.EXT to NAME.previous.EXT, and say so.
+
+    No version is ever lost: an earlier NAME.previous.EXT becomes NAME.previous-1.EXT, or -2 if that
+    is taken, and so on.
+    """
+    previous = path.with_name(f"{path.stem}.previous{path.suffix}")
+    with replacing(previous) as scratch:
+        shutil.copyfile(path, scratch)
+        if previous.exists():
+            numbered = (previous.with_stem(f"{previous.stem}-{n}") for n in itertools.count(1))
+            previous.rename(next(each for each in numbered if not each.exists()))
+    _log.warning("The earlier %s is kept as %s.", path.name, previous)
+    return previous
 
 
 def prepare_output(path: Path) -> None:

@@ -1,10 +1,13 @@
 """A robot as the host and the device both know it."""
 
-from typing import Annotated
+import hashlib
+import json
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
 from sim2wire.spec.channels import FLOAT32_MAX, Actuator, Encoder, Imu, Sensor, Value
+from sim2wire.spec.differences import Difference, Scope, find_differences
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.servos import LONGEST_BUS_WATCHDOG_S, MAX_BUSES, Bus, Servo
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
@@ -143,11 +146,22 @@ class Robot(Record):
         columns = (each.columns(name) for name, each in self.setpoints.items())
         return {column: bounds for each in columns for column, bounds in each.items()}
 
+    def diff(self, other: "Robot", *scopes: Scope) -> list[Difference]:
+        """The keys whose values differ in `other`: all of them, or those of some `scopes`."""
+        ours, theirs = (robot._description() for robot in (self, other))
+        found = find_differences(ours, theirs)
+        return [each for each in found if not scopes or each.scope in scopes]
+
     @property
-    def steps_a_tick(self) -> list[float]:
-        """How far each actuator's command may move in one tick."""
-        rates = (actuator.max_rate for actuator in self.actuators.values())
-        return [rate * self.period_s if rate else FLOAT32_MAX for rate in rates]
+    def fingerprint(self) -> str:
+        """A digest that two robots share exactly when `diff` finds nothing between them."""
+        # Defaults are left out, so that a release which adds a key keeps every fingerprint.
+        text = json.dumps(self._description(exclude_defaults=True), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def _description(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
+        keys = set(Robot.model_fields)  # A RobotFile has more.
+        return self.model_dump(mode="json", include=keys, exclude_defaults=exclude_defaults)
 
     def offered_inputs(self) -> dict[str, tuple[float, float]]:
         """Each input that the runtime can give a policy on this robot, and its range."""

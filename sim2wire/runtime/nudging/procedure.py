@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sim2wire.spec.channels import Encoder
 from sim2wire.spec.expectations import BINS, Nudge
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 
 Floats = NDArray[np.float64]
@@ -45,7 +46,7 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
     """Servos that bear weight stay armed throughout. Any other robot rests between nudges."""
     channels, actuators = robot.sensor_channels, robot.actuators.values()
     low, high = np.array([each.range for each in actuators]).T
-    steps = np.array(robot.steps_a_tick)
+    steps = np.array(Limits.of(robot).steps_per_tick)
     stays_armed = not topples and any(each.kind == "position" for each in actuators)
 
     def watch(seconds: float, command: Floats | None) -> Floats:

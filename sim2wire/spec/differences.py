@@ -1,0 +1,109 @@
+"""How two descriptions of a robot differ, and how much each difference matters."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Literal, NamedTuple
+
+Scope = Literal["interface", "controller", "deployment"]
+"""What a key of robot.toml affects.
+
+`interface`: which robot this is, and what its readings, setpoints and commands mean.
+`controller`: the policy's graph or its training, on the same robot.
+`deployment`: only how a run connects, starts and stops. The policy is the same for any value.
+"""
+
+# Any other key is part of the interface, so a new key matters until it is listed here.
+_KEYS: dict[Scope, tuple[str, ...]] = {
+    "deployment": (
+        "baud",
+        "watchdog_s",
+        "start.*",
+        "guard.*",
+        "sensors.*.still_within",
+        "sensors.*.frozen_s",
+        "sensors.*.max_tilt",
+        "actuators.*.safe",
+        "setpoints.*.quiet_s",
+        "buses.*.baud",
+        "buses.*.servos.*.id",
+        "buses.*.servos.*.stall_s",
+    ),
+    "controller": (
+        "features.*",
+        "sensors.*.speed_only",
+        "sensors.*.max_speed",
+        "sensors.*.smoothing_s",
+        "sensors.*.gravity_s",
+        "actuators.*.max_rate",
+        "actuators.*.smoothing_s",
+        "actuators.*.dead_zone",
+        "actuators.*.levels",
+        "setpoints.*.range",
+        "setpoints.*.range.*",
+        "buses.*.servos.*.torque_limit",
+        "buses.*.servos.*.max_lead",
+    ),
+}
+_MOST_SHOWN = 6
+
+
+class Difference(NamedTuple):
+    path: tuple[str, ...]
+    """The key in robot.toml, such as `("sensors", "arm", "range")`."""
+    ours: Any
+    theirs: Any
+    """Either value is None where the key is unset or missing."""
+
+    @property
+    def key(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def scope(self) -> Scope:
+        for scope, patterns in _KEYS.items():
+            if any(_matches(self.path, pattern.split(".")) for pattern in patterns):
+                return scope
+        return "interface"
+
+
+def _matches(path: Sequence[str], pattern: Sequence[str]) -> bool:
+    return len(path) == len(pattern) and all(map(fnmatchcase, path, pattern))
+
+
+def find_differences(ours: Any, theirs: Any, path: tuple[str, ...] = ()) -> Iterator[Difference]:
+    """Compare nested tables, whatever the order of their keys."""
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        for key in {**ours, **theirs}:
+            yield from find_differences(ours.get(key), theirs.get(key), (*path, key))
+    elif ours != theirs:
+        yield Difference(path, ours, theirs)
+
+
+def describe_differences(differences: Sequence[Difference], ours: str, theirs: str) -> str:
+    """List them in words. `ours` and `theirs` name the two sides, as in "in the policy"."""
+    return list_some([_describe(each, ours, theirs) for each in differences])
+
+
+def list_some(items: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    shown = "; ".join(items[:_MOST_SHOWN])
+    more = len(items) - _MOST_SHOWN
+    return f"{shown}; and {more} more" if more > 0 else shown
+
+
+def _describe(difference: Difference, ours: str, theirs: str) -> str:
+    if isinstance(difference.ours, Mapping) and difference.theirs is None:
+        return f"there is no {difference.key} {theirs}"
+    if isinstance(difference.theirs, Mapping) and difference.ours is None:
+        return f"there is no {difference.key} {ours}"
+    return (
+        f"{difference.key} is {_shown(difference.theirs)} {theirs} "
+        f"and {_shown(difference.ours)} {ours}"
+    )
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "unset"
+    return value if isinstance(value, str) else json.dumps(value)

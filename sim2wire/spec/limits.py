@@ -1,0 +1,112 @@
+"""The table of a robot's limits.
+
+The guard stops a run at these limits, training ends an episode at them, and the policy's graph and
+the servo driver keep their commands within them. All of those read this one table.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sim2wire.spec.channels import FLOAT32_MAX
+from sim2wire.spec.robot import Robot
+
+MISSED_WINDOW_TICKS = 100
+"""`Limits.missed_ticks` counts the missed ticks among this many."""
+_ROUNDING_COUNTS = 2
+
+
+class SpeedLimit(NamedTuple):
+    """How fast an encoder may move. For many encoders at once, the numbers may be arrays."""
+
+    max_speed: Any
+    """In the encoder's unit per second."""
+    rounding: Any
+    """How much rounding to whole counts may add to the distance between two readings."""
+
+    def is_exceeded(self, change: Any, elapsed_s: Any) -> Any:
+        return abs(change) > self.max_speed * elapsed_s + self.rounding
+
+
+class CommandLimit(NamedTuple):
+    """What an actuator may be commanded, in its own unit."""
+
+    low: float
+    high: float
+    step: float
+    """How far the command may change in one tick."""
+    lead: float = math.inf
+    """How far a bus servo's goal may be from its measured position."""
+    is_position: bool = False
+
+
+class StuckLimit(NamedTuple):
+    """How long a group of sensor channels may keep exactly the same readings."""
+
+    sensor: str | None
+    """None if the group is all of the robot's encoders."""
+    channels: tuple[str, ...]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Limits:
+    period_s: float
+    silence_s: float
+    """How long the robot may go without a reading or a command: the watchdog's time."""
+    commands: dict[str, CommandLimit]
+    missed_ticks: int = MISSED_WINDOW_TICKS
+    readings: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The range of each sensor channel."""
+    speeds: dict[str, SpeedLimit] = field(default_factory=dict)
+    tilts_rad: dict[str, float | None] = field(default_factory=dict)
+    """How far each IMU may lean, or None if it has no limit."""
+    stuck_encoders: tuple[StuckLimit, ...] = ()
+    """These count only the time during which an actuator works."""
+    stuck_imus: tuple[StuckLimit, ...] = ()
+
+    @classmethod
+    def of(cls, robot: Robot) -> "Limits":
+        encoders, imus = robot.encoders, robot.imus
+        stuck_encoders = [
+            StuckLimit(name, (name,), encoder.frozen_s)
+            for name, encoder in encoders.items()
+            if encoder.frozen_s
+        ]
+        if encoders:
+            stuck_encoders.append(StuckLimit(None, tuple(encoders), robot.guard.frozen_s))
+        return cls(
+            period_s=robot.period_s,
+            silence_s=robot.silence_limit_s,
+            commands={name: _command_limit(robot, name) for name in robot.actuators},
+            missed_ticks=robot.guard.missed_ticks,
+            readings={name: channel.range for name, channel in robot.sensor_channels.items()},
+            speeds={
+                name: SpeedLimit(encoder.max_speed, _ROUNDING_COUNTS * encoder.resolution)
+                for name, encoder in encoders.items()
+            },
+            tilts_rad={name: imu.max_tilt for name, imu in imus.items()},
+            stuck_encoders=tuple(stuck_encoders),
+            stuck_imus=tuple(
+                StuckLimit(name, tuple(imu.channels(name)), imu.frozen_s)
+                for name, imu in imus.items()
+            ),
+        )
+
+    @property
+    def steps_per_tick(self) -> list[float]:
+        return [limit.step for limit in self.commands.values()]
+
+    @property
+    def missed_in_a_row(self) -> int:
+        """After this many ticks in a row without a reading, the watchdog's time is up."""
+        return max(math.ceil(round(self.silence_s / self.period_s, 6)) - 1, 1)
+
+
+def _command_limit(robot: Robot, name: str) -> CommandLimit:
+    actuator = robot.actuators[name]
+    is_position = actuator.kind == "position"
+    step = actuator.max_rate * robot.period_s if actuator.max_rate else FLOAT32_MAX
+    servo = robot.servos.get(name)
+    lead = servo.lead_rad if servo and is_position else math.inf
+    return CommandLimit(*actuator.range, step, lead, is_position)
