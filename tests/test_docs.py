@@ -1,4 +1,4 @@
-"""The docs' `sh` and `python` blocks run, in order, in one folder. `console` blocks don't."""
+"""The docs agree with the code. Their examples are run by test_doc_examples.py."""
 
 import configparser
 import re
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import shell, sim2wire
+from helpers import sim2wire
 
 from sim2wire.envs.flaws import Flaws
 from sim2wire.hardware.messages import Kind, Message
@@ -25,21 +25,10 @@ from sim2wire.train.config import Schedule
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-INTERPRETERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
 
 
 def text_of(page):
     return (ROOT / "docs" / page).read_text()
-
-
-@pytest.mark.timeout(600)
-def test_the_examples_run():
-    pattern = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    shutil.copytree(ROOT / "examples", "examples")
-    blocks = [block for page in PAGES for block in pattern.findall(page.read_text())]
-    assert len(blocks) >= 5
-    for language, code in blocks:
-        shell(code, *INTERPRETERS[language])
 
 
 def test_the_example_tests_pass_with_the_plugin(furuta_file):
