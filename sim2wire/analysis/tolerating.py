@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sim2wire.analysis.stressors import Case, Outcome, levels_to_try, play_cases
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.spec.expectations import Tolerances
+from sim2wire.spec.tolerances import Tolerances
 from sim2wire.train.evaluation import Player, play
 
 NEARLY_AS_WELL = 0.7

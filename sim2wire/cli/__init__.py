@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from sim2wire import __version__
-from sim2wire.cli import board, bringup, closing, hardware, robots, sweeping, workstation
+from sim2wire.cli import (
+    board,
+    bringup,
+    closing,
+    describing,
+    hardware,
+    robots,
+    sweeping,
+    workstation,
+)
 
 app = typer.Typer(
     help="Train a robot policy in simulation, export one ONNX file, run it over serial.",
@@ -27,7 +36,7 @@ app.command()(sweeping.sweep)
 app.command("eval")(workstation.evaluate)
 app.command()(workstation.export)
 app.command("import")(workstation.import_actor)
-app.command()(board.inspect)
+app.command()(describing.inspect)
 app.command()(workstation.mock)
 app.command()(closing.stress)
 app.command()(bringup.preflight)

@@ -2,7 +2,7 @@
 
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -31,15 +31,6 @@ SetpointOption = Annotated[
     typer.Option("--setpoint", metavar="NAME=VALUE", help="Such as speed=0.2 or target=0.2,0,0.1."),
 ]
 ProviderOption = Annotated[str, typer.Option(help="Where onnxruntime runs: cpu, cuda or tensorrt.")]
-
-
-def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
-    """Self-test a policy file and show what it holds."""
-    with reporting(as_json) as output:
-        from sim2wire.runtime import inspect
-
-        summary = inspect(policy)
-        output.finish(summary, _describe(summary))
 
 
 def run(
@@ -177,29 +168,3 @@ def doctor(
         if found.healthy:
             lines.append("No problems found." + ("" if port else " Add --port to test a link."))
         output.finish(found, "\n".join(lines), None if found.healthy else "doctor found problems.")
-
-
-def _describe(summary: dict[str, Any]) -> str:
-    from sim2wire.cli.describing import describe_channels
-    from sim2wire.spec.robot import Robot
-
-    robot, origin = summary["robot"], summary["provenance"]
-    forms = {"seed": ", seed {}", "steps": ", {:,} steps", "score": ", score {:.1f}"}
-    details = "".join(x.format(origin[key]) for key, x in forms.items() if origin[key] is not None)
-    lines = [
-        f"robot      {robot['name']} at {robot['rate_hz']:g} Hz, {robot['baud']} baud, "
-        f"watchdog {robot['watchdog_s'] * 1000:g} ms",
-        f"trained    on {origin['task']} by {origin['algorithm']}{details}",
-    ]
-    lines += describe_channels(Robot.model_validate(robot))
-    if limits := (summary["tolerances"] or {}).get("limits"):
-        lines += [
-            f"bears      {name}: {low:.3g} to {high:.3g}" for name, (low, high) in limits.items()
-        ]
-    lines += [
-        f"inputs     {', '.join(summary['inputs'])}",
-        f"state      {len(summary['state_spans'])} values",
-        f"self-test  {summary['self_test_steps']} steps passed on this computer",
-        f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
-    ]
-    return "\n".join(lines)

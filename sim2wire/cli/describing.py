@@ -1,6 +1,19 @@
-"""A robot's channels, in words."""
+"""`inspect`, and a robot's channels in words."""
 
+from typing import Any
+
+from sim2wire.cli.board import PolicyArgument
+from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.robot import Robot
+
+
+def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
+    """Self-test a policy file and show what it holds."""
+    with reporting(as_json) as output:
+        from sim2wire.runtime import inspect
+
+        summary = inspect(policy)
+        output.finish(summary, _describe(summary))
 
 
 def span(bounds: tuple[float, float], unit: str = "") -> str:
@@ -25,3 +38,26 @@ def describe_channels(robot: Robot) -> list[str]:
         servos = (f"{joint} is {each.model} id {each.id}" for joint, each in bus.servos.items())
         lines.append(f"bus        {name}: {bus.baud} baud; {', '.join(servos)}")
     return lines
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    robot, origin = summary["robot"], summary["provenance"]
+    forms = {"seed": ", seed {}", "steps": ", {:,} steps", "score": ", score {:.1f}"}
+    details = "".join(x.format(origin[key]) for key, x in forms.items() if origin[key] is not None)
+    lines = [
+        f"robot      {robot['name']} at {robot['rate_hz']:g} Hz, {robot['baud']} baud, "
+        f"watchdog {robot['watchdog_s'] * 1000:g} ms",
+        f"trained    on {origin['task']} by {origin['algorithm']}{details}",
+    ]
+    lines += describe_channels(Robot.model_validate(robot))
+    if limits := (summary["tolerances"] or {}).get("limits"):
+        lines += [
+            f"bears      {name}: {low:.3g} to {high:.3g}" for name, (low, high) in limits.items()
+        ]
+    lines += [
+        f"inputs     {', '.join(summary['inputs'])}",
+        f"state      {len(summary['state_spans'])} values",
+        f"self-test  {summary['self_test_steps']} steps passed on this computer",
+        f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
+    ]
+    return "\n".join(lines)

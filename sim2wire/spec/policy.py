@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from sim2wire.spec.expectations import BINS, Expectation, Tolerances
+from sim2wire.spec.expectations import BINS, Expectation
 from sim2wire.spec.robot import Robot
+from sim2wire.spec.tolerances import Tolerances
 from sim2wire.spec.validation import Positive, Record
 
 METADATA_KEY = "sim2wire"

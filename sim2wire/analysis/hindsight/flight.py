@@ -14,10 +14,10 @@ from sim2wire.hardware.device import describe_robot
 from sim2wire.runtime.handshake import differences
 from sim2wire.runtime.log.reader import Log
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.expectations import Tolerances
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import robot_folder
+from sim2wire.spec.tolerances import Tolerances
 from sim2wire.spec.validation import validate
 
 Floats = NDArray[np.floating[Any]]
