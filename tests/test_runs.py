@@ -199,7 +199,7 @@ def test_a_damaged_checkpoint_is_named():
         ("cartpole-v1", {}, "did you mean 'CartPole-v1'?"),
         ("no_such_module:Env-v0", {}, "No module named 'no_such_module'"),
         (".", {}, "has no robot.toml"),
-        ("furuta", {"algo": "PPO"}, "did you mean 'ppo'?"),
+        ("furuta", {"algo": "PPPO"}, "did you mean 'ppo'?"),
         (
             "CartPole-v1",
             {"algo": "ddpg"},

@@ -79,7 +79,13 @@ ALGORITHMS = {
 }
 
 
+def algorithm_name(name: str) -> str:
+    """The name as `ALGORITHMS` spells it. `PPO` and `Q_Learning` are understood too."""
+    spelled = name.lower().replace("_", "-")
+    if spelled not in ALGORITHMS:
+        raise InputError(f"There is no algorithm '{name}'; {suggest(spelled, ALGORITHMS)}")
+    return spelled
+
+
 def find_algorithm(name: str) -> Algorithm:
-    if name not in ALGORITHMS:
-        raise InputError(f"There is no algorithm '{name}'; {suggest(name.lower(), ALGORITHMS)}")
-    return ALGORITHMS[name]
+    return ALGORITHMS[algorithm_name(name)]

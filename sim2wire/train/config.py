@@ -7,15 +7,21 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import Field
 
 from sim2wire.envs.task import Task
+from sim2wire.spec.counts import parse_count
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.files import read_toml
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Fraction, Record, check_format, validate
-from sim2wire.train.algorithms import ALGORITHMS, find_algorithm
+from sim2wire.train.algorithms import ALGORITHMS, algorithm_name, find_algorithm
 from sim2wire.train.learner import LearnerConfig, Steps
 from sim2wire.train.presets import PRESETS
 
 FORMAT = 1
+"""The version of a run's config.json."""
+SETTINGS_FORMAT = 2
+"""The newest version of a settings file. Version 2 added `NULL`, so only such a file needs it."""
+NULL = "null"
+"""How a settings file writes None, which TOML lacks."""
 _EVALUATIONS = 25  # In a run, unless `eval_every` is set.
 
 
@@ -53,10 +59,12 @@ class RunConfig(Record):
 def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]) -> RunConfig:
     asked = validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
     own = checked_preset(task)
+    own_algorithm = algorithm_name(str(task.preset["algo"])) if task.preset else None
     if algorithm is None and asked is None:
-        algorithm = task.preset.get("algo")
+        algorithm = own_algorithm
     if algorithm is None:
         algorithm = "ppo" if _is_discrete(task, asked, "discrete can't be set so") else "ddpg"
+    algorithm = algorithm_name(algorithm)
     entry = find_algorithm(algorithm)
     if None not in (asked, entry.discrete) and asked != entry.discrete:
         raise InputError(f"{algorithm} can't have discrete={str(asked).lower()}; ppo can.")
@@ -64,7 +72,7 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     discrete = _is_discrete(task, wanted, f"{algorithm} doesn't fit")
 
     preset = PRESETS.get((task.robot.name, algorithm), {})
-    preset = preset | own if algorithm == task.preset.get("algo") else preset
+    preset = preset | own if algorithm == own_algorithm else preset
     schedule, settings = _split(algorithm, {"steps": entry.steps, **preset, **given})
     learner_config = validate(entry.config, settings, "Settings")
     entry.check(learner_config, task)
@@ -87,10 +95,17 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A TOML file of settings, which may name their `algo`."""
-    check_format(data := read_toml(path), FORMAT, str(path))
+    check_format(data := read_toml(path), SETTINGS_FORMAT, str(path))
     settings = validate(dict[str, Any], data, str(path))
-    validate(str, settings.get("algo", ""), f"{path}: algo")
-    return {key: value for key, value in settings.items() if key != "format"}
+    if "algo" in settings:
+        settings["algo"] = algorithm_name(validate(str, settings["algo"], f"{path}: algo"))
+    return {key: _with_none(value) for key, value in settings.items() if key != "format"}
+
+
+def _with_none(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_with_none(each) for each in value]
+    return None if value == NULL else value
 
 
 def checked_preset(task: Task) -> dict[str, Any]:
@@ -123,7 +138,7 @@ def resumed_config(
     merged = stored.model_copy(update={"settings": stored.settings | settings})
     before = stored.learner_config().model_dump() | stored.model_dump()
     after = merged.learner_config().model_dump()
-    named = {"algorithm": algorithm, "seed": seed}
+    named = {"algorithm": algorithm and algorithm_name(algorithm), "seed": seed}
     after |= {key: value for key, value in named.items() if value is not None}
     if "discrete" in given:
         after["discrete"] = validate(bool, given["discrete"], "Settings: discrete")
@@ -169,7 +184,20 @@ def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], di
             raise InputError(f"{key} is an option of its own; give it as --{key}.")
         if key not in known:
             raise InputError(f"{algorithm} has no setting '{key}'; {suggest(key, known)}")
+    fields = Schedule.model_fields | own
+    given = {
+        key: _count(key, value) if key in fields and fields[key].annotation is int else value
+        for key, value in given.items()
+    }
     schedule = {key: value for key, value in given.items() if key in Schedule.model_fields}
     if entry.steps is None:
         schedule["steps"] = 1  # A planner's one round.
     return schedule, {key: value for key, value in given.items() if key in own}
+
+
+def _count(key: str, value: Any) -> Any:
+    """The value of a whole-number setting, which may be text such as 2M."""
+    try:
+        return parse_count(value) if isinstance(value, str) else value
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error

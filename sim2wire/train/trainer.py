@@ -9,6 +9,7 @@ from sim2wire.envs.catalogue import load_task, plain_name
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
+from sim2wire.train.algorithms import algorithm_name
 from sim2wire.train.backends import choose_backend
 from sim2wire.train.config import new_config, read_settings, resumed_config
 from sim2wire.train.devices import check_device
@@ -44,6 +45,7 @@ def train(
     """
     started_s = perf_counter()
     folder = Path(out) if out else None
+    algo = algorithm_name(algo) if algo else None
     given = read_settings(Path(config)) if config else {}
     if algo and given.get("algo", algo) != algo:
         raise InputError(f"{config} is for {given['algo']}, not {algo}; leave out --algo.")

@@ -23,6 +23,7 @@ from sim2wire.train.algorithms import find_algorithm
 from sim2wire.train.checkpoint import Progress
 from sim2wire.train.controller import Controller
 from sim2wire.train.curves import Curves
+from sim2wire.train.errors import TrainingStoppedError
 from sim2wire.train.evaluation import score
 from sim2wire.train.experience import WEIGHTS_BLEW_UP, Collector
 from sim2wire.train.run_folder import RunFolder
@@ -184,10 +185,7 @@ class Training:
             if not isinstance(error, TrainingError) and not _ALLOCATION_FAILED.search(repr(error)):
                 raise
             reason = str(error) if isinstance(error, TrainingError) else _OUT_OF_MEMORY
-            raise TrainingError(
-                f"Training stopped after {self.steps:,} steps, with the checkpoints in "
-                f"{self._run.path} as they were last saved: {reason[0].lower()}{reason[1:]}"
-            ) from error
+            raise TrainingStoppedError(reason, self.steps, self._run.path) from error
 
     def _check_finite(self) -> None:
         if not checkpoint.all_finite(self.learner.state):

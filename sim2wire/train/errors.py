@@ -1,0 +1,21 @@
+"""The error of a run that stopped part-way."""
+
+from pathlib import Path
+
+from sim2wire.spec.errors import TrainingError
+
+
+class TrainingStoppedError(TrainingError):
+    """Training failed after `steps`. `reason` is the cause alone, as a whole sentence."""
+
+    def __init__(self, reason: str, steps: int, run: Path) -> None:
+        super().__init__(reason, steps, run)  # So that it can be pickled between processes.
+        self.reason = reason
+        self.steps = steps
+        self.run = run
+
+    def __str__(self) -> str:
+        return (
+            f"Training stopped after {self.steps:,} steps, with the checkpoints in "
+            f"{self.run} as they were last saved: {self.reason[0].lower()}{self.reason[1:]}"
+        )
