@@ -1,5 +1,6 @@
 """Export, and the file that it writes."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -61,7 +62,7 @@ def test_a_robots_policy_keeps_the_contract(furuta_file):
     assert model.ir_version <= 10
     assert all(each.domain == "" and each.version <= 21 for each in model.opset_import)
     summary = inspect(furuta_file)
-    assert (summary["format"], summary["provenance"]["algorithm"]) == (1, "ddpg")
+    assert (summary["format"], summary["provenance"]["algorithm"]) == (2, "ddpg")
     assert summary["robot"]["actuators"]["motor"]["range"] == [-4, 4]
 
 
@@ -160,7 +161,7 @@ def rewrite(**changes):
     [
         (strip, "not a sim2wire policy"),
         (nudge_weights, "fails its self-test"),
-        (rewrite(format=2, novelty=1), "upgrade sim2wire"),
+        (rewrite(format=3, novelty=1), "upgrade sim2wire"),
         (rewrite(inputs=["arm", "elbow"]), "no input 'elbow'"),
         (rewrite(inputs=["arm"]), "can't run its self-test"),
         (
@@ -170,9 +171,35 @@ def rewrite(**changes):
     ],
 )
 def test_a_foreign_or_altered_file_is_refused(furuta_file, spoil, words):
+    """Even one of format 1, which has no checksum to give it away."""
     model = onnx.load(furuta_file)
+    del model.metadata_props[1:]
+    rewrite(format=1)(model)
     spoil(model)
     with pytest.raises(InputError, match=words):
+        Policy(model.SerializeToString(), "policy.onnx")
+
+
+def test_no_flipped_bit_gets_through(furuta_file):
+    content = furuta_file.read_bytes()
+    format_digit = content.index(b'{"format":') + len(b'{"format":')
+    # The end of the file holds the checksum and the header of its entry.
+    places = [format_digit, *range(len(content) - 88, len(content))]
+    flips = [(place, bit) for place in places for bit in range(8)]
+    flips += np.random.default_rng(0).integers([len(content), 8], size=(600, 2)).tolist()
+    for place, bit in flips:
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << bit
+        with pytest.raises(InputError, match=r"flipped\.onnx"):
+            Policy(bytes(damaged), "flipped.onnx")
+
+
+def test_the_checksum_is_as_documented_and_cannot_be_dropped(furuta_file):
+    content, model = furuta_file.read_bytes(), onnx.load(furuta_file)
+    entry = model.metadata_props.pop()
+    assert entry.key == "sim2wire.sha256"
+    assert entry.value == hashlib.sha256(content[:-64]).hexdigest()
+    with pytest.raises(InputError, match="doesn't end in its checksum"):
         Policy(model.SerializeToString(), "policy.onnx")
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sim2wire.analysis.evaluate import PolicyPlayer, task_of
 from sim2wire.analysis.grid import check_picture_path
+from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
 from sim2wire.analysis.tolerating import NEARLY_AS_WELL, Sweep, sweep, trained_range
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.policy import MAX_BYTES, Policy
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, read_bytes, replacing, write_atomically
-from sim2wire.spec.policy import METADATA_KEY
+from sim2wire.spec.files import prepare_output, read_bytes, replacing
 from sim2wire.spec.validation import check_seed
 from sim2wire.train.devices import torch_threads
 
@@ -56,8 +56,7 @@ def stress(
         swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
     found = swept.tolerances
     metadata = loaded.metadata.model_copy(update={"tolerances": found})
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
-    write_atomically(path, model.SerializeToString())
+    write_policy_file(path, serialise_policy(model, metadata))
     if swept.curves:
         _draw(swept, robot, picture)
     tried = {name: (float(x[0]), float(x[-1])) for name, (x, _) in swept.curves.items()}

@@ -58,6 +58,7 @@ def _describe(summary: dict[str, Any]) -> str:
         f"inputs     {', '.join(summary['inputs'])}",
         f"state      {len(summary['state_spans'])} values",
         f"self-test  {summary['self_test_steps']} steps passed on this computer",
+        f"checksum   {'correct' if summary['format'] > 1 else 'none: format 1 has no checksum'}",
         f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
     ]
     return "\n".join(lines)

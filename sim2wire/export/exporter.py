@@ -7,13 +7,14 @@ from pathlib import Path
 import onnx
 
 from sim2wire import __version__
+from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
 from sim2wire.envs.task import Task
 from sim2wire.export import verify
 from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec.errors import ExportError, InputError
-from sim2wire.spec.files import prepare_output, write_atomically
-from sim2wire.spec.policy import METADATA_KEY, Metadata, Provenance
+from sim2wire.spec.files import prepare_output
+from sim2wire.spec.policy import Metadata, Provenance
 from sim2wire.train.devices import torch_threads
 from sim2wire.train.run_folder import RunFolder
 
@@ -88,11 +89,10 @@ def write_policy(
     )
     if task.files():
         metadata = _with_expectations(metadata, graph, task)
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
-    content = model.SerializeToString()
+    content = serialise_policy(model, metadata)
     try:
         Policy(content, "The new policy")  # Load it as the board will.
-        write_atomically(path, content)
+        write_policy_file(path, content)
     except InputError as error:
         raise ExportError(str(error)) from error
     except OSError as error:

@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from sim2wire.spec.checksum import checksum_matches, has_checksum
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.files import read_bytes
 from sim2wire.spec.policy import FORMAT, METADATA_KEY, TOLERANCE, Metadata, disagreement
@@ -63,6 +64,11 @@ class Policy:
     def __init__(self, model: bytes, name: str, provider: str = "cpu") -> None:
         _check_provider(provider, onnxruntime.get_available_providers())
         self.sha256 = hashlib.sha256(model).hexdigest()
+        if has_checksum(model) and not checksum_matches(model):
+            raise InputError(
+                f"{name} doesn't match its checksum, so it was damaged or edited after it was "
+                "written; copy or export it again."
+            )
         try:
             self._graph = Graph(model, provider)
         except Exception as error:  # onnxruntime's errors have no common base.
@@ -73,6 +79,12 @@ class Policy:
         # One that is installed but can't start, for want of a driver, is skipped without a word.
         _check_provider(provider, self._graph.session.get_providers())
         self.metadata = _read_metadata(self._graph, name)
+        # Otherwise, damage to the checksum's own entry would switch the check off.
+        if self.metadata.format > 1 and not has_checksum(model):
+            raise InputError(
+                f"{name} doesn't end in its checksum, so it was damaged or edited after it was "
+                "written; copy or export it again."
+            )
         self._run_self_test(name)
 
     @classmethod

@@ -13,7 +13,8 @@ from sim2wire.spec.tolerances import Tolerances
 from sim2wire.spec.validation import Positive, Record
 
 METADATA_KEY = "sim2wire"
-FORMAT = 1
+FORMAT = 2
+"""A file of format 2 or later ends in a checksum."""
 TOLERANCE = 1e-5
 """Equal controllers agree on each action and next state to within this share of its range."""
 
@@ -45,7 +46,7 @@ class SelfTest(Record):
 
 
 class Metadata(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     robot: Robot
     inputs: list[str]
     """The name of each column of `observation`."""
@@ -76,7 +77,7 @@ class Metadata(Record):
 
     def summary(self) -> dict[str, Any]:
         """As JSON, without the long lists of numbers."""
-        bulk = {"self_test": True, "preflight": {"rest": True, "answers": True}}
+        bulk = {"self_test": True, "preflight": {"rest", "answers", "second_pose"}}
         return self.model_dump(mode="json", exclude=bulk)  # type: ignore[arg-type]
 
     @property
