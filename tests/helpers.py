@@ -19,6 +19,7 @@ from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import GuardLimits, Robot
 
 COMMAND = [sys.executable, "-m", "sim2wire"]
+VERSION_1 = Path(__file__).parent / "version_1"
 
 BENCH_ROBOT = Robot(
     name="bench",

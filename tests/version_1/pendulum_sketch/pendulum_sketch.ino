@@ -1,0 +1,69 @@
+// A Furuta pendulum on an Uno or a Nano: two quadrature encoders and an H-bridge.
+// The wiring table is in sim2wire's docs/firmware.md.
+#include "Sim2Wire.h"
+#include "robot.h"
+
+#ifndef __AVR_ATmega328P__
+#error "This sketch reads the ports of an ATmega328P. Adapt the encoders for another board."
+#endif
+
+const float SUPPLY_VOLTS = 12;  // The bridge's. Measure yours: every command is scaled by it.
+
+const int ARM_A = 2, ARM_B = 3;
+const int PENDULUM_A = A0, PENDULUM_B = A1;
+const int EMERGENCY_STOP = 4;  // Normally closed, to ground.
+const int ENABLE = 7;          // Pulled down by 10 kΩ, so that a board in reset drives nothing.
+const int FORWARD = 9, BACKWARD = 10;
+
+struct Encoder {
+  volatile uint32_t counts;
+  uint8_t phase;
+
+  // `lines` has A in bit 0 and B in bit 1. It counts up while A leads.
+  void update(uint8_t lines) {
+    uint8_t now = lines ^ (lines >> 1), quarters = (now - phase) & 3;
+    phase = now;
+    if (quarters == 1) counts++;
+    if (quarters == 3) counts--;
+  }
+} arm, pendulum;
+
+// digitalRead is too slow for 30,000 edges a second, so these read the ports.
+ISR(PCINT2_vect) { arm.update((PIND >> 2) & 3); }
+ISR(PCINT1_vect) { pendulum.update(PINC & 3); }
+
+void read_sensors(s2w_reading *readings) {
+  noInterrupts();
+  readings[SENSOR_arm].counts = arm.counts;
+  readings[SENSOR_pendulum].counts = pendulum.counts;
+  interrupts();
+}
+
+// The safe state is to brake: the bridge enabled, with both of its inputs low.
+void drive_actuators(const float *commands) {
+  float volts = commands ? commands[ACTUATOR_motor] : 0;
+  int duty = min(fabs(volts) / SUPPLY_VOLTS * 255 + 0.5, 255);
+  analogWrite(volts > 0 ? BACKWARD : FORWARD, 0);
+  analogWrite(volts > 0 ? FORWARD : BACKWARD, duty);
+  digitalWrite(ENABLE, HIGH);
+}
+
+void setup() {
+  pinMode(ENABLE, OUTPUT);
+  TCCR1B = _BV(CS11);  // PWM at 3.9 kHz. The next step, 31 kHz, is too fast for common bridges.
+
+  const int encoder_pins[] = {ARM_A, ARM_B, PENDULUM_A, PENDULUM_B};
+  for (int pin : encoder_pins) {
+    pinMode(pin, INPUT_PULLUP);
+    *digitalPinToPCMSK(pin) |= _BV(digitalPinToPCMSKbit(pin));
+  }
+  arm.update((PIND >> 2) & 3);
+  pendulum.update(PINC & 3);
+  arm.counts = pendulum.counts = 0;
+  PCICR = _BV(PCIE1) | _BV(PCIE2);
+
+  Serial.begin(ROBOT_BAUD);
+  sim2wire::begin(ROBOT, Serial, read_sensors, drive_actuators, EMERGENCY_STOP);
+}
+
+void loop() { sim2wire::poll(); }
