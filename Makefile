@@ -69,9 +69,8 @@ bench-gpu: $(EXTRAS)
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python benchmarks/backends.py
 
-# Ray runs where loopback is the only network.
 bench-sweep: $(EXTRAS)
-	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/python benchmarks/sweeps.py'
+	$(BIN)/python benchmarks/sweeps.py
 
 $(PEERS): benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -13,6 +13,8 @@ from sim2wire.sweep.space import Dimension
 
 FORMAT = 1
 MAX_TRIALS, MAX_SEEDS = 10_000, 100
+SENT = "sent"
+"""The folder, in a sweep's own, that holds the files that its workers need."""
 _PLAN = "sweep.json"
 
 
@@ -41,6 +43,13 @@ class Trial(Record):
     @property
     def score(self) -> float | None:
         return statistics.fmean(self.scores) if self.scores and not self.failure else None
+
+
+def read_sent_files(sweep_folder: Path) -> dict[str, bytes]:
+    """The content of each file that the workers need, by its path within `SENT`."""
+    sent = sweep_folder / SENT
+    files = (each for each in sent.rglob("*") if each.is_file())
+    return {file.relative_to(sent).as_posix(): file.read_bytes() for file in files}
 
 
 class Journal:

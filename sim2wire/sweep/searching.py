@@ -1,112 +1,129 @@
-"""Run a sweep's remaining trials on Ray Tune."""
+"""The search loop: choose each trial's point, run it in a pool, and record its result."""
 
-import logging
-import tempfile
-import warnings
-from collections.abc import Callable, Mapping
+import math
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from sim2wire.spec.errors import Sim2WireError, one_line
+import optuna
+
+from sim2wire.spec.errors import Sim2WireError
+from sim2wire.spec.interrupts import StopRequest
 from sim2wire.sweep.journal import Journal, Trial
+from sim2wire.sweep.pool import LostTrial, TrialPool
 from sim2wire.sweep.space import Dimension, Span, every_point
-from sim2wire.sweep.worker import TICKS_A_SEED, run_trial
 
 _RETRIES = 3
-_RANDOM_FIRST = 8
-_FIRST_VERDICT = TICKS_A_SEED // 2
+_RANDOM_TRIALS_FIRST = 8
+_STOP_CHECK_S = 0.2
+
+Point = dict[str, Any]
 
 
 def remaining(journal: Journal) -> int:
-    plan, untried = journal.plan, _untried(journal)
+    """How many trials the sweep has still to run."""
+    untried = _untried_points(journal)
     if untried is not None:
         return len(untried)
-    return max((plan.trials if plan.space else plan.seeds) - len(journal.trials), 0)
-
-
-def _untried(journal: Journal) -> list[dict[str, int]] | None:
-    """Where there are trials enough for every point, each is tried once."""
-    plan, tried = journal.plan, [trial.point for trial in journal.trials]
-    points = every_point(plan.space, plan.trials) if plan.space else None
-    return points and [each for each in points if each not in tried]
+    return max(journal.plan.trials - len(journal.trials), 0)
 
 
 def search(
-    journal: Journal, files: Mapping[str, bytes], at_once: int, on_trial: Callable[[], object]
+    journal: Journal, pool: TrialPool, stop: StopRequest, on_trial: Callable[[], object]
 ) -> None:
-    """Each trial is in the journal as soon as it ends."""
-    from ray import tune
-
-    class Recording(tune.Callback):  # type: ignore[misc]
-        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            journal.add(Trial.model_validate_json(trial.last_result["trial"]))
-            on_trial()
-
-    plan = journal.plan
-    if plan.space:
-        space, options = None, _searcher(journal) | {"num_samples": remaining(journal)}
-    else:
-        done = {trial.point["seed"] for trial in journal.trials}
-        seeds = [x for x in range(plan.seed, plan.seed + plan.seeds) if x not in done]
-        space, options = {"seed": tune.grid_search(seeds)}, {}
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        results = tune.Tuner(
-            tune.with_parameters(run_trial, plan=plan, files=dict(files)),
-            param_space=space,
-            tune_config=tune.TuneConfig(
-                metric="score",
-                mode="max",
-                max_concurrent_trials=at_once,
-                reuse_actors=True,
-                **options,
-            ),
-            run_config=tune.RunConfig(
-                storage_path=scratch,
-                callbacks=[Recording()],
-                failure_config=tune.FailureConfig(max_failures=_RETRIES),
-                verbose=0,
-            ),
-        ).fit()
-    if results.errors:
+    """Run the remaining trials, or until `stop`. Each is in the journal as soon as it ends."""
+    untried = _untried_points(journal)
+    chooser = _OptunaSearch(journal) if untried is None else _GridSearch(untried)
+    to_start = list(reversed(range(remaining(journal))))
+    running: dict[int, Point] = {}
+    losses: Counter[int] = Counter()
+    given_up: list[LostTrial] = []
+    while (to_start or running) and not stop.requested:
+        while to_start and len(running) < pool.workers:
+            number = to_start.pop()
+            running[number] = chooser.ask(number)
+            pool.submit(number, running[number])
+        for number, result in pool.collect(_STOP_CHECK_S).items():
+            if isinstance(result, Trial):
+                del running[number]
+                journal.add(result)
+                chooser.tell(number, result)
+                on_trial()
+            elif losses[number] < _RETRIES:
+                losses[number] += 1
+                pool.submit(number, running[number])
+            else:
+                del running[number]
+                given_up.append(result)
+    if given_up:
         raise Sim2WireError(
-            f"{len(results.errors)} trials kept failing, and the others are saved; go on with "
-            f"--resume. The first said: {one_line(results.errors[0])[-300:]}."
+            f"{len(given_up)} of the trials could not finish in {1 + _RETRIES} attempts. "
+            f"{given_up[0].reason:.300}. The other trials are saved; go on with --resume."
         )
 
 
-def _searcher(journal: Journal) -> dict[str, Any]:
-    """Optuna learns from the trials so far. Half of those at each stage are stopped there."""
-    import optuna
-    from ray.tune.schedulers import ASHAScheduler
-    from ray.tune.search.optuna import OptunaSearch
-
+def _untried_points(journal: Journal) -> list[Point] | None:
+    """The points that are left, if there are trials enough to try every one. Otherwise None."""
     plan = journal.plan
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    # From the same seed, a sweep that is resumed would try the same points again.
-    seed = (plan.seed + len(journal.trials)) % 2**32
-    searcher = OptunaSearch(
-        {key: _distribution(each) for key, each in plan.space.items()},
-        metric="score",
-        mode="max",
-        points_to_evaluate=_untried(journal),
-        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_FIRST),
-    )
-    for trial in journal.trials:
-        if trial.score is not None:
-            searcher.add_evaluated_point(trial.point, trial.score)
-    scheduler = ASHAScheduler(
-        time_attr="progress",
-        max_t=plan.seeds * TICKS_A_SEED,
-        grace_period=_FIRST_VERDICT,
-        reduction_factor=2,
-    )
-    return {"search_alg": searcher, "scheduler": scheduler}
+    points: list[Point] | None
+    if plan.space:
+        points = every_point(plan.space, plan.trials)
+    else:
+        points = [{"seed": plan.seed + offset} for offset in range(plan.seeds)]
+    if points is None:
+        return None
+    tried = {frozenset(trial.point.items()) for trial in journal.trials}
+    return [point for point in points if frozenset(point.items()) not in tried]
+
+
+class _GridSearch:
+    """Tries each of the given points once."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self._points = points
+
+    def ask(self, number: int) -> Point:
+        return self._points[number]
+
+    def tell(self, number: int, trial: Trial) -> None:
+        pass
+
+
+class _OptunaSearch:
+    """Chooses each point from the scores so far, with Optuna's TPE sampler."""
+
+    def __init__(self, journal: Journal) -> None:
+        plan = journal.plan
+        # With the same seed, a resumed sweep would try the same random points again.
+        seed = (plan.seed + len(journal.trials)) % 2**32
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS_FIRST)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._distributions = {key: _distribution(each) for key, each in plan.space.items()}
+        self._asked: dict[int, Any] = {}
+        for trial in journal.trials:
+            earlier = optuna.trial.create_trial(
+                params=trial.point, distributions=self._distributions, value=_objective(trial)
+            )
+            self._study.add_trial(earlier)
+
+    def ask(self, number: int) -> Point:
+        self._asked[number] = self._study.ask(self._distributions)
+        return dict(self._asked[number].params)
+
+    def tell(self, number: int, trial: Trial) -> None:
+        self._study.tell(self._asked.pop(number), _objective(trial))
+
+
+def _objective(trial: Trial) -> float:
+    """A failed trial counts as the worst, so that the search moves away from its settings."""
+    return -math.inf if trial.score is None else trial.score
 
 
 def _distribution(dimension: Dimension) -> Any:
-    from optuna import distributions
-
     if not isinstance(dimension, Span):
-        return distributions.CategoricalDistribution(range(len(dimension)))
-    kind = distributions.IntDistribution if dimension.is_whole else distributions.FloatDistribution
-    return kind(dimension.low, dimension.high, log=dimension.is_logarithmic)
+        return optuna.distributions.CategoricalDistribution(range(len(dimension)))
+    low, high, log = dimension.low, dimension.high, dimension.is_logarithmic
+    if dimension.is_whole:
+        return optuna.distributions.IntDistribution(low, high, log=log)
+    return optuna.distributions.FloatDistribution(low, high, log=log)

@@ -4,8 +4,10 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from sim2wire.spec.counts import parse_count
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.pairs import parse_value
 from sim2wire.spec.validation import Record
@@ -37,7 +39,7 @@ def parse_space(given: Mapping[str, Any]) -> dict[str, Dimension]:
 
 def _dimension(key: str, value: Any) -> Dimension:
     if isinstance(value, str) and ".." in value:
-        ends = [parse_value(each) for each in re.split(r"\.\.(?!\.)", value)]
+        ends = [_end_of_span(each) for each in re.split(r"\.\.(?!\.)", value)]
         numbers = [x for x in ends if type(x) in (int, float) and math.isfinite(x)]
         if len(ends) != 2 or numbers != ends or not ends[0] < ends[1]:
             raise InputError(
@@ -51,6 +53,22 @@ def _dimension(key: str, value: Any) -> Dimension:
             "for one value, use --set."
         )
     return list(choices)
+
+
+def _end_of_span(text: str) -> Any:
+    value = parse_value(text)
+    # A comma is more likely a mistake, as in 0,001..0,100, than a separator of thousands.
+    if isinstance(value, str) and "," not in value:
+        with suppress(InputError):
+            return parse_count(value)
+    return value
+
+
+def as_whole_numbers(dimension: Dimension) -> Span | None:
+    """The whole numbers in a span such as 1e2..1e3. None unless both of its ends are whole."""
+    if isinstance(dimension, Span) and dimension.low % 1 == 0 and dimension.high % 1 == 0:
+        return Span(low=int(dimension.low), high=int(dimension.high))
+    return None
 
 
 def samples(dimension: Dimension) -> list[Any]:

@@ -5,15 +5,16 @@ import io
 import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sim2wire.analysis.bands import mean_and_margin
-from sim2wire.spec.files import replacing, write_atomically
 from sim2wire.sweep.journal import Journal, Plan, Trial
 from sim2wire.sweep.space import Span, settings_at
-from sim2wire.train.config import FORMAT
+from sim2wire.train.config import NULL, SETTINGS_FORMAT
 
+TABLE = "table.csv"
+PLOT = "scores.png"
+BEST_SETTINGS = "best.toml"
 _COLUMNS = 3
 
 
@@ -36,7 +37,7 @@ def ranked(journal: Journal) -> list[Standing]:
         sound = sorted((x for x in trials if not x.failure), key=lambda x: x.point["seed"])
         scores = [score for each in sound for score in each.scores]
         together = Trial(point={}, scores=scores, complete=len(scores) == plan.seeds, seconds=0)
-        trials = [together] * bool(sound) + [each for each in trials if each.failure]
+        trials = ([together] if sound else []) + [each for each in trials if each.failure]
     order = sorted(trials, key=lambda x: (not x.complete, x.score is None, -(x.score or 0)))
     return [_standing(plan, each) for each in order]
 
@@ -51,23 +52,46 @@ def _standing(plan: Plan, trial: Trial) -> Standing:
     )
 
 
-def write_table(standings: list[Standing], path: Path) -> None:
+def summary_files(journal: Journal) -> dict[str, bytes]:
+    """The content of each file that sums up the trials so far, by its name."""
+    if not journal.trials:
+        return {}
+    standings = ranked(journal)
+    files = {TABLE: _table(standings), PLOT: _plot(journal.plan, standings)}
+    if standings[0].outcome == "complete":
+        files[BEST_SETTINGS] = _settings_file(journal.plan, standings[0])
+    return files
+
+
+def _table(standings: list[Standing]) -> bytes:
     table = csv.writer(text := io.StringIO())
     table.writerow(["rank", *standings[0].settings, "score", "margin", "seeds", "outcome"])
     for rank, each in enumerate(standings, 1):
         values = (x if isinstance(x, str) else json.dumps(x) for x in each.settings.values())
         table.writerow([rank, *values, each.score, each.margin, len(each.scores), each.outcome])
-    write_atomically(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
-def write_config(plan: Plan, best: Standing, path: Path) -> None:
-    given = {"format": FORMAT, "algo": plan.algo} | plan.settings | best.settings
-    # JSON's values are TOML's too, but for null.
-    lines = [f"{'# ' * (value is None)}{key} = {json.dumps(value)}" for key, value in given.items()]
-    write_atomically(path, "\n".join(["# For `sim2wire train --config`.", *lines, ""]).encode())
+def _settings_file(plan: Plan, best: Standing) -> bytes:
+    settings = {"algo": plan.algo} | plan.settings | best.settings
+    # Without a null, the file stays in format 1, which an older sim2wire can read too.
+    version = SETTINGS_FORMAT if _has_none(list(settings.values())) else 1
+    lines = ["# For `sim2wire train --config`.", f"format = {version}"]
+    lines += [f"{key} = {_as_toml(value)}" for key, value in settings.items()]
+    return "\n".join([*lines, ""]).encode()
 
 
-def draw(plan: Plan, standings: list[Standing], path: Path) -> None:
+def _has_none(value: Any) -> bool:
+    return any(map(_has_none, value)) if isinstance(value, list) else value is None
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_toml, value))}]"
+    return json.dumps(NULL if value is None else value)  # TOML writes these as JSON does.
+
+
+def _plot(plan: Plan, standings: list[Standing]) -> bytes:
     from matplotlib.figure import Figure
 
     keys, scored = list(plan.space) or [""], [x for x in standings if x.score is not None]
@@ -82,7 +106,7 @@ def draw(plan: Plan, standings: list[Standing], path: Path) -> None:
             axes.plot([x] * len(standing.scores), standing.scores, ".", color=colour, alpha=0.6)
             axes.plot(x, standing.score or 0, "o" if complete else "x", color=colour)
         if not isinstance(dimension, Span):
-            labels = [str(each) * bool(key) for each in dimension]
+            labels = [str(each) if key else "" for each in dimension]
             axes.set_xticks(range(len(dimension)), labels, parse_math=False)
         elif dimension.is_logarithmic:
             axes.set(xscale="log", xlim=(dimension.low / 1.2, dimension.high * 1.2))
@@ -91,5 +115,5 @@ def draw(plan: Plan, standings: list[Standing], path: Path) -> None:
     figure.suptitle(
         "Means and their seeds: the best in orange, and × where stopped early", fontsize=10
     )
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=100)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=100)
+    return image.getvalue()

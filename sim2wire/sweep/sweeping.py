@@ -1,6 +1,8 @@
 """Check a sweep, start or resume it, and sum it up however it ends."""
 
+import shutil
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,21 +12,25 @@ from tqdm import tqdm
 
 from sim2wire.envs.catalogue import load_task
 from sim2wire.envs.cores import usable_cores
+from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, TrainingError
-from sim2wire.spec.files import copy_together
+from sim2wire.spec.files import copy_together, write_atomically
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot_file import robot_folder
 from sim2wire.spec.validation import check_seed, validate
 from sim2wire.sweep import cluster, standings
-from sim2wire.sweep.journal import Journal, Plan
+from sim2wire.sweep.journal import SENT, Journal, Plan, read_sent_files
+from sim2wire.sweep.pool import TrialPool
+from sim2wire.sweep.process_pool import ProcessPool
 from sim2wire.sweep.searching import remaining, search
-from sim2wire.sweep.space import parse_space, samples
+from sim2wire.sweep.space import Dimension, as_whole_numbers, parse_space, samples
 from sim2wire.sweep.standings import Standing
+from sim2wire.train.algorithms import algorithm_name
 from sim2wire.train.config import new_config
 from sim2wire.train.run_folder import make_empty_folder
 
 MAX_WORKERS = 1000
 MAX_SENT_BYTES = 1024**3
-_SENT = "sent"
 _TRIALS, _SEEDS = 20, 3
 
 
@@ -59,28 +65,27 @@ def sweep(
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"Workers must be from 1 to {MAX_WORKERS}, not {workers}.")
     fixed = dict(settings or {}) | ({} if steps is None else {"steps": steps})
+    algo = algorithm_name(algo) if algo else None
     asked = {"task": str(task), "algo": algo, "trials": trials, "seeds": seeds, "seed": seed}
     asked |= {"settings": fixed or None, "space": parse_space(vary or {}) or None}  # type: ignore[dict-item]
     given: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
-    if address:
-        cluster.check_reachable(address)
-    journal = _resumed(out, given) if resume else _started(out, given)
+    with cluster.joined(address) if address else nullcontext():
+        journal = _resumed(out, given) if resume else _started(out, given)
+        with _locked(journal.folder), stop_on_signals() as stop:
+            journal = Journal.start(journal.folder, journal.plan)
+            unedited = standings.summary_files(journal)
+            try:
+                _run_remaining_trials(journal, bool(address), workers, stop, progress_bar)
+            finally:
+                _write_summary(journal, unedited)
+    return _result(journal)
+
+
+def _locked(folder: Path) -> AbstractContextManager[object]:
     try:
-        lock = filelock.FileLock(journal.folder / ".lock", blocking=False).acquire()
+        return filelock.FileLock(folder / ".lock", blocking=False).acquire()
     except filelock.Timeout as error:
-        raise InputError(
-            f"Another process is sweeping in {journal.folder}; wait for it."
-        ) from error
-    with lock:
-        journal = Journal.start(journal.folder, journal.plan)
-        try:
-            _go_on(journal, address, workers, progress_bar)
-        finally:
-            result = _summed_up(journal) if journal.trials else None
-    assert result
-    if all(each.score is None for each in result.trials):
-        raise TrainingError(f"Every trial failed. The first, at {result.trials[0].outcome}")
-    return result
+        raise InputError(f"Another process is sweeping in {folder}; wait for it.") from error
 
 
 def _started(out: str | Path | None, given: dict[str, Any]) -> Journal:
@@ -93,21 +98,45 @@ def _started(out: str | Path | None, given: dict[str, Any]) -> Journal:
     _check_trials(plan, given)
     check_seed(plan.seed)
     check_seed(plan.seed + plan.seeds - 1)
-    for key, dimension in plan.space.items():
-        if key in plan.settings:
-            raise InputError(f"{key} is both set and varied; give it once.")
-        for value in samples(dimension):
-            new_config(task, algo, 0, plan.settings | {key: value})
+    space = {key: _checked_dimension(task, plan, key) for key in plan.space}
+    plan = plan.model_copy(update={"space": space})
     files = _own_files(plan.task)
     if sum(each.stat().st_size for each in files) > MAX_SENT_BYTES:
         raise InputError(
             f"The files of {task.name} are over the limit of 1 GiB that a sweep sends."
         )
+    folder_is_new = not (out and Path(out).exists())
     folder = make_empty_folder(Path(out) if out else None, f"{task.robot.name}-sweep")
-    if files:
-        copy = copy_together(files, folder / _SENT).relative_to(folder / _SENT)
-        plan = plan.model_copy(update={"robot_folder": copy.as_posix() if task.files() else None})
-    return Journal.start(folder, plan)
+    try:
+        if files:
+            copy = copy_together(files, folder / SENT).relative_to(folder / SENT)
+            if task.files():
+                plan = plan.model_copy(update={"robot_folder": copy.as_posix()})
+        return Journal.start(folder, plan)
+    except BaseException:
+        # Half a folder could be neither resumed nor used for a new sweep.
+        for made in [folder] if folder_is_new else [folder / SENT, folder / "trials"]:
+            shutil.rmtree(made, ignore_errors=True)
+        raise
+
+
+def _checked_dimension(task: Task, plan: Plan, key: str) -> Dimension:
+    """The values to try for a setting, if `train` takes all of them."""
+    if key in plan.settings:
+        raise InputError(f"{key} is both set and varied; give it once.")
+
+    def checked(dimension: Dimension) -> Dimension:
+        for value in samples(dimension):
+            new_config(task, plan.algo, 0, plan.settings | {key: value})
+        return dimension
+
+    try:
+        return checked(plan.space[key])
+    except InputError:
+        # The setting may take only whole numbers, as in batch_size=1e2..1e3.
+        if whole_numbers := as_whole_numbers(plan.space[key]):
+            return checked(whole_numbers)
+        raise
 
 
 def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
@@ -118,7 +147,9 @@ def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
 def _own_files(name: str) -> list[Path]:
     """A robot's, or the module of a Gymnasium task if it is one file in the current folder."""
     module = Path(f"{name.rpartition(':')[0]}.py")
-    return load_task(name).files() if robot_folder(name) else [module] * module.is_file()
+    if robot_folder(name):
+        return load_task(name).files()
+    return [module] if module.is_file() else []
 
 
 def _resumed(out: str | Path | None, given: dict[str, Any]) -> Journal:
@@ -126,8 +157,8 @@ def _resumed(out: str | Path | None, given: dict[str, Any]) -> Journal:
         raise InputError("Name the sweep to resume with --out.")
     journal = Journal(Path(out))
     old = journal.plan.model_dump(mode="json")
-    journal.plan = validate(Plan, journal.plan.model_dump() | given, "The sweep")
-    for key, value in journal.plan.model_dump(mode="json").items():
+    asked = validate(Plan, journal.plan.model_dump() | given, "The sweep")
+    for key, value in asked.model_dump(mode="json").items():
         if (
             key != "trials"
             and value != old[key]
@@ -136,39 +167,57 @@ def _resumed(out: str | Path | None, given: dict[str, Any]) -> Journal:
             raise InputError(
                 f"That sweep has {key} {old[key]}, not {value}; resuming can change only --trials."
             )
+    journal.plan = journal.plan.model_copy(update={"trials": asked.trials})
     _check_trials(journal.plan, given)
     now = {each.read_bytes() for each in _own_files(journal.plan.task)}
-    if now and now != set(_sent_files(journal).values()):
+    if now and now != set(read_sent_files(journal.folder).values()):
         raise InputError(
             f"{journal.plan.task} has changed since that sweep began; start a new one, or put "
-            f"back the files in {journal.folder / _SENT}."
+            f"back the files in {journal.folder / SENT}."
         )
     return journal
 
 
-def _sent_files(journal: Journal) -> dict[str, bytes]:
-    sent = journal.folder / _SENT
-    return {x.relative_to(sent).as_posix(): x.read_bytes() for x in sent.rglob("*") if x.is_file()}
-
-
-def _go_on(journal: Journal, address: str | None, workers: int | None, progress_bar: bool) -> None:
+def _run_remaining_trials(
+    journal: Journal, on_cluster: bool, workers: int | None, stop: StopRequest, progress_bar: bool
+) -> None:
     if not (left := remaining(journal)):
         return
-    files, done = _sent_files(journal), len(journal.trials)
-    with (
-        cluster.connected(address, workers or usable_cores()) as cores,
-        tqdm(
-            desc="sweep", total=done + left, initial=done, unit="trial", disable=not progress_bar
-        ) as bar,
-    ):
-        search(journal, files, workers or cores, bar.update)
+    pool: TrialPool
+    if on_cluster:
+        pool = cluster.ClusterPool(journal, workers)
+    else:
+        pool = ProcessPool(journal, workers or usable_cores())
+    done = len(journal.trials)
+    bar = tqdm(
+        desc="sweep", total=done + left, initial=done, unit="trial", disable=not progress_bar
+    )
+    with bar, closing(pool):
+        search(journal, pool, stop, bar.update)
 
 
-def _summed_up(journal: Journal) -> SweepResult:
-    ranks, folder = standings.ranked(journal), journal.folder
-    table, plot, config = folder / "table.csv", folder / "scores.png", folder / "best.toml"
-    standings.write_table(ranks, table)
-    standings.draw(journal.plan, ranks, plot)
-    if has_a_winner := ranks[0].outcome == "complete":
-        standings.write_config(journal.plan, ranks[0], config)
-    return SweepResult(folder, ranks, table, plot, config if has_a_winner else None)
+def _write_summary(journal: Journal, unedited: Mapping[str, bytes]) -> None:
+    """Write the table, the plot and the best settings, and keep a copy of any that was edited.
+
+    `unedited` is what those files held when the sweep last stopped, if nobody has changed them.
+    """
+    for name, content in standings.summary_files(journal).items():
+        path = journal.folder / name
+        is_edited = path.is_file() and path.read_bytes() != unedited.get(name)
+        write_atomically(path, content, keep_previous=is_edited)
+
+
+def _result(journal: Journal) -> SweepResult:
+    ranks = standings.ranked(journal)
+    if not ranks:
+        raise TrainingError("The sweep was interrupted before any trial ended.")
+    if all(each.score is None for each in ranks):
+        raise TrainingError(f"Every trial failed. The first, at {ranks[0].outcome}")
+    has_a_winner = ranks[0].outcome == "complete"
+    return SweepResult(
+        folder=journal.folder,
+        trials=ranks,
+        table=journal.folder / standings.TABLE,
+        plot=journal.folder / standings.PLOT,
+        config=journal.folder / standings.BEST_SETTINGS if has_a_winner else None,
+    )

@@ -1,68 +1,118 @@
-"""One trial, on whichever computer Ray gives it: its settings, trained seed after seed."""
+"""Run one trial, in a local worker or on a Ray node: its settings, trained seed after seed."""
 
 import os
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from sim2wire.envs import cores
 from sim2wire.spec.errors import Sim2WireError
+from sim2wire.sweep.early_stopping import stage_reached
 from sim2wire.sweep.journal import Plan, Trial
 from sim2wire.sweep.space import settings_at
+from sim2wire.train import train
+from sim2wire.train.checkpoint import Progress
+from sim2wire.train.errors import TrainingStoppedError
 
-TICKS_A_SEED = 100
-"""Ray's measure of how far a trial has got."""
+ShouldStop = Callable[[int, float], bool]
+"""Takes the stage that a trial has reached and its score so far."""
 
 
-def run_trial(point: Mapping[str, Any], plan: Plan, files: Mapping[str, bytes]) -> None:
-    """`files` are the robot's folder, or the module of a Gymnasium task."""
-    import torch
-    from ray import tune
+class _StoppedEarly(Exception):
+    def __init__(self, scores: list[float]) -> None:
+        self.scores = scores
 
-    from sim2wire.envs import cores
-    from sim2wire.train import train
 
+def run_trial(
+    plan: Plan,
+    files: Mapping[str, bytes],
+    point: Mapping[str, Any],
+    should_stop: ShouldStop,
+    scratch_parent: Path | None = None,
+) -> Trial:
+    """Train the settings at `point`. `files` are a robot's folder, or a Gymnasium task's module.
+
+    A failure that would happen on any computer is recorded in the result. A failure of this
+    computer, such as a full disk, is raised, so that the trial can be retried.
+    """
     torch.set_num_threads(1)
     os.environ[cores.LIMIT] = "1"
-    began_s, scores = time.monotonic(), list[float]()
+    began_s = time.monotonic()
     seeds = range(plan.seed, plan.seed + plan.seeds) if plan.space else [point["seed"]]
+    scores: list[float] = []
+    last_stage = 0
+    failure = None
 
-    def report(so_far: list[float], done: float, failure: str | None = None) -> None:
-        complete, seconds = done == len(seeds), time.monotonic() - began_s
-        trial = Trial(
-            point=dict(point), scores=so_far, complete=complete, failure=failure, seconds=seconds
-        )
-        score = float("nan") if failure else statistics.fmean(so_far)
-        progress = round(done * TICKS_A_SEED)
-        tune.report({"score": score, "progress": progress, "trial": trial.model_dump_json()})
+    def judge(scores_so_far: list[float], seeds_done: float) -> None:
+        nonlocal last_stage
+        if plan.space and seeds_done < len(seeds) and stage_reached(seeds_done) > last_stage:
+            last_stage = stage_reached(seeds_done)
+            if should_stop(last_stage, statistics.fmean(scores_so_far)):
+                raise _StoppedEarly(scores_so_far)
 
-    def watch(share: float, best: Any) -> None:
-        if share < 1:
-            report([*scores, best.score], len(scores) + min(share, 0.99))
+    def after_evaluation(share_of_seed: float, best: Progress) -> None:
+        if share_of_seed < 1:
+            judge([*scores, best.score or 0.0], len(scores) + share_of_seed)
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with _unpacked(files, scratch_parent) as scratch:
+        try:
+            for seed in seeds:
+                result = train(
+                    scratch / plan.robot_folder if plan.robot_folder else plan.task,
+                    algo=plan.algo,
+                    seed=seed,
+                    settings=plan.settings | settings_at(plan.space, point),
+                    out=scratch / f".run-{seed}",
+                    device="cpu",
+                    progress_bar=False,
+                    watch=after_evaluation,
+                )
+                if result.interrupted:
+                    raise InterruptedError("A signal interrupted its training")
+                scores.append(result.score or 0.0)
+                judge(scores, len(scores))
+            complete = True
+        except _StoppedEarly as stopped:
+            scores = stopped.scores
+            complete = False
+        except Exception as error:
+            if _is_the_computers_fault(error):
+                raise
+            failure = f"seed {seeds[len(scores)]}: {_explain(error)}"
+            complete = False
+    seconds = time.monotonic() - began_s
+    return Trial(
+        point=dict(point), scores=scores, complete=complete, failure=failure, seconds=seconds
+    )
+
+
+@contextmanager
+def _unpacked(files: Mapping[str, bytes], parent: Path | None) -> Iterator[Path]:
+    """A scratch folder that holds the files, and from which Python imports first."""
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
         for name, content in files.items():
-            (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(scratch, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         sys.path.insert(0, scratch)
-        task = Path(scratch, plan.robot_folder) if plan.robot_folder else plan.task
-        settings = plan.settings | settings_at(plan.space, point)
-        options: dict[str, Any] = {"device": "cpu", "progress_bar": False, "watch": watch}
-        for seed in seeds:
-            out = Path(scratch, f".run-{seed}")
-            try:
-                result = train(
-                    task, algo=plan.algo, seed=seed, settings=settings, out=out, **options
-                )
-            except (OSError, MemoryError):
-                raise  # Ray tries again, perhaps on another computer.
-            except Exception as error:  # It would fail in the same way anywhere.
-                why = str(error) if isinstance(error, Sim2WireError) else repr(error)
-                why = why.replace(f", with the checkpoints in {out} as they were last saved", "")
-                return report(scores, len(scores), f"seed {seed}: {why}")
-            scores.append(result.score or 0.0)
-            report(scores, len(scores))
-    return None
+        try:
+            yield Path(scratch)
+        finally:
+            sys.path.remove(scratch)
+
+
+def _is_the_computers_fault(error: Exception) -> bool:
+    return isinstance(error, OSError | MemoryError) or isinstance(error.__cause__, OSError)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, TrainingStoppedError):
+        return f"Training stopped after {error.steps:,} steps. {error.reason}"
+    return str(error) if isinstance(error, Sim2WireError) else repr(error)
