@@ -5,14 +5,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
 import typer
 
 from sim2wire.analysis import evaluate
-from sim2wire.envs import MockDevice
+from sim2wire.envs import MockDevice, load_task
+from sim2wire.envs.mock import assemble
 from sim2wire.export import export
-from sim2wire.runtime import run
+from sim2wire.hardware.mock import choose_outlet, serve
+from sim2wire.runtime import Policy, run
+from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import train
 
 app = typer.Typer(help=__doc__, add_completion=False)
@@ -45,6 +49,8 @@ FURUTA_CASES = [
     ("ppo", True),
     ("dqn", True),
 ]
+# The share of frames that a link loses, in each direction.
+LINK_LOSSES = (0.0, 0.02)
 
 
 def through_the_port(task, algo, seed, seconds, settings=None):
@@ -78,6 +84,43 @@ def furuta(seeds: int = 5):
         train_s = statistics.median(trained.train_seconds for trained, _ in results)
         actions = "levels" if discrete else "continuous"
         print(f"| {algo} | {actions} | {balanced} of {seeds} | {train_s:.1f} |", flush=True)
+
+
+def balances(policy, task, loss, seed):
+    """One run through a pty in lockstep. The mock is a thread, which starts in no time."""
+    plant, assembly = assemble(task, {"drop": loss}, seed, lockstep=True)
+    outlet, stop = choose_outlet(None, None, 0), StopRequest()
+    outlet.plug_in()
+    thread = threading.Thread(target=serve, args=({assembly.devices["board"]: outlet}, stop))
+    thread.start()
+    try:
+        result = run(policy, outlet.name, seconds=10, yes=True, log=False, preflight=False)
+    finally:
+        stop.request()
+        thread.join()
+        outlet.unplug()
+    return result.stopped_by == "time" and bool(plant.episodes[0].success)
+
+
+@app.command()
+def links(algos: str = "ddpg,ppo,dqn", seeds: int = 5, first_seed: int = 0, trials: int = 20):
+    """How often the pendulum balances over a perfect link, and over one that loses 2% of frames.
+
+    Each trial draws new physics. One that the guard stops is a failure.
+    """
+    task = load_task("furuta")
+    for algo in algos.split(","):
+        counts, times_s = {loss: [] for loss in LINK_LOSSES}, []
+        for seed in range(first_seed, first_seed + seeds):
+            with tempfile.TemporaryDirectory() as out:
+                trained = train("furuta", algo=algo, seed=seed, out=out, progress_bar=False)
+                policy = Policy.load(export(out).policy)
+            times_s.append(trained.train_seconds)
+            physics_seeds = range(10_000 + seed * trials, 10_000 + (seed + 1) * trials)
+            for loss, balanced in counts.items():
+                balanced.append(sum(balances(policy, task, loss, x) for x in physics_seeds))
+        cells = [f"{sum(x)} of {seeds * trials} (by seed: {x})" for x in counts.values()]
+        print(f"| {algo} | {' | '.join(cells)} | {statistics.median(times_s):.1f} |", flush=True)
 
 
 def scored_from_the_file(task, algo, until=None):

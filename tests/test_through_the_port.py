@@ -51,11 +51,10 @@ def test_gymnasium_tasks_reach_their_scores(task, algo, until, needed, seconds):
 
 @pytest.mark.parametrize(("algo", "discrete"), [("ppo", False), ("ppo", True), ("dqn", True)])
 def test_the_other_algorithms_balance_the_pendulum(algo, discrete):
-    settings = {"discrete": discrete, "until_success": 1}
+    settings = {"discrete": discrete, "until_success": 1, "eval_episodes": 100}
     trained = train("furuta", algo=algo, until=380, settings=settings, device="cpu")
     plant = load_task("furuta").make_plant(seed=1)
-    # Training always loses some commands, and this DQN needs one lost to stop dithering at rest.
-    with served(plant, drop=0.005 * (algo == "dqn")) as (port, periods):
+    with served(plant) as (port, periods):
         run(export(trained.run).policy, port, seconds=10, yes=True, preflight=False)
     assert plant.episodes[0].success
     assert ({each.command[0] for each in periods} <= {-4, -1.5, 0, 1.5, 4}) == discrete

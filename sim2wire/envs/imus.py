@@ -27,23 +27,26 @@ class Imus:
         tilts_rad = Limits.of(robot).tilts_rad.values()
         self._least_upright = array([np.cos(each) if each else -2 for each in tilts_rad])
         self._bias = engine.zeros((batch.nsim, 6 * len(imus)))
+        self.noise_factor = engine.zeros((batch.nsim, 1)) + 1
+        """On each copy's noise. A mock leaves it at 1, so that its IMU never looks frozen."""
 
     def reset(self, ids: Array) -> None:
         self._bias[ids] = self._most_bias * self._engine.uniform(-1, 1, self._bias[ids].shape)
 
     def read(self) -> Array:
-        return self._measure(self._sensed, self._bias)
+        return self._measure(self._sensed, slice(None))
 
     def read_held(self, ids: Array) -> Array:
         """Before any step: what the accelerometers read while something holds the robot."""
         truth = self._sensed[ids].reshape(len(ids), -1, 6)
         truth[..., 3:] = self._up @ self._rotations[ids][:, self._sites].reshape(len(ids), -1, 3, 3)
-        return self._measure(truth.reshape(len(ids), -1), self._bias[ids])
+        return self._measure(truth.reshape(len(ids), -1), ids)
 
     def fallen(self) -> Array:
         """Whether one is past its `max_tilt`."""
         return (self._rotations[:, self._sites, 8] < self._least_upright).any(1)
 
-    def _measure(self, truth: Array, bias: Array) -> Array:
-        noisy = truth + bias + self._noise * self._engine.normal(truth.shape)
+    def _measure(self, truth: Array, ids: Array) -> Array:
+        noise = self.noise_factor[ids] * self._noise * self._engine.normal(truth.shape)
+        noisy = truth + self._bias[ids] + noise
         return noisy.clip(-self._full_scale, self._full_scale)

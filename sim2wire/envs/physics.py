@@ -47,7 +47,9 @@ class Physics:
         self._actuator_ids = array(model.actuator_ids, int)
         self._control_addresses = array(model.control_addresses, int)
         dead_zones = [each.dead_zone for each in actuators]
-        self._dead_zones = array(dead_zones) if any(dead_zones) else None
+        self.has_dead_zones = any(dead_zones)
+        self._modelled_dead_zones = array(dead_zones)
+        self._dead_zones = engine.zeros((copies, len(actuators))) + self._modelled_dead_zones
         self.motor_gain = engine.zeros((copies, len(actuators))) + 1
         is_servo = np.array([each.kind == "position" for each in actuators])
         joints = compiled.actuator_trnid[model.actuator_ids, 0] * is_servo
@@ -77,6 +79,7 @@ class Physics:
         expand("dof_damping")[ids] = modelled["dof_damping"] * friction
         expand("dof_frictionloss")[ids] = modelled["dof_frictionloss"] * friction
         self.motor_gain[ids] = self.draw("motor_gain", ids, len(self._robot.actuators))
+        self._dead_zones[ids] = self._modelled_dead_zones
         if ranges.grip != (1, 1):
             grip = self.draw("grip", ids, 1)
             expand("geom_friction")[ids, :, 0] = modelled["geom_friction"][:, 0] * grip
@@ -94,13 +97,22 @@ class Physics:
             if part:
                 part.reset(ids)
 
-    def draw(self, name: str, ids: Array, count: int) -> Array:
-        """`count` values for each of these copies, from that range of `Randomise`."""
+    def draw(self, name: str, ids: Array, count: int, varies: Array | None = None) -> Array:
+        """`count` values for each of these copies, from that range of `Randomise`.
+
+        Where the mask `varies` is false, they are the low end of the range.
+        """
         low, high = getattr(self._robot.simulation.randomise, name)
         drawn, maths = self._engine.uniform(low, high, (len(ids), count)), self._engine.maths
+        if varies is not None:
+            drawn = maths.where(varies, drawn, low)
         if name not in self.pinned:
             return drawn
         return maths.where(maths.isnan(pins := self.pinned[name][ids, None]), drawn, pins)
+
+    def remove_dead_zones(self, ids: Array) -> None:
+        """Until these copies are next reset."""
+        self._dead_zones[ids] = 0
 
     def refresh(self, ids: Array) -> None:
         """Work out points and sensors for copies that were placed, and have taken no step."""
@@ -133,7 +145,7 @@ class Physics:
         Return a mask of any that could not be, if the engine goes on without them.
         """
         steps = max(math.ceil(nominal_s / self._longest_step_s - 0.05), 1)
-        if self._dead_zones is not None:
+        if self.has_dead_zones:
             command = command - command.clip(-self._dead_zones, self._dead_zones)
         self._control[:, self._control_addresses] = command
         self._timestep_s[:] = seconds / steps

@@ -1,7 +1,6 @@
 """A robot's episodes, in many copies, observed as the runtime would observe them."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sim2wire.envs.engine import Array, Engine
+from sim2wire.envs.imperfections import UNDISTURBED_SHARE, Imperfections
 from sim2wire.envs.judge import Judge
 from sim2wire.envs.physics import Physics
 from sim2wire.envs.robot_model import RobotModel
 from sim2wire.envs.scene import Scene
+from sim2wire.envs.stuck_encoders import StuckEncoders
 from sim2wire.envs.task import Capture, Step
 from sim2wire.envs.task_file import TaskFile
 from sim2wire.envs.wander import Wander
@@ -48,19 +49,17 @@ class RobotBatch:
 
         encoders, zeros = robot.encoders.values(), engine.zeros
         self._resolutions = engine.array([each.resolution for each in encoders])
-        self._counts_a_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
         self._moduli = engine.array([each.modulus for each in encoders], int)
         limits = Limits.of(robot)
         rows = [(*limits.readings[name], *limits.speeds[name]) for name in robot.encoders]
         self._low, self._high, *speeds = map(engine.array, np.reshape(rows, (-1, 4)).T)
         self._speed_limit = SpeedLimit(*speeds)
+        self._stuck = StuckEncoders(robot, copies, engine)
 
-        self._ticks, self._episode_s, self._jitter_s = (
-            zeros(copies, int),
-            zeros(copies),
-            zeros(copies),
-        )
-        self._zero_errors, self._counts = (zeros((copies, len(encoders)), int) for _ in range(2))
+        self._imperfections = Imperfections(robot, physics, copies, engine)
+        self._ticks = zeros(copies, int)
+        self._episode_s = zeros(copies)
+        self._counts = zeros((copies, len(encoders)), int)
         self._command = physics.at_rest()
 
     def reset(self) -> Tensor:
@@ -68,8 +67,9 @@ class RobotBatch:
 
     def step(self, action: Tensor) -> Step:
         robot, physics, engine = self._robot, self.physics, self._engine
-        elapsed_s = robot.period_s + self._jitter_s * engine.uniform(-1, 1, (self.copies,))
-        lost = engine.uniform(0, 1, (self.copies, 1)) < robot.simulation.randomise.lost_commands
+        drawn = self._imperfections
+        elapsed_s = robot.period_s + drawn.jitter_s * engine.uniform(-1, 1, (self.copies,))
+        lost = engine.uniform(0, 1, (self.copies, 1)) < drawn.lost_share
         command, previous_command = engine.from_tensor(action), self._command
         self._command = engine.maths.where(lost, previous_command, command)
         broken = physics.step(self._command, elapsed_s, robot.period_s)
@@ -84,12 +84,13 @@ class RobotBatch:
             reward, terms, failed = self._outcome(truth)
         self.setpoints.advance()
 
-        counts_before, self._counts = self._counts, physics.counts() + self._zero_errors
+        counts_before, self._counts = self._counts, physics.counts() + drawn.zero_errors
         angles, changes = self._angles(self._counts), self._counts - counts_before
         imus = [physics.imus.read()] if physics.imus else []
         columns = angles, changes * self._resolutions, elapsed_s[:, None]
         reached = self._observe([*imus, *columns], slice(None), truth)
         terminated = self._past_the_guard(*columns)
+        terminated |= self._stuck.update(changes, self._command, elapsed_s)
         if physics.imus:
             terminated |= physics.imus.fallen()
         if failed:
@@ -162,17 +163,31 @@ class RobotBatch:
         if self._judge:
             self._judge.reset(ids)
         self.setpoints.reset(ids)
-        most_rad = robot.simulation.randomise.zero_error_rad
-        zero_error_rad = most_rad * engine.uniform(-1, 1, (count, len(self._low)))
-        self._zero_errors[ids] = engine.rounded(zero_error_rad * self._counts_a_rad)
-        self._jitter_s[ids] = physics.draw("jitter_s", ids, 1)[:, 0]
+        self._imperfections.reset(ids)
+        if self._training:
+            self._leave_some_undisturbed(ids)
         self._ticks[ids], self._episode_s[ids] = 0, robot.period_s
         self._command[ids] = physics.at_rest()[ids]
-        self._counts[ids] = physics.counts()[ids] + self._zero_errors[ids]
+        self._stuck.reset(ids, self._command)
+        self._counts[ids] = physics.counts()[ids] + self._imperfections.zero_errors[ids]
         angles = self._angles(self._counts[ids])
         imus = [physics.imus.read_held(ids)] if physics.imus else []
         columns = angles, 0 * angles + 0.0, self._episode_s[ids, None]
         return self._observe([*imus, *columns], ids, self._truth(self._command, self._command))
+
+    def _leave_some_undisturbed(self, ids: Array) -> None:
+        """A real run may lack each of these. Evaluations keep them, as a part of the task."""
+        physics = self.physics
+
+        def some() -> Array:
+            return ids[self._engine.uniform(0, 1, (len(ids),)) < UNDISTURBED_SHARE]
+
+        if physics.shoves:
+            physics.shoves.cancel(some())
+        if self._robot.setpoints:
+            self.setpoints.hold(some())
+        if physics.has_dead_zones:
+            physics.remove_dead_zones(some())
 
     def _angles(self, counts: Array) -> Array:
         return wrap(counts, self._moduli) * self._resolutions

@@ -16,6 +16,10 @@ class Shoves:
         self._next_in_s[ids] = self._engine.uniform(*self._plan.every_s, (len(ids),))
         self._force[ids] = self._ends_in_s[ids] = 0
 
+    def cancel(self, ids: Array) -> None:
+        """Push these copies no more until they are next reset."""
+        self._next_in_s[ids] = math.inf
+
     def advance(self, seconds: float) -> None:
         engine = self._engine
         self._next_in_s -= seconds

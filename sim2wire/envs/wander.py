@@ -1,5 +1,6 @@
 """Setpoints in simulation: every few seconds, new ones from anywhere in their ranges."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,6 +27,11 @@ class Wander:
     def reset(self, ids: Array) -> None:
         if self._count:
             self._choose(ids, glide=0)
+
+    def hold(self, ids: Array) -> None:
+        """Keep the setpoints of these copies as they are until they are next reset."""
+        self._step[ids] = 0
+        self._ticks_left[ids] = math.inf
 
     def advance(self) -> None:
         """By one tick."""

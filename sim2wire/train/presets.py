@@ -67,7 +67,13 @@ PRESETS: dict[tuple[str, str], Settings] = {
     ("furuta", "td3"): _FURUTA_OFF_POLICY | {"noise_std": 0.4, "steps": 300_000},
     ("furuta", "sac"): _FURUTA_OFF_POLICY,
     ("furuta", "dqn"): _FURUTA_OFF_POLICY
-    | {"steps": 300_000, "learning_rate": 2e-3, "final_epsilon": 0.1},
+    | {
+        "steps": 300_000,
+        "eval_episodes": 100,
+        "gamma": 0.95,
+        "learning_rate": 2e-3,
+        "final_epsilon": 0.1,
+    },
     ("furuta", "ppo"): _FURUTA
     | {
         "steps": 600_000,
