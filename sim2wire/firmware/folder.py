@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import secrets
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from sim2wire.hardware.device import Description, describe_robot
 from sim2wire.runtime.checkup.traps import baud_traps
 from sim2wire.runtime.description import find_robot
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, read_json, write_atomically
+from sim2wire.spec.files import prepare_output, read_json, replacing
 from sim2wire.spec.robot import BOARD, Robot
 from sim2wire.spec.validation import Record, check_format, validate
 
@@ -47,7 +48,6 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
     if BOARD not in robot.parts():
         raise InputError(f"All of {robot.name} is on servo buses, so it needs no firmware.")
     folder = Path(out or f"{source.c_name(robot.name)}_firmware")
-    prepare_output(folder / _MANIFEST)
     before = _read_manifest(folder / _MANIFEST)
     device = dataclasses.replace(describe_robot(robot.parts()[BOARD]), identity=before.identity)
     # The Arduino IDE wants the sketch named after its folder. One that is there already is the one.
@@ -65,6 +65,7 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
     }
     advice = [f"{each.problem} {each.cure}" for each in baud_traps(robot.baud)]
     result, digests = FirmwareResult(sketch, [], [], advice), dict(before.written)
+    to_write: dict[str, bytes] = {}
 
     def write_unless_edited(name: str, content: bytes) -> bool:
         path = folder / name
@@ -73,7 +74,7 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
             result.kept.append(name)
             return False
         if present != _digest(content):
-            write_atomically(path, content)
+            to_write[name] = content
             result.written.append(name)
         digests[name] = _digest(content)
         return True
@@ -82,8 +83,24 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
         if not write_unless_edited(name, content) and name != sketch.name:
             write_unless_edited(f"{name}.new", content)
     manifest = _Manifest(identity=before.identity, written=digests)
-    write_atomically(folder / _MANIFEST, json.dumps(manifest.model_dump(), indent=2).encode())
+    to_write[_MANIFEST] = json.dumps(manifest.model_dump(), indent=2).encode()
+    _write_all_or_none(folder, to_write)
     return result
+
+
+def _write_all_or_none(folder: Path, files: dict[str, bytes]) -> None:
+    """Replace no file until all are written, so that a full disk can't mix two versions."""
+    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        prepare_output(folder / _MANIFEST)
+        with ExitStack() as stack:
+            for name, content in reversed(files.items()):  # The stack replaces the last first.
+                stack.enter_context(replacing(folder / name)).write_bytes(content)
+    except BaseException:
+        for each in new_folders:
+            with suppress(OSError):
+                each.rmdir()
+        raise
 
 
 def _load(task: str | Path) -> Robot:
