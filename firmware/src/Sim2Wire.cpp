@@ -18,25 +18,99 @@ void sim2wire::start_hardware_watchdog(uint32_t longest_us) {
 void sim2wire::feed_hardware_watchdog() { wdt_reset(); }
 #endif
 
+#ifdef __AVR__
+#define KEPT_OUT_OF_RAM PROGMEM
+#else
+#define KEPT_OUT_OF_RAM
+#endif
+
 namespace {
 
 const int BYTES_A_POLL = 64;  // So that a flood of bytes can't keep the emergency stop waiting.
 const int FRAME_OVERHEAD_BYTES = 10;
 
+// The host shows these, so each must fit in S2W_LONGEST_TEXT.
+const char NOT_DIGITAL[] KEPT_OUT_OF_RAM = "The emergency stop's pin is not a digital pin";
+const char NO_PULL_UP[] KEPT_OUT_OF_RAM = "The emergency stop's pin has no working pull-up";
+const char WIRED_TO_FLASH[] KEPT_OUT_OF_RAM = "The emergency stop's pin is used by flash memory";
+const char WIRED_TO_LED[] KEPT_OUT_OF_RAM = "The emergency stop's pin drives the board's LED";
+
 s2w_device device;
 Stream *port;
 int stop_pin;
+const char *stop_pin_problem;  // Null if the pin can work as an emergency stop.
 unsigned long fed_at_ms;
 
 void send(uint8_t byte) { port->write(byte); }
 uint32_t now_us() { return micros(); }
 
-bool is_digital(int pin) { return pin >= 0 && pin < (int)NUM_DIGITAL_PINS; }
+// On most cores, a pin that fails this test, such as a Nano's A6, reads low for ever.
+bool is_digital(int pin) {
+  if (pin < 0) return false;
+#if defined(ARDUINO_ARCH_STM32)
+  // Pins that are also analog inputs, such as PA0, are numbered from 192.
+  return digitalPinIsValid(pin);
+#elif defined(ARDUINO_ARCH_RP2040) && defined(__GPIOCNT)
+  // Many boards give a NUM_DIGITAL_PINS that is below their highest GPIO number.
+  return pin < __GPIOCNT;
+#else
+#if defined(ARDUINO_ARCH_RENESAS) && defined(PIN_A6) && defined(PIN_A7)
+  // The Nano R4 leaves these out of NUM_DIGITAL_PINS, though they are ordinary pins.
+  if (pin == (int)PIN_A6 || pin == (int)PIN_A7) return true;
+#endif
+  return pin < (int)NUM_DIGITAL_PINS;
+#endif
+}
 
-// A pin that can't be read, such as a Nano's A6, would read low for ever.
+// Why a digital pin of Espressif's chips can't be the emergency stop, or null if it can.
+#if defined(ARDUINO_ARCH_ESP32)
+const char *find_chip_problem(int pin) {
+#ifdef BOARD_HAS_PIN_REMAP
+  pin = digitalPinToGPIONumber(pin);
+#endif
+  if (!digitalPinIsValid(pin)) return NOT_DIGITAL;
+  // The input-only pins, such as 34 to 39, are the ones that have no pull-up.
+  if (!digitalPinCanOutput(pin)) return NO_PULL_UP;
+#if defined(CONFIG_IDF_TARGET_ESP32)
+  if (pin >= 6 && pin <= 11) return WIRED_TO_FLASH;
+#elif defined(CONFIG_IDF_TARGET_ESP32S2) || defined(CONFIG_IDF_TARGET_ESP32S3)
+  if (pin >= 26 && pin <= 32) return WIRED_TO_FLASH;
+#endif
+  return nullptr;
+}
+#elif defined(ARDUINO_ARCH_ESP8266)
+const char *find_chip_problem(int pin) {
+  // Boards pull pin 15 down in order to boot, which is stronger than its pull-up.
+  if (pin == 15 || pin == 16) return NO_PULL_UP;
+  return pin >= 6 && pin <= 11 ? WIRED_TO_FLASH : nullptr;
+}
+#else
+const char *find_chip_problem(int) { return nullptr; }
+#endif
+
+// Why the pin might stay low with the switch open, or null if it will go high.
+const char *find_pin_problem(int pin) {
+  if (!is_digital(pin)) return NOT_DIGITAL;
+#ifdef LED_BUILTIN
+  if (pin == (int)LED_BUILTIN) return WIRED_TO_LED;  // An LED to ground overpowers the pull-up.
+#endif
+  return find_chip_problem(pin);
+}
+
+// This doesn't go through print(), which drops lines on cores that lack availableForWrite().
+// Waiting for the port is safe here, since the board is stopped.
+void print_pin_problem() {
+#ifdef __AVR__
+  char text[S2W_LONGEST_TEXT + 1];
+  s2w_print(&device, strcpy_P(text, stop_pin_problem));
+#else
+  s2w_print(&device, stop_pin_problem);
+#endif
+}
+
 bool must_stop() {
   if (stop_pin == sim2wire::NO_EMERGENCY_STOP) return false;
-  return !is_digital(stop_pin) || digitalRead(stop_pin) == HIGH;
+  return stop_pin_problem || digitalRead(stop_pin) == HIGH;
 }
 
 }  // namespace
@@ -45,7 +119,10 @@ void sim2wire::begin(const s2w_robot &robot, Stream &serial, s2w_sense *sense, s
                      int emergency_stop_pin) {
   port = &serial;
   stop_pin = emergency_stop_pin;
-  if (is_digital(stop_pin)) pinMode(stop_pin, INPUT_PULLUP);
+  if (stop_pin != NO_EMERGENCY_STOP) {
+    stop_pin_problem = find_pin_problem(stop_pin);
+    if (!stop_pin_problem) pinMode(stop_pin, INPUT_PULLUP);
+  }
   delay(1);  // For the pull-up to charge a long wire.
   start_hardware_watchdog(robot.watchdog_us);
   s2w_begin(&device, &robot, {sense, drive, send, now_us});
@@ -60,6 +137,11 @@ void sim2wire::poll() {
   }
   for (int count = 0; count < BYTES_A_POLL && port->available(); count++) {
     s2w_receive(&device, port->read());
+  }
+  // Each host is told, since none may be listening when the board boots.
+  if (stop_pin_problem && device.host_is_new) {
+    device.host_is_new = false;
+    print_pin_problem();
   }
 }
 

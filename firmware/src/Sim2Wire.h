@@ -10,7 +10,8 @@ namespace sim2wire {
 const int NO_EMERGENCY_STOP = -1;
 
 // Call last in setup(), once `serial` has begun. Wire a normally closed switch from
-// `emergency_stop_pin` to ground, so that a broken wire is a stop too.
+// `emergency_stop_pin` to ground, so that a broken wire is a stop too. A pin that can't work in
+// that way counts as pressed, and the board tells each new host why.
 void begin(const s2w_robot &robot, Stream &serial, s2w_sense *sense, s2w_drive *drive,
            int emergency_stop_pin);
 

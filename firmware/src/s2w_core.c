@@ -182,6 +182,7 @@ static uint8_t *answer(s2w_device *device, uint8_t type, const uint8_t *payload,
   if (type == HELLO && length == 0) {
     stop(device); /* A new host knows nothing of what the last one left running. */
     if (device->status == S2W_EMERGENCY_STOP && !device->pressed) device->status = S2W_STOPPED;
+    device->host_is_new = true;
     return put_identity(at, robot);
   }
   if (type == CHANNEL && length == 2 && get16(payload) < robot->sensors + robot->actuators) {

@@ -61,6 +61,7 @@ typedef struct {
   s2w_port port;
   uint8_t status;
   bool pressed, driving, answerable;
+  bool host_is_new; /* Set by each HELLO. Clear it yourself, to print something once for each host. */
   uint16_t token, reading_number;
   uint32_t read_at_us, fed_at_us;
   uint8_t last_type;
