@@ -17,8 +17,11 @@ from sim2wire.cli import (
     sweeping,
     workstation,
 )
+from sim2wire.cli.home_paths import HomeExpandingGroup
+from sim2wire.cli.output import PrintableFormatter
 
 app = typer.Typer(
+    cls=HomeExpandingGroup,
     help="Train a robot policy in simulation, export one ONNX file, run it over serial.",
     no_args_is_help=True,
     add_completion=False,
@@ -69,7 +72,9 @@ def _options(
 
 def main() -> None:
     logger = logging.getLogger("sim2wire")
-    logger.addHandler(logging.StreamHandler(sys.stderr))
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(PrintableFormatter())
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     app(prog_name="sim2wire")

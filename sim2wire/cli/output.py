@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from sim2wire.spec.errors import Sim2WireError, one_line
+from sim2wire.spec.terminal import printable_lines
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -21,18 +23,25 @@ def as_table(rows: Sequence[Mapping[str, str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
+class PrintableFormatter(logging.Formatter):
+    """A logged line may quote a file, so it is made safe for the terminal too."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
+
+
 class Output:
     def __init__(self, as_json: bool, stdout: TextIO) -> None:
         self._as_json, self._stdout = as_json, stdout
 
     def finish(self, result: Any, words: str, failure: str | None = None, status: int = 1) -> None:
         if failure:
-            print(failure, file=sys.stderr)
+            print(printable_lines(failure), file=sys.stderr)
         if self._as_json:
             data = result if isinstance(result, dict) else dataclasses.asdict(result)
             words = json.dumps(data, default=str)
         if words:
-            print(words, file=self._stdout, flush=True)
+            print(printable_lines(words), file=self._stdout, flush=True)
         if failure:
             raise typer.Exit(status)
 
