@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import edit, follow
+from altering import altered_policy, write_log
+from helpers import VERSION_1, edit, follow
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcap.writer import Writer
+from typer.testing import CliRunner
 from worn import worn
 
-from sim2wire.analysis import identify, report
+from sim2wire.analysis import evaluate, identify, report
 from sim2wire.analysis.hindsight.charts import WHOLE_TICKS, thinned
+from sim2wire.cli import app
 from sim2wire.envs import load_task
 from sim2wire.runtime import Log, excite, run
 from sim2wire.spec.errors import InputError
@@ -47,21 +49,10 @@ def test_the_planted_cause_comes_first(furuta_policy, faults, first):
 
 def test_text_from_a_log_stays_text(furuta_policy):
     log, nasty = Log(flown(furuta_policy, seconds=1)), '</script><img src="x" onerror="alert(1)">'
-    with Path("odd.mcap").open("wb") as file:
-        (writer := Writer(file)).start()
-        header = json.dumps(log.header)
-        for word in ("furuta", "motor"):
-            header = header.replace(f'"{word}', json.dumps(nasty)[:-1])
-        writer.add_metadata("sim2wire", {"header": header})
-        messages = [("/tick", each) for each in log] + [
-            ("/stop", {"stopped_by": nasty, "fault": nasty})
-        ]
-        channels = {
-            topic: writer.register_channel(topic, "json", 0) for topic in ("/tick", "/stop")
-        }
-        for topic, message in messages:
-            writer.add_message(channels[topic], 0, json.dumps(message).encode(), 0)
-        writer.finish()
+    header = json.dumps(log.header)
+    for word in ("furuta", "motor"):
+        header = header.replace(f'"{word}', json.dumps(nasty)[:-1])
+    write_log("odd.mcap", json.loads(header), log, {"stopped_by": nasty, "fault": nasty})
     result, tags, parser = report("odd.mcap"), [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page := result.page.read_text())
@@ -71,6 +62,66 @@ def test_text_from_a_log_stays_text(furuta_policy):
     ]
     assert "&lt;img src=" in page
     assert "\\u003cimg" not in page  # The plots would take that for markup.
+
+
+def altered_log(path, header=None, first_tick=0, ending=None):
+    """The start of a stored log. Its task is unknown, so no model is simulated."""
+    log = Log(VERSION_1 / "balancer.mcap")
+    log.header["policy"]["provenance"]["task"] = "unknown"
+    ticks = [each | {"tick": tick} for tick, each in enumerate(list(log)[:20], first_tick)]
+    return write_log(path, log.header | (header or {}), ticks, ending or {"stopped_by": "time"})
+
+
+def test_a_long_run_has_no_invented_gaps():
+    page = report(altered_log("long.mcap", first_tick=2**26)).page.read_text()
+    assert "20, and 0 missed" in page
+    assert "Ticks missed:" not in page
+
+
+@pytest.mark.parametrize(
+    ("parts", "claim", "cure"),
+    [({}, "A; b; check c.", ""), ({"problem": "A; b.", "cure": "Check c."}, "A; b.", "Check c.")],
+)
+def test_a_faults_problem_and_cure_are_as_the_log_has_them(parts, claim, cure):
+    ending = {"stopped_by": "link", "fault": "A; b; check c.", **parts}
+    cause = report(altered_log("stopped.mcap", ending=ending)).causes[0]
+    assert (cause.claim, cause.cure) == (claim, cure)
+
+
+@pytest.mark.parametrize("command", [report, identify])
+def test_a_conformance_log_is_refused_as_such(command):
+    with pytest.raises(InputError, match="log of a conformance check"):
+        command(altered_log("conform.mcap", {"purpose": "conformance", "policy": None}))
+
+
+def test_a_report_keeps_another_page_but_not_a_copy_of_itself():
+    Path("run.html").write_text("my notes")
+    for _ in range(2):
+        report(altered_log("run.mcap"))
+    assert [each.read_text() for each in Path().glob("run.previous*")] == ["my notes"]
+
+
+def test_identify_destroys_nothing_and_every_command_says_when_a_fit_is_used(robot_folder, caplog):
+    policy = altered_policy("p.onnx", lambda x: x["provenance"].update(task=str(robot_folder)))
+    run_folder = train(robot_folder, algo="ppo", steps=1, settings={"envs": 2, "hidden": 4}).run
+    with worn("furuta") as (options, _):
+        log = excite(policy, seconds=5, **options).log
+    fit, by_hand, older = robot_folder / "identified.toml", "format = 1  # by hand\n", "# older\n"
+    fit.write_text(by_hand)
+    fit.with_suffix(".previous.toml").write_text(older)
+
+    copy = identify(log).folder
+    assert fit.read_text() == by_hand
+    assert "a mock's log" in (copy / "identified.toml").read_text()
+    assert identify(log, task=robot_folder).folder == robot_folder
+    assert f"Wrote {fit}" in caplog.text
+    kept = {each.read_text() for each in robot_folder.glob("identified.previous*")}
+    assert kept == {by_hand, older}
+
+    assert str(fit) in CliRunner().invoke(app, ["check", str(robot_folder)]).stdout
+    for subject, words in ((policy, "The figures in"), (run_folder, "without the later fit in")):
+        evaluate(subject, episodes=1)
+        assert f"{words} {fit}" in caplog.text
 
 
 def test_a_log_that_is_cut_short_empty_or_another_robots(furuta_policy):

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from helpers import edit
+from helpers import VERSION_1, edit
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -217,11 +217,30 @@ def test_eval_films_an_episode(task, name, furuta_file, robot_folder):
         pytest.skip("drawing MuJoCo with no screen needs EGL")
     subject = furuta_file if task == "furuta" else train(task, steps=1, settings=SMALL).run
     edit(robot_folder / "robot.toml", "episode_s = 10\nhold_s = 5", "episode_s = 1")
+    Path(name).write_text("an earlier film")
     evaluate(subject, episodes=1, video=name, task=robot_folder if task == "furuta" else None)
+    assert Path(name.replace(".", ".previous.")).read_text() == "an earlier film"
     with imageio.get_reader(name) as reader:
         frames = [np.asarray(frame)[::4, ::4, :3].astype(int) for frame in reader]
     assert len(frames) == 25 if task == "furuta" else len(frames) > 3
     assert np.abs(frames[0] - frames[-1]).max() > 100
+
+
+def test_eval_keeps_an_earlier_picture_and_draws_none_if_it_fails():
+    run = train("FrozenLake-v1", algo="q-learning", steps=1).run
+    Path("grid.svg").write_text("an earlier picture")
+    with pytest.raises(InputError, match="no task 'nowhere'"):
+        evaluate(run, picture="grid.svg", task="nowhere")
+    assert Path("grid.svg").read_text() == "an earlier picture"
+    for _ in range(2):
+        evaluate(run, episodes=1, picture="grid.svg")
+    assert [each.read_text() for each in Path().glob("*.previous*")] == ["an earlier picture"]
+
+
+def test_eval_refuses_a_task_whose_setpoints_mean_something_else(copy_of):
+    edit((folder := copy_of("balancer")) / "robot.toml", 'unit = "m/s"', 'unit = "km/h"')
+    with pytest.raises(InputError, match=r"setpoints\.speed\.unit is km/h in the task"):
+        evaluate(VERSION_1 / "balancer.onnx", episodes=1, task=folder)
 
 
 def test_telemetry_is_off_before_onnxruntime_loads():

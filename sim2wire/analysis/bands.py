@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sim2wire.analysis.pictures import render_picture
+from sim2wire.spec.files import replacing
+
 _POINTS = 200
 
 
@@ -48,4 +51,6 @@ def draw_bands(curves: Mapping[str, Sequence[Curve]], title: str, path: Path) ->
     axes[0].set(ylabel="score", ylim=(min(scores) - room, max(scores) + room))
     for text in [*axes[0].legend().get_texts(), figure.suptitle(f"{title}: means, with 95% bands")]:
         text.set_parse_math(False)
-    figure.savefig(path, dpi=100)
+    # The plot is ours, in a folder that we made, and a resumed sweep draws it again.
+    with replacing(path) as scratch:
+        render_picture(figure, scratch)

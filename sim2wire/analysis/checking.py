@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from sim2wire.envs.catalogue import load_task
+from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 from sim2wire.train.config import checked_preset
@@ -22,6 +23,8 @@ class Check:
     privileged: int
     """How many more values the critic sees."""
     reward_terms: list[str]
+    identified: Path | None
+    """The identified.toml whose figures take the place of the model's, if there is one."""
 
 
 def check(task: str | Path) -> Check:
@@ -48,4 +51,5 @@ def check(task: str | Path) -> Check:
                     )
                 observation = step.observation
     features = {each.name: each.range for each in sensing.features}
-    return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms))
+    fit = identified.file_among(loaded.files())
+    return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit)

@@ -14,6 +14,7 @@ from sim2wire.analysis.bands import Curve, draw_bands, mean_and_margin
 from sim2wire.envs.catalogue import load_task
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, TrainingError, suggest
+from sim2wire.spec.files import replacing
 from sim2wire.spec.pairs import parse_pairs
 from sim2wire.spec.validation import check_seed
 from sim2wire.train import train
@@ -104,7 +105,10 @@ def compare(
 def _sum_up(results: dict[str, list[Any]], title: str, comparison: Comparison) -> None:
     curves = {method: [_curve(each.run) for each in runs] for method, runs in results.items()}
     comparison.methods.extend(_standing(x, results[x], curves[x]) for x in results)
-    with comparison.table.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(comparison.table) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
         table = csv.DictWriter(file, list(asdict(comparison.methods[0])))
         table.writeheader()
         table.writerows(map(asdict, comparison.methods))

@@ -1,17 +1,20 @@
 """`eval`: score a run or a policy file on its task."""
 
+import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from sim2wire.analysis.grid import check_picture_path, draw_controller
+from sim2wire.analysis.grid import controller_figure
+from sim2wire.analysis.pictures import check_picture_path, save_picture
 from sim2wire.analysis.video import check_video_path, film
-from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.catalogue import load_stored_task, load_task
 from sim2wire.envs.task import Task
-from sim2wire.hardware.device import describe_robot
-from sim2wire.runtime.handshake import differences
 from sim2wire.runtime.policy import Graph, Policy
+from sim2wire.spec import identified
+from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.policy import Metadata
 from sim2wire.spec.robot import Robot
@@ -21,6 +24,10 @@ from sim2wire.train.evaluation import Evaluation, Player, score
 from sim2wire.train.run_folder import RunFolder
 from sim2wire.train.tabular.table import TableActor
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_log = logging.getLogger(__name__)
 MAX_EPISODES = 1_000_000
 
 
@@ -29,6 +36,7 @@ class PolicyPlayer:
 
     def __init__(self, policy: Policy | Graph, metadata: Metadata, task: Task) -> None:
         self._policy, self._state_size = policy, len(metadata.state_spans)
+        self.robot = metadata.robot
         inputs = {name: column for column, name in enumerate(task.inputs)}
         if lacking := set(metadata.inputs) - inputs.keys():
             raise InputError(f"The policy takes {min(lacking)}, which {task.name} doesn't have.")
@@ -63,12 +71,17 @@ def evaluate(
     if last and not path.is_dir():
         raise InputError(f"--last picks one of a run's checkpoints, and {path} is not a run.")
     if picture:
-        _draw(path, last, check_picture_path(Path(picture)))
+        check_picture_path(Path(picture))
     player, loaded = open_player(path, task, last)
+    figure = _values_figure(path, last) if picture else None
     with torch_threads():
+        result = score(player, loaded, episodes, seed)
+        # The files come last, so that a failure leaves earlier ones as they were.
         if video:
             film(player, loaded, seed, Path(video))
-        return score(player, loaded, episodes, seed)
+    if figure and picture:
+        save_picture(figure, Path(picture))
+    return result
 
 
 def open_player(path: Path, task: str | Path | None, last: bool = False) -> tuple[Player, Task]:
@@ -76,7 +89,7 @@ def open_player(path: Path, task: str | Path | None, last: bool = False) -> tupl
     return _open_run(path, task, last) if path.is_dir() else _open_policy(path, task)
 
 
-def _draw(path: Path, last: bool, picture: Path) -> None:
+def _values_figure(path: Path, last: bool) -> "Figure":
     run = RunFolder.open(path)
     task = run.task()
     controller = run.controller(task, last=last)[1]
@@ -84,39 +97,57 @@ def _draw(path: Path, last: bool, picture: Path) -> None:
         raise InputError(
             f"The actor of {run.config.algorithm} holds no values to draw; a table's and dqn's do."
         )
-    draw_controller(controller, task, picture)
+    return controller_figure(controller, task)
 
 
 def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, Task]:
     run = RunFolder.open(path)
+    named = load_task(task) if task else None  # First, since the run may need the user's trust.
     trained = run.task()
-    loaded = load_task(task) if task else trained
+    loaded = named or trained
     _check_same_robot(trained.robot, loaded)
     if loaded.inputs != trained.inputs:
         raise InputError(f"{task} lists its channels in another order; export the run first.")
+    mention_identified(loaded)
+    if not named and trained.files():
+        _mention_newer_fit(path, trained)
     return run.controller(trained, last=last)[1], loaded
 
 
 def _open_policy(path: Path, task: str | Path | None) -> tuple[Player, Task]:
     policy = Policy.load(path)
     loaded = task_of(policy.metadata, path, task)
+    mention_identified(loaded)
     return PolicyPlayer(policy, policy.metadata, loaded), loaded
 
 
 def task_of(metadata: Metadata, source: Path, task: str | Path | None) -> Task:
     """The one that is named, or else the one that the policy was trained on."""
-    try:
-        loaded = load_task(task or metadata.provenance.task)
-    except InputError as error:
-        if task:
-            raise
-        raise InputError(
-            f"Name the task of {source} with --task, as its own fails: {error}"
-        ) from error
+    loaded = load_task(task) if task else load_stored_task(metadata.provenance.task, source)
     _check_same_robot(metadata.robot, loaded)
     return loaded
 
 
 def _check_same_robot(trained: Robot, task: Task) -> None:
-    if found := differences(trained, describe_robot(task.robot), "in the task"):
-        raise InputError(f"{task.name} is not what the policy was trained on ({found}).")
+    if found := trained.diff(task.robot, "interface"):
+        differences = describe_differences(found, "in the policy", "in the task")
+        raise InputError(f"{task.name} is not what the policy was trained on ({differences}).")
+
+
+def mention_identified(task: Task) -> None:
+    """Scores on a fitted model may be far from those on the model as it was drawn."""
+    if file := identified.file_among(task.files()):
+        _log.warning("The figures in %s take the place of the model's own.", file)
+
+
+def _mention_newer_fit(run: Path, trained: Task) -> None:
+    """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
+    fit, own = Path(trained.name) / identified.FILE, identified.file_among(trained.files())
+    if fit.is_file() and not (own and own.read_bytes() == fit.read_bytes()):
+        _log.warning(
+            "%s is played on the model that it was trained on, without the later fit in %s. "
+            "To use that fit, add --task %s",
+            run,
+            fit,
+            trained.name,
+        )

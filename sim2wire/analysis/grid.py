@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from sim2wire.analysis.pictures import check_picture_path, save_picture
 from sim2wire.envs.gym_task import make_gym_env
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, replacing
 from sim2wire.train.controller import Controller
 from sim2wire.train.tabular.maths import numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_CELLS = 4_000_000
 _MOST_LABELLED, _MOST_ARROWS = 400, 10_000
@@ -33,9 +36,16 @@ def draw_grid(
 
     The states in `blocked`, such as walls and ends, are grey.
     """
+    path = check_picture_path(Path(path))
+    save_picture(_grid_figure(values, policy, moves, blocked), path)
+
+
+def _grid_figure(
+    values: ArrayLike, policy: ArrayLike | None, moves: Sequence[str], blocked: Sequence[int]
+) -> "Figure":
     from matplotlib.figure import Figure
 
-    path, values = check_picture_path(Path(path)), numbers(values, "values")
+    values = numbers(values, "values")
     if values.ndim != 2 or not 0 < values.size <= MAX_CELLS:
         raise InputError(f"Give values as [rows, columns], of up to {MAX_CELLS:,} cells.")
     arrows = None if policy is None else _arrows(policy, moves, values.size)
@@ -54,18 +64,10 @@ def draw_grid(
         for column, row, value in zip(x, y, values.ravel()[shown], strict=True):
             axis.text(column, row + 0.32, f"{value:.3g}", ha="center", va="center", size=8)
     axis.set(xticks=[], yticks=[], facecolor="grey")
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=100)
+    return figure
 
 
-def check_picture_path(path: Path) -> Path:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(f"Can't write a picture called {path.name}; end its name in .png or .svg.")
-    prepare_output(path)
-    return path
-
-
-def draw_controller(controller: Controller, task: Task, path: Path) -> None:
+def controller_figure(controller: Controller, task: Task) -> "Figure":
     """For a controller whose actor gives action values."""
     if task.files():
         raise _no_grid(task)
@@ -75,7 +77,7 @@ def draw_controller(controller: Controller, task: Task, path: Path) -> None:
         blocked = _never_acted_in(env) if hasattr(env, "P") and not space.start else []
     cells = torch.arange(space.start, space.start + space.n, dtype=torch.float32)[:, None]
     values = torch.cat([controller.actor(controller.sensing(x, x)[0]) for x in cells.split(256)])
-    draw_grid(values.amax(1).view(shape), values.argmax(1), path, moves=moves, blocked=blocked)
+    return _grid_figure(values.amax(1).view(shape), values.argmax(1), moves, blocked)
 
 
 def _layout(env: Any, task: Task) -> tuple[tuple[int, int], Sequence[str]]:

@@ -39,7 +39,10 @@ def film(player: Player, task: Task, seed: int, path: Path) -> None:
     pace: dict[str, Any] = {"fps": rate_hz / stride, "macro_block_size": 2}
     if path.suffix.lower() == ".gif":
         pace = {"duration": 1000 * stride / rate_hz, "loop": 0}
-    with closing(task.make_env(1, seed, rendered=True)) as env, replacing(path) as scratch:
+    with (
+        closing(task.make_env(1, seed, rendered=True)) as env,
+        replacing(path, keep_previous=True) as scratch,
+    ):
         frames = _frames(player, env, stride, round(_LONGEST_S * rate_hz))
         first = next(frames)  # If nothing can be drawn, no writer is started.
         with imageio.get_writer(scratch, **pace) as writer:

@@ -62,9 +62,11 @@ def check(task: TaskArgument, as_json: JsonOption = False) -> None:
 
         found = check(task)
         robot, width = found.robot, max(map(len, found.features))
+        fitted = f"model      the figures in {found.identified} take the place of its own"
         lines = [
             f"robot      {robot.name} at {robot.rate_hz:g} Hz",
             *describe_channels(robot),
+            *([fitted] if found.identified else []),
             f"reward     {' + '.join(found.reward_terms) or 'one term'}",
             f"The actor sees {len(found.features)} features, and a critic {found.privileged} more:",
             *(f"  {name:<{width}}  {span(bounds)}" for name, bounds in found.features.items()),

@@ -1,5 +1,6 @@
 """identified.toml: what `identify` found, which takes the place of the model's own figures."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -34,6 +35,11 @@ class Identified(Record):
     actuators: dict[str, MotorFit] = Field(default_factory=dict)
     randomise: Randomise = Randomise()
     """Those that it gives take the place of robot.toml's."""
+
+
+def file_among(files: Iterable[Path]) -> Path | None:
+    """The identified.toml among the files of a task, if it has one."""
+    return next((file for file in files if file.name == FILE), None)
 
 
 def load_identified(path: Path, robot: RobotFile) -> Identified:

@@ -11,6 +11,7 @@ from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.nudging.cures import finding
 from sim2wire.runtime.nudging.diagnosis import Mistake
 from sim2wire.runtime.nudging.flight_check import REST_POSE_WITHIN_RAD
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import change_of
 
 # The guard's words that are a cause in themselves. Its others are what a cause led to.
@@ -34,24 +35,26 @@ def likely_causes(flight: Flight, task: RobotTask | None) -> list[Cause]:
 
 
 def _from_the_guard(flight: Flight) -> Iterator[Cause]:
-    word, fault = (flight.ending or {}).get("stopped_by"), (flight.ending or {}).get("fault")
-    if fault:
-        claim, _, cure = str(fault).partition("; ")
+    ending = flight.ending or {}
+    if fault := ending.get("fault"):
+        word = str(ending.get("stopped_by"))
+        # A version 1 log has only the whole message.
+        claim, cure = str(ending.get("problem") or fault), str(ending.get("cure") or "")
         evidence = f"The run stopped on `{word}`, after {len(flight):,} ticks."
         strength = CERTAIN if word in _PLAIN else _BY_THE_GUARD
-        cure = cure[:1].upper() + cure[1:]
-        yield Cause(
-            _PLAIN.get(str(word), str(word)), (), f"{claim.rstrip('.')}.", evidence, cure, strength
-        )
+        yield Cause(_PLAIN.get(word, word), (), claim, evidence, cure, strength)
 
 
 def _from_the_readings(flight: Flight) -> Iterator[Cause]:
-    robot, ticks = flight.robot, flight["tick"]
+    robot, ticks = flight.robot, flight.ticks
     missed = 1 - len(flight) / (ticks[-1] - ticks[0] + 1)
-    borne = flight.tolerances.limits.get("missed", (0, 0.25))[1] if flight.tolerances else 0.25
+    limits = flight.tolerances.limits if flight.tolerances else {}
+    allowed, limited_by = Limits.of(robot).missed_ticks / MISSED_WINDOW_TICKS, "the guard allows"
+    if "missed" in limits:
+        allowed, limited_by = limits["missed"][1], "in simulation the policy tolerates"
     if missed > _MISSED_SHARE:
-        evidence = f"{missed:.0%} were, and in simulation the policy bears {borne:.0%}."
-        strength = CERTAIN / 2 if missed > borne else 1 + missed / max(borne, 1e-3) / 2
+        evidence = f"{missed:.0%} were, and {limited_by} {allowed:.0%}."
+        strength = CERTAIN / 2 if missed > allowed else 1 + missed / max(allowed, 1e-3) / 2
         cure = "`sim2wire doctor` measures the link and this computer."
         yield Cause("link", (), "Ticks were missed.", evidence, cure, strength)
     if len(astray := _astray(flight)) == 1:  # Several are more likely to have been lying so.

@@ -82,8 +82,8 @@ def chart(flight: Flight, task: RobotTask | None) -> str:
         if applied_to(name) in flight.inputs:
             lines["applied at the reading", _APPLIED] = logged(applied_to(name))
         panels[f"command {name} {_in(actuator.unit)}"] = lines
-    timing = {
-        "ticks missed before each": np.diff(flight["tick"], prepend=flight["tick"][0] - 1) - 1,
+    timing: dict[str, Floats] = {
+        "ticks missed before each": np.diff(flight.ticks, prepend=flight.ticks[0] - 1) - 1.0,
         "lateness (µs)": flight["late_us"],
         "reading in to command out (µs)": flight["latency_us"],
     }
@@ -134,6 +134,6 @@ def _draw(panels: dict[str, dict[tuple[str, str], Line]], fault_s: float | None)
         legend={"orientation": "h", "yref": "container", "y": 1, "yanchor": "top"},
         hovermode="x",
     )
-    return str(
-        figure.to_html(full_html=False, config={"displaylogo": False, "showSendToCloud": False})
-    )
+    config = {"displaylogo": False, "showSendToCloud": False}
+    # With a fixed id, the same log gives the same page, and repeating a report makes no backup.
+    return str(figure.to_html(full_html=False, config=config, div_id="signals"))

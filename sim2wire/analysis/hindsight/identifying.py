@@ -38,6 +38,8 @@ _PLAINLY_MISWIRED = 1.5  # How many times better the mistake predicts the log th
 class IdentifyResult:
     folder: Path
     """The robot's folder that now has identified.toml, and is the task to train."""
+    from_a_mock: bool
+    """A log came from a simulated device, so the fit says nothing about a real robot."""
     parameters: list[Parameter]
     held_out_error: dict[str, tuple[float, float]]
     """For each channel, the RMS error on stretches that weren't fitted: before, and after."""
@@ -83,9 +85,19 @@ def identify(
             )
         errors = (rms_errors(held_out, each).tolist() for each in (as_modelled(robot), found.guess))
         by_channel = dict(zip(held_out[0].compared, zip(*errors, strict=True), strict=True))
-    folder = _write(robot, _as_toml(robot, found, _lost_share(flights)), Path(out) if out else None)
+    from_a_mock = any(flight.is_of_a_mock for flight in flights)
+    text = _as_toml(robot, found, _lost_share(flights), from_a_mock)
+    folder = robot.files()[0].parent
+    # A bundled robot is part of the installed package. A mock's fit must not pass for the real
+    # robot's, so it goes into a user's folder only if the user named that folder.
+    if out or folder in BUNDLED.values() or (from_a_mock and not task):
+        folder = _write_to_a_copy(robot, text, Path(out) if out else None)
+    else:
+        prepare_output(folder / identified.FILE)
+        write_atomically(folder / identified.FILE, text.encode(), keep_previous=True)
+    _announce(folder / identified.FILE, from_a_mock)
     seconds = sum(float((x.time_s[:, -1] - x.time_s[:, 0]).sum()) for x in (*fitted, *held_out))
-    return IdentifyResult(folder, found.parameters, by_channel, seconds)
+    return IdentifyResult(folder, from_a_mock, found.parameters, by_channel, seconds)
 
 
 def _stretches(task: RobotTask, flights: list[Flight]) -> tuple[list[Predictor], list[Predictor]]:
@@ -135,26 +147,37 @@ def _lost_share(flights: list[Flight]) -> float:
         on_a_board = [name for name in flight.robot.actuators if name not in flight.robot.servos]
         sent = flight.table([f"action {name}" for name in on_a_board])[:-1]
         applied = flight.table([*map(applied_to, on_a_board)])[1:]
-        span = int(flight["tick"][-1] - flight["tick"][0]) + 1
+        span = int(flight.ticks[-1] - flight.ticks[0]) + 1
         lost += span - len(flight) + int((sent != applied).any(1).sum())
         ticks += span
     return lost / ticks
 
 
-def _write(task: RobotTask, text: str, out: Path | None) -> Path:
-    folder = task.files()[0].parent
-    if out or folder in BUNDLED.values():  # Those are part of the installed package.
-        folder = copy_together(
-            task.files(), make_empty_folder(out, f"{task.robot.name}-identified")
-        )
-    prepare_output(path := folder / identified.FILE)
-    if path.exists():
-        shutil.copyfile(path, path.with_suffix(".previous.toml"))
-    write_atomically(path, text.encode())
+def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
+    existed = bool(out and out.exists())
+    root = make_empty_folder(out, f"{task.robot.name}-identified")
+    try:
+        folder = copy_together(task.files(), root)
+        write_atomically(folder / identified.FILE, text.encode())
+    except BaseException:
+        shutil.rmtree(root, ignore_errors=True)  # Half a robot would block the next try.
+        if existed:
+            root.mkdir(exist_ok=True)
+        raise
     return folder
 
 
-def _as_toml(task: RobotTask, found: Fit, lost_share: float) -> str:
+def _announce(file: Path, from_a_mock: bool) -> None:
+    _log.warning(
+        "Wrote %s. From now on `train`, `eval` and `mock` use its figures for the robot in that "
+        "folder; delete it to go back to the model.",
+        file,
+    )
+    if from_a_mock:
+        _log.warning("It was fitted to a mock's log, so it says nothing about a real robot.")
+
+
+def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) -> str:
     guess, by_name = found.guess, {each.name: each for each in found.parameters}
 
     def line(key: str, value: float, parameter: str) -> str:
@@ -164,10 +187,10 @@ def _as_toml(task: RobotTask, found: Fit, lost_share: float) -> str:
         own = [each for each in found.parameters if each.name.endswith(kind)]
         return min(max(least, *(x.margin / max(x.value, 1e-12) for x in own)), most)
 
-    lines = [
-        "# Written by `sim2wire identify`. It takes the place of the model's own figures.",
-        f"format = {identified.FORMAT}",
-    ]
+    lines = ["# Written by `sim2wire identify`. It takes the place of the model's own figures."]
+    if from_a_mock:
+        lines.append("# It was fitted to a mock's log, and not to a real robot.")
+    lines.append(f"format = {identified.FORMAT}")
     for column, name in enumerate(task.robot.encoders):
         lines += [
             f"\n[joints.{name}]",

@@ -68,7 +68,7 @@ def report(
         chart=figure,
         whole_ticks=f"{WHOLE_TICKS:,}",
     )
-    write_atomically(page, text.encode(errors="replace"))
+    write_atomically(page, text.encode(errors="replace"), keep_previous=True)
     return ReportResult(page, len(flight), (flight.ending or {}).get("stopped_by"), causes, notes)
 
 
@@ -80,8 +80,10 @@ def _facts(flight: Flight) -> dict[str, str]:
         + ", in a dry run" * bool(flight.header.get("dry_run")),
         "Stopped by": str(ending.get("stopped_by", "unknown")),
     }
+    if (purpose := flight.header.get("purpose", "policy")) != "policy":
+        facts["Recorded during"] = str(purpose)
     if len(flight):
-        missed = int(flight["tick"][-1] - flight["tick"][0] + 1) - len(flight)
+        missed = int(flight.ticks[-1] - flight.ticks[0] + 1) - len(flight)
         late, latency = (np.percentile(flight[x], [50, 99]) for x in ("late_us", "latency_us"))
         facts["Length"] = f"{flight.time_s[-1]:,.2f} s at {flight.robot.rate_hz:g} Hz"
         facts["Ticks"] = f"{len(flight):,}, and {missed:,} missed"
@@ -92,7 +94,7 @@ def _facts(flight: Flight) -> dict[str, str]:
 
 def _events(flight: Flight) -> list[tuple[str, str, bool]]:
     """The longest gaps, and the stop."""
-    gaps = np.diff(flight["tick"]).astype(int) - 1
+    gaps = np.diff(flight.ticks) - 1
     longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MOST_GAPS] if gaps[x] > 0)
     events = [(f"{flight.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
     ending, end = (

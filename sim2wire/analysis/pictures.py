@@ -1,0 +1,31 @@
+"""Write a figure as a .png or an .svg."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.files import prepare_output, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def check_picture_path(path: Path) -> Path:
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"Can't write a picture called {path.name}; end its name in .png or .svg.")
+    prepare_output(path)
+    return path
+
+
+def save_picture(figure: "Figure", path: Path) -> None:
+    """Any different picture at that path is kept beside it."""
+    with replacing(path, keep_previous=True) as scratch:
+        render_picture(figure, scratch)
+
+
+def render_picture(figure: "Figure", scratch: Path) -> None:
+    """The same figure gives the same bytes, so that repeating a command makes no backup."""
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.hashsalt": "sim2wire"}):
+        figure.savefig(scratch, dpi=100, metadata={"Date": None})

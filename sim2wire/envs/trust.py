@@ -1,0 +1,57 @@
+"""The tasks that this user has named, whose code may therefore run when a file names them.
+
+A task is known by where its code is, so a folder or a module of the same name elsewhere is not
+trusted. Each one is a small file in the user's state folder, so processes never share a write.
+"""
+
+import hashlib
+import importlib.util
+import os
+import sys
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from sim2wire.spec.user_folders import state_folder
+
+_trusted_in_this_process: set[str] = set()
+
+
+def trust(location: str) -> None:
+    """If the state folder is missing or read-only, the trust lasts as long as this process."""
+    _trusted_in_this_process.add(location)
+    with suppress(OSError):
+        if not (record := _record_of(location)).is_file():
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_bytes(os.fsencode(location) + b"\n")
+
+
+def is_trusted(location: str) -> bool:
+    with suppress(OSError):
+        if _record_of(location).is_file():
+            return True
+    return location in _trusted_in_this_process
+
+
+def folder_location(folder: Path) -> str:
+    return str(folder.resolve())
+
+
+def module_location(module: str) -> str | None:
+    """Where importing `module` would find its code, or None if it wouldn't. Nothing is imported."""
+    package = module.partition(".")[0]
+    if not package.isidentifier():
+        return None
+    searched = [*sys.path, str(Path.cwd())]  # As `make_gym_env` has it.
+    if loaded := sys.modules.get(package):
+        places = getattr(loaded, "__path__", None) or [getattr(loaded, "__file__", None)]
+    elif spec := PathFinder.find_spec(package, searched) or importlib.util.find_spec(package):
+        places = spec.submodule_search_locations or [spec.origin]
+    else:
+        return None
+    paths = sorted({os.path.realpath(place) for place in places if place})
+    return f"{module} in {os.pathsep.join(paths) or 'no file'}"
+
+
+def _record_of(location: str) -> Path:
+    return state_folder() / "tasks" / hashlib.sha256(os.fsencode(location)).hexdigest()[:32]
