@@ -8,10 +8,10 @@ from pathlib import Path
 
 import onnx
 
-from sim2wire.runtime.policy import MAX_BYTES
+from sim2wire.runtime.policy import read_policy_file
 from sim2wire.spec.checksum import CHECKSUM_KEY, add_checksum
 from sim2wire.spec.errors import Sim2WireError
-from sim2wire.spec.files import read_bytes, write_atomically
+from sim2wire.spec.files import write_atomically
 from sim2wire.spec.policy import FORMAT, METADATA_KEY, Metadata
 
 
@@ -30,7 +30,7 @@ def write_policy_file(path: Path, content: bytes, *, made_from: bytes | None = N
     nothing is written, because that would undo another command's work.
     """
     with _one_writer_in(path.parent):
-        if made_from is not None and read_bytes(path, MAX_BYTES) != made_from:
+        if made_from is not None and read_policy_file(path) != made_from:
             raise Sim2WireError(
                 f"Another command replaced {path} in the meantime, so nothing was written. "
                 "Run this command again for the new file."

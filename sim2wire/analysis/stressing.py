@@ -4,14 +4,17 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from sim2wire.analysis.evaluate import PolicyPlayer, task_of
-from sim2wire.analysis.grid import check_picture_path
+import onnx
+
+from sim2wire.analysis.evaluate import PolicyPlayer, mention_identified, task_of
+from sim2wire.analysis.pictures import check_picture_path, render_picture
 from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
-from sim2wire.analysis.tolerating import NEARLY_AS_WELL, Sweep, sweep, trained_range
+from sim2wire.analysis.tolerating import NEARLY_AS_WELL, Sweep, sweep
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.runtime.policy import MAX_BYTES, Policy
+from sim2wire.runtime.policy import Policy, read_policy_file
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, read_bytes, replacing
+from sim2wire.spec.files import prepare_output, replacing
+from sim2wire.spec.tolerances import FACTORS
 from sim2wire.spec.validation import check_seed
 from sim2wire.train.devices import torch_threads
 
@@ -24,8 +27,12 @@ class StressResult:
     policy: Path
     plot: Path | None
     success: float
+    judged_by: str | None
+    """`task`, or `completion` if the task defines no success: see `Tolerances`."""
     limits: dict[str, tuple[float, float]]
-    """Empty if it mostly fails even with physics as in training."""
+    """Empty if it mostly fails even with physics as in training. Then no file was changed."""
+    success_at_limits: dict[str, tuple[float | None, float]]
+    episodes_at_limits: int
     tried: dict[str, tuple[float, float]]
     """The lowest and highest level that was tried."""
     chatter: dict[str, float]
@@ -39,49 +46,64 @@ def stress(
     task: str | Path | None = None,
     plot: str | Path | None = None,
 ) -> StressResult:
-    """The file's graph stays as it is. Only its metadata changes."""
-    import onnx
-
+    """Only the file's metadata changes. The earlier file is kept beside it."""
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"Episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
-    path, loaded = Path(policy), Policy.load(policy)
-    model = onnx.load_from_string(read_bytes(path, MAX_BYTES))
-    picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
-    prepare_output(path)
+    path = Path(policy)
+    content = read_policy_file(path)
+    loaded = Policy(content, str(path))
     robot = task_of(loaded.metadata, path, task)
     if not isinstance(robot, RobotTask):
         raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
+    picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
+    prepare_output(path)
+    mention_identified(robot)
     with torch_threads():
         player = PolicyPlayer(loaded, loaded.metadata, robot)
         swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
     found = swept.tolerances
-    metadata = loaded.metadata.model_copy(update={"tolerances": found})
-    write_policy_file(path, serialise_policy(model, metadata))
-    if swept.curves:
-        _draw(swept, robot, picture)
-    tried = {name: (float(x[0]), float(x[-1])) for name, (x, _) in swept.curves.items()}
-    drawn = picture if swept.curves else None
-    return StressResult(path, drawn, found.success, found.limits, tried, found.chatter)
+    if found.limits:
+        metadata = loaded.metadata.model_copy(update={"tolerances": found})
+        updated = serialise_policy(onnx.load_from_string(content), metadata)
+        with replacing(picture, keep_previous=True) as scratch:  # Both files, or neither.
+            _draw(swept, robot.robot.name, scratch)
+            write_policy_file(path, updated, made_from=content)
+    return StressResult(
+        policy=path,
+        plot=picture if found.limits else None,
+        success=found.success,
+        judged_by=found.judged_by,
+        limits=found.limits,
+        success_at_limits=found.success_at_limits,
+        episodes_at_limits=found.episodes_at_limits,
+        tried={
+            factor: (down[0].ladder.end if down else 0.0, up.ladder.end)
+            for factor, (*down, up) in swept.curves.items()
+        },
+        chatter=found.chatter,
+    )
 
 
-def _draw(swept: Sweep, task: RobotTask, path: Path) -> None:
+def _draw(swept: Sweep, robot: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows, usual = math.ceil(len(swept.curves) / _COLUMNS), swept.tolerances.success
+    rows = math.ceil(len(swept.curves) / _COLUMNS)
     figure = Figure(figsize=(3 * _COLUMNS, 2.4 * rows), layout="constrained")
-    figure.suptitle(
-        f"{task.robot.name}: success, within the limits (green) and training's range (grey)"
-    )
-    for index, (factor, (levels, shares)) in enumerate(swept.curves.items(), 1):
-        axes, trained = figure.add_subplot(rows, _COLUMNS, index), trained_range(task, factor)
+    figure.suptitle(f"{robot}: success, within the limits (green) and training's range (grey)")
+    for index, (factor, curves) in enumerate(swept.curves.items(), 1):
+        axes = figure.add_subplot(rows, _COLUMNS, index)
+        scales = FACTORS[factor].scales_the_model
         axes.axvspan(*swept.tolerances.limits[factor], color="tab:green", alpha=0.15)
+        trained = curves[0].ladder.start if scales else 0, curves[-1].ladder.start
         axes.axvspan(*trained, color="grey", alpha=0.3)
-        axes.axhline(NEARLY_AS_WELL * usual, color="grey", linestyle=":")
-        points = sorted([*zip(levels, shares, strict=True), *((end, usual) for end in trained)])
-        axes.plot(*zip(*points, strict=True), marker=".")
-        axes.set(xlabel=factor, ylim=(-0.03, 1.03))
-        if levels[0] < trained[0]:
+        axes.axhline(NEARLY_AS_WELL * swept.unstressed, color="grey", linestyle=":")
+        points = [(end, swept.unstressed) for end in trained]
+        for curve in curves:
+            points += zip(curve.ladder.levels, curve.shares, strict=True)
+            axes.plot(curve.limit, curve.success_at_limit, "o", color="tab:green")
+        axes.plot(*zip(*sorted(points), strict=True), marker=".")
+        axes.set(xlabel=f"{factor} ({FACTORS[factor].unit})", ylim=(-0.03, 1.03))
+        if scales:
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_formatter("×{x:g}")
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    render_picture(figure, path)

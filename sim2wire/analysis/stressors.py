@@ -1,5 +1,6 @@
 """Play a policy in many copies of a robot at once, each under one stress at one level."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -9,12 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sim2wire.analysis.batch_guard import BatchGuard, Mask
+from sim2wire.analysis.evaluate import PolicyPlayer
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import applied_to, change_of
-from sim2wire.train.evaluation import Player, play
+from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.train.evaluation import play
 
-_IN_PHYSICS = ("delay_s", "jitter_s", "mass", "friction", "motor_gain")
+Floats = NDArray[np.float64]
 
 
 class Case(NamedTuple):
@@ -25,96 +28,134 @@ class Case(NamedTuple):
 class Outcome(NamedTuple):
     """A row for each case."""
 
-    success: NDArray[np.float64] | None
-    score: NDArray[np.float64]
-    chatter: NDArray[np.float64]
+    completed: Mask
+    """The episode lasted to its end: the runtime wouldn't have stopped it, and it didn't fail."""
+    success: Mask
+    """It completed, and met the task's `success` if there is one."""
+    score: Floats
+    chatter: Floats
 
 
-def levels_to_try(task: RobotTask, count: int) -> dict[str, NDArray[np.float64]]:
-    """Ascending. Those of mass, friction and strength go both ways from training's range."""
-    robot, trained = task.robot, task.file.simulation.randomise
-    steps = np.linspace(0, 1, count + 1)[1:]
-
-    def beyond(first: float, last: float) -> NDArray[np.float64]:
-        return first + (last - first) * steps**2
-
-    def around(bounds: tuple[float, float], times: float) -> NDArray[np.float64]:
-        return np.concatenate([bounds[0] / times ** steps[::-1], bounds[1] * times**steps])
-
-    levels = {
-        "delay_s": beyond(trained.delay_s[1], trained.delay_s[1] + max(4 * robot.period_s, 0.06)),
-        "jitter_s": beyond(trained.jitter_s[1], 0.9 * robot.period_s),
-        "missed": beyond(0, 0.6),
-        "mass": around(trained.mass, 2),
-        "friction": around(trained.friction, 8),
-        "motor_gain": around(trained.motor_gain, 3),
+def sensor_groups(robot: Robot) -> dict[str, list[str]]:
+    """The channels that share a level of noise or bias. Each group has one unit."""
+    imus = [list(imu.channels(name)) for name, imu in robot.imus.items()]
+    groups = {
+        "encoder": [name for name, each in robot.encoders.items() if each.unit == "rad"],
+        "linear_encoder": [name for name, each in robot.encoders.items() if each.unit == "m"],
+        "gyro": [name for channels in imus for name in channels[:3]],
+        "accel": [name for channels in imus for name in channels[3:]],
     }
-    if robot.encoders:
-        levels |= {"encoder_noise": beyond(0, 0.05), "encoder_bias": beyond(0, 0.25)}
-    if robot.imus:
-        levels |= {"gyro_noise": beyond(0, 2), "gyro_bias": beyond(0, 0.4)}
-        levels |= {"accel_noise": beyond(0, 10), "accel_bias": beyond(0, 4)}
-    return levels
+    return {group: channels for group, channels in groups.items() if channels}
 
 
-class _Hindered:
-    """A player whose readings are noisier or biased, and who misses ticks as `run` would."""
+def _levels(cases: Sequence[Case], factor: str, otherwise: float = 0) -> Floats:
+    return np.array([each.level if each.factor == factor else otherwise for each in cases], float)
 
-    def __init__(self, player: Player, task: RobotTask, cases: Sequence[Case], seed: int) -> None:
-        self._player, self._rng = player, torch.Generator().manual_seed(seed)
-        inputs, encoders = task.inputs, list(task.robot.encoders)
 
-        def level(factor: str) -> Tensor:
-            return torch.tensor([[each.level * (each.factor == factor)] for each in cases])
+class _StressedPlayer:
+    """A player behind a lossy link, whose sensors are noisier or biased, and with a guard."""
 
-        def spread(kind: str) -> Tensor:
-            parts = {
-                "encoder": [name in encoders for name in inputs],
-                **{part: [f".{part}_" in name for name in inputs] for part in ("gyro", "accel")},
-            }
-            return sum(
-                (level(f"{x}_{kind}") * torch.tensor(y) for x, y in parts.items()), torch.zeros(1)
-            )
+    def __init__(
+        self, player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
+    ) -> None:
+        robot, self._player, self._rng = task.robot, player, rng
+        column = {name: index for index, name in enumerate(task.inputs)}
+        # A run obeys the guard's settings in the policy's file, whatever the folder says now.
+        self._guard = BatchGuard(player.robot, task.inputs, len(cases))
+        self.stops = np.zeros(len(cases), bool)
+        """The copies that the runtime would have stopped in the last tick."""
+        self.applied = [column[applied_to(name)] for name in robot.actuators]
+        self._loss = _levels(cases, "missed")
 
-        self._noise, self._missed = spread("noise"), level("missed")
-        signs = torch.randint(2, self._noise.shape, generator=self._rng) * 2 - 1
-        self._bias, self._last_noise = spread("bias") * signs, torch.zeros_like(self._noise)
-        self._angles = [inputs.index(name) for name in encoders]
-        self._changes = [inputs.index(change_of(name)) for name in encoders]
-        self._adds_up = torch.tensor([x == ELAPSED or x.endswith(".change") for x in inputs])
-        self._owed = torch.zeros_like(self._noise)
-        self.applied = [inputs.index(applied_to(name)) for name in task.robot.actuators]
+        shape = len(cases), len(column)
+        self._noise, self._bias = np.zeros(shape), np.zeros(shape)
+        for group, channels in sensor_groups(robot).items():
+            columns = [column[name] for name in channels]
+            self._noise[:, columns] = _levels(cases, f"{group}_noise")[:, None]
+            self._bias[:, columns] = _levels(cases, f"{group}_bias")[:, None]
+        self._bias *= rng.choice([-1, 1], shape)
+        # A bus servo's goal counts from the same zero as its reading.
+        for name in robot.servos:
+            if robot.actuators[name].kind == "position":
+                self._bias[:, column[applied_to(name)]] = self._bias[:, column[name]]
+        self._is_noisy = self._noise != 0
+        self._last_noise = np.zeros(shape)
+
+        self._angles = [column[name] for name in robot.encoders]
+        self._changes = [column[change_of(name)] for name in robot.encoders]
+        self._wrapped = [column[name] for name, each in robot.encoders.items() if each.continuous]
+        imus = {x: y for name, imu in robot.imus.items() for x, y in imu.channels(name).items()}
+        self._saturating = [column[name] for name in imus]
+        self._full_scale = np.array([channel.range[1] for channel in imus.values()])
+        self._since_last_reading = [*self._changes, column[ELAPSED]]
+        self._unseen = np.zeros((len(cases), len(self._since_last_reading)))
 
     def initial_state(self, copies: int) -> Tensor:
         return self._player.initial_state(copies)
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        noise = self._noise * torch.randn(self._noise.shape, generator=self._rng)
+        seen = self._as_measured(observation.numpy())
+        action, next_state = self._player(torch.from_numpy(seen), state)
+        # The worst link that misses this share of ticks loses as many of the commands.
+        missed, lost = self._rng.random((2, len(seen))) < self._loss
+        self.stops = self._guard.stops(seen, next_state.numpy(), missed, lost)
+        self._unseen = seen[:, self._since_last_reading] * missed[:, None]
+        command = np.where(
+            (missed | lost)[:, None],
+            observation.numpy()[:, self.applied],
+            action.numpy() - self._bias[:, self.applied],
+        )
+        next_state = state.where(torch.from_numpy(missed[:, None]), next_state)
+        return torch.from_numpy(command.astype(np.float32)), next_state
+
+    def _as_measured(self, truth: NDArray[np.float32]) -> NDArray[np.float32]:
+        noise = np.zeros_like(self._noise)
+        noise[self._is_noisy] = self._rng.normal(0, self._noise[self._is_noisy])
         noise[:, self._changes] = (noise - self._last_noise)[:, self._angles]
-        seen, self._last_noise = observation + noise + self._bias + self._owed, noise
-        action, next_state = self._player(seen, state)
-        missed = torch.rand(self._missed.shape, generator=self._rng) < self._missed
-        self._owed = seen * self._adds_up * missed
-        return observation[:, self.applied].where(missed, action), state.where(missed, next_state)
+        self._last_noise = noise
+        seen = truth + noise + self._bias
+        seen[:, self._since_last_reading] += self._unseen
+        seen[:, self._wrapped] = (seen[:, self._wrapped] + math.pi) % math.tau - math.pi
+        full_scale = self._full_scale
+        seen[:, self._saturating] = seen[:, self._saturating].clip(-full_scale, full_scale)
+        return seen.astype(np.float32)
 
 
-def play_cases(player: Player, task: RobotTask, cases: Sequence[Case], seed: int) -> Outcome:
+def _pinned_physics(
+    task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
+) -> dict[str, Floats]:
+    """A value for each case, or NaN where it is drawn as in training."""
     pinned = {
-        factor: np.array([x.level if x.factor == factor else np.nan for x in cases])
-        for factor in _IN_PHYSICS
+        factor: _levels(cases, factor, np.nan)
+        for factor in ("jitter_s", "mass", "friction", "motor_gain")
     }
-    varied = task.varied({}, longest_lag_s=float(np.nan_to_num(pinned["delay_s"]).max()))
-    hindered = _Hindered(player, task, cases, seed)
-    score, success, ticks = np.zeros((3, len(cases)))
+    least_s, most_s = task.file.simulation.randomise.delay_s
+    delay_s = rng.uniform(least_s, most_s, len(cases))
+    # The least delay in training may be the link's own, so a round trip adds only what is past it.
+    delay_s += np.maximum(_levels(cases, "delay_s") - least_s, 0)
+    # A link that holds up each frame by 0 to J adds J to the mean round trip.
+    return pinned | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}
+
+
+def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], seed: int) -> Outcome:
+    """One episode for each case. The link loses nothing but what a case asks for."""
+    rng = np.random.default_rng(seed)
+    pinned = _pinned_physics(task, cases, rng)
+    varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(pinned["delay_s"].max()))
+    stressed = _StressedPlayer(player, task, cases, rng)
+    completed, success = np.ones((2, len(cases)), bool)
+    score, ticks = np.zeros((2, len(cases)))
     squares = np.zeros((len(cases), len(task.robot.actuators)))
     with closing(varied.make_env(len(cases), seed)) as env:
         env.physics.pinned = pinned
-        for observation, _, step, still_playing in play(hindered, env):
+        for observation, _, step, still_playing in play(stressed, env):
             playing, moved = still_playing.numpy(), step.next_observation - observation
-            score, ticks = score + step.reward.numpy() * playing, ticks + playing
-            squares += moved.numpy()[:, hindered.applied] ** 2 * playing[:, None]
+            completed &= ~(playing & (stressed.stops | step.terminated.numpy()))
+            score += step.reward.numpy() * playing
+            ticks += playing
+            squares += moved.numpy()[:, stressed.applied] ** 2 * playing[:, None]
             if step.success is not None:
                 success = np.where(playing, step.success.numpy(), success)
     spans = np.ptp([each.range for each in task.robot.actuators.values()], axis=1)
     chatter = np.sqrt(squares / ticks[:, None]) / spans
-    return Outcome(success if task.defines_success else None, score, chatter)
+    return Outcome(completed, success & completed, score, chatter)

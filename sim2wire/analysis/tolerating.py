@@ -1,91 +1,149 @@
 """How far each factor may stray before a policy does much worse than in training's conditions."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from sim2wire.analysis.stressors import Case, Outcome, levels_to_try, play_cases
+from sim2wire.analysis.batch_guard import Mask
+from sim2wire.analysis.evaluate import PolicyPlayer
+from sim2wire.analysis.stress_levels import Ladder, ladders
+from sim2wire.analysis.stressors import Case, Outcome, play_cases
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.spec.tolerances import Tolerances
-from sim2wire.train.evaluation import Player, play
+from sim2wire.spec.tolerances import LOW_SUCCESS, Tolerances
+from sim2wire.train.evaluation import play
 
 NEARLY_AS_WELL = 0.7
-"""Of the success with physics as in training."""
-_WORTH_STRESSING = 0.5
-_MOST_COPIES, _USUAL_COPIES = 2048, 32
+"""Of the success with no stress: the least that is accepted at a limit."""
+_AIMED_AT = 0.85  # Of the same. A limit is first tried here, so that most hold at the first try.
+_MOST_COPIES, _UNSTRESSED_EPISODES, _RANGE_EPISODES = 2048, 48, 32
+_FEWEST_EPISODES_AT_A_LIMIT, _TRIES_PER_LIMIT = 12, 3
 
-Floats = NDArray[np.float64]
+
+class Curve(NamedTuple):
+    """What was found along one ladder."""
+
+    ladder: Ladder
+    shares: list[float]
+    """The success at each of its levels."""
+    limit: float
+    success_at_limit: float
 
 
 class Sweep(NamedTuple):
     tolerances: Tolerances
-    curves: dict[str, tuple[Floats, Floats]]
-    """For each factor, its levels and the success at each."""
+    curves: dict[str, list[Curve]]
+    """For each factor: the downward one if there is one, and then the upward one."""
+    unstressed: float
+    """The success with no stress, judged as in the curves."""
 
 
-def sweep(player: Player, task: RobotTask, *, levels: int, episodes: int, seed: int) -> Sweep:
-    usual = play_cases(player, task, [Case(None, 0)] * max(episodes, _USUAL_COPIES), seed)
-    # With no word from the task, an episode succeeds if it scores nearly as much as most do.
-    middle = float(np.median(usual.score))
-    enough = middle - (1 - NEARLY_AS_WELL) * abs(middle)
+class _Trials:
+    """Measures success. Every call plays new episodes."""
 
-    def succeeded(outcome: Outcome) -> Floats:
-        return (
-            (outcome.score >= enough).astype(float) if outcome.success is None else outcome.success
-        )
+    def __init__(self, player: PolicyPlayer, task: RobotTask, seed: int, episodes: int) -> None:
+        """It begins with `episodes` under no stress."""
+        self._player, self._task, self._seed = player, task, seed
+        self.unstressed = self._play([Case(None, 0)] * episodes)
+        middle = float(np.median(self.unstressed.score))
+        self._enough_score = middle - (1 - NEARLY_AS_WELL) * abs(middle)
+        self.usual = float(self._succeeded(self.unstressed).mean())
 
-    success, curves = float(succeeded(usual).mean()), {}
-    if success >= _WORTH_STRESSING:
-        tried = levels_to_try(task, levels)
-        cases = [
-            Case(x, y) for x, each in tried.items() for y in np.repeat(each, episodes).tolist()
-        ]
+    def _succeeded(self, outcome: Outcome) -> Mask:
+        """If the task defines no success, it must complete with nearly its usual score."""
+        if self._task.defines_success:
+            return outcome.success
+        return outcome.completed & (outcome.score >= self._enough_score)
+
+    def success(self, cases: Sequence[Case], episodes: int) -> list[float]:
+        """The share of `episodes` that succeed, for each case."""
+        repeated = [case for case in cases for _ in range(episodes)]
         results = [
-            succeeded(
-                play_cases(player, task, cases[start : start + _MOST_COPIES], seed + start + 1)
-            )
-            for start in range(0, len(cases), _MOST_COPIES)
+            self._succeeded(self._play(repeated[start : start + _MOST_COPIES]))
+            for start in range(0, len(repeated), _MOST_COPIES)
         ]
-        shares = iter(np.concatenate(results).reshape(-1, episodes).mean(1))
-        curves = {x: (each, np.fromiter(shares, float, len(each))) for x, each in tried.items()}
+        shares: list[float] = np.concatenate(results).reshape(-1, episodes).mean(1).tolist()
+        return shares
+
+    def _play(self, cases: Sequence[Case]) -> Outcome:
+        outcome = play_cases(self._player, self._task, cases, self._seed)
+        self._seed += 2**32  # Past every seed that a user can give.
+        return outcome
+
+
+def sweep(player: PolicyPlayer, task: RobotTask, *, levels: int, episodes: int, seed: int) -> Sweep:
+    """Try `levels` of each factor for `episodes` each, and then each limit for twice as many."""
+    at_limits = max(2 * episodes, _FEWEST_EPISODES_AT_A_LIMIT)
+    trials = _Trials(player, task, seed, max(at_limits, _UNSTRESSED_EPISODES))
+    success = float(trials.unstressed.success.mean())
+    curves: dict[str, list[Curve]] = {}
+    if success >= LOW_SUCCESS:
+        tried = ladders(player.robot, task.file.simulation.randomise, levels)
+        for curve in _check_limits(trials, _climb(trials, tried, episodes), at_limits):
+            curves.setdefault(curve.ladder.factor, []).append(curve)
+    chatter = trials.unstressed.chatter.mean(0).tolist()
     tolerances = Tolerances(
         episodes=episodes,
         success=success,
-        limits={x: _limits(trained_range(task, x), *curve, success) for x, curve in curves.items()},
+        judged_by="task" if task.defines_success else "completion",
+        limits={
+            factor: (down[0].limit if down else 0, up.limit)
+            for factor, (*down, up) in curves.items()
+        },
+        success_at_limits={
+            factor: (down[0].success_at_limit if down else None, up.success_at_limit)
+            for factor, (*down, up) in curves.items()
+        },
+        episodes_at_limits=at_limits,
         inputs=_input_ranges(player, task, seed),
-        chatter=dict(zip(task.robot.actuators, usual.chatter.mean(0).tolist(), strict=True)),
+        chatter=dict(zip(task.robot.actuators, chatter, strict=True)),
     )
-    return Sweep(tolerances, curves)
+    return Sweep(tolerances, curves, trials.usual)
 
 
-def trained_range(task: RobotTask, factor: str) -> tuple[float, float]:
-    """Noise, bias and missed ticks are swept on top of what training has."""
-    bounds = getattr(task.file.simulation.randomise, factor, None)
-    return bounds if isinstance(bounds, tuple) else (0.0, 0.0)
+def _climb(trials: _Trials, tried: list[Ladder], episodes: int) -> dict[Ladder, list[float]]:
+    """The success at each level of each ladder."""
+    cases = [Case(ladder.factor, level) for ladder in tried for level in ladder.levels]
+    measured = dict(zip(cases, trials.success(cases, episodes), strict=True))
+    return {x: [measured[Case(x.factor, level)] for level in x.levels] for x in tried}
 
 
-def _limits(
-    trained: tuple[float, float], levels: Floats, shares: Floats, usual: float
-) -> tuple[float, float]:
-    """Going out from training's range, where success first falls through the bar."""
-    bar, ends = NEARLY_AS_WELL * usual, []
-    below, above = np.flatnonzero(levels < trained[0])[::-1], np.flatnonzero(levels > trained[1])
-    for level, outwards in zip(trained, (below, above), strict=True):
-        share = usual
-        for index in outwards:
-            if shares[index] < bar:
-                level += (levels[index] - level) * (share - bar) / (share - shares[index])
-                break
-            level, share = levels[index], shares[index]
-        ends.append(float(level))
-    return ends[0] * bool(len(below)), ends[1]
+def _check_limits(trials: _Trials, shares: dict[Ladder, list[float]], episodes: int) -> list[Curve]:
+    """Success may fall steeply between two levels, so each limit is measured itself.
+
+    One that doesn't hold is moved half way back to training's range, and measured again.
+    """
+    limits = {ladder: _first_guess(ladder, each, trials.usual) for ladder, each in shares.items()}
+    curves = {}
+    for _ in range(_TRIES_PER_LIMIT):
+        cases = [Case(ladder.factor, limit) for ladder, limit in limits.items()]
+        results, failed = trials.success(cases, episodes), {}
+        for (ladder, limit), share in zip(limits.items(), results, strict=True):
+            curves[ladder] = Curve(ladder, shares[ladder], limit, share)
+            if share < NEARLY_AS_WELL * trials.usual and limit != ladder.start:
+                failed[ladder] = (ladder.start + limit) / 2
+        if not (limits := failed):
+            break
+    return list(curves.values())
 
 
-def _input_ranges(player: Player, task: RobotTask, seed: int) -> dict[str, tuple[float, float]]:
-    with closing(task.make_env(_USUAL_COPIES, seed, training=True)) as env:
+def _first_guess(ladder: Ladder, shares: list[float], usual: float) -> float:
+    """Between the first level at which the policy does much worse, and the level before it."""
+    level, share = ladder.start, usual
+    for next_level, next_share in zip(ladder.levels, shares, strict=True):
+        if next_share < NEARLY_AS_WELL * usual:
+            to_spare = max(share - _AIMED_AT * usual, 0)
+            return level + (next_level - level) * to_spare / (share - next_share)
+        level, share = next_level, next_share
+    return level
+
+
+def _input_ranges(
+    player: PolicyPlayer, task: RobotTask, seed: int
+) -> dict[str, tuple[float, float]]:
+    with closing(task.make_env(_RANGE_EPISODES, seed, training=True)) as env:
         extremes = [torch.stack(each.observation.aminmax(dim=0)) for each in play(player, env)]
     low, high = torch.cat(extremes).aminmax(dim=0)
     seen = dict(zip(task.inputs, zip(low.tolist(), high.tolist(), strict=True), strict=True))

@@ -8,7 +8,9 @@ import typer
 
 from sim2wire.cli.board import CalibrationOption, PolicyArgument, YesOption
 from sim2wire.cli.bringup import RecordOption
+from sim2wire.cli.describing import describe_success, limit_rows
 from sim2wire.cli.output import JsonOption, as_table, reporting
+from sim2wire.spec.terminal import printable
 
 RobotOption = Annotated[
     str | None, typer.Option("--task", help="The robot's folder.", show_default="the trained one")
@@ -25,31 +27,30 @@ def stress(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find how much delay, noise and mismatch a policy bears, and store that in its file."""
+    """Find how much delay, noise and mismatch a policy tolerates, and store that in its file."""
     with reporting(as_json) as output:
         from sim2wire.analysis import stress
 
         found = stress(policy, episodes=episodes, seed=seed, task=task, plot=plot)
+        success = describe_success(found.success, found.judged_by)
         if not found.limits:
-            failure = (
-                f"It succeeds in only {found.success:.0%} of episodes unstressed; train it more."
-            )
+            failure = f"With no stress, only {success}. Train it more. {policy} was not changed."
             output.finish(found, "", failure)
-        rows = [
-            {
-                "factor": name,
-                "from": f"{low:.3g}" + " or less" * (low == found.tried[name][0]),
-                "to": f"{high:.3g}" + " or more" * (high == found.tried[name][1]),
-            }
-            for name, (low, high) in found.limits.items()
-        ]
+        rows = limit_rows(found.limits, found.success_at_limits)
+        for row, (name, limits) in zip(rows, found.limits.items(), strict=True):
+            ends = [x for x, y in zip(limits, found.tried[name], strict=True) if x and x == y]
+            row[""] = ""
+            if ends:
+                row[""] = f"not tried past {' or '.join(f'{end:.3g}' for end in ends)}"
         chatter = ", ".join(f"{name} {share:.1%}" for name, share in found.chatter.items())
-        output.finish(
-            found,
-            f"It succeeds in {found.success:.0%} of episodes, and nearly as often within:\n"
-            f"{as_table(rows)}\nA tick changes commands by this much of range: {chatter}.\n"
+        lines = [
+            f"With no stress, {success}. It does nearly as well within these limits:",
+            as_table(rows),
+            f"Each limit was measured over {found.episodes_at_limits} episodes.",
+            f"In a tick, each command changes by this share of its range: {chatter}.",
             f"The limits are now in {found.policy}, and the plot is {found.plot}.",
-        )
+        ]
+        output.finish(found, "\n".join(lines))
 
 
 def report(
@@ -68,8 +69,7 @@ def report(
         result = report(log, page, task=task)
         causes = [f"{rank}. {each.claim}" for rank, each in enumerate(result.causes[:3], 1)]
         lines = [*result.notes, *(causes or ["Nothing stands out."]), f"The page is {result.page}."]
-        # A log's text must not drive the terminal.
-        output.finish(result, "\n".join("".join(filter(str.isprintable, x)) for x in lines))
+        output.finish(result, "\n".join(map(printable, lines)))
 
 
 def identify(

@@ -1,10 +1,13 @@
-"""`inspect`, and a robot's channels in words."""
+"""`inspect`, and the words for a robot's channels and a policy's tolerances."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sim2wire.cli.board import PolicyArgument
 from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.robot import Robot
+from sim2wire.spec.terminal import printable
+from sim2wire.spec.tolerances import FACTORS, Factor, Tolerances
 
 
 def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
@@ -50,10 +53,8 @@ def _describe(summary: dict[str, Any]) -> str:
         f"trained    on {origin['task']} by {origin['algorithm']}{details}",
     ]
     lines += describe_channels(Robot.model_validate(robot))
-    if limits := (summary["tolerances"] or {}).get("limits"):
-        lines += [
-            f"bears      {name}: {low:.3g} to {high:.3g}" for name, (low, high) in limits.items()
-        ]
+    if summary["tolerances"]:
+        lines += _describe_tolerances(Tolerances.model_validate(summary["tolerances"]))
     lines += [
         f"inputs     {', '.join(summary['inputs'])}",
         f"state      {len(summary['state_spans'])} values",
@@ -61,4 +62,40 @@ def _describe(summary: dict[str, Any]) -> str:
         f"checksum   {'correct' if summary['format'] > 1 else 'none: format 1 has no checksum'}",
         f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
     ]
-    return "\n".join(lines)
+    # A line break in a name must not pass for a line of ours.
+    return "\n".join(map(printable, lines))
+
+
+def _describe_tolerances(found: Tolerances) -> list[str]:
+    lines = [f"success    {describe_success(found.success, found.judged_by)}"]
+    for row in limit_rows(found.limits, found.success_at_limits):
+        measured = f", with {row['success there']} success" if row["success there"] else ""
+        lines.append(f"tolerates  {row['factor']}: {row['limit']}{measured}")
+    if found.success_at_limits:
+        lines.append(f"           each limit was measured over {found.episodes_at_limits} episodes")
+    elif found.limits:
+        lines.append("           these limits are estimates; `sim2wire stress` measures them")
+    return lines
+
+
+def describe_success(share: float, judged_by: str | None) -> str:
+    if judged_by == "completion":
+        return (
+            f"{share:.0%} of simulated episodes last to the end "
+            "(the task doesn't define success, so that is all that is known)"
+        )
+    return f"{share:.0%} of simulated episodes succeed"
+
+
+def limit_rows(
+    limits: Mapping[str, tuple[float, float]], success: Mapping[str, tuple[float | None, float]]
+) -> list[dict[str, str]]:
+    """A row for each factor: its limits with their unit, and the success measured at each."""
+    rows = []
+    for name, (low, high) in limits.items():
+        factor = FACTORS.get(name, Factor(unit=""))
+        start = f"{low:.3g}" if factor.scales_the_model else "up"
+        shares = (f"{share:.0%}" for share in success.get(name, ()) if share is not None)
+        limit = f"{start} to {high:.3g} {factor.unit}".rstrip()
+        rows.append({"factor": name, "limit": limit, "success there": " and ".join(shares)})
+    return rows

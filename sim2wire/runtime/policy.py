@@ -89,10 +89,7 @@ class Policy:
 
     @classmethod
     def load(cls, path: str | Path, provider: str = "cpu") -> "Policy":
-        path = Path(path)
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, not a policy file; `sim2wire export` makes one.")
-        return cls(read_bytes(path, MAX_BYTES), str(path), provider)
+        return cls(read_policy_file(Path(path)), str(path), provider)
 
     def __call__(self, observation: Floats, state: Floats) -> tuple[NDArray[Any], Floats]:
         return self._graph(observation, state)
@@ -181,6 +178,12 @@ class Stepper:
             self._binding.bind_ortvalue_input(name, value)
 
 
+def read_policy_file(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a policy file; `sim2wire export` makes one.")
+    return read_bytes(path, MAX_BYTES)
+
+
 def _check_provider(name: str, available: list[str]) -> None:
     if name not in PROVIDERS:
         raise InputError(f"There is no provider '{name}'; choose from {', '.join(PROVIDERS)}.")
@@ -201,4 +204,7 @@ def _read_metadata(graph: Graph, name: str) -> Metadata:
     except (ValueError, RecursionError) as error:
         raise InputError(f"The metadata of {name} is damaged; copy or export it again.") from error
     check_format(data, FORMAT, name)
-    return validate(Metadata, data, f"The metadata of {name}")
+    metadata = validate(Metadata, data, f"The metadata of {name}")
+    if tolerances := metadata.tolerances:
+        return metadata.model_copy(update={"tolerances": tolerances.within_reach(metadata.robot)})
+    return metadata
