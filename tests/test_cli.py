@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import read_trace, sim2wire, started, wait_for
+from altering import altered_policy
+from helpers import VERSION_1, read_trace, sim2wire, started, wait_for
+from typer.testing import CliRunner
+
+from sim2wire.cli import app
 
 WORKSTATION_PACKAGES = ["torch", "gymnasium", "mujoco", "onnx", "tqdm"]
 
@@ -35,7 +40,7 @@ def test_the_demo_balances_in_real_time():
 
 def test_train_export_and_eval_print_json():
     trained = sim2wire(
-        "train", "CartPole-v1", "--steps=1000", "--until=1e6", "--set", "hidden=8,8", "--json"
+        "train", "CartPole-v1", "--steps=1k", "--until=1e6", "--set", "hidden=8,8", "--json"
     )
     result = json.loads(trained.stdout)
     assert (trained.returncode, result["reached"]) == (0, False)
@@ -119,3 +124,60 @@ def test_an_environment_in_this_folder_works_and_its_chatter_stays_off_stdout():
         [script, "train", "my_module:Mine-v0", "--steps=1", "--json"], capture_output=True
     )
     assert json.loads(finished.stdout)["score"] == 10
+
+
+NASTY = "\x1b]0;title\x07\x9b2J\r\u202e"
+
+
+def test_a_files_text_cannot_control_the_terminal():
+    def in_the_provenance(metadata):
+        metadata["provenance"].update(task=NASTY, algorithm="ppo\nforged")
+
+    shown = CliRunner().invoke(app, ["inspect", str(altered_policy("a.onnx", in_the_provenance))])
+    altered_policy("b.onnx", lambda metadata: metadata.update({NASTY: 1}))
+    refused = CliRunner().invoke(app, ["inspect", "b.onnx"])
+    log_a_line = (
+        "import atexit, logging, sys\n"
+        "atexit.register(logging.getLogger('sim2wire.any').info, '%s', sys.argv.pop())\n"
+        "import sim2wire.__main__"
+    )
+    command = [sys.executable, "-c", log_a_line, "--version", NASTY]
+    logged = subprocess.run(command, capture_output=True).stderr.decode()
+    for said in (shown.output, refused.output, logged):
+        assert r"\x1b]0;title\x07\x9b2J\r\u202e" in said
+    assert "\nforged" not in shown.output
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("inspect ~/absent.onnx", "Can't read HOME/absent.onnx"),
+        ("run ~/p.onnx --port=~/port --yes", "no port HOME/port"),
+        ("run ~/p.onnx --port board=~/port --yes", "no port HOME/port"),
+        ("run ~/p.onnx --port=board=~/port --yes", "no port HOME/port"),
+        ("mock furuta --link=~/p.onnx", "HOME/p.onnx exists already"),
+        ("eval ~/p.onnx --task=~", "The folder HOME has no robot.toml"),
+        ("train furuta --out=~", "HOME is not empty"),
+        ("import ~/p.onnx furuta -o~/p.txt", "called HOME/p.txt"),
+        ("inspect ./~/p.onnx", "Can't read ~/p.onnx"),
+    ],
+)
+def test_a_tilde_is_the_home_folder(command, words, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    shutil.copy(VERSION_1 / "furuta.onnx", home / "p.onnx")
+    if "train" in command:
+        command += " --steps=1"
+    if "mock" in command:
+        Path("~").write_text("so that a mock that takes ~ as it is fails too, and doesn't serve")
+    assert words.replace("HOME", str(home)) in CliRunner().invoke(app, command).output
+
+
+@pytest.mark.parametrize("command", ["train", "compare --algo=ppo", "sweep"])
+def test_steps_may_be_written_as_people_write_them(command):
+    for count in ("1e6", "2M"):
+        said = CliRunner().invoke(app, f"{command} nowhere --steps {count}")
+        assert "There is no task 'nowhere'" in said.output
+    said = CliRunner().invoke(app, f"{command} nowhere --steps 1.5 --json")
+    assert said.exit_code == 2
+    assert '{"error": "--steps: ' in said.output

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim2wire.cli.output import JsonOption, as_table, reporting
-from sim2wire.cli.workstation import SetOption, StepsOption, TaskArgument
+from sim2wire.cli.workstation import SetOption, StepsOption, TaskArgument, count_steps
 from sim2wire.spec.pairs import parse_pairs
 
 _SHOWN = 10
@@ -47,7 +47,7 @@ def sweep(
             algo=algo,
             vary=space,
             settings=given,
-            steps=steps,
+            steps=count_steps(steps),
             trials=trials,
             seeds=seeds,
             seed=seed,

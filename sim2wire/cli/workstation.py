@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim2wire.cli.board import SetpointOption
+from sim2wire.cli.describing import describe_success
 from sim2wire.cli.output import JsonOption, as_table, reporting
+from sim2wire.spec.counts import parse_count
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.pairs import parse_pairs
 
@@ -24,7 +27,10 @@ TaskArgument = Annotated[
 OutOption = Annotated[
     Path | None, typer.Option(help="The run's folder.", show_default="a new one in runs/")
 ]
-StepsOption = Annotated[int | None, typer.Option(help="Environment steps, over all copies.")]
+StepsOption = Annotated[
+    str | None,
+    typer.Option(metavar="COUNT", help="Environment steps, over all copies: 50000, 1e6 or 2M."),
+]
 UntilOption = Annotated[
     float | None, typer.Option(metavar="SCORE", help="Stop when an evaluation scores this.")
 ]
@@ -33,6 +39,13 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
 ]
 LastOption = Annotated[bool, typer.Option("--last", help="Use the last checkpoint, not the best.")]
+
+
+def count_steps(text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_count(text)
+    except InputError as error:
+        raise InputError(f"--steps: {error}") from error
 
 
 def demo(
@@ -95,7 +108,7 @@ def train(
             task,
             algo=algo,
             seed=seed,
-            steps=steps,
+            steps=count_steps(steps),
             until=until,
             device=device,
             backend=backend,
@@ -146,7 +159,7 @@ def compare(
             algo,
             seeds=seeds,
             seed=seed,
-            steps=steps,
+            steps=count_steps(steps),
             until=until,
             device=device,
             settings=given,
@@ -205,13 +218,21 @@ def export(
         typer.Option("--output", "-o", help="The file to write.", show_default="RUN/policy.onnx"),
     ] = None,
     last: LastOption = False,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="The robot's folder, to take deployment settings from.",
+            show_default="the trained one",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's controller as one verified ONNX file."""
     with reporting(as_json) as output:
         from sim2wire.export import export
 
-        result = export(run, policy, last=last)
+        result = export(run, policy, last=last, task=task)
         output.finish(result, _wrote(result))
 
 
@@ -233,10 +254,15 @@ def import_actor(
 
 
 def _wrote(result: "ExportResult") -> str:
-    return (
+    lines = [
         f"Wrote {result.policy}. Over {result.steps_verified:,} steps it differs from the "
         f"trained controller by at most {result.largest_difference:.1g} of an output's range."
-    )
+    ]
+    if result.success is not None:
+        lines.append(f"With this policy, {describe_success(result.success, 'task')}.")
+    if result.completed is not None:
+        lines.append(f"With this policy, {describe_success(result.completed, 'completion')}.")
+    return "\n".join(lines)
 
 
 def mock(

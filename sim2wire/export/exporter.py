@@ -1,24 +1,30 @@
 """`export`: write a run's controller as a policy file, once it has passed every check."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from sim2wire import __version__
 from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
+from sim2wire.envs.catalogue import plain_name, trust_task
 from sim2wire.envs.task import Task
 from sim2wire.export import verify
+from sim2wire.export.edits import Edits, find_edits, with_settings
 from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec.errors import ExportError, InputError
 from sim2wire.spec.files import prepare_output
 from sim2wire.spec.policy import Metadata, Provenance
+from sim2wire.spec.tolerances import LOW_SUCCESS
 from sim2wire.train.devices import torch_threads
 from sim2wire.train.run_folder import RunFolder
 
-_QUICK_LEVELS, _QUICK_EPISODES = 4, 6
+_log = logging.getLogger(__name__)
+_QUICK_LEVELS, _QUICK_EPISODES = 4, 4
 
 
 @dataclass(frozen=True)
@@ -27,17 +33,45 @@ class ExportResult:
     steps_verified: int
     largest_difference: float
     """Between the file and the trained controller, as a share of an output's range."""
+    success: float | None
+    """The share of simulated episodes that succeed. None if the task defines no success."""
+    completed: float | None
+    """For a robot whose task defines no success, the share of episodes that last to the end."""
+    settings_taken: dict[str, Any] = field(default_factory=dict)
+    """The deployment settings that were edited after training, by their keys in robot.toml."""
+    edits_not_taken: list[str] = field(default_factory=list)
+    """The other keys and files that were edited after training. They need training."""
 
 
 def export(
-    run: str | Path, output: str | Path | None = None, *, last: bool = False
+    run: str | Path,
+    output: str | Path | None = None,
+    *,
+    last: bool = False,
+    task: str | Path | None = None,
 ) -> ExportResult:
-    """Export the run's best checkpoint, or its last, to `output` or else to RUN/policy.onnx."""
-    folder = RunFolder.open(Path(run))
-    path, task = check_policy_path(output or folder.path / "policy.onnx"), folder.task()
-    config, (progress, controller) = folder.config, folder.controller(task, last=last)
-    origin = provenance(task, config.algorithm, config.seed, progress.steps, progress.score)
-    return write_policy(controller, task, origin, path)
+    """Export the run's best checkpoint, or its last, to `output` or else to RUN/policy.onnx.
+
+    The controller is always the trained one. Deployment settings come from the robot's folder:
+    `task`, or else the one that the run was trained on.
+    """
+    folder, named = RunFolder.open(Path(run)), plain_name(task) if task else None
+    if named:
+        trust_task(named)
+    trained, config, edits = folder.task(), folder.config, Edits([], [])
+    if trained.files():
+        edits = find_edits(folder, trained, named)
+    elif named and named != trained.name:
+        raise InputError(f"{run} is a run of {trained.name}, not of {named}.")
+    progress, controller = folder.controller(trained, last=last)
+    origin = provenance(trained, config.algorithm, config.seed, progress.steps, progress.score)
+    if named:
+        origin = origin.model_copy(update={"task": named})
+    with with_settings(trained, edits.settings) as deployed:
+        path = check_policy_path(output or folder.path / "policy.onnx")
+        result = write_policy(controller, deployed, origin, path)
+    taken = {each.key: each.theirs for each in edits.settings}
+    return replace(result, settings_taken=taken, edits_not_taken=edits.unused)
 
 
 def check_policy_path(output: str | Path) -> Path:
@@ -97,7 +131,18 @@ def write_policy(
         raise ExportError(str(error)) from error
     except OSError as error:
         raise ExportError(f"Can't write {path}: {error.strerror}.") from error
-    return ExportResult(path, len(reference.action), worst)
+    success = completed = None
+    if found := metadata.tolerances:
+        success, completed = (
+            (found.success, None) if task.defines_success else (None, found.success)
+        )
+        if found.success < LOW_SUCCESS:
+            _log.warning(
+                "Warning: this policy fails in %.0f%% of simulated episodes. Train it more before "
+                "it drives a real robot.",
+                100 * (1 - found.success),
+            )
+    return ExportResult(path, len(reference.action), worst, success, completed)
 
 
 def _with_expectations(metadata: Metadata, graph: Graph, task: Task) -> Metadata:

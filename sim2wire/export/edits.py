@@ -1,0 +1,131 @@
+"""What was edited in a robot's folder after a run was trained on it.
+
+Deployment settings don't change the controller, so `export` takes them from the folder. Any other
+edit needs training. The folder's files are only read: none of its code runs.
+"""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from sim2wire.envs.catalogue import load_robot
+from sim2wire.envs.task import Task
+from sim2wire.spec import identified
+from sim2wire.spec.differences import Difference, describe_differences, find_differences, list_some
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.files import copy_together, read_toml
+from sim2wire.spec.robot_file import RobotFile, load_robot_file, robot_folder
+from sim2wire.train.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
+
+
+class Edits(NamedTuple):
+    settings: list[Difference]
+    """Deployment settings, from their trained values to the folder's."""
+    unused: list[str]
+    """Every other key or file that differs."""
+
+
+def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
+    """Compare the run's robot with the folder that is `named`, or else with the one it came from.
+
+    Whatever is found is also logged.
+    """
+    name, own = named or trained.name, trained.files()[0].parent
+    before, folder = load_robot_file(own / "robot.toml"), robot_folder(name)
+    try:
+        now = load_robot_file(folder / "robot.toml") if folder else None
+    except InputError as error:
+        # Going on would drop the file's other edits, and one may be a tighter limit for the guard.
+        raise InputError(f"{error} Or export the run as it was, with --task {own}") from error
+    if not (folder and now and _share_channels(before, now)):
+        if named:
+            raise InputError(
+                f"{named} is not a folder of the robot that {run.path} was trained on."
+            )
+        _log.warning(
+            "The robot that the run was trained on is not in %s, so the policy keeps the settings "
+            "that it was trained with. If the folder has moved, name it with --task.",
+            name,
+        )
+        return Edits([], [])
+
+    settings = run.config.robot.diff(now, "deployment")
+    if settings:
+        taken = "; ".join(describe_differences([x], "in the run", "now") for x in settings)
+        _log.warning("The policy takes these settings from %s: %s.", folder / "robot.toml", taken)
+    unused = _other_keys(before, now) + _other_files(trained.files()[1:], own, folder)
+    if unused:
+        _log.warning(
+            "%s has edits that are NOT in this policy, because they need training: %s. "
+            "To use them, train on the folder again; --init %s starts from this run's weights.",
+            folder,
+            list_some(unused),
+            run.path,
+        )
+    return Edits(settings, unused)
+
+
+def _share_channels(one: RobotFile, other: RobotFile) -> bool:
+    return bool({*one.sensors, *one.actuators} & {*other.sensors, *other.actuators})
+
+
+def _other_keys(before: RobotFile, now: RobotFile) -> list[str]:
+    tables = {"simulation", "training"}  # They are no part of a Robot.
+    found = before.diff(now, "interface", "controller")
+    ours, theirs = (robot.model_dump(mode="json", include=tables) for robot in (before, now))
+    found += find_differences(ours, theirs)
+    return [each.key for each in found]
+
+
+def _other_files(own_files: list[Path], own: Path, folder: Path) -> list[str]:
+    names = [*(os.path.relpath(file, own) for file in own_files), identified.FILE]
+    return [x for x in dict.fromkeys(names) if _content(own / x) != _content(folder / x)]
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+@contextmanager
+def with_settings(trained: Task, settings: list[Difference]) -> Iterator[Task]:
+    """The trained robot with other deployment settings.
+
+    It is loaded from a scratch copy of its files, so the settings pass every check of a folder.
+    """
+    if not settings:
+        yield trained
+        return
+    data: Any = read_toml(trained.files()[0])
+    for setting in settings:
+        table = data
+        for key in setting.path[:-1]:
+            table = table.setdefault(key, {})
+        table[setting.path[-1]] = setting.theirs
+    with TemporaryDirectory() as scratch:
+        folder = copy_together(trained.files(), Path(scratch))
+        (folder / "robot.toml").write_text("\n".join(_toml_pairs(data)), encoding="utf-8")
+        try:
+            task = load_robot(trained.name, folder)
+        except InputError as error:
+            keys = list_some([each.key for each in settings])
+            raise InputError(f"The trained robot can't take the new {keys}: {error}") from error
+        yield task
+
+
+def _toml_pairs(table: Mapping[str, Any]) -> list[str]:
+    return [f"{_toml(key)} = {_toml(value)}" for key, value in table.items() if value is not None]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(_toml_pairs(value))}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""What `export` does with a robot's folder that was edited after training."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import VERSION_1, edit
+from slider import NEVER_SUCCEEDS, make_slider
+from typer.testing import CliRunner
+
+from sim2wire.cli import app
+from sim2wire.export import export
+from sim2wire.runtime import Policy
+from sim2wire.spec.errors import InputError
+from sim2wire.train import train
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """A run that names its robot as ./slider, and the export that it gave at once."""
+    make_slider("slider", NEVER_SUCCEEDS)
+    run = train("./slider", algo="ppo", steps=1, settings={"envs": 2, "hidden": 4}).run.absolute()
+    return run, Policy.load(export(run).policy).metadata
+
+
+def test_deployment_settings_are_taken_and_other_edits_are_named(trained, caplog):
+    (run, before), folder = trained, make_slider("slider", NEVER_SUCCEEDS + "raise SystemExit\n")
+    edit(
+        folder / "robot.toml", "rate_hz = 50", "rate_hz = 50\nbaud = 115200\nguard.missed_ticks = 9"
+    )
+    edit(folder / "robot.toml", 'safe = "brake"', 'safe = "off"\nsmoothing_s = 0.1')
+    edit(folder / "robot.toml", "episode_s = 0.4", "episode_s = 1")
+    shutil.copy(run / "policy.onnx", "policy.onnx")
+    result = export(run, "policy.onnx")
+
+    after = Policy.load("policy.onnx").metadata
+    assert (after.robot.baud, after.robot.guard.missed_ticks) == (115200, 9)
+    taken = {"baud": 115200, "guard.missed_ticks": 9, "actuators.motor.safe": "off"}
+    assert {each.key: each.theirs for each in before.robot.diff(after.robot)} == taken
+    assert after.self_test == before.self_test
+    assert result.settings_taken == taken
+    unused = ["actuators.motor.smoothing_s", "simulation.episode_s", "task.py"]
+    assert result.edits_not_taken == unused
+    for words in ("baud is 115200 now", *unused, "train on the folder again"):
+        assert words in caplog.text
+    assert Path("policy.previous.onnx").read_bytes() == (run / "policy.onnx").read_bytes()
+
+
+def test_a_moved_folder_is_missed_aloud_and_found_by_task(trained, caplog):
+    (run, before), folder = trained, make_slider("moved", NEVER_SUCCEEDS)
+    edit(folder / "robot.toml", "rate_hz = 50", "rate_hz = 50\nwatchdog_s = 0.2")
+    said = CliRunner().invoke(app, ["export", str(run)])
+    assert "name it with --task" in caplog.text
+    assert "0% of simulated episodes succeed" in said.stdout
+    assert list(run.glob("*.previous*")) == []  # It gave the same file again.
+
+    said = CliRunner().invoke(app, ["export", str(run), "--task=moved", "-o", "p.onnx", "--json"])
+    assert json.loads(said.stdout)["success"] == 0
+    after = Policy.load("p.onnx").metadata
+    assert (before.robot.watchdog_s, after.robot.watchdog_s) == (None, 0.2)
+    assert after.provenance.task == "moved"
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("rate_hz = 50\nbaudd = 115200", "did you mean 'baud'"),
+        ("rate_hz = 100\nwatchdog_s = 0.03", "can't take the new watchdog_s"),
+    ],
+)
+def test_a_setting_that_cannot_be_taken_stops_the_export(trained, lines, words):
+    edit(make_slider("slider") / "robot.toml", "rate_hz = 50", lines)
+    with pytest.raises(InputError, match=words):
+        export(trained[0], "policy.onnx")
+    assert not Path("policy.onnx").exists()
+
+
+def test_a_servos_id_comes_from_an_edited_copy_of_a_bundled_robot(copy_of):
+    from sim2wire.export.edits import find_edits, with_settings
+    from sim2wire.train.run_folder import RunFolder
+
+    run, folder = RunFolder.open(VERSION_1 / "arm_run"), copy_of("arm")
+    edit(folder / "robot.toml", "id = 1,", "id = 17,")
+    with with_settings(run.task(), find_edits(run, run.task(), str(folder)).settings) as task:
+        assert [each.theirs for each in run.config.robot.diff(task.robot)] == [17]
+    with pytest.raises(InputError, match="not a folder of the robot"):
+        export(run.path, "policy.onnx", task="furuta")
