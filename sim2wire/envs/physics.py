@@ -9,6 +9,7 @@ import numpy as np
 from sim2wire.envs.engine import Array, Engine
 from sim2wire.envs.imus import Imus
 from sim2wire.envs.robot_model import Motors, RobotModel
+from sim2wire.envs.scatter import joint_sizes, scattered_columns
 from sim2wire.envs.shoves import Shoves
 from sim2wire.envs.state import Scatter, named
 from sim2wire.envs.truth import Truth
@@ -35,10 +36,6 @@ class Physics:
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._control, self._timestep_s = self.batch.bind("ctrl"), self.batch.expand("opt.timestep")
         self._modelled = {field: array(getattr(compiled, field)) for field in _VARIED}
-        self._joints = {
-            name: (int(joint.qposadr[0]), int(joint.dofadr[0]))
-            for name, joint in model.joints.items()
-        }
         self._encoder_addresses = array(model.encoder_addresses, int)
         self._rest = array(compiled.qpos0[model.encoder_addresses])
         self._resolutions = array([each.resolution for each in robot.encoders.values()])
@@ -119,10 +116,18 @@ class Physics:
         self.batch.forward(ids, mujoco.mjtStage.mjSTAGE_VEL.value)
 
     def place(self, ids: Array, scatter: Scatter) -> None:
-        for joint, (position, velocity) in scatter.items():
-            position_address, velocity_address = named("joint", joint, self._joints)
-            self._qpos[ids, position_address] = position
-            self._qvel[ids, velocity_address] = velocity
+        for name, (position, velocity) in scatter.items():
+            joint = named("joint", name, self._model.joints)
+            addresses = int(joint.qposadr[0]), int(joint.dofadr[0])
+            if joint_sizes(joint) == (1, 1):
+                self._qpos[ids, addresses[0]] = position
+                self._qvel[ids, addresses[1]] = velocity
+                continue
+            columns = scattered_columns(joint, position, velocity, len(ids))
+            for live, start, values in zip(
+                (self._qpos, self._qvel), addresses, columns, strict=True
+            ):
+                live[ids, start : start + values.shape[1]] = self._engine.from_tensor(values)
 
     def power(self, ids: Array, on: Sequence[bool]) -> None:
         """Connect each motor, or cut it off at once, whatever the delay."""

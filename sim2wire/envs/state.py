@@ -1,6 +1,6 @@
 """What a robot's task file works with: the true state of every copy, as batched tensors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -10,8 +10,12 @@ from sim2wire.spec.errors import InputError, suggest
 
 Uniform = Callable[[float, float], Tensor]
 """`uniform(low, high)` draws a number for each copy that is starting an episode."""
-Scatter = Mapping[str, tuple[Tensor, Tensor]]
-"""For each joint named, its position and its velocity at the start of an episode."""
+JointValues = Tensor | float | Sequence[Tensor | float]
+Scatter = Mapping[str, tuple[JointValues, JointValues]]
+"""For each joint named, its position and its velocity at the start of an episode.
+
+Those of a free or a ball joint are lists, in the order of MuJoCo's `qpos` and `qvel`.
+"""
 Layout = Mapping[str, Mapping[str, int | slice]]
 """For each kind of thing, the columns of each by name."""
 
@@ -44,9 +48,11 @@ class State:
         return len(self._values)
 
     def position(self, joint: str) -> Tensor:
+        """A free joint has 7 columns (x, y, z and a quaternion), and a ball joint has 4."""
         return self._find("joint", joint)
 
     def velocity(self, joint: str) -> Tensor:
+        """A free joint has 6 columns (linear, then angular), and a ball joint has 3."""
         return self._find("joint", joint, "joint speed")
 
     def command(self, actuator: str) -> Tensor:

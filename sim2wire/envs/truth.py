@@ -8,6 +8,7 @@ from torch import Tensor
 from sim2wire.envs.engine import Array, Engine
 from sim2wire.envs.mujoco_batch import CpuBatch
 from sim2wire.envs.robot_model import RobotModel
+from sim2wire.envs.scatter import joint_sizes
 from sim2wire.envs.state import Layout, State
 from sim2wire.spec.robot_file import RobotFile
 
@@ -80,8 +81,14 @@ def _lay_out(robot: RobotFile, robot_model: RobotModel, widths: dict[str, int]) 
         }
     return {
         "all": {name: slice(at[name], at[name] + width) for name, width in widths.items()},
-        "joint": {name: at["qpos"] + int(joint.qposadr[0]) for name, joint in joints},
-        "joint speed": {name: at["qvel"] + int(joint.dofadr[0]) for name, joint in joints},
+        "joint": {
+            name: _span(at["qpos"] + joint.qposadr[0], joint_sizes(joint)[0])
+            for name, joint in joints
+        },
+        "joint speed": {
+            name: _span(at["qvel"] + joint.dofadr[0], joint_sizes(joint)[1])
+            for name, joint in joints
+        },
         "actuator": dict(zip(robot.actuators, itertools.count(at["commands"]))),
         "previous command": dict(zip(robot.actuators, itertools.count(at["previous_commands"]))),
         "setpoint": {name: _span(next(starts), size) for name, size in sizes.items()},

@@ -1,0 +1,53 @@
+"""Turn what a task's `scatter` gives for a free or a ball joint into that joint's columns."""
+
+from typing import Any
+
+import mujoco
+import torch
+from torch import Tensor
+
+from sim2wire.spec.errors import InputError
+
+_FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
+_SIZES = {_FREE: (7, 6), _BALL: (4, 3)}
+_EXPECTED = {
+    _FREE: "a free joint, so scatter must give it a position of 3 values (x, y, z) or 7 (with a "
+    "quaternion w, x, y, z), and a velocity of 6 (linear, then angular)",
+    _BALL: "a ball joint, so scatter must give it a position of 4 values (a quaternion w, x, y, z) "
+    "and a velocity of 3",
+}
+_XYZ, _QUATERNION = 3, 4
+
+
+def joint_sizes(joint: Any) -> tuple[int, int]:
+    """How many values one of a model's joints has in `qpos`, and how many in `qvel`."""
+    return _SIZES.get(int(joint.type[0]), (1, 1))
+
+
+def scattered_columns(
+    joint: Any, position: object, velocity: object, copies: int
+) -> tuple[Tensor, Tensor]:
+    """Each is `[copies, values]`. A free joint's position may leave out its quaternion."""
+    kind, (position_size, velocity_size) = int(joint.type[0]), joint_sizes(joint)
+    if isinstance(velocity, int | float) and velocity == 0:
+        velocity = [0] * velocity_size
+    qpos, qvel = _columns(position, copies), _columns(velocity, copies)
+    allowed = (_XYZ, position_size) if kind == _FREE else (position_size,)
+    if qpos.shape[1] not in allowed or qvel.shape[1] != velocity_size:
+        raise InputError(f"'{joint.name}' is {_EXPECTED[kind]}, each as a list.")
+    if qpos.shape[1] == position_size:
+        place, quaternion = qpos.split([position_size - _QUATERNION, _QUATERNION], dim=1)
+        length = quaternion.norm(dim=1, keepdim=True)
+        if not (length > 0).all():
+            raise InputError(f"scatter gave '{joint.name}' a quaternion of 0; use 1, 0, 0, 0.")
+        qpos = torch.cat([place, quaternion / length], dim=1)
+    return qpos, qvel
+
+
+def _columns(values: object, copies: int) -> Tensor:
+    """From a list of numbers and draws, or a tensor with a row for each copy. Else no columns."""
+    if isinstance(values, list | tuple) and values:
+        return torch.stack([torch.as_tensor(x).float().expand(copies) for x in values], dim=1)
+    if isinstance(values, Tensor) and values.ndim == 2:
+        return values.float().expand(copies, -1)
+    return torch.zeros(copies, 0)
