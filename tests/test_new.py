@@ -1,5 +1,6 @@
 """`new`, `check` and `view`, on models as people have them."""
 
+import errno
 import json
 import os
 import re
@@ -263,6 +264,50 @@ def test_a_model_that_cannot_be_used_is_named_and_nothing_is_written(text, optio
     with pytest.raises(InputError, match=re.escape(words)):
         new("r", ARM if text is None else write("m.xml", text), **options)
     assert not Path("r").exists()
+
+
+def test_a_floating_robot_is_sized_by_its_base_and_not_by_its_last_body():
+    legs = "".join(
+        f'<body pos="{x} {y} 0"><joint axis="0 1 0" range="-40 40"/>'
+        '<geom type="capsule" size="0.01" fromto="0 0 0 0 0 -0.3"/>'
+        '<body pos="0 0 -0.3"><geom size="0.02"/></body></body>'
+        for x in (-0.2, 0.2)
+        for y in (-0.1, 0.1)
+    )
+    trunk = f'<body><geom type="box" size="0.2 0.1 0.03"/>{legs}</body>'
+    model = write("m.xml", f"<mujoco><worldbody>{trunk}</worldbody></mujoco>")
+    folder = new("dog", model, base="floating").folder
+    lowest_m = float(re.search(r"LOWEST_M = (.*)", (folder / "task.py").read_text())[1])
+    assert lowest_m == pytest.approx(0.32 / 2, abs=0.02)
+    top_speed = load_task(folder).robot.setpoint_ranges["speed"][1]
+    assert top_speed == pytest.approx(0.3 * (9.81 * 0.3) ** 0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("existed", [False, True])
+def test_a_full_disk_leaves_no_part_of_a_folder(existed, monkeypatch):
+    """The scratch folder is on another disk, which has room."""
+    model, folder, copy_file = one_joint(), Path("robots/lever"), shutil.copyfile
+    if existed:
+        folder.mkdir(parents=True)
+    before, copies = sorted(Path().rglob("*")), iter(range(2))
+
+    def fill_up(source, target, **options):
+        copy_file(source, target, **options)
+        if next(copies, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    def rename(source, target, rename=os.rename):
+        if Path.cwd() not in Path(source).absolute().parents:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        rename(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfile", fill_up)
+        patch.setattr(os, "rename", rename)
+        with pytest.raises(Sim2WireError, match="No space left"):
+            new(folder, model)
+    assert sorted(Path().rglob("*")) == before
+    assert len(list(new(folder, model).folder.iterdir())) == 4
 
 
 def test_a_folder_in_use_is_left_alone():

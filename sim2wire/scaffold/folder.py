@@ -1,7 +1,5 @@
 """Put a new robot's folder together, try it out, and only then move it into place."""
 
-import shutil
-import tempfile
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,9 +15,9 @@ from sim2wire.scaffold.description import MODEL_FILE, robot_toml
 from sim2wire.scaffold.motors import DRIVES, fit_motors
 from sim2wire.scaffold.naming import name_the_unnamed, plain, unique
 from sim2wire.scaffold.reading import Source, read_model
+from sim2wire.scaffold.staging import check_is_free, staged
 from sim2wire.scaffold.starting import placing, starter_code, travelling
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, suggest
-from sim2wire.spec.files import prepare_output
 from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.spec.servos import MODELS
 from sim2wire.spec.validation import validate
@@ -59,14 +57,12 @@ def new(
             raise InputError(f"--{option} can't be '{given}'; {suggest(given, known)}")
     if servos and drive not in (None, "position"):
         raise InputError("Bus servos start out driven by position; leave out --drive.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is in use; name a new or empty folder.")
+    check_is_free(folder)
     angles = validate(dict[str, float], rest or {}, "--rest")
     name = unique(plain(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
 
-    with tempfile.TemporaryDirectory() as scratch, warning_once(), warnings.catch_warnings():
+    with staged(folder) as stage, warning_once(), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # MuJoCo's again, at each compilation.
-        stage = Path(scratch)
         try:
             source = read_model(model, stage)
             floating = _pose(source, base, angles)
@@ -91,9 +87,6 @@ def new(
         except Sim2WireError as error:
             reason = str(error).replace(f"{stage}/", "")
             raise InputError(f"{model} makes no robot that can be used: {reason}") from error
-        prepare_output(folder / "robot.toml")
-        for made in stage.iterdir():
-            shutil.move(made, folder)
     joints = [motor.name for motor in motors]
     return NewRobot(folder, joints, floating, starter.goal, source.advice + advice)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from sim2wire.envs.robot_model import kind_of
+from sim2wire.scaffold.naming import unique
 from sim2wire.spec.errors import InputError, suggest
 
 HINGE, SLIDE, FREE = (getattr(mujoco.mjtJoint, f"mjJNT_{x}") for x in ("HINGE", "SLIDE", "FREE"))
@@ -56,7 +57,7 @@ def set_base(spec: mujoco.MjSpec, *, floating: bool) -> None:
     for key in list(spec.keys):
         spec.delete(key)
     if floating:
-        root.add_freejoint()
+        root.add_freejoint(name=unique("base", [joint.name for joint in spec.joints]))
     else:
         spec.delete(root.joints[0])
 

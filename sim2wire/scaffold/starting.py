@@ -83,11 +83,13 @@ def span(low: float, high: float) -> str:
 
 def travelling(spec: mujoco.MjSpec, motors: list[Motor]) -> Starter:
     model = spec.compile()
-    root, data = spec.bodies[root_of(model)], posed(model)
-    height_m, weight_n = data.xpos[root.id, 2], GRAVITY * model.body_subtreemass[root.id]
+    # Not `root.id`, which is -1 from any edit of the spec until it is compiled again.
+    root_id = root_of(model)
+    root, data = spec.bodies[root_id], posed(model)
+    height_m, weight_n = data.xpos[root_id, 2], GRAVITY * model.body_subtreemass[root_id]
     site = unique("imu", [each.name for each in spec.sites])
-    root.add_site(name=site, quat=data.xquat[root.id] * [1, -1, -1, -1], size=[0.004] * 3)
-    centre_m = max(data.subtree_com[root.id, 2], 0.02)
+    root.add_site(name=site, quat=data.xquat[root_id] * [1, -1, -1, -1], size=[0.004] * 3)
+    centre_m = max(data.subtree_com[root_id, 2], 0.02)
     top = round(0.3 * math.sqrt(GRAVITY * centre_m), 2)  # A walk, for legs of that length.
     legs = any(motor.travel for motor in motors)
     tables = f"""
