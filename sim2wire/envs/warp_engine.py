@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sim2wire.envs.engine import Engine
+from sim2wire.envs.warp_capacity import capacity_for
 from sim2wire.spec.errors import InputError, one_line
 
 _KINDS = {float: torch.float32, int: torch.int64, bool: torch.bool}
@@ -54,7 +55,10 @@ class WarpBatch:
                 ) from error
             self._model.opt.timestep = warp.full(copies, float(model.opt.timestep), dtype=float)
             self._model.opt.warn_overflow = False
-            self._data = mujoco_warp.make_data(model, copies)
+            room = capacity_for(model)
+            self._data = mujoco_warp.make_data(
+                model, copies, nconmax=room.contacts, njmax=room.constraints
+            )
             chosen = warp.zeros(copies, dtype=bool)
         self._shared = partial(_shared, device=device)
         self._chosen, self._overflow = self._shared(chosen), self._shared(self._data.overflow)
@@ -141,13 +145,27 @@ def _shared(array: Any, device: torch.device) -> Tensor:
     return tensor
 
 
+def _numbered(device: torch.device) -> torch.device:
+    """Warp finds a GPU by its index, which `torch.device("cuda")` lacks."""
+    if device.type != "cuda":
+        return device
+    if gpus := warp.get_cuda_device_count():
+        index = torch.cuda.current_device() if device.index is None else device.index
+        if index < gpus:
+            return torch.device("cuda", index)
+    raise InputError(
+        f"PyTorch sees a GPU, but Warp {warp.__version__} doesn't, usually because it needs a "
+        "newer NVIDIA driver; upgrade the driver, or use --backend cpu."
+    )
+
+
 class WarpEngine(Engine):
     maths = torch
 
     def __init__(self, seed: int, device: torch.device) -> None:
-        self._device = device
-        self._generator = torch.Generator(device).manual_seed(seed % 2**63)
         warp.init()
+        self._device = _numbered(device)
+        self._generator = torch.Generator(self._device).manual_seed(seed % 2**63)
 
     def batch(
         self, model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False

@@ -166,7 +166,7 @@ class Collector:
         if self._warp and self.diverged > max(_MOST_DIVERGED * self.steps, self._copies):
             raise TrainingError(
                 "Over one step in fifty diverged or overflowed on Warp; shorten the model's "
-                "timestep, or use --backend cpu."
+                "timestep, raise nconmax and njmax in its <size>, or use --backend cpu."
             )
         self.assembling.run()
         rollout: Rollout = self.assembling.result
