@@ -172,7 +172,7 @@ def test_a_run_refuses_an_environment_that_has_changed(monkeypatch):
     run = quick().run
     wider = gymnasium.spaces.Box(-10, 10, (1,))
     monkeypatch.setitem(gymnasium.spec("IdentityBox-v0").kwargs, "actions", wider)
-    with pytest.raises(InputError, match=r"upper limit of actuator action\.0 is 10 now and 1"):
+    with pytest.raises(InputError, match=r"actuators\.action\.0\.range is \[-10.0, 10.0\] now"):
         export(run)
 
 

@@ -1,18 +1,21 @@
 """The Warp back end: on the CPU here, and on a GPU where there is one."""
 
+import mujoco
 import numpy as np
 import pytest
 import torch
+import warp
 from helpers import edit, served
 from torch.overrides import TorchFunctionMode
 
 from sim2wire.envs import load_task
-from sim2wire.envs.warp_engine import WarpEngine
+from sim2wire.envs.warp_engine import WarpBatch, WarpEngine
 from sim2wire.export import export
 from sim2wire.runtime import run
 from sim2wire.spec.errors import InputError, TrainingError
 from sim2wire.train import train
 from sim2wire.train.backends import warp_wins
+from sim2wire.train.curves import read_curves
 
 CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -114,7 +117,7 @@ def test_a_world_that_overflows_is_reset_and_counted(monkeypatch):
     import mujoco_warp
 
     make_data = mujoco_warp.make_data
-    monkeypatch.setattr(mujoco_warp, "make_data", lambda *given: make_data(*given, nconmax=1))
+    monkeypatch.setattr(mujoco_warp, "make_data", lambda *given, **_: make_data(*given, nconmax=1))
     env = load_task("quadruped").make_env(3, 0, training=True, warp=CPU)
     env.reset()
     assert env.step(torch.zeros(3, 8)).truncated.any()
@@ -125,6 +128,74 @@ def test_a_model_that_always_diverges_stops_training(robot_folder):
     edit(robot_folder / "furuta.xml", 'gainprm="0.005"', 'gainprm="1e12"')
     with pytest.raises(TrainingError, match="diverged or overflowed on Warp"):
         train(robot_folder, backend="warp", device="cpu", steps=2000)
+
+
+def test_it_has_room_for_a_model_with_many_contacts():
+    feet = "".join(f'<geom size="0.01" pos="{x / 20} {x % 5 / 20} 0"/>' for x in range(80))
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><geom type="plane" size="9 9 1"/>'
+        f'<body pos="0 0 0.009"><freejoint/>{feet}</body></worldbody></mujoco>'
+    )
+    mujoco.mj_forward(model, needed := mujoco.MjData(model))
+    warp.init()
+    room = WarpBatch(model, 1, CPU)._data
+    assert (needed.ncon, needed.nefc) == (80, 320)
+    assert room.naconmax >= needed.ncon
+    assert room.njmax >= needed.nefc
+
+
+@pytest.fixture
+def gpu_that_warp_lacks(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(warp, "get_cuda_device_count", lambda: 0)
+
+
+def test_warp_is_given_the_index_of_torchs_gpu(monkeypatch):
+    """Warp's own look-up runs, in a list of two stand-ins for GPUs."""
+
+    class Found(Exception):
+        pass
+
+    def found(device):
+        raise Found(device)
+
+    warp.init()
+    monkeypatch.setattr(warp._src.context.runtime, "cuda_devices", ["first", "second"])
+    monkeypatch.setattr(warp, "ScopedDevice", found)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    monkeypatch.setattr(torch, "Generator", lambda device: torch.default_generator.clone_state())
+    with pytest.raises(Found, match="second"):
+        WarpEngine(0, torch.device("cuda")).batch(load_task("furuta").model.model, 1, 1)
+
+
+@pytest.mark.usefixtures("gpu_that_warp_lacks")
+def test_a_gpu_that_only_torch_sees_is_named_and_auto_uses_the_cpu(tmp_path, caplog):
+    with pytest.raises(InputError, match=r"PyTorch sees a GPU, but Warp .* driver"):
+        train("furuta", backend="warp")
+    assert not (tmp_path / "runs").exists()
+    settings = {"envs": 256, "rollout": 1, "eval_every": 1, "eval_episodes": 1}
+    assert train("furuta", steps=2_000_000, until=-1, settings=settings).backend == "cpu"
+    assert "training uses the CPU's physics" in caplog.text
+
+
+def test_auto_goes_on_from_the_checkpoint_if_warp_fails_during_a_run(monkeypatch, caplog):
+    ticks = iter(range(6))
+
+    def advance(batch, steps, name):
+        if next(ticks, None) is None:
+            raise RuntimeError("Warp CUDA error 700: an illegal memory access")
+        return real_advance(batch, steps, name)
+
+    real_advance = WarpBatch.advance
+    monkeypatch.setattr(WarpBatch, "advance", advance)
+    monkeypatch.setattr("sim2wire.train.trainer.choose_backend", lambda *_: CPU)
+    settings = {"envs": 4, "rollout": 4, "eval_episodes": 1, "eval_every": 16}
+    result = train("furuta", steps=32, settings=settings)
+    assert (result.backend, result.steps) == ("cpu", 32)
+    assert read_curves(result.run)["steps"] == [16, 32]
+    assert "CPU's physics. The cause: Warp CUDA error 700" in caplog.text
+    with pytest.raises(RuntimeError, match="error 700"):
+        train("furuta", backend="warp", steps=32, settings=settings)
 
 
 def test_auto_leaves_warp_where_it_is_slower():

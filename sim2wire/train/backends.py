@@ -8,9 +8,17 @@ from contextlib import closing
 import torch
 
 from sim2wire.envs.task import Task
-from sim2wire.spec.errors import InputError, require_extra, suggest
+from sim2wire.spec.errors import (
+    InputError,
+    Sim2WireError,
+    TrainingError,
+    one_line,
+    require_extra,
+    suggest,
+)
 from sim2wire.train.algorithms import find_algorithm
 from sim2wire.train.config import RunConfig
+from sim2wire.train.errors import TrainingStoppedError
 
 _log = logging.getLogger(__name__)
 _NAMES = ("auto", "cpu", "warp")
@@ -32,9 +40,7 @@ def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> tor
                 "Warp steps robots and the batched MuJoCo tasks, for a learner that can use a GPU; "
                 f"for {config.algorithm} on {task.name}, leave out --backend."
             )
-        _ticks_s(
-            task, 1, where, ticks=0
-        )  # A model that Warp refuses is named before a run is made.
+        _check_warp_starts(task, where)
         return where
     copies = config.learner_config().envs
     worth_it = copies >= _WORTH_A_RACE_COPIES and config.schedule.steps >= _WORTH_A_RACE_STEPS
@@ -47,21 +53,40 @@ def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> tor
 
 
 def warp_wins(task: Task, copies: int, where: torch.device) -> bool:
+    """Whether Warp works, and is quicker than the CPU."""
     _log.info("Timing MuJoCo Warp against the CPU, which takes a while the first time.")
     try:
-        return _ticks_s(task, copies, where) < _ticks_s(task, copies, None)
-    except InputError as error:
-        _log.info("%s", error)
+        warp_s = _ticks_s(task, copies, where)
+    except Exception as error:  # Its import, its compiler and the GPU's driver may raise anything.
+        report_fallback(error)
         return False
+    return warp_s < _ticks_s(task, copies, None)
 
 
-def _ticks_s(task: Task, copies: int, warp: torch.device | None, ticks: int = _RACE_TICKS) -> float:
+def report_fallback(error: Exception) -> None:
+    cause = error.reason if isinstance(error, TrainingStoppedError) else one_line(error)
+    _log.warning(
+        "MuJoCo Warp failed, so training uses the CPU's physics. The cause: %s.", cause.rstrip(".")
+    )
+
+
+def _check_warp_starts(task: Task, where: torch.device) -> None:
+    """So that a GPU or a model that Warp can't use is named before a run's folder is made."""
+    try:
+        task.make_env(1, 0, training=True, warp=where).close()
+    except Sim2WireError:
+        raise
+    except Exception as error:
+        raise TrainingError(
+            f"MuJoCo Warp failed to start ({one_line(error)}); use --backend cpu."
+        ) from error
+
+
+def _ticks_s(task: Task, copies: int, warp: torch.device | None) -> float:
     with closing(task.make_env(copies, 0, training=True, warp=warp)) as env:
-        if not ticks:
-            return 0.0
         command = torch.zeros((copies, len(task.robot.actuators)), device=env.reset().device)
         times_s = []
-        for _ in range(_WARM_UP_TICKS + ticks):
+        for _ in range(_WARM_UP_TICKS + _RACE_TICKS):
             float(env.step(command).reward[0])  # That waits for a GPU.
             times_s.append(time.perf_counter())
     return times_s[-1] - times_s[_WARM_UP_TICKS - 1]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from sim2wire.spec.errors import InputError, TrainingError, one_line
 from sim2wire.spec.files import replacing
+from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Record, check_format, validate
 from sim2wire.train.controller import Actor, AnyActor
 from sim2wire.train.maths import Scaler
@@ -20,6 +22,7 @@ from sim2wire.train.tabular.table import Discretiser, Table, TableActor
 
 FORMAT = 1
 _KEY = "sim2wire"
+_ROBOT_KEY = "sim2wire.robot"
 
 
 class Progress(Record):
@@ -41,15 +44,36 @@ def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
             yield from named_tensors(f"{prefix}.{name}", branch)
 
 
-def filled(prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
+def misfit(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"{path} doesn't fit its run's config.json ({problem}). It comes from another run, or "
+        "config.json was edited; put the original back."
+    )
+
+
+def required(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tensor:
+    if name not in tensors:
+        raise misfit(path, f"it has no {name}")
+    return tensors[name]
+
+
+def filled(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
     """Undo `named_tensors`, into the form and onto the devices of `template`."""
     if isinstance(template, Tensor):
-        return tensors[prefix].to(template.device)
+        tensor = required(path, tensors, prefix)
+        if tensor.shape != template.shape:
+            shapes = f"{list(tensor.shape)}, not {list(template.shape)}"
+            raise misfit(path, f"the shape of {prefix} is {shapes}")
+        return tensor.to(template.device)
     branches = template._asdict().items()
-    return type(template)(*(filled(f"{prefix}.{name}", each, tensors) for name, each in branches))
+    return type(template)(*(filled(path, f"{prefix}.{x}", each, tensors) for x, each in branches))
 
 
-def save(path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor]) -> None:
+def save(
+    path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor], robot: Robot
+) -> None:
+    """`robot` is the one that the actor was trained for."""
+    metadata = {_KEY: progress.model_dump_json(), _ROBOT_KEY: robot.model_dump_json()}
     tensors = {**actor.state_dict(prefix="actor."), **more}
     # safetensors refuses tensors that share memory, as a target network does at first.
     tensors = {
@@ -57,31 +81,46 @@ def save(path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Ten
     }
     try:
         with replacing(path) as scratch:
-            safetensors.torch.save_file(tensors, scratch, {_KEY: progress.model_dump_json()})
+            safetensors.torch.save_file(tensors, scratch, metadata)
     except (OSError, safetensors.SafetensorError) as error:
         raise TrainingError(f"Can't write {path}: {one_line(error)}.") from error
 
 
 def load(path: Path, prefix: str = "") -> tuple[Progress, dict[str, Tensor]]:
     """Read a checkpoint's progress, and the tensors whose names start with `prefix`."""
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            data = json.loads((file.metadata() or {})[_KEY])
-            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-            tensors = {name: file.get_tensor(name).clone() for name in names}
-    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path} is damaged or not a checkpoint ({one_line(error)}).") from error
+    with _opened(path) as file:
+        data = json.loads((file.metadata() or {})[_KEY])
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in names}
     check_format(data, FORMAT, str(path))
     return validate(Progress, data, str(path)), tensors
 
 
+def load_robot(path: Path) -> Robot | None:
+    """The robot that a checkpoint was trained for. None if it is too old to say."""
+    with _opened(path) as file:
+        text = (file.metadata() or {}).get(_ROBOT_KEY)
+        return validate(Robot, json.loads(text), str(path)) if text else None
+
+
 def load_actor(path: Path) -> tuple[Progress, AnyActor]:
     progress, tensors = load(path, "actor.")
+
+    def part(name: str) -> Tensor:
+        return required(path, tensors, f"actor.{name}")
+
     if isinstance(progress.network, Table):
-        discretiser = Discretiser(*(tensors[f"actor.{name}"] for name in Discretiser._fields))
-        return progress, TableActor(tensors["actor.values"], discretiser)
-    scaler = Scaler(tensors["actor.mean"], tensors["actor.std"])
-    return progress, Actor(progress.network, tensors["actor.weights"], scaler)
+        return progress, TableActor(part("values"), Discretiser(*map(part, Discretiser._fields)))
+    return progress, Actor(progress.network, part("weights"), Scaler(part("mean"), part("std")))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or not a checkpoint ({one_line(error)}).") from error
 
 
 def all_finite(tree: Any) -> bool:

@@ -44,16 +44,28 @@ class RunConfig(Record):
     init: str | None = None
     """The run whose weights it started from."""
     algorithm: str
-    seed: int
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
     discrete: bool
     schedule: Schedule
     settings: dict[str, Any]
     robot: Robot
     inputs: list[str]
 
-    def learner_config(self) -> LearnerConfig:
+    def learner_config(self, source: str = "Settings") -> LearnerConfig:
         kind = find_algorithm(self.algorithm).config
-        return cast(LearnerConfig, validate(kind, self.settings, "Settings"))
+        return cast(LearnerConfig, validate(kind, self.settings, source))
+
+    def check_agrees_with_itself(self, source: str) -> None:
+        """For one that was read from a file, which may have been edited."""
+        if (algorithm := ALGORITHMS.get(self.algorithm)) is None:
+            raise InputError(
+                f"{source}: there is no algorithm '{self.algorithm}'; "
+                f"{suggest(self.algorithm.lower(), ALGORITHMS)}"
+            )
+        if algorithm.discrete not in (None, self.discrete):
+            discrete = str(self.discrete).lower()
+            raise InputError(f"{source}: {self.algorithm} can't have discrete={discrete}.")
+        self.learner_config(f"{source}: settings")
 
 
 def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]) -> RunConfig:

@@ -37,6 +37,15 @@ def choose_device(name: str, size: int) -> torch.device:
     return torch.device(name)
 
 
+def gpu_works() -> bool:
+    """After some errors in a kernel, CUDA refuses all work until the process ends."""
+    try:
+        torch.zeros(1, device="cuda").item()
+    except (RuntimeError, AssertionError):  # A build without CUDA asserts.
+        return False
+    return True
+
+
 def threads_for(size: int) -> int:
     return torch.get_num_threads() if size >= _WORTH_THREADS else 1
 

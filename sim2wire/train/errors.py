@@ -1,8 +1,10 @@
-"""The error of a run that stopped part-way."""
+"""The errors of a run that stopped part-way."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sim2wire.spec.errors import TrainingError
+from sim2wire.spec.errors import TrainingError, one_line
 
 
 class TrainingStoppedError(TrainingError):
@@ -19,3 +21,12 @@ class TrainingStoppedError(TrainingError):
             f"Training stopped after {self.steps:,} steps, with the checkpoints in "
             f"{self.run} as they were last saved: {self.reason[0].lower()}{self.reason[1:]}"
         )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failed write, such as one to a full disk, into an error that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise TrainingError(f"Can't write {path}: {error.strerror or one_line(error)}.") from error

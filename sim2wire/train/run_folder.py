@@ -1,29 +1,37 @@
 """A run on disk: its configuration, its checkpoints and its own copy of the robot."""
 
 import itertools
+import logging
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
 from sim2wire.envs.catalogue import load_robot, load_task
 from sim2wire.envs.task import Task
-from sim2wire.hardware.device import describe_robot
-from sim2wire.runtime.handshake import differences
+from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import copy_together, read_json, write_atomically
 from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.spec.validation import check_format, validate
 from sim2wire.train import checkpoint
+from sim2wire.train.algorithms import find_algorithm
 from sim2wire.train.config import FORMAT, RunConfig
 from sim2wire.train.controller import Controller
+from sim2wire.train.curves import CURVES_FILE, has_curves
+from sim2wire.train.errors import writing
 from sim2wire.train.tabular.table import TableActor
 
+_log = logging.getLogger(__name__)
 RUNS = Path("runs")
 _CONFIG = "config.json"
 _LOCK = ".lock"
+_ROBOT = "robot"
+_SET_UP_FILES = {_LOCK, _ROBOT, ".config.partial.json"}
+"""What a run's folder may hold before its config.json, which is written last."""
 _MAX_CONFIG_BYTES = 16 * 1024**2
 
 
@@ -64,6 +72,7 @@ class RunFolder:
     def __init__(self, path: Path, config: RunConfig) -> None:
         self.path, self.config = path, config
         self.best, self.last = path / "best.safetensors", path / "last.safetensors"
+        self._made_folder = False
 
     @staticmethod
     def holds_a_run(path: Path) -> bool:
@@ -71,12 +80,19 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
+        if _set_up_is_unfinished(path):
+            raise InputError(
+                f"The set-up of {path} didn't finish, so it holds no run; to start one there, "
+                "run `sim2wire train` again without --resume."
+            )
         if not cls.holds_a_run(path):
             raise InputError(f"{path} is not a run; name a folder that `sim2wire train` made.")
         file = path / _CONFIG
         data = read_json(file, _MAX_CONFIG_BYTES)
         check_format(data, FORMAT, str(file))
-        return cls(path, validate(RunConfig, data, str(file)))
+        config = validate(RunConfig, data, str(file))
+        config.check_agrees_with_itself(str(file))
+        return cls(path, config)
 
     @classmethod
     def latest(cls, task: str, algorithm: str | None, seed: int | None) -> "RunFolder":
@@ -102,16 +118,48 @@ class RunFolder:
     def create(cls, path: Path | None, config: RunConfig, task: Task) -> "RunFolder":
         if path and cls.holds_a_run(path):
             raise InputError(f"{path} holds a run; go on with --resume, or choose another --out.")
-        path = make_empty_folder(path, f"{task.robot.name}-{config.algorithm}")
+        existed = bool(path and path.exists())
+        if not (path and _set_up_is_unfinished(path)):
+            path = make_empty_folder(path, f"{task.robot.name}-{config.algorithm}")
         run = cls(path, config)
+        run._made_folder = not existed
         with run.locked():
             if cls.holds_a_run(path):  # Another process was quicker.
                 return cls.create(path, config, task)
-            if task.files():
-                folder = copy_together(task.files(), path / "robot").relative_to(path)
-                run.config = config.model_copy(update={"robot_folder": folder.as_posix()})
-            run.save_config()
+            if (copy := path / _ROBOT).exists():
+                run._move_aside(copy, task)
+            with run.discarded_on_early_failure():
+                if task.files():
+                    with writing(copy):
+                        folder = copy_together(task.files(), copy).relative_to(path)
+                    run.config = config.model_copy(update={"robot_folder": folder.as_posix()})
+                run.save_config()
         return run
+
+    @contextmanager
+    def discarded_on_early_failure(self) -> Iterator[None]:
+        """Undo `create` if the block fails before training has begun. Hold the lock meanwhile."""
+        try:
+            yield
+        except BaseException:
+            if not (self.path / CURVES_FILE).exists():
+                shutil.rmtree(self.path / _ROBOT, ignore_errors=True)
+                with suppress(OSError):
+                    (self.path / _CONFIG).unlink(missing_ok=True)
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    if self._made_folder:
+                        self.path.rmdir()
+            raise
+
+    def _move_aside(self, copy: Path, task: Task) -> None:
+        """Make way for a new copy of the robot. The old one is kept, as it may have been edited."""
+        if any(file.resolve().is_relative_to(copy.resolve()) for file in task.files()):
+            raise InputError(f"{self.path} is not empty; choose a new or empty folder.")
+        names = (f"{_ROBOT}.previous-{number}" for number in itertools.count(1))
+        kept = next(self.path / name for name in names if not (self.path / name).exists())
+        with writing(kept):
+            copy.rename(kept)
+        _log.warning("An earlier set-up didn't finish. Its copy of the robot is kept as %s.", kept)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -125,9 +173,19 @@ class RunFolder:
             yield
 
     def save_config(self) -> None:
-        write_atomically(
-            self.path / _CONFIG, self.config.model_dump_json(indent=2).encode() + b"\n"
-        )
+        file = self.path / _CONFIG
+        if file.exists() and self.open(self.path).config == self.config:
+            return
+        with writing(file):
+            write_atomically(file, self.config.model_dump_json(indent=2).encode() + b"\n")
+
+    def check_has_last_checkpoint(self) -> None:
+        """Without it, resuming would start again from nothing, and overwrite the run's results."""
+        if not self.last.exists() and (self.best.exists() or has_curves(self.path)):
+            raise InputError(
+                f"{self.last} is missing, and resuming needs it; put it back, or start a new run "
+                "in another folder."
+            )
 
     def steps_taken(self) -> int:
         return checkpoint.load_actor(self.last)[0].steps if self.last.exists() else 0
@@ -137,7 +195,8 @@ class RunFolder:
         config, folder = self.config, self.config.robot_folder
         task = load_robot(config.task, self.path / folder) if folder else load_task(config.task)
         # Scaling and binding come from the task, so a changed one would make another controller.
-        found = differences(config.robot, describe_robot(task.robot), "now")
+        changes = config.robot.diff(task.robot, "interface", "controller")
+        found = describe_differences(changes, "in training", "now")
         if found or task.inputs != config.inputs:
             raise InputError(
                 f"{config.task} has changed since {self.path} was trained on it "
@@ -167,7 +226,38 @@ class RunFolder:
             raise InputError(f"{self.path} has no checkpoint yet; train it on with --resume.")
         progress, actor = checkpoint.load_actor(path)
         sensing = task.sensing(one_hot=not isinstance(actor, TableActor))
-        return progress, Controller(sensing, actor, task.actuation(self.config.discrete))
+        controller = Controller(sensing, actor, task.actuation(self.config.discrete))
+        if problem := self._misfit(path, controller):
+            raise checkpoint.misfit(path, problem)
+        return progress, controller
+
+    def _misfit(self, path: Path, controller: Controller) -> str | None:
+        """Why the checkpoint at `path` can't be this run's, if it can't."""
+        trained_for = checkpoint.load_robot(path) or self.config.robot
+        if changes := self.config.robot.diff(trained_for, "interface", "controller"):
+            return describe_differences(changes, "in config.json", "in the checkpoint")
+        actor = controller.actor
+        if isinstance(actor, TableActor) != find_algorithm(self.config.algorithm).tabular:
+            return f"its actor is not one that {self.config.algorithm} trains"
+        if isinstance(actor, TableActor):
+            inputs, outputs = len(actor.discretiser.low), actor.network.choices
+        else:
+            inputs, outputs = actor.network.sizes[0], actor.network.sizes[-1]
+        needed = controller.sensing.feature_size, controller.actuation.size
+        if (inputs, outputs) != needed:
+            return (
+                f"its actor has {inputs} inputs and {outputs} outputs, "
+                f"not {needed[0]} and {needed[1]}"
+            )
+        return None
+
+
+def _set_up_is_unfinished(path: Path) -> bool:
+    """Whether a `train` began to make this folder, and was killed or is still at it."""
+    if not (path / _LOCK).is_file():
+        return False
+    names = (re.sub(r"\.previous-\d+$", "", each.name) for each in path.iterdir())
+    return _SET_UP_FILES.issuperset(names)
 
 
 def _contents(task: Task) -> set[bytes]:

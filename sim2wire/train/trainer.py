@@ -1,18 +1,21 @@
 """`train`: check what was asked for, find or make the run's folder, and train there."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+
+import torch
 
 from sim2wire.envs.catalogue import load_task, plain_name
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
 from sim2wire.train.algorithms import algorithm_name
-from sim2wire.train.backends import choose_backend
+from sim2wire.train.backends import choose_backend, report_fallback
 from sim2wire.train.config import new_config, read_settings, resumed_config
-from sim2wire.train.devices import check_device
+from sim2wire.train.devices import check_device, gpu_works
 from sim2wire.train.fine_tuning import config_from
 from sim2wire.train.run_folder import RunFolder
 from sim2wire.train.training import Training, TrainResult, Watch
@@ -59,6 +62,7 @@ def train(
         run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
         loaded = run.task()
         run.check_resumable_as(plain_name(task), loaded)
+        run.check_has_last_checkpoint()
         check_device(device, run.config.algorithm)
         planned = run.config.schedule.steps
         run.config = resumed_config(run.config, loaded, algo, seed, given)
@@ -76,7 +80,16 @@ def train(
         check_device(device, plan.algorithm)
         warp = choose_backend(backend, device, plan, loaded)
         run = RunFolder.create(folder, plan, loaded)
-    with run.locked(), stop_on_signals(stop) as stop:
-        training = Training(run, loaded, device, started_s, warp)
-        run.save_config()
-        return training.run(stop, progress_bar, watch)
+    cleanup = nullcontext() if resume else run.discarded_on_early_failure()
+    with run.locked(), stop_on_signals(stop) as stop, cleanup:
+        if warp:
+            try:
+                return Training(run, loaded, device, started_s, warp).run(stop, progress_bar, watch)
+            except Exception as error:
+                if backend != "auto":
+                    raise
+                report_fallback(error)
+            started_s = perf_counter()  # The last checkpoint holds the time so far.
+        if device == "auto" and torch.cuda.is_initialized() and not gpu_works():
+            device = "cpu"  # Warp's failure took the GPU with it.
+        return Training(run, loaded, device, started_s).run(stop, progress_bar, watch)

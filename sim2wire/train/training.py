@@ -5,7 +5,7 @@ import re
 import statistics
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -67,8 +67,8 @@ class Training:
     ) -> None:
         self._run, self._task, self._schedule = run, task, run.config.schedule
         config = run.config.learner_config()
-        saved, tensors = checkpoint.load(run.last) if run.last.exists() else (None, {})
-        self._best = checkpoint.load_actor(run.best)[0] if run.best.exists() else None
+        self._best = run.controller(task)[0] if run.best.exists() else None
+        saved = run.controller(task, last=True)[0] if run.last.exists() else None
         self._origin_s = started_s - (saved.train_seconds if saved else 0.0)
         steps = saved.steps if saved else 0
 
@@ -76,6 +76,7 @@ class Training:
         self._evaluation_seed = int(np.random.SeedSequence(run.config.seed).generate_state(1)[0])
         seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
         algorithm = find_algorithm(run.config.algorithm)
+        algorithm.check(config, task)
         size = devices.update_size(config, task.sensing(one_hot=not algorithm.tabular).feature_size)
         threads = 1 if algorithm.cpu_only else devices.threads_for(size)
         self._torch_threads = threads if self._schedule.eager else 1
@@ -93,12 +94,16 @@ class Training:
         )
         self._collector.steps, self._backend = steps, "warp" if warp else "cpu"
         generator = torch.Generator().manual_seed(seeds[1])
-        self.learner = algorithm.learner(config, self._collector, generator)
-        if saved:
-            self._restore(tensors)
-        elif run.config.init:
-            _, first = checkpoint.load(RunFolder.open(Path(run.config.init)).last, "learner.")
-            self.learner.state = checkpoint.filled("learner", self.learner.state, first)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._collector.close)
+            self.learner = algorithm.learner(config, self._collector, generator)
+            if saved:
+                self._restore_learner(run.last)
+                self._restore_replay(run.last)
+            elif run.config.init:
+                self._restore_learner(RunFolder.open(Path(run.config.init)).last)
+            self._curves = Curves(run.path, self._curve_columns(), steps)
+            on_failure.pop_all()
         self._saved_steps, self._saved_at_s, self._saving_s = steps, perf_counter(), 0.0
 
     @property
@@ -107,8 +112,6 @@ class Training:
 
     def run(self, stop: StopRequest, progress_bar: bool, watch: Watch | None = None) -> TrainResult:
         collector, schedule = self._collector, self._schedule
-        columns = ["train_seconds", "score", "success", "training_return", *self.learner.metrics]
-        columns += [f"reward/{name}" for name in self._task.reward_terms]
         bar = tqdm(
             desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
             total=schedule.steps,
@@ -118,14 +121,14 @@ class Training:
             mininterval=0.1 if sys.stderr.isatty() else 5,
             disable=not progress_bar,
         )
-        curves = Curves(self._run.path, columns, collector.steps)
         with (
             bar,
-            closing(curves),
             closing(collector),
             devices.torch_threads(self._torch_threads),
             self._explained(),
+            self._curves,
         ):
+            self._run.save_config()
             evaluated: Progress | None = None
             while not (self._finished() or stop.requested):
                 before, every = collector.steps, schedule.eval_every
@@ -133,7 +136,7 @@ class Training:
                 metrics = self.learner.advance(before / schedule.steps)
                 bar.update(min(collector.steps, schedule.steps) - bar.n)
                 due = collector.steps >= collector.pause_at
-                evaluated = self._evaluate(metrics, curves) if due or self._finished() else None
+                evaluated = self._evaluate(metrics) if due or self._finished() else None
                 if evaluated:
                     bar.set_postfix(score=evaluated.score, refresh=False)
                     if watch and self._best:
@@ -157,6 +160,10 @@ class Training:
             interrupted=not self._finished(),
             train_seconds=perf_counter() - self._origin_s,
         )
+
+    def _curve_columns(self) -> list[str]:
+        columns = ["train_seconds", "score", "success", "training_return", *self.learner.metrics]
+        return columns + [f"reward/{name}" for name in self._task.reward_terms]
 
     def _finished(self) -> bool:
         return self._collector.steps >= self._schedule.steps or self._meets_target(self._best)
@@ -191,7 +198,7 @@ class Training:
         if not checkpoint.all_finite(self.learner.state):
             raise TrainingError(WEIGHTS_BLEW_UP)
 
-    def _evaluate(self, metrics: tuple[Tensor, ...], curves: Curves) -> Progress:
+    def _evaluate(self, metrics: tuple[Tensor, ...]) -> Progress:
         self._check_finite()
         began_s = perf_counter()
         collector, actor = self._collector, self.learner.actor().cpu()
@@ -207,11 +214,13 @@ class Training:
         row["training_return"] = statistics.fmean(returns) if returns else None
         row |= {f"reward/{name}": total for name, total in result.terms.items()}
         returns.clear()
-        curves.add(
+        if not self._run.last.exists():
+            self._save_last(progress)  # First, so that a run with any result can be resumed.
+        self._curves.add(
             progress.steps, row | dict(zip(self.learner.metrics, map(float, metrics), strict=False))
         )
         if self._best is None or self._rank(progress) >= self._rank(self._best):
-            checkpoint.save(self._run.best, progress, actor, {})
+            checkpoint.save(self._run.best, progress, actor, {}, self._run.config.robot)
             self._best = progress
         return progress
 
@@ -232,12 +241,20 @@ class Training:
         tensors = dict(checkpoint.named_tensors("learner", learner.state))
         if learner.replay is not None:
             tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
-        checkpoint.save(self._run.last, evaluated or self._progress(), learner.actor(), tensors)
+        progress = evaluated or self._progress()
+        checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config.robot)
         self._saved_steps, self._saved_at_s = self._collector.steps, perf_counter()
         self._saving_s = self._saved_at_s - began_s
 
-    def _restore(self, tensors: dict[str, Tensor]) -> None:
-        self.learner.state = checkpoint.filled("learner", self.learner.state, tensors)
-        if (replay := self.learner.replay) is not None:
-            rows = (tensors[f"replay.{name}"] for name in replay.kind._fields)
-            replay.add(replay.kind(*(row.to(self._collector.device) for row in rows)))
+    def _restore_learner(self, path: Path) -> None:
+        progress, tensors = checkpoint.load(path, "learner.")
+        if progress.network != (expected := self.learner.actor().network):
+            raise checkpoint.misfit(path, f"its actor is {progress.network}, not {expected}")
+        self.learner.state = checkpoint.filled(path, "learner", self.learner.state, tensors)
+
+    def _restore_replay(self, path: Path) -> None:
+        if (replay := self.learner.replay) is None:
+            return
+        tensors = checkpoint.load(path, "replay.")[1]
+        rows = (checkpoint.required(path, tensors, f"replay.{x}") for x in replay.kind._fields)
+        replay.add(replay.kind(*(row.to(self._collector.device) for row in rows)))
