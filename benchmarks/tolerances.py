@@ -107,10 +107,12 @@ def main(
     policies: Path = Path("build/robots"),
     trials: int = 30,
     stress_first: bool = True,
+    only: str = "",
 ) -> None:
     """It takes ROBOT.onnx from `policies`, which `robots.py learn` fills.
 
     With --no-stress-first it checks the limits that a file has already, such as those of export.
+    --only takes some factors, with commas between them.
     """
     print("| Robot | Factor | Limit | In simulation | Through the port | Stopped by |")
     for robot in robots:
@@ -123,6 +125,8 @@ def main(
         found = policy.metadata.tolerances
         rows = [("none", 0, found.success)]
         for factor, (low, high) in found.limits.items():
+            if only and factor not in only.split(","):
+                continue
             at_low, at_high = found.success_at_limits.get(factor, (None, None))
             rows += [(factor, low, at_low)] if low else []
             rows += [(factor, high, at_high)]

@@ -51,11 +51,9 @@ def test_stress_keeps_the_file_that_it_changes_and_adds_a_checksum(stressed):
     assert inspect(stressed.policy)["format"] == 2
 
 
-@pytest.mark.parametrize("source", ["stressed", "format 1"])
-def test_the_limit_on_missed_ticks_holds_through_the_port(source, request):
-    path = OLD_POLICY if source == "format 1" else request.getfixturevalue(source).policy
-    policy, task, successes = Policy.load(path), load_task("furuta"), 0
-    _, most = inspect(path)["tolerances"]["limits"]["missed"]
+def test_the_limit_on_missed_ticks_holds_through_the_port(stressed):
+    policy, task, successes = Policy.load(stressed.policy), load_task("furuta"), 0
+    _, most = stressed.limits["missed"]
     assert most > 0.02
     for seed in range(4):
         plant, assembly = assemble(task, {"drop_to_device": most}, seed, lockstep=True)
@@ -63,6 +61,14 @@ def test_the_limit_on_missed_ticks_holds_through_the_port(source, request):
             result = run(policy, ports, seconds=10, yes=True, preflight=False, log=False)
         successes += result.stopped_by == "time" and plant.episodes[-1].success
     assert successes >= 2
+
+
+def test_a_format_1_file_loses_the_limits_that_no_run_can_reach():
+    stored = json.loads(onnx.load(OLD_POLICY).metadata_props[0].value)["tolerances"]["limits"]
+    limits = Policy.load(OLD_POLICY).metadata.tolerances.limits
+    assert 0.02 < limits["missed"][1] < 0.1 < stored["missed"][1]
+    assert limits["delay_s"][1] < 0.02
+    assert list(limits["mass"]) == stored["mass"]
 
 
 def test_inspect_shows_each_limit_with_its_unit_and_the_success_there(stressed):

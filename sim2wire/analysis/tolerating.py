@@ -132,8 +132,10 @@ def _check_limits(trials: _Trials, shares: dict[Ladder, list[float]], episodes: 
 def _first_guess(ladder: Ladder, shares: list[float], usual: float) -> float:
     """Between the first level at which the policy does much worse, and the level before it."""
     level, share = ladder.start, usual
-    for next_level, next_share in zip(ladder.levels, shares, strict=True):
-        if next_share < NEARLY_AS_WELL * usual:
+    for index, (next_level, next_share) in enumerate(zip(ladder.levels, shares, strict=True)):
+        # A dip that the levels after it make up for is the chance of a few episodes.
+        pooled = max(np.mean(shares[index : end + 1]) for end in range(index, len(shares)))
+        if pooled < NEARLY_AS_WELL * usual:
             to_spare = max(share - _AIMED_AT * usual, 0)
             return level + (next_level - level) * to_spare / (share - next_share)
         level, share = next_level, next_share
