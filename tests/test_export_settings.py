@@ -14,6 +14,7 @@ from sim2wire.export import export
 from sim2wire.runtime import Policy
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
+from sim2wire.train.run_folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +78,8 @@ def test_a_setting_that_cannot_be_taken_stops_the_export(trained, lines, words):
 
 
 def test_a_servos_id_comes_from_an_edited_copy_of_a_bundled_robot(copy_of):
+    """It stops short of a whole export, which takes seconds for a policy that works."""
     from sim2wire.export.edits import find_edits, with_settings
-    from sim2wire.train.run_folder import RunFolder
 
     run, folder = RunFolder.open(VERSION_1 / "arm_run"), copy_of("arm")
     edit(folder / "robot.toml", "id = 1,", "id = 17,")

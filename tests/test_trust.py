@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from altering import altered_policy, write_log
-from helpers import VERSION_1, sim2wire
+from helpers import VERSION_1
 
 from sim2wire.analysis import check, evaluate, identify, report, stress, view
 from sim2wire.runtime import Log
@@ -57,13 +57,15 @@ def test_a_task_that_the_user_named_loads_later_but_its_namesake_does_not(monkey
     marking_robot("furuta", "mine/robot")
     marking_robot("furuta", "download/robot")
     policy = policy_naming("./robot").absolute()
-    assert sim2wire("check", "mine/robot").returncode == 0
-    monkeypatch.chdir("mine")
-    assert evaluate(policy, episodes=1).episodes == 1
-    monkeypatch.chdir("../download")
+    check("mine/robot")
+    monkeypatch.chdir("download")
     with pytest.raises(InputError, match="would run its code"):
         evaluate(policy)
     assert not Path("code_ran").exists()
+    # As in a new process.
+    monkeypatch.setattr("sim2wire.envs.trust._trusted_in_this_process", set())
+    monkeypatch.chdir("../mine")
+    assert evaluate(policy, episodes=1).episodes == 1
 
 
 def test_a_module_is_trusted_by_its_place(monkeypatch):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from sim2wire.envs.catalogue import load_robot
 from sim2wire.envs.task import Task
 from sim2wire.spec import identified
-from sim2wire.spec.differences import Difference, describe_differences, find_differences, list_some
+from sim2wire.spec.differences import Difference, find_differences, list_some
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import copy_together, read_toml
 from sim2wire.spec.robot_file import RobotFile, load_robot_file, robot_folder
@@ -35,7 +35,7 @@ class Edits(NamedTuple):
 def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
     """Compare the run's robot with the folder that is `named`, or else with the one it came from.
 
-    Whatever is found is also logged.
+    It logs whatever the policy will lack.
     """
     name, own = named or trained.name, trained.files()[0].parent
     before, folder = load_robot_file(own / "robot.toml"), robot_folder(name)
@@ -57,9 +57,6 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
         return Edits([], [])
 
     settings = run.config.robot.diff(now, "deployment")
-    if settings:
-        taken = "; ".join(describe_differences([x], "in the run", "now") for x in settings)
-        _log.warning("The policy takes these settings from %s: %s.", folder / "robot.toml", taken)
     unused = _other_keys(before, now) + _other_files(trained.files()[1:], own, folder)
     if unused:
         _log.warning(

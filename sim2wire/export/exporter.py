@@ -16,6 +16,7 @@ from sim2wire.export import verify
 from sim2wire.export.edits import Edits, find_edits, with_settings
 from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph, Policy
+from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import ExportError, InputError
 from sim2wire.spec.files import prepare_output
 from sim2wire.spec.policy import Metadata, Provenance
@@ -70,7 +71,12 @@ def export(
     with with_settings(trained, edits.settings) as deployed:
         path = check_policy_path(output or folder.path / "policy.onnx")
         result = write_policy(controller, deployed, origin, path)
-    taken = {each.key: each.theirs for each in edits.settings}
+    # The run's own copy of robot.toml may have been edited, too.
+    changed = config.robot.diff(deployed.robot, "deployment")
+    for each in changed:
+        setting = describe_differences([each], "in the run", "now")
+        _log.warning("The policy takes an edited setting: %s.", setting)
+    taken = {each.key: each.theirs for each in changed}
     return replace(result, settings_taken=taken, edits_not_taken=edits.unused)
 
 
