@@ -27,7 +27,7 @@ QUICK = {"steps": 64, "envs": 1, "rollout": 64, "epochs": 1, "eval_episodes": 1}
 
 # A CartPole that runs the given line at each step, but only in a sweep's worker.
 TASK_MODULE = """\
-import os, pathlib, time
+import os, pathlib, resource, time
 import gymnasium
 from gymnasium.envs.classic_control import CartPoleEnv
 
@@ -172,6 +172,16 @@ def test_each_choice_is_tried_once_a_crash_is_listed_and_a_changed_task_is_not_r
     edit(Path("flaky.py"), "lever", "knob")
     with pytest.raises(InputError, match="has changed since"):
         sweep(task, out="s", resume=True)
+
+
+def test_a_trial_that_meets_a_full_disk_is_retried_and_leaves_no_trace(without_ray):
+    fill_disk = "os.remove('full'); resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))"
+    task = write_task("cramped", f"if os.path.exists('full'): {fill_disk}")
+    Path("full").touch()
+    result = sweep(task, algo="ppo", settings=QUICK, seeds=1, out="s")
+    assert [each.outcome for each in result.trials] == ["complete"]
+    assert not Path("full").exists()
+    assert len(list(Path("state/sim2wire/tasks").iterdir())) == 1
 
 
 def test_a_worker_that_never_starts_is_tried_four_times_and_then_reported(without_ray):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from sim2wire.envs import cores
 from sim2wire.spec.errors import Sim2WireError
@@ -62,6 +63,8 @@ def run_trial(
             judge([*scores, best.score or 0.0], len(scores) + share_of_seed)
 
     with _unpacked(files, scratch_parent) as scratch:
+        # `train` remembers each task that it is given as trusted, but this copy is soon gone.
+        os.environ["XDG_STATE_HOME"] = str(scratch / ".state")
         try:
             for seed in seeds:
                 result = train(
@@ -108,8 +111,15 @@ def _unpacked(files: Mapping[str, bytes], parent: Path | None) -> Iterator[Path]
             sys.path.remove(scratch)
 
 
-def _is_the_computers_fault(error: Exception) -> bool:
-    return isinstance(error, OSError | MemoryError) or isinstance(error.__cause__, OSError)
+def _is_the_computers_fault(error: BaseException | None) -> bool:
+    """Whether the error, or one that caused it, came from a file or from a lack of memory."""
+    if isinstance(error, MemoryError):
+        return True
+    while error is not None:
+        if isinstance(error, OSError | SafetensorError):
+            return True
+        error = error.__cause__
+    return False
 
 
 def _explain(error: Exception) -> str:
