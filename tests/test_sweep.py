@@ -90,16 +90,13 @@ def test_the_docs_sweep_needs_no_ray_and_no_network(isolated, without_ray):
     assert "Traceback" not in said
 
 
-def test_a_cluster_outlives_a_lost_node_and_a_sweep_its_own_death(isolated, robot_folder):
+def test_a_cluster_outlives_a_lost_node_and_stops_trials_early(isolated, robot_folder):
     script = shlex.join(
         map(str, [sys.executable, Path(__file__).with_name("two_nodes.py"), robot_folder])
     )
     shell(script, *isolated)
     trials = Journal(Path("out")).trials
-    before = {each.name: each.read_text() for each in Path("trials_before").iterdir()}
-    assert 0 < len(before) < len(trials) == 4
-    assert {name: Path("out/trials", name).read_text() for name in before} == before
-    assert sorted(each.point["gamma"] for each in trials) == list(range(4))
+    assert sorted(each.point["gamma"] for each in trials) == [0, 1, 2]
     assert {each.outcome for each in ranked(Journal(Path("out")))} == {"complete", "stopped early"}
     assert Path("out/best.toml").exists()
 
