@@ -14,7 +14,9 @@ from sim2wire.train import train
 _log = logging.getLogger(__name__)
 _TASK = "furuta"
 _RUN_S = 10
-_GOOD_ENOUGH = {"until": 380, "until_success": 1.0}
+# Some evaluation episodes lose a tenth of their commands, which the demo's link never does. To wait
+# for every one of those to succeed would take up to three times as long.
+_GOOD_ENOUGH = {"until": 380, "until_success": 0.98}
 
 
 @dataclass(frozen=True)
