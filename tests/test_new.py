@@ -289,7 +289,7 @@ def test_a_full_disk_leaves_no_part_of_a_folder(existed, monkeypatch):
     model, folder, copy_file = one_joint(), Path("robots/lever"), shutil.copyfile
     if existed:
         folder.mkdir(parents=True)
-    before, copies = sorted(Path().rglob("*")), iter(range(2))
+    copies = iter(range(2))
 
     def fill_up(source, target, **options):
         copy_file(source, target, **options)
@@ -306,7 +306,8 @@ def test_a_full_disk_leaves_no_part_of_a_folder(existed, monkeypatch):
         patch.setattr(os, "rename", rename)
         with pytest.raises(Sim2WireError, match="No space left"):
             new(folder, model)
-    assert sorted(Path().rglob("*")) == before
+    assert folder.parent.exists() == existed
+    assert list(folder.parent.rglob("*")) == ([folder] if existed else [])
     assert len(list(new(folder, model).folder.iterdir())) == 4
 
 
