@@ -159,7 +159,7 @@ def test_a_run_keeps_the_robot_that_it_trained_on(robot_folder):
     run = quick(robot_folder, settings={"eval_every": 1000}).run
     before = evaluate(run, episodes=2)
     edit(robot_folder / "robot.toml", "rate_hz = 50", "rate_hz = 100")
-    with pytest.raises(InputError, match="period"):
+    with pytest.raises(InputError, match="rate_hz is 100"):
         evaluate(run, task=robot_folder)
     with pytest.raises(InputError, match="differs from the robot that"):
         train(robot_folder, resume=True)
@@ -235,4 +235,5 @@ def test_bad_input_is_one_sentence_and_leaves_nothing_behind(task, options, word
         train(task, **options)
     assert words in str(error.value)
     assert "\n" not in str(error.value)
-    assert list(Path().iterdir()) == []
+    # The state folder remembers that the user has named the task.
+    assert [each for each in Path().iterdir() if each.name != "state"] == []

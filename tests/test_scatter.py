@@ -6,6 +6,8 @@ from helpers import edit
 
 from sim2wire.envs import load_task
 from sim2wire.spec.errors import InputError
+from sim2wire.train import train
+from sim2wire.train.run_folder import RunFolder
 
 LOOSE_PARTS = """
 <body pos="1 0 1" quat="0 1 0 0"><freejoint name="box"/><geom size="0.1"/></body>
@@ -53,6 +55,16 @@ def test_a_free_joint_given_only_a_place_keeps_its_orientation(robot_folder):
     box, box_speed, _, _ = first_state(robot_folder, '{"box": ((3, 4, 5), 0)}')
     assert box.tolist() == [[3, 4, 5, 0, 1, 0, 0]] * 3
     assert not box_speed.any()
+
+
+def test_a_stored_run_that_gave_a_free_joint_one_value_keeps_its_meaning(robot_folder):
+    first_state(robot_folder, "{}")
+    run = train(robot_folder, steps=1, settings={"envs": 2, "eval_episodes": 1}).run
+    (run / "robot/task.py").write_text(TASK.format('{"box": (uniform(3, 3), uniform(4, 4))}'))
+    task = RunFolder.open(run).task()
+    observation = task.make_env(1, 0, training=True, privileged=True).reset()
+    box = observation[0, len(task.inputs) :][:13]
+    assert box.tolist() == [3, 0, 1, 0, 1, 0, 0, 4, 0, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -215,6 +215,13 @@ def test_a_version_1_sweep_resumes_and_keeps_the_users_edits(without_ray, caplog
     assert "best.previous.toml" in caplog.text
 
 
+def test_a_sweep_runs_no_robot_from_outside_its_folder(robot_folder):
+    folder = Path(shutil.copytree(Path(__file__).parent / "version_1/sweep", "s"))
+    edit(folder / "sweep.json", '"robot_folder": null', f'"robot_folder": "{robot_folder}"')
+    with pytest.raises(InputError, match="inside the sweep's folder"):
+        sweep("CartPole-v1", out=folder, resume=True, trials=3)
+
+
 def finished_sweep(algo, key, choices, scores):
     """A sweep of two seeds in which each choice has had its trial."""
     plan = Plan(

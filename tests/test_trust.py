@@ -1,5 +1,6 @@
 """A policy or a log from a stranger runs no code that the user has not named."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from altering import altered_policy, write_log
 from helpers import VERSION_1
 
 from sim2wire.analysis import check, evaluate, identify, report, stress, view
+from sim2wire.export import export
 from sim2wire.runtime import Log
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED
@@ -50,6 +52,25 @@ def test_a_log_runs_no_code_that_it_names():
     assert "--task" in "".join(report("sent.mcap").notes)
     with pytest.raises(InputError, match="would run its code"):
         identify("sent.mcap")
+    assert not Path("code_ran").exists()
+
+
+@pytest.mark.parametrize("command", [evaluate, export])
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"task": "stranger:CartPole-v1", "robot_folder": None}, "would run its code"),
+        ({"task": "./robot", "robot_folder": None}, "would run its code"),
+        ({"robot_folder": "../robot"}, "must be inside the run"),
+    ],
+)
+def test_a_run_runs_no_code_from_outside_its_folder(command, changes, words):
+    marking_robot("furuta", "robot")
+    Path("stranger.py").write_text(LEAVES_A_MARK)
+    config = Path(shutil.copytree(VERSION_1 / "furuta_dqn_run", "run"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    with pytest.raises(InputError, match=words):
+        command("run")
     assert not Path("code_ran").exists()
 
 

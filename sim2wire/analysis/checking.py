@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.task import Task
 from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
@@ -29,7 +30,10 @@ class Check:
 
 def check(task: str | Path) -> Check:
     """Raises InputError for the first mistake in robot.toml, the model or the task file."""
-    loaded = load_task(task)
+    return check_loaded(load_task(task))
+
+
+def check_loaded(loaded: Task) -> Check:
     checked_preset(loaded)
     sensing, actuation = loaded.sensing(), loaded.actuation()
     generator = torch.Generator().manual_seed(0)
@@ -43,10 +47,12 @@ def check(task: str | Path) -> Check:
                     actuation(action.argmax(1) if actuation.discrete else action, readings)
                 )
                 if not (step.reward.isfinite().all() and step.next_observation.isfinite().all()):
-                    raise InputError(f"{task} gives a reward or a value that is NaN or infinite.")
+                    raise InputError(
+                        f"{loaded.name} gives a reward or a value that is NaN or infinite."
+                    )
                 if tick == 0 and step.terminated.all():
                     raise InputError(
-                        f"Every episode of {task} ends at its first tick; look at `failed`, "
+                        f"Every episode of {loaded.name} ends at its first tick; look at `failed`, "
                         "`scatter`, and each sensor's range and max_speed."
                     )
                 observation = step.observation

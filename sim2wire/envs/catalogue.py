@@ -28,10 +28,10 @@ def plain_name(name: str | Path) -> str:
     return _GYMNASIUM_IDS.get(str(name).removeprefix("sim2wire.envs:"), str(name))
 
 
-def load_robot(name: str, folder: Path) -> Task:
+def load_robot(name: str, folder: Path, *, from_a_run: bool = False) -> Task:
     from sim2wire.envs.robot_task import RobotTask  # MuJoCo is 20 MB that other tasks don't need.
 
-    return RobotTask(name, folder)
+    return RobotTask(name, folder, from_a_run=from_a_run)
 
 
 def load_task(name: str | Path) -> Task:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from sim2wire.envs.robot_batch import RobotBatch
 from sim2wire.envs.robot_model import RobotModel
 from sim2wire.envs.robot_plant import RobotPlant
 from sim2wire.envs.robot_sensing import RobotSensing, robot_inputs
+from sim2wire.envs.scatter import from_version_1
 from sim2wire.envs.sensing import Sensing
 from sim2wire.envs.task import Capture, as_it_is
 from sim2wire.envs.task_file import TaskFile
@@ -37,7 +39,9 @@ class Sags(InputError):
 class RobotTask:
     is_batched = True
 
-    def __init__(self, name: str, folder: Path, *, identified: bool = True) -> None:
+    def __init__(
+        self, name: str, folder: Path, *, identified: bool = True, from_a_run: bool = False
+    ) -> None:
         self.name = name
         self._folder = folder
         self.file = load_robot_file(folder / "robot.toml")
@@ -49,6 +53,8 @@ class RobotTask:
             )
         self.model = RobotModel(self.file, folder, self._identified)
         self._task = TaskFile(folder / "task.py")
+        if from_a_run:
+            self._task.migrate_scatter = partial(from_version_1, self.model.joints)
         self.robot = self.file.without_simulation()
         self.defines_success = self._task.defines("success")
         self.inputs = robot_inputs(self.robot)

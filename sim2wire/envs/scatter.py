@@ -1,11 +1,13 @@
 """Turn what a task's `scatter` gives for a free or a ball joint into that joint's columns."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
 import torch
 from torch import Tensor
 
+from sim2wire.envs.state import Scatter
 from sim2wire.spec.errors import InputError
 
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
@@ -42,6 +44,18 @@ def scattered_columns(
             raise InputError(f"scatter gave '{joint.name}' a quaternion of 0; use 1, 0, 0, 0.")
         qpos = torch.cat([place, quaternion / length], dim=1)
     return qpos, qvel
+
+
+def from_version_1(joints: Mapping[str, Any], scatter: Scatter) -> Scatter:
+    """A stored run may have trained with one value for such a joint, which set its first alone."""
+    migrated = dict(scatter)
+    for name, (position, velocity) in scatter.items():
+        is_one_value = not isinstance(position, Sequence) and torch.as_tensor(position).ndim < 2
+        if name in joints and is_one_value and (speeds := joint_sizes(joints[name])[1]) > 1:
+            positions: list[Any] = [position, *joints[name].qpos0[1:].tolist()]
+            velocities: list[Any] = [velocity, *[0] * (speeds - 1)]
+            migrated[name] = positions, velocities
+    return migrated
 
 
 def _columns(values: object, copies: int) -> Tensor:

@@ -4,7 +4,7 @@ import difflib
 import re
 import traceback
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class TaskFile:
                 raise InputError(f"{path}: nothing calls {name}; did you mean '{meant[0]}'?")
         self.reward_terms: list[str] | None = None
         """Their names, once `reward` has been called. A lone reward has none."""
+        self.migrate_scatter: Callable[[Scatter], Scatter] = lambda scatter: scatter
 
     def defines(self, function: str) -> bool:
         return hasattr(self._module, function)
@@ -80,7 +81,7 @@ class TaskFile:
 
     def scatter(self, uniform: Uniform) -> Scatter:
         scatter: Scatter = getattr(self._module, "scatter", lambda _: {})(uniform)
-        return scatter
+        return self.migrate_scatter(scatter)
 
     def memory(self) -> str:
         """The file's variables. Code that changes them, as a curriculum does, can't be captured."""

@@ -109,7 +109,7 @@ def with_settings(trained: Task, settings: list[Difference]) -> Iterator[Task]:
         folder = copy_together(trained.files(), Path(scratch))
         (folder / "robot.toml").write_text("\n".join(_toml_pairs(data)), encoding="utf-8")
         try:
-            task = load_robot(trained.name, folder)
+            task = load_robot(trained.name, folder, from_a_run=True)
         except InputError as error:
             keys = list_some([each.key for each in settings])
             raise InputError(f"The trained robot can't take the new {keys}: {error}") from error

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import mujoco
 
-from sim2wire.analysis import check
+from sim2wire.analysis.checking import check_loaded
 from sim2wire.envs.mujoco_batch import warning_once
-from sim2wire.envs.robot_task import Sags
+from sim2wire.envs.robot_task import RobotTask, Sags
 from sim2wire.scaffold import posing
 from sim2wire.scaffold.description import MODEL_FILE, robot_toml
 from sim2wire.scaffold.motors import DRIVES, fit_motors
@@ -93,11 +93,11 @@ def new(
 
 def _try_out(stage: Path) -> list[str]:
     try:
-        check(stage)
+        check_loaded(RobotTask(str(stage), stage))
     except Sags:
         with (stage / "robot.toml").open("a", encoding="utf-8") as file:
             file.write("\n[start]\nheld = true  # stopped, it falls from its rest pose\n")
-        check(stage)
+        check_loaded(RobotTask(str(stage), stage))
         return ["Its encoders count from the rest pose, so you will hold it there at each start."]
     return []
 

@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import read_json, write_atomically
@@ -29,6 +29,14 @@ class Plan(Record):
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)]
     seed: int
+
+    @field_validator("robot_folder")
+    @classmethod
+    def _stays_inside(cls, folder: str | None) -> str | None:
+        """A sweep may have been downloaded, and naming it allows only its own code to run."""
+        if folder and (Path(folder).is_absolute() or ".." in Path(folder).parts):
+            raise ValueError("must be inside the sweep's folder")
+        return folder
 
 
 class Trial(Record):

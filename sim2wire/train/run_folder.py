@@ -10,7 +10,7 @@ from pathlib import Path
 
 import filelock
 
-from sim2wire.envs.catalogue import load_robot, load_task
+from sim2wire.envs.catalogue import load_robot, load_stored_task, load_task
 from sim2wire.envs.task import Task
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
@@ -193,7 +193,15 @@ class RunFolder:
     def task(self) -> Task:
         """The task as it was trained, whatever has become of the robot's own folder."""
         config, folder = self.config, self.config.robot_folder
-        task = load_robot(config.task, self.path / folder) if folder else load_task(config.task)
+        # A run may have been downloaded, and naming it allows only its own code to run.
+        if not folder:
+            task = load_stored_task(config.task, self.path)
+        elif (self.path / folder).resolve().is_relative_to(self.path.resolve()):
+            task = load_robot(config.task, self.path / folder, from_a_run=True)
+        else:
+            raise InputError(
+                f"{self.path / _CONFIG}: robot_folder must be inside the run, and {folder} is not."
+            )
         # Scaling and binding come from the task, so a changed one would make another controller.
         changes = config.robot.diff(task.robot, "interface", "controller")
         found = describe_differences(changes, "in training", "now")

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sim2wire.envs.catalogue import load_task, plain_name
+from sim2wire.envs.catalogue import load_task, plain_name, trust_task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
@@ -60,6 +60,7 @@ def train(
         raise InputError("--resume goes on with a run and --init starts another; give only one.")
     if resume:
         run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
+        trust_task(task)
         loaded = run.task()
         run.check_resumable_as(plain_name(task), loaded)
         run.check_has_last_checkpoint()
