@@ -52,7 +52,12 @@ bench-robots: $(READY)
 
 # Needs the policies that bench-robots leaves.
 bench-closing: $(READY)
-	$(BIN)/python benchmarks/closing.py preflights
+	$(BIN)/python benchmarks/preflights.py prepare build/desk --model examples/desk_arm.urdf
+	$(BIN)/python benchmarks/preflights.py mistakes
+	$(BIN)/python benchmarks/preflights.py mistakes furuta build/desk --cases 200 --loss 0.05
+	$(BIN)/python benchmarks/preflights.py unattended
+	$(BIN)/python benchmarks/preflights.py diagnosis
+	$(BIN)/python benchmarks/tolerances.py
 	$(BIN)/python benchmarks/closing.py reports
 	$(BIN)/python benchmarks/closing.py rigs
 	$(BIN)/python benchmarks/closing.py long-log

@@ -30,7 +30,7 @@ from sim2wire.envs.mock import assemble
 from sim2wire.envs.wander import wandering
 from sim2wire.export import export
 from sim2wire.hardware.mock import choose_outlet, serve
-from sim2wire.runtime import Log, Policy, excite, preflight, run
+from sim2wire.runtime import Log, Policy, excite, run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot_file import BUNDLED
@@ -47,7 +47,7 @@ task_called = cache(load_task)
 
 @cache
 def policy_for(robot: str) -> Policy:
-    return Policy.load(POLICIES / f"{robot}.onnx")
+    return Policy.load(POLICIES / f"{Path(robot).name}.onnx")
 
 
 def wear(rng: np.random.Generator) -> dict:
@@ -115,38 +115,6 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
     kind = str(rng.choice([kind for kind, cases in kinds.items() if cases]))
     faults, names = kinds[kind][rng.integers(len(kinds[kind]))]
     return faults, kind, set(names)
-
-
-def one_preflight(seed: int, faulty: bool) -> tuple[str, str, str]:
-    rng, robot = np.random.default_rng(seed), ROBOTS[seed % len(ROBOTS)]
-    faults, kind, names = wiring_mistake(robot, rng) if faulty else ({}, "", set())
-    with device(robot, faults | wear(rng), seed) as (options, _):
-        result = preflight(policy_for(robot), **options)
-    said = result.fault or " ".join(each.problem for each in result.findings)
-    if not faulty:
-        return robot, "passed" if result.passed else "false alarm", said
-    first = result.findings[0] if result.findings else None
-    is_motor = any(key.endswith(("motor", "motors")) for key in faults)
-    verdict = "wrong"
-    if first and (first.kind, set(first.names)) == (kind, names):
-        verdict = "named" if first.part in ("servo", "motor" if is_motor else "sensor") else "wrong"
-    elif result.passed:
-        admitted = any(all(name in each for name in names) for each in result.unchecked)
-        verdict = "said that it can't tell" if admitted else "missed"
-    return robot, verdict, f"{faults} {said}"
-
-
-@app.command()
-def preflights(cases: int = 200, first_seed: int = 0) -> None:
-    """Each case draws a robot's physics, its wear, and perhaps one mistake."""
-    for faulty in (True, False):
-        seeds = range(first_seed + cases * faulty, first_seed + cases * (faulty + 1))
-        with ProcessPoolExecutor(2, get_context("fork")) as pool:
-            results = list(pool.map(one_preflight, seeds, [faulty] * cases))
-        for robot, verdict, detail in results:
-            if verdict not in ("named", "passed"):
-                print(f"  {robot}, {verdict}: {detail}")
-        print(dict(Counter(verdict for _, verdict, _ in results)), flush=True)
 
 
 def planted_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
@@ -219,6 +187,7 @@ def successes(policy: Path, seed: int, trials: int) -> int:
     loaded, verdicts = Policy.load(policy), []
     with device("furuta", RIG | {"drop": 0.002}, seed) as (options, plant):
         for _ in range(trials):
+            plant.physics.batch.qpos[0, 0] = 0  # As its operator would turn the arm back.
             ran = run(loaded, seconds=10, log=False, **options)
             verdicts.append(bool(plant.episodes[-1].success) and ran.stopped_by == "time")
     return sum(verdicts)

@@ -12,8 +12,11 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from sim2wire.hardware.mock import Assembly, Faults, choose_outlet, serve
 from sim2wire.hardware.mock.pacing import RealTime
+from sim2wire.runtime import consent
 from sim2wire.spec.channels import Actuator, Encoder, Value
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import GuardLimits, Robot
@@ -138,6 +141,24 @@ def serving(assembly):
         thread.join()
         for outlet in outlets.values():
             outlet.unplug()
+
+
+@contextmanager
+def at_a_terminal(answer=lambda words: True):
+    """Somebody at a terminal says yes or no to each question. Yields what they have been asked."""
+    keyboard, terminal = os.openpty()
+    asked = []
+
+    def type_an_answer(words, **_):
+        if words.endswith("[y/N] "):
+            asked.append(words)
+            os.write(keyboard, b"y\n" if answer(words) else b"n\n")
+
+    with os.fdopen(terminal) as stdin, pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("sys.stdin", stdin)
+        monkeypatch.setattr(consent, "print", type_an_answer, raising=False)
+        yield asked
+    os.close(keyboard)
 
 
 def sim2wire(*arguments, **options):

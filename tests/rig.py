@@ -5,7 +5,7 @@ from helpers import BENCH_ROBOT, BenchPlant, Wire
 from sim2wire.hardware.device import as_float32
 from sim2wire.hardware.microcontroller import _QUIET_S, Microcontroller
 from sim2wire.hardware.mock import Board, Faults
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.policy_run import PolicyRun
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.policy import Metadata
 
@@ -54,7 +54,7 @@ class Rig:
         return Microcontroller(self.wire, self.wire.now_s)
 
     def run(self, seconds=1, **options):
-        return Loop(self.policy, self.connect(), self.wire, self.stop, **options).run(seconds)
+        return PolicyRun(self.policy, self.connect(), self.wire, self.stop, **options).run(seconds)
 
     def sense_at(self, time_s, column, value):
         self.wire.at(time_s, lambda: self.plant.sensors.__setitem__(column, value))

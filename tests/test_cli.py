@@ -70,7 +70,9 @@ def test_the_board_runs_a_policy_without_the_workstations_packages(furuta_file):
     assert report["score"] > 350
     assert not Path("port").is_symlink()
 
-    *_, balancing, stopped = read_trace("trace")
+    trace = read_trace("trace")
+    last_armed = max(index for index, period in enumerate(trace) if period["armed"])
+    balancing, stopped = trace[last_armed : last_armed + 2]
     assert set(stopped) == {"t", "armed", "command", "sensors", "reading"}
     assert began_s < stopped["t"] < time.time()
     assert (balancing["armed"], stopped["armed"], stopped["command"]) == (True, False, [0])

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from helpers import sim2wire
@@ -13,8 +14,9 @@ from helpers import sim2wire
 from sim2wire.envs.flaws import Flaws
 from sim2wire.hardware.messages import Kind, Message
 from sim2wire.hardware.mock import Faults
-from sim2wire.spec.calibration import Calibration, Correction, Corrections, Mounting
+from sim2wire.spec.calibration import Calibration, Confirmation, Correction, Corrections, Mounting
 from sim2wire.spec.channels import Actuator, Encoder, Imu
+from sim2wire.spec.errors import FaultCause
 from sim2wire.spec.identified import Identified, JointFit, MotorFit
 from sim2wire.spec.robot import Features, GuardLimits, Start
 from sim2wire.spec.robot_file import Pushes, Randomise, RobotFile, Simulation, Wandering
@@ -49,11 +51,16 @@ def test_the_service_waits_for_its_operator_and_never_restarts():
     )
 
 
+def test_the_service_runs_as_the_user_who_has_the_calibration():
+    unit = configparser.ConfigParser()
+    unit.read(ROOT / "examples/sim2wire.service")
+    assert "User" in unit["Service"]
+    assert not {"dynamicuser", "environment"} & set(unit["Service"])
+
+
 def test_every_cause_of_a_stop_is_documented():
-    source = "".join(path.read_text() for path in (ROOT / "sim2wire").rglob("*.py"))
-    causes = set(re.findall(r'[Ff]ault\(\s*"([a-z-]+)"', source))
-    assert len(causes) > 10
-    assert {cause for cause in causes if f"| `{cause}` |" not in text_of("running.md")} == set()
+    page = text_of("running.md")
+    assert [cause for cause in get_args(FaultCause) if f"| `{cause}` |" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -71,7 +78,7 @@ def test_links_lead_somewhere(page):
         ("training.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
         ("simulated-device.md", [Faults, Flaws]),
         ("servos.md", [Bus, Servo, Calibration, Mounting]),
-        ("preflight.md", [Corrections, Correction]),
+        ("preflight.md", [Corrections, Correction, Confirmation]),
         ("identify.md", [Identified, JointFit, MotorFit]),
         ("setpoints.md", [Setpoint, Wandering]),
         (

@@ -15,7 +15,7 @@ from rig import Rig
 
 from sim2wire.envs import load_task
 from sim2wire.hardware.device import Status
-from sim2wire.runtime import Log, link_speed, run
+from sim2wire.runtime import Log, Policy, link_speed, run
 from sim2wire.spec.errors import Fault, InputError
 
 
@@ -127,8 +127,8 @@ def test_a_slow_link_is_measured_without_moving_anything(faults, round_trip_ms):
     rig = Rig(**faults)
     speed = link_speed.measure(rig.connect(), None, 20, rig.wire.now_s)
     assert speed.round_trip_s * 1000 == pytest.approx(round_trip_ms, rel=0.02)
-    assert link_speed.too_slow(speed, 200)
-    assert not link_speed.too_slow(speed, 10)
+    assert link_speed.too_slow(speed, 200, 25)
+    assert not link_speed.too_slow(speed, 10, 25)
     assert rig.plant.commands == []
 
 
@@ -139,7 +139,7 @@ def test_a_link_that_loses_much_or_lags_long_is_too_slow():
     ]:
         rig = Rig(**faults)
         assert words in link_speed.too_slow(
-            link_speed.measure(rig.connect(), None, 20, rig.wire.now_s), 50
+            link_speed.measure(rig.connect(), None, 20, rig.wire.now_s), 50, 25
         )
 
 
@@ -194,6 +194,17 @@ def test_the_pendulum_over_a_pty_in_lockstep(furuta_policy, faults, cause):
     assert not periods[-1].armed
     assert trial()[2] == periods
     assert list(Log(result.log))[-1]["sent"] == (cause != "jump")
+
+
+@pytest.mark.real_time
+def test_the_check_of_the_link_allows_as_much_loss_as_the_guard(cartpole_file):
+    policy = Policy.load(cartpole_file)
+    vars(policy.metadata.robot.guard)["missed_ticks"] = 2
+    plant = load_task("CartPole-v1").make_plant(0)
+    with served(plant, lockstep=False, drop_to_host=0.12) as (port, periods):
+        result = run(policy, port, seconds=1, yes=True)
+    assert (result.stopped_by, any(each.armed for each in periods)) == ("slow-link", False)
+    assert "the guard allows only 2%" in result.fault
 
 
 def test_run_refuses_a_link_that_is_too_slow(furuta_policy):

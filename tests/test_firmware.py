@@ -10,6 +10,7 @@ from pathlib import Path
 
 import boards
 import pytest
+from bench_checks import BENCH_CHECKS, send_unguarded
 from helpers import BENCH_ROBOT, BenchPlant, Wire, edit, served, sim2wire
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,12 +24,14 @@ from sim2wire.hardware.messages import Kind, Message, parse
 from sim2wire.hardware.microcontroller import Microcontroller
 from sim2wire.hardware.mock import Board
 from sim2wire.hardware.mock.firmware import Firmware
+from sim2wire.runtime import Log, conform
 from sim2wire.runtime.checkup.printing import printed_line
 from sim2wire.runtime.conformance import run_checks
-from sim2wire.runtime.conformance.checks import BENCH_CHECKS, SAFE_CHECKS
+from sim2wire.runtime.conformance.checks import SAFE_CHECKS
 from sim2wire.runtime.conformance.probe import Probe
 from sim2wire.runtime.handshake import check_match
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.policy_run import PolicyRun
+from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest
 
@@ -66,7 +69,7 @@ def broken_rules(board, checks=SAFE_CHECKS + BENCH_CHECKS):
 def at_full_output(board):
     probe = Probe(board, board)
     probe.arm()
-    probe.command(probe.read(), [1e9] * len(probe.description.actuators))
+    send_unguarded(probe, probe.read(), [1e9] * len(probe.description.actuators))
     probe.wait(0.002)
     return probe
 
@@ -110,6 +113,18 @@ def test_conform_on_a_port_commands_only_safe_values():
         result = json.loads(sim2wire("conform", "--port", port, "--yes", "--json").stdout)
     assert result["checks"] == dict.fromkeys(result["checks"]) and result["conforms"]  # noqa: PT018
     assert {tuple(each) for each in plant.commands} == {(0, 0)}
+    logged = [tuple(tick["action"].values()) for tick in Log(result["log"]) if tick["sent"]]
+    assert set(logged) == {(0, 0)}
+    assert len(logged) > len(plant.commands)  # The device rightly refused some.
+
+
+def test_conform_does_not_pull_a_position_actuator_into_its_range():
+    servo = Actuator(kind="position", unit="rad", range=(-1, 1), max_rate=1, safe="off")
+    plant = BenchPlant(BENCH_ROBOT.model_copy(update={"actuators": {"lift": servo}}))
+    plant.at_rest = lambda: [1.8]
+    with served(plant, lockstep=False) as (port, _), pytest.raises(InputError, match=r"at 1\.8"):
+        conform(port, yes=True)
+    assert plant.commands == []
 
 
 NUMBERS = st.integers(0, 4).map(lambda number: struct.pack("<H", number))
@@ -169,7 +184,7 @@ def test_long_frames_and_odd_names_survive_in_c(tmp_path):
         probe = Probe(board, board)
         assert probe.description == device
         probe.arm()
-        probe.command(probe.read(), values := [as_float32(0.1234567)] * 128)
+        send_unguarded(probe, probe.read(), values := [as_float32(0.1234567)] * 128)
         assert list(probe.read().applied) == values
 
 
@@ -178,7 +193,7 @@ def test_the_policy_balances_the_pendulum_through_the_uno(emulator, furuta_elf, 
     uno = boards.Uno(emulator, furuta_elf, plant)
     device = Microcontroller(uno, uno.now_s)
     check_match(furuta_policy.metadata.robot, device.describe())
-    result = Loop(furuta_policy, device, uno, StopRequest()).run(10)
+    result = PolicyRun(furuta_policy, device, uno, StopRequest()).run(10)
     assert (result.stopped_by, result.ticks, result.stop_confirmed) == ("time", 500, True)
     assert (plant.episodes[0].success, uno.volts) == (True, 0)
 

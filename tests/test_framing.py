@@ -83,6 +83,7 @@ floats = st.floats(width=32, allow_nan=False)
         st.tuples(st.integers(-(2**31), 2**31 - 1), floats),
         st.tuples(floats, floats),
         st.just(0.0),
+        st.just(()),
     )
 )
 def test_readings_round_trip(reading):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import BENCH_ROBOT, edit, served
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,9 +14,10 @@ from rig import INPUTS, Rig
 from sim2wire.envs import load_task
 from sim2wire.export import export
 from sim2wire.hardware.device import Status
-from sim2wire.runtime import Log, run
+from sim2wire.runtime import Log, preflight, run
 from sim2wire.runtime.guard import Guard
 from sim2wire.spec.errors import Fault
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import GuardLimits
 from sim2wire.train import train
 
@@ -27,7 +29,7 @@ CALM = dict(zip(INPUTS, [0, 0, 12, 0.02, 0, 0], strict=True))
 
 
 def new_guard():
-    return Guard(ROBOT, INPUTS, ["left", "right"])
+    return Guard(Limits.of(ROBOT), INPUTS, ["left", "right"])
 
 
 def signals(changes=()):
@@ -104,6 +106,20 @@ def test_an_encoder_is_frozen_only_if_it_stands_still_under_drive(applied, moves
     assert (set(found[:50]), found[-1]) == ({None}, cause)
 
 
+def test_training_ends_an_episode_exactly_where_the_guard_stops_a_run():
+    task = load_task("furuta")
+    guard = Guard(Limits.of(task.robot), task.inputs, ["motor"])
+    env, verdicts = task.make_env(64, seed=0, training=True), []
+    env.reset()
+    env.physics.batch.qvel[:] *= 12  # Some are then past a max_speed.
+    for _ in range(25):
+        step = env.step(torch.full((64, 1), 4.0))
+        causes = [verdict(guard.check_signals, row) for row in step.next_observation.tolist()]
+        assert [bool(each) for each in causes] == step.terminated.tolist()
+        verdicts += causes
+    assert set(verdicts) == {None, "sensor", "jump"}
+
+
 def test_a_state_that_is_not_finite_is_a_fault():
     assert verdict(new_guard().check_trends, 0, signals(), [1, math.nan]) == "command"
 
@@ -166,8 +182,16 @@ def test_each_safe_state_does_what_it_says(servo, safe, low, high):
     assert low < plant.physics.batch.qpos[0, 0] < high
 
 
-def test_a_position_actuator_ramps_in_from_where_it_is(servo):
+def test_a_position_actuator_ramps_in_from_where_it_is_and_never_jumps_into_its_range(servo):
     policy = export(train(servo, algo="ppo", steps=1).run).policy  # Untrained, it asks for about 0.
+    outside = load_task(servo).make_plant(0)
+    outside.drive([2.8])
+    outside.advance(1)
+    with served(outside) as (port, periods):
+        result = preflight(policy, port, yes=True)
+    assert (result.stopped_by, any(each.armed for each in periods)) == ("sensor", False)
+    assert "outside its range of -2 to 2" in result.fault
+
     plant = load_task(servo).make_plant(0)
     plant.drive([1.5])
     plant.advance(1)

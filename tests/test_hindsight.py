@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from altering import altered_policy, write_log
-from helpers import VERSION_1, edit, follow
+from helpers import VERSION_1, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -205,10 +205,3 @@ def test_init_starts_from_a_runs_weights_and_refuses_other_shapes(furuta_run, ro
     edit(robot_folder / "robot.toml", "[simulation]", "[features]\nhistory = 1\n[simulation]")
     with pytest.raises(InputError, match=r"needs arm\[-1\]"):
         train(robot_folder, init=furuta_run)
-
-
-def test_the_second_tutorial_runs_as_it_is_written():
-    brief = {"--steps 3000000": "--steps 1", "--algo ppo": "--algo ppo --until 400"}
-    said = follow("tutorial-real.md", brief)
-    assert "1. Commands take about" in said
-    assert "over 1 episodes" in said

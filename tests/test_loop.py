@@ -146,12 +146,14 @@ def test_zeroing_waits_out_a_swing_and_takes_its_middle():
     assert rig.policy.seen[-1]["wheel"] == pytest.approx(0, abs=1.01 * COUNT_RAD)
 
 
-def test_a_robot_that_never_rests_is_never_armed():
+def test_a_robot_that_never_rests_is_never_armed_and_the_wait_names_the_channel(caplog):
+    caplog.set_level("INFO")
     rig = Rig(BENCH_ROBOT.model_copy(update={"start": Start(timeout_s=5)}))
     swing(rig, lambda _: 5)
     result = rig.run()
     assert (result.stopped_by, rig.wire.board.firmware.status) == ("not-still", Status.BOOTED)
     assert "wheel" in result.fault
+    assert "Still waiting: wheel is moving over 0.063 rad" in caplog.text
 
 
 def test_the_hello_is_retried_while_the_board_boots():

@@ -1,20 +1,21 @@
-"""`preflight`, `stress`, and what `run` does with them."""
+"""`preflight`, and what `run` does with it and with a policy's tolerances."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from helpers import sim2wire
+from helpers import BENCH_ROBOT, VERSION_1, sim2wire
 from worn import worn
 
-from sim2wire.analysis import stress
 from sim2wire.export import export
-from sim2wire.runtime import Policy, consent, inspect, preflight, run
+from sim2wire.runtime import Log, Policy, preflight, replay, run
+from sim2wire.runtime.nudging.diagnosis import diagnose
+from sim2wire.runtime.nudging.mistakes import Mistake
+from sim2wire.runtime.nudging.procedure import Answers
+from sim2wire.scaffold import new
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.expectations import Expectation, Nudge
 from sim2wire.train import train
 
 
@@ -68,7 +69,11 @@ def test_a_mistake_is_named_and_its_cure_works(untrained, robot, flaw, named, fi
         (found,) = result.findings
         assert (found.kind, found.part, *found.names)[: len(named)] == named
         assert (result.passed, found.fixable, bool(result.calibration)) == (False, fixable, fixable)
-        assert preflight(untrained(robot), **options).passed == fixable
+        # An encoder that overstates its joint's travel also says that the nudges left it far off.
+        again = preflight(untrained(robot), at_rest=flaw.get("scale_by") == 30, **options)
+    assert again.findings == [] if fixable else again.findings[0].kind == found.kind
+    # Only the pendulum has nothing that a person must confirm.
+    assert again.passed == (fixable and robot == "furuta")
 
 
 def test_a_servo_far_from_its_zero_is_named_before_anything_moves(untrained):
@@ -96,38 +101,92 @@ def test_an_arm_that_has_sagged_keeps_its_calibration(untrained):
     assert (result.passed, result.calibration) == (False, None)
 
 
-def test_the_operator_is_asked_about_a_sign_that_only_the_eye_can_tell(untrained, monkeypatch):
-    keyboard, terminal = os.openpty()
-    with os.fdopen(terminal) as stdin, worn("arm", {"flip": "pan"}) as (options, _):
-        asked = []
-
-        def type_an_answer(words, **_):
-            asked.append(words)
-            os.write(keyboard, b"n\n" if "sign of pan" in words else b"y\n")
-
-        monkeypatch.setattr("sys.stdin", stdin)
-        monkeypatch.setattr(consent, "print", type_an_answer, raising=False)
-        refused = run(
-            untrained("arm"),
-            setpoints={"target": [0.2, 0, 0.12]},
-            seconds=1,
-            **options | {"yes": False},
-        )
-    os.close(keyboard)
-    assert "pan first moves anticlockwise, seen from above" in asked[0]
-    assert (refused.stopped_by, refused.ticks) == ("preflight", 0)
-    assert "pan turns backwards" in refused.fault
+def test_the_loads_in_a_second_pose_show_what_the_rest_pose_hides():
+    """Its upper arm stands upright, so at rest its shoulder and its elbow bear the same load."""
+    new("desk", Path(__file__).parent.parent / "examples/desk_arm.urdf", servos="STS3215")
+    settings = {"envs": 2, "eval_episodes": 1}
+    policy = Policy.load(export(train("desk", steps=1, settings=settings).run).policy)
+    with worn("desk", {"offset": "pan", "offset_by": 0.001}) as (options, _):
+        (unchecked,) = preflight(policy, **options).unchecked
+    assert unchecked.startswith("the direction of pan")
+    for flaw, named in [
+        ({"flip": "shoulder"}, ("flipped", "shoulder")),
+        ({"flip": "elbow"}, ("flipped", "elbow")),
+        ({"swap": "shoulder,elbow"}, ("swapped", "shoulder", "elbow")),
+    ]:
+        with worn("desk", flaw) as (options, _):
+            (found,) = preflight(policy, **options).findings
+        assert (found.kind, *found.names) == named
 
 
-def test_a_pass_says_what_it_cannot_tell(untrained):
-    with worn("arm", {"flip": "pan"}) as (options, _):
-        result = preflight(untrained("arm"), **options)
-    assert result.passed
-    assert (
-        "the sign of pan, which should first move anticlockwise, seen from above"
-        in result.unchecked
+@pytest.mark.parametrize("seed", [12, 13, 14, 15])
+@pytest.mark.parametrize("loss", ["drop", "corrupt"])
+def test_a_lossy_link_is_not_taken_for_a_wrong_encoder_and_hides_none(loss, seed):
+    policy = VERSION_1 / "furuta.onnx"
+    with worn("furuta", {loss: 0.05}, seed=seed) as (options, _):
+        result = preflight(policy, fix=True, **options)
+    assert (result.passed, result.findings, result.calibration) == (True, [], None)
+    with worn("furuta", {loss: 0.05, "scale": "arm", "scale_by": 0.5}, seed=seed) as (options, _):
+        (found,) = preflight(policy, **options).findings
+    assert (found.kind, found.names) == ("scale", ("arm",))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_healthy_arm_passes_over_a_lossy_bus(seed):
+    with worn("arm", {"drop": 0.05}, seed=seed) as (options, _):
+        assert preflight(VERSION_1 / "arm.onnx", **options).passed
+
+
+def test_a_link_that_spoils_every_nudge_is_blamed():
+    with worn("furuta", {"drop_to_device": 0.45}) as (options, _):
+        result = preflight(VERSION_1 / "furuta.onnx", fix=True, **options)
+    assert (result.stopped_by, result.findings, result.calibration) == ("link", [], None)
+
+
+def test_a_preflight_does_not_arm_again_after_an_unplug():
+    with worn("furuta", {"unplug_at_s": 0.05, "lasts_s": 0.2}) as (options, plant):
+        result = preflight(VERSION_1 / "furuta.onnx", **options)
+    assert (result.stopped_by, len(plant.episodes)) == ("link", 1)
+
+
+def test_every_command_of_a_preflight_is_in_its_log():
+    with worn("furuta", periods=(periods := [])) as (options, _):
+        log = Log(preflight(VERSION_1 / "furuta.onnx", **options).log)
+    sent = [tick["action"]["motor"] for tick in log if tick["sent"]]
+    applied = [each.command[0] for each in periods if each.armed]
+    assert list(filter(None, sent)) == list(filter(None, applied)) == [1] * 4 + [-1] * 4
+    assert (log.header["purpose"], log.ending["stopped_by"]) == ("preflight", "time")
+    with pytest.raises(InputError, match="no policy ran"):
+        replay(log.path, VERSION_1 / "furuta.onnx")
+
+
+def many_levers(count, members=24):
+    """A robot of that many motors, each of which moves its own encoder and the next one."""
+    wheel = BENCH_ROBOT.sensors["wheel"]
+    robot = BENCH_ROBOT.model_copy(
+        update={
+            "sensors": {f"e{index}": wheel for index in range(count)},
+            "actuators": {f"m{index}": BENCH_ROBOT.actuators["left"] for index in range(count)},
+        }
     )
-    assert not any("sign of shoulder" in each for each in result.unchecked)
+    answers = (np.eye(count) + 0.4 * np.eye(count, k=1))[..., None] * [1, 3, 5, 6, 6, 6, 6, 6] / 10
+    gains = np.linspace(0.8, 1.2, members)[:, None, None, None]
+    expected = Expectation.model_construct(
+        nudges=dict.fromkeys(robot.actuators, Nudge(size=1, ticks=2)),
+        rest=np.zeros((members, count)),
+        answers=gains * answers,
+    )
+    return robot, expected, Answers(np.zeros(count), np.zeros(count), answers)
+
+
+def test_a_swap_is_named_among_128_motors_and_a_stop_ends_the_search():
+    robot, expected, seen = many_levers(128)
+    seen.answers[[5, 77]] = seen.answers[[77, 5]]
+    with pytest.raises(ZeroDivisionError):
+        diagnose(robot, expected, seen, lambda: 1 / 0)
+    assert diagnose(robot, expected, seen).mistakes == [
+        Mistake("swapped", "motor", ("m5", "m77"), 0)
+    ]
 
 
 def test_run_has_one_small_preflight_for_each_pairing(furuta_policy):
@@ -155,18 +214,6 @@ def test_run_stops_at_a_failed_preflight_and_balances_once_it_is_mended(furuta_f
         run(furuta_file, calibration=said["calibration"], **options)
 
 
-def test_stress_stores_limits_that_hold_and_leaves_the_graph_alone(furuta_file, simulate):
-    shutil.copy(furuta_file, "p.onnx")
-    found = stress("p.onnx", episodes=6)
-    assert onnx.load("p.onnx").graph == onnx.load(furuta_file).graph
-    assert inspect("p.onnx")["tolerances"]["limits"]["mass"] == list(found.limits["mass"])
-    assert Path(found.plot).stat().st_size > 10_000
-    (weakest, _), (_, longest_s) = found.limits["motor_gain"], found.limits["delay_s"]
-    assert 0.012 < longest_s < 0.05
-    assert 0.3 < weakest < 0.85
-    assert not simulate("p.onnx", "furuta", faults={"lag_s": 2 * longest_s}).success
-
-
 @pytest.mark.real_time
 def test_run_refuses_a_link_that_is_slower_than_the_policy_bears(furuta_file):
     policy = Policy.load(furuta_file)
@@ -174,7 +221,7 @@ def test_run_refuses_a_link_that_is_slower_than_the_policy_bears(furuta_file):
     with worn("furuta", {"delay_s": 0.003}, lockstep=False) as (options, plant):
         result = run(policy, **options)
     assert (result.stopped_by, plant.episodes) == ("slow-link", [])
-    assert "the policy bears 4 ms" in result.fault
+    assert "the policy tolerates only 4 ms" in result.fault
 
 
 def test_run_reports_inputs_that_leave_their_range(furuta_file):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import served, sim2wire, wait_for
+from helpers import VERSION_1, served, sim2wire, wait_for
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from mcap.reader import make_reader
@@ -19,7 +19,7 @@ from sim2wire.export import export
 from sim2wire.hardware.device import Reading, Status, describe_robot
 from sim2wire.runtime import Log, replay, run
 from sim2wire.runtime.log import folder, recorder
-from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.log.recorder import Ending, Recorder
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 
@@ -34,9 +34,9 @@ def flight(furuta_policy, tmp_path_factory):
 class Feed:
     """Gives a recorder made-up ticks, as a real-time loop would."""
 
-    def __init__(self, policy, path="log.mcap"):
+    def __init__(self, policy, path="log.mcap", **options):
         self.recorder = Recorder(
-            Path(path), policy, describe_robot(policy.metadata.robot), dry_run=False
+            Path(path), policy, describe_robot(policy.metadata.robot), dry_run=False, **options
         )
         self.writer, self.ticks, self.rng = self.recorder._process, 0, np.random.default_rng(0)
 
@@ -48,7 +48,7 @@ class Feed:
             )
 
     def finish(self):
-        return self.recorder.finish("time", None, self.ticks, 0)
+        return self.recorder.finish(Ending("time", ticks=self.ticks))
 
 
 def test_the_log_agrees_with_the_devices_own_trace(flight):
@@ -59,11 +59,13 @@ def test_the_log_agrees_with_the_devices_own_trace(flight):
     assert log.ending == {
         "stopped_by": "time",
         "fault": None,
+        "problem": None,
+        "cure": None,
         "ticks": result.ticks,
         "missed": result.missed,
         "dropped": 0,
     }
-    assert (log.header["format"], log.header["device"]["identity"]) == (1, "mock:furuta")
+    assert (log.header["format"], log.header["device"]["identity"]) == (2, "mock:furuta")
     lost = 0
     for tick in ticks:
         period = traced[tick["reading"]]
@@ -175,20 +177,43 @@ def test_a_full_disk_ends_the_log_and_not_the_run(furuta_policy):
     assert feed.finish() == "log.mcap is cut short: File too large."
 
 
-def test_a_long_run_keeps_its_latest_two_parts(furuta_policy, monkeypatch):
-    monkeypatch.setattr(recorder, "PART_LIMIT_BYTES", 100_000)
-    feed = Feed(furuta_policy)
+def record_a_long_run(policy, monkeypatch, **options):
+    monkeypatch.setattr(recorder, "PART_LIMIT_BYTES", 50_000)
+    feed = Feed(policy, **options)
     for _ in range(8):
-        feed.add(4000)
+        feed.add(3000)
         time.sleep(0.25)
-    assert feed.finish() is None
-    kept = [tick["tick"] for name in ("log.previous.mcap", "log.mcap") for tick in Log(name)]
-    assert kept == list(range(kept[0], 32_001))
-    assert kept[0] > 1
-    assert len(list(Path().iterdir())) == 2
+    problem = feed.finish()
+    parts = [*sorted(Path().glob("log.*.mcap")), Path("log.mcap")]
+    return [tick["tick"] for part in parts for tick in Log(part)], parts, problem
 
 
-def test_the_default_folder_sheds_only_its_own_oldest_logs(monkeypatch):
+def test_a_named_log_keeps_every_part_of_a_long_run(furuta_policy, monkeypatch):
+    kept, parts, problem = record_a_long_run(furuta_policy, monkeypatch)
+    assert (kept, problem) == (list(range(1, 24_001)), None)
+    assert len(parts) > 3
+    Path("log.mcap").unlink()
+    with pytest.raises(InputError, match=r"part0001\.mcap exists already"):
+        run(furuta_policy, "port", log="log.mcap")
+
+
+def test_a_default_log_keeps_its_latest_parts_and_says_so(furuta_policy, monkeypatch):
+    kept, parts, problem = record_a_long_run(furuta_policy, monkeypatch, kept_parts=1)
+    assert (kept, len(parts)) == (list(range(kept[0], 24_001)), 2)
+    assert "The start of this long run was deleted" in problem
+
+
+@pytest.mark.parametrize("key", ["policy_sha256", "policy", "inputs", "robot", "rate_hz", "device"])
+def test_a_damaged_header_is_named(key):
+    content = (VERSION_1 / "arm.mcap").read_bytes()
+    Path("damaged.mcap").write_bytes(
+        content.replace(f'"{key}"'.encode(), f'"{key[:-1]}X"'.encode())
+    )
+    with pytest.raises(InputError, match=r"The start of damaged\.mcap is damaged"):
+        replay("damaged.mcap", VERSION_1 / "arm.onnx")
+
+
+def test_the_default_folder_sheds_only_its_own_oldest_logs_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(folder, "FOLDER_LIMIT_BYTES", 250)
     logs = [folder.new_default_log() for _ in range(4)]
     kept_by_hand = logs[0].with_name(f"keep-{logs[0].name}")
@@ -197,6 +222,7 @@ def test_the_default_folder_sheds_only_its_own_oldest_logs(monkeypatch):
         os.utime(path, (0, 1000 - age))
     folder.new_default_log()
     assert set(folder.default_folder().iterdir()) == {*logs[2:], kept_by_hand}
+    assert f"oldest logs were deleted: 2, up to {logs[1].name}" in caplog.text
 
 
 def test_a_log_is_never_overwritten_and_a_missing_default_folder_stops_nothing(cartpole_file):

@@ -1,9 +1,11 @@
 """`run`, `mock`, `scan`, `calibrate` and `doctor` on servo buses, over real ptys."""
 
+import errno
 import json
 import os
 import select
 import signal
+import termios
 import threading
 import time
 from contextlib import ExitStack
@@ -12,17 +14,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import edit, read_trace, sim2wire, started, wait_for
+from helpers import at_a_terminal, edit, read_trace, sim2wire, started, wait_for
 from servo_rig import Sweep, served_robot, servo_robot
 
-from sim2wire.envs import load_task
+from sim2wire.envs import load_task, mock
 from sim2wire.export import export
 from sim2wire.hardware.mock import choose_outlet
 from sim2wire.runtime import Log, calibrate, doctor, replay, run, scan
 from sim2wire.runtime.clock import LockstepClock
 from sim2wire.runtime.connection import connect
-from sim2wire.runtime.loop import Loop
-from sim2wire.spec.calibration import Calibration
+from sim2wire.runtime.policy_run import PolicyRun
+from sim2wire.spec.calibration import Calibration, Corrections, default_path
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import train
@@ -55,7 +57,7 @@ def trained(tmp_path_factory):
 def test_a_trained_policy_runs_on_a_bus_with_the_same_commands(trained):
     folder, policy = trained("feetech")
     options = "--link=port", "--calibration=mock.json", "--trace=trace", "--json"
-    with started("mock", folder, *options) as mock:
+    with started("mock", folder, *options) as device:
         wait_for(Path("port").exists)
         refused = sim2wire("run", policy, "--port=port", "--yes")
         assert (refused.returncode, "have no calibration" in refused.stderr) == (2, True)
@@ -70,10 +72,10 @@ def test_a_trained_policy_runs_on_a_bus_with_the_same_commands(trained):
             "--yes",
             "--json",
         )
-        mock.send_signal(signal.SIGINT)
-        report = json.loads(mock.communicate()[0])
+        device.send_signal(signal.SIGINT)
+        report = json.loads(device.communicate()[0])
     result = json.loads(ran.stdout)
-    assert (result["stopped_by"], report["episodes"][0]["success"]) == ("time", True), ran.stderr
+    assert (result["stopped_by"], report["episodes"][-1]["success"]) == ("time", True), ran.stderr
     assert "If this computer dies, it goes on to its last goal" in ran.stderr
     assert replay(result["log"], policy).reproduced
 
@@ -166,7 +168,9 @@ def test_a_robot_calibrated_across_the_wrap_runs_and_no_other_may_use_its_file(
         plant.physics.batch.qpos[0] = 0
         for servo in assembly.devices["arm"].servos.values():
             servo.boot()  # What it stored must outlast the power.
-        assert run(policy, ports, seconds=2, yes=True).stopped_by == "time"
+        assert run(policy, ports, seconds=2, yes=True).stopped_by == "not-checked"
+        with at_a_terminal():
+            assert run(policy, ports, seconds=2).stopped_by == "time"
     assert plant.physics.batch.qpos[0, :2] == pytest.approx([0.5, -0.4], abs=0.15)
     with (
         served_robot(folder, seed=1) as (ports, _, _),
@@ -185,6 +189,101 @@ def test_a_calibration_that_fails_changes_nothing():
         assert (ended.returncode, "no terminal" in ended.stderr) == (2, True)
     assert {servo["tag"] for servo in assembly.devices["arm"].servos.values()} == {10}
     assert not Path("mine.json").exists()
+
+
+def stored_settings(assembly):
+    return [bytes(servo._stored) for servo in assembly.devices["arm"].servos.values()]
+
+
+def in_another_mode(assembly):
+    for servo in assembly.devices["arm"].servos.values():
+        servo["mode"], servo._stored[servo.registers["mode"].address] = 1, 1
+
+
+@pytest.mark.parametrize("family", ["feetech", "dynamixel"])
+@pytest.mark.parametrize("last_words", ["rest pose", "Move j2", "about to be stored"])
+def test_an_aborted_calibration_leaves_the_servos_as_they_were(family, last_words):
+    folder = servo_robot("levers", family)
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
+        in_another_mode(assembly)
+        before, hand = stored_settings(assembly), by_hand(plant)
+
+        def operator(instruction):
+            if last_words in instruction:
+                raise KeyboardInterrupt
+            return hand(instruction)
+
+        with pytest.raises(KeyboardInterrupt):
+            calibrate(folder, ports, out="mine.json", operator=operator)
+    assert stored_settings(assembly) == before
+
+
+@pytest.mark.parametrize("unwritable", ["settings", "calibration"])
+def test_on_a_full_disk_calibrate_changes_no_servo(monkeypatch, unwritable):
+    write = Path.write_bytes
+
+    def fill_the_disk(path, content):
+        if ("settings" in path.name) == (unwritable == "settings"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    folder = servo_robot("levers", "feetech")
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
+        before = stored_settings(assembly)
+        monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+        with pytest.raises(OSError, match="No space"):
+            calibrate(folder, ports, out="out/mine.json", operator=by_hand(plant))
+    assert (stored_settings(assembly), list(Path("out").iterdir())) == (before, [])
+
+
+def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():
+    folder = servo_robot("levers", "feetech")
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
+        board, old = Corrections(identity="mine", reversed=["wheel"]), assembly.calibration()
+        fingerprints = {name: joint.servo for name, joint in old.joints.items()}
+        old.model_copy(update={"board": board}).save(default_path("levers", fingerprints))
+        result = calibrate(folder, ports, operator=by_hand(plant))
+    assert assembly.devices["arm"].servos["j0"]["offset"] != 0
+    assert json.loads(result.old_settings.read_text())["j0"]["registers"] == {
+        "tag": {"address": 39, "was": 10},
+        "offset": {"address": 31, "was": 0},
+    }
+    assert Calibration.load(result.file).board == board
+
+
+def test_the_mock_leaves_a_real_boards_corrections_alone():
+    Calibration(robot="arm", board=Corrections(identity="a1b2c3")).save(path := Path("mine.json"))
+    before, stop = path.read_bytes(), StopRequest(requested=True)
+    with pytest.raises(InputError, match="a real robot's calibration"):
+        mock("arm", calibration=path, stop=stop)
+    assert path.read_bytes() == before
+
+
+def test_a_mock_keeps_an_earlier_trace_and_changes_nothing_if_it_cannot_serve():
+    Path("trace.jsonl").write_text("earlier")
+    Path("port").write_text("in the way")
+    options = {"trace": "trace.jsonl", "calibration": "c.json", "stop": StopRequest(requested=True)}
+    with pytest.raises(InputError, match="can't be opened"):
+        mock("arm", port="port", **options)
+    assert sorted(each.name for each in Path().iterdir()) == ["port", "trace.jsonl"]
+    mock("arm", **options)
+    assert Path("trace.previous.jsonl").read_text() == "earlier"
+
+
+def test_scan_leaves_out_a_baud_rate_that_the_system_refuses(monkeypatch, caplog):
+    """With glibc 2.42 or later, this is how pyserial fails."""
+    set_attributes = termios.tcsetattr
+
+    def refuse_unusual_rates(descriptor, when, attributes):
+        if attributes[4] != termios.B1000000:
+            raise termios.error(errno.EINVAL, "Invalid argument")
+        set_attributes(descriptor, when, attributes)
+
+    with served_robot(servo_robot("levers", "feetech")) as (ports, _, _):
+        monkeypatch.setattr(termios, "tcsetattr", refuse_unusual_rates)
+        found = scan(ports["arm"], family="feetech", bauds=[1_000_000, 128_000])
+    assert [each.id for each in found.servos] == [1, 2, 3]
+    assert "can't do 128000 baud" in caplog.text
 
 
 def test_an_enter_typed_ahead_does_not_drop_the_robot():
@@ -209,7 +308,9 @@ def test_two_slow_buses_are_armed_before_either_watchdog_trips():
     with served_robot(folder, adapter_s=0.016) as (ports, assembly, plant), ExitStack() as stack:
         assembly.calibration().save(Path("mock.json"))
         device = connect(plant.robot, ports, "mock.json", stack).device
-        result = Loop(Sweep(plant.robot, [0.5] * 4), device, LockstepClock(), StopRequest()).run(1)
+        result = PolicyRun(
+            Sweep(plant.robot, [0.5] * 4), device, LockstepClock(), StopRequest()
+        ).run(1)
     assert (result.stopped_by, result.stop_confirmed) == ("time", True)
 
 
@@ -218,6 +319,8 @@ def test_a_calibration_replaces_only_a_calibration_and_keeps_that():
     first.save(path := Path("mine.json"))
     second.save(path)
     assert Calibration.load(Path("mine.previous.json")) == first
+    Calibration(robot="third").save(path)
+    assert Calibration.load(Path("mine.previous-1.json")) == first
     path.write_text('{"my": "notes"}')
     with pytest.raises(InputError, match="'my' is not a known key"):
         first.save(path)

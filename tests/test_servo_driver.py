@@ -14,7 +14,7 @@ from sim2wire.envs import load_task
 from sim2wire.hardware.mock.servo import SimulatedDynamixel
 from sim2wire.hardware.servos.driver import ServoBus
 from sim2wire.hardware.servos.packets import Instruction
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.policy_run import PolicyRun
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest
 
@@ -32,7 +32,7 @@ def levers(family):
 
 
 def run(rig, seconds=1, targets=TARGETS, **options):
-    loop = Loop(Sweep(rig.robot, targets), rig.connect(), rig.wire, StopRequest(), **options)
+    loop = PolicyRun(Sweep(rig.robot, targets), rig.connect(), rig.wire, StopRequest(), **options)
     return loop.run(seconds)
 
 
@@ -152,7 +152,7 @@ def test_when_the_host_dies_no_joint_goes_further_than_a_step(levers, family):
 def test_a_dynamixels_tripped_watchdog_latches_a_stop():
     rig = BusRig(servo_robot("levers", "dynamixel"))
     rig.wire.at(0.5, rig.servos["j0"].trip)
-    assert "j0 (id 1) stopped by its watchdog" in run(rig).fault
+    assert "j0 (id 1) was stopped by its watchdog" in run(rig).fault
 
 
 def test_a_blocked_feetech_gets_goals_only_a_step_away_and_under_its_torque_limit():

@@ -72,7 +72,7 @@ def test_the_quadruped_stands_through_its_two_ports(tmp_path_factory, simulate):
         run(
             policy, ports, steer=lambda _: gaps_us.append(board.asked_us - legs.asked_us), **options
         )
-    assert all(0 < each < 8000 for each in gaps_us[-20:])
+    assert [each for each in gaps_us[-20:] if not 0 < each < 8000] == []
 
 
 def test_a_speed_falls_to_zero_when_its_source_goes_quiet(balancer):
@@ -178,9 +178,9 @@ def test_a_gyros_bias_is_taken_off(balancer):
 @pytest.mark.parametrize(
     ("change", "cause", "words", "armed"),
     [
-        (lambda x: x / 9.81, "sensor", "check its scale", False),
+        (lambda x: x / 9.81, "sensor", "Check its scale", False),
         (lambda x: x * np.nan, "sensor", "imu.gyro_x is nan", False),
-        (lambda x: x[[0, 1, 2, 5, 4, 3]], "not-still", "not held upright", False),
+        (lambda x: x[[0, 1, 2, 5, 4, 3]], "not-still", "imu is not upright", False),
         (lambda x: np.eye(6)[5] * 9.81, "frozen", "same six readings", True),
     ],
 )

@@ -28,6 +28,7 @@ def cartpole():
     return load_task("CartPole-v1").make_plant(0)
 
 
+@pytest.mark.real_time
 @pytest.mark.parametrize("names", ["SIGINT", "SIGINT SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_stops_the_device_and_closes_the_log(cartpole_file, device, names):
     port, armed = device
@@ -36,13 +37,17 @@ def test_a_signal_stops_the_device_and_closes_the_log(cartpole_file, device, nam
         for name in names.split():
             host.send_signal(signal.Signals[name])
             time.sleep(0.001)
-        assert host.wait() == 0 or names == "SIGINT SIGINT"
+        while names == "SIGINT SIGINT" and host.poll() is None:  # Until the very end.
+            host.send_signal(signal.SIGINT)
+            time.sleep(0.005)
+        assert host.wait() == 0
     log = Log("log.mcap")
     assert len(list(log)) == log.ending["ticks"]
     assert (log.ending["stopped_by"], log.cut_short) == ("interrupt", False)
     wait_for(lambda: not armed())
 
 
+@pytest.mark.real_time
 def test_after_a_kill_the_watchdog_stops_the_device(cartpole_file, device):
     port, armed = device
     with started("run", cartpole_file, "--port", port, "--yes", "--log=log.mcap") as host:
@@ -56,6 +61,7 @@ def test_after_a_kill_the_watchdog_stops_the_device(cartpole_file, device):
     assert (log.ending, log.cut_short) == (None, False)
 
 
+@pytest.mark.real_time
 def test_a_frozen_host_finds_the_device_stopped_and_leaves_it_so(cartpole_file, device):
     port, armed = device
     with started("run", cartpole_file, "--port", port, "--yes", "--json") as host:
@@ -85,6 +91,7 @@ def test_a_stdout_that_takes_nothing_does_not_hold_up_the_stop(cartpole_file, bl
     assert sum(each.ticks for each in plant.episodes) == 50
 
 
+@pytest.mark.real_time
 def test_an_unplug_latches_although_the_device_comes_back(cartpole_file):
     link = Path("port").absolute()
     with served(cartpole(), lockstep=False, link=link, unplug_at_s=0.2, lasts_s=0.3) as (
@@ -96,7 +103,7 @@ def test_an_unplug_latches_although_the_device_comes_back(cartpole_file):
         assert run(cartpole_file, port, seconds=0.1, dry_run=True).ticks > 0
         assert not periods[-1].armed
     assert (finished.returncode, json.loads(finished.stdout)["stopped_by"]) == (1, "link")
-    assert "check the cable" in finished.stderr
+    assert "Check the cable" in finished.stderr
     assert "Traceback" not in finished.stderr
 
 
@@ -147,6 +154,7 @@ def test_a_waiting_service_notices_that_its_robot_has_gone(cartpole_file):
             assert json.load(host.stdout)["stopped_by"] == "link"
 
 
+@pytest.mark.real_time
 def test_priority_and_cores_are_given_back(cartpole_file, device):
     before = os.sched_getscheduler(0), os.sched_getaffinity(0)
     assert run(cartpole_file, device[0], seconds=0.1, yes=True).ticks > 0

@@ -72,6 +72,14 @@ def test_a_boards_calibration_still_corrects_its_reversed_encoder():
     assert (result.stopped_by, episode.success) == ("time", True)
 
 
+def test_an_old_pass_is_left_alone_and_the_preflight_is_repeated():
+    """It doesn't say which model it was for, or whether it left anything in doubt."""
+    folder = Path(shutil.copytree(VERSION_1 / "preflights", "state/sim2wire/preflights"))
+    (old,) = folder.iterdir()
+    result, _ = run_on_a_mock("furuta.onnx", "furuta", seconds=0.1)
+    assert (result.stopped_by, old.exists(), len(list(folder.iterdir()))) == ("time", True, 2)
+
+
 def test_a_policy_is_inspected_and_scored():
     assert inspect(VERSION_1 / "furuta.onnx")["format"] == 1
     assert evaluate(VERSION_1 / "furuta.onnx", episodes=4).success == 1

@@ -12,9 +12,10 @@ WEAR = {"backlash": 0.005, "stiction": 0.01, "sag": 0.05}
 
 
 @contextmanager
-def worn(robot, faults=None, *, lockstep=True, periods=None):
+def worn(robot, faults=None, *, lockstep=True, periods=None, seed=1):
     """Yields the options for `run`, and the plant."""
-    plant, assembly = assemble(load_task(robot), WEAR | (faults or {}), 1, lockstep=lockstep)
+    plant, assembly = assemble(load_task(robot), WEAR | (faults or {}), seed, lockstep=lockstep)
+    plant.assembly = assembly  # For a test to reset a device, or to look at it.
     assembly.on_period = ([] if periods is None else periods).append
     with serving(assembly) as ports:
         options = {"port": ports, "yes": True}

@@ -1,14 +1,19 @@
 """Choose a robot's nudges, and simulate its answers, for `preflight` to hold a real one to."""
 
+from collections.abc import Callable
+
 import mujoco
 import numpy as np
 
+from sim2wire.analysis.second_pose import second_pose
+from sim2wire.envs.directions import actuator_directions, sensor_directions
 from sim2wire.envs.flaws import Flaws
 from sim2wire.envs.robot_plant import RobotPlant
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.runtime.nudging.procedure import Answers, Floats, perform
+from sim2wire.runtime.nudging.procedure import Answers, Floats, T, perform, rate_limited
 from sim2wire.spec.channels import Actuator
 from sim2wire.spec.expectations import Expectation, Nudge
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 
 _MEMBERS = 24
@@ -19,30 +24,40 @@ _BINS_S = (0.04, 0.08, 0.16)
 _ENOUGH_COUNTS = 25
 _MOST_TRAVEL_SHARE, _MOST_TURN_RAD = 0.15, 1.0
 _SETTLING_S, _SERVO_SETTLES_S = 1.0, 0.24
-_SIDES = ("its front", "its back"), ("its left", "its right"), ("above", "below")
+_ALMOST_HALF_A_TURN, _NO_FORCE = 3.0, 1e-9
 _QUIET = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
 
 
 class _SimulatedRig:
     def __init__(self, plant: RobotPlant) -> None:
-        self._plant, self._period_s = plant, plant.robot.period_s
+        self._plant, self._limits = plant, Limits.of(plant.robot)
         channels = plant.robot.sensor_channels.values()
         self._units = np.array([getattr(each, "resolution", 1) for each in channels])
+        self._applied: Floats | None = None
 
     def settle(self) -> None:
         self._plant.drive(None)
         self._plant.physics.batch.bind("qvel")[:] = 0
-        for _ in range(round(_SETTLING_S / self._period_s)):
-            self.tick(None)
+        self.watch(round(_SETTLING_S / self._limits.period_s))
 
-    def tick(self, command: Floats | None) -> Floats:
-        self._plant.drive(None if command is None else command.tolist())
-        self._plant.advance(self._period_s)
-        self._plant.end_period()
-        return np.asarray(self._units * self._plant.sense())
+    def watch(self, ticks: int) -> Floats:
+        return np.array([self._tick(None) for _ in range(ticks)])
+
+    def play(self, goals: Floats, bin_ticks: int | None = None) -> Floats:
+        return np.array([self._tick(x) for x in rate_limited(self.at_rest(), goals, self._limits)])
 
     def at_rest(self) -> Floats:
-        return np.array(self._plant.at_rest())
+        return np.array(self._plant.at_rest()) if self._applied is None else self._applied
+
+    def until_undisturbed(self, attempt: Callable[[bool], T]) -> T:
+        return attempt(False)
+
+    def _tick(self, command: Floats | None) -> Floats:
+        self._applied = command
+        self._plant.drive(None if command is None else command.tolist())
+        self._plant.advance(self._limits.period_s)
+        self._plant.end_period()
+        return np.asarray(self._units * self._plant.sense())
 
 
 def expectation(task: RobotTask) -> Expectation:
@@ -62,24 +77,36 @@ def expectation(task: RobotTask) -> Expectation:
     rest, _, answers = (
         np.char.mod("%.3g", each).astype(float).tolist() for each in zip(*members, strict=True)
     )
-    nudges = {
-        name: nudge.model_copy(update={"direction": _direction(task, actuator)})
-        for (name, nudge), actuator in zip(nudges.items(), task.model.actuator_ids, strict=True)
-    }
-    return Expectation(topples=task.model.topples, nudges=nudges, rest=rest, answers=answers)
+    directions = actuator_directions(task.robot, task.model)
+    return Expectation(
+        topples=task.model.topples,
+        nudges={x: y.model_copy(update={"direction": directions[x]}) for x, y in nudges.items()},
+        rest=rest,
+        answers=answers,
+        sensor_directions=sensor_directions(task.robot, task.model),
+        returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
+        second_pose=second_pose(task),
+    )
 
 
-def _direction(task: RobotTask, actuator: int) -> str:
-    """With the model's x ahead, y to the left and z up."""
+def _returns_to_rest(task: RobotTask, name: str) -> bool:
+    """Whether gravity or a spring pulls it back from anywhere in its range, against friction."""
+    encoder, actuators = task.robot.encoders[name], task.robot.actuators.values()
+    if task.model.base or task.robot.start.held or any(x.safe == "hold" for x in actuators):
+        return False
     model, data = task.model.model, mujoco.MjData(task.model.model)
-    if model.actuator_trntype[actuator] != mujoco.mjtTrn.mjTRN_JOINT:
-        return ""
-    mujoco.mj_kinematics(model, data)
-    joint = model.actuator_trnid[actuator, 0]
-    axis = data.xaxis[joint] * model.actuator_gear[actuator, 0]
-    side = _SIDES[np.abs(axis).argmax()][int(axis[np.abs(axis).argmax()] < 0)]
-    turns = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
-    return f"anticlockwise, seen from {side}" if turns else f"toward {side}"
+    joint = model.joint(encoder.joint)
+    address, dof = joint.qposadr[0], joint.dofadr[0]
+    most_friction = model.dof_frictionloss[dof] * task.file.simulation.randomise.friction[1]
+    ends = (-_ALMOST_HALF_A_TURN, _ALMOST_HALF_A_TURN) if encoder.continuous else encoder.range
+    for end in ends:
+        for distance in np.linspace(np.copysign(encoder.still_within, end), end, 12):
+            data.qpos[address] = model.qpos0[address] + distance
+            mujoco.mj_forward(model, data)
+            pull_back = np.sign(distance) * (data.qfrc_bias - data.qfrc_passive)[dof]
+            if pull_back <= most_friction + _NO_FORCE:
+                return False
+    return True
 
 
 def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: Flaws) -> Answers:

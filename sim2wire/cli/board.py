@@ -8,7 +8,7 @@ import typer
 
 from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.interrupts import stop_request_for_a_command
 from sim2wire.spec.pairs import parse_pairs
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", help="A policy's .onnx file.")]
 
 CalibrationOption = Annotated[
-    Path | None, typer.Option(help="For bus servos.", show_default="the one `calibrate` stored")
+    Path | None, typer.Option(help="A calibration file.", show_default="the one `calibrate` stored")
 ]
 PortsOption = Annotated[
     list[str],
@@ -26,6 +26,14 @@ PortsOption = Annotated[
     ),
 ]
 YesOption = Annotated[bool, typer.Option("--yes", help="Arm without asking.")]
+AtRestOption = Annotated[
+    bool,
+    typer.Option("--at-rest", help="The robot is in its rest pose now: zero its encoders there."),
+]
+LogOption = Annotated[
+    Path | None,
+    typer.Option(help="A new .mcap file.", show_default="in ~/.local/state/sim2wire/logs"),
+]
 SetpointOption = Annotated[
     list[str] | None,
     typer.Option("--setpoint", metavar="NAME=VALUE", help="Such as speed=0.2 or target=0.2,0,0.1."),
@@ -49,20 +57,26 @@ def run(
     arm_on_signal: Annotated[
         bool, typer.Option("--arm-on-signal", help="Arm on SIGUSR1, in place of asking.")
     ] = False,
+    at_rest: AtRestOption = False,
+    allow_low_success: Annotated[
+        bool,
+        typer.Option(
+            "--allow-low-success",
+            help="Run a policy on real hardware even if its success in simulation is under 50%.",
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read and infer, but never arm.")
     ] = False,
-    log: Annotated[
-        Path | None,
-        typer.Option(help="A new .mcap file.", show_default="in ~/.local/state/sim2wire/logs"),
-    ] = None,
+    log: LogOption = None,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
     provider: ProviderOption = "cpu",
     as_json: JsonOption = False,
 ) -> None:
     """Drive a robot with a policy, over a serial port."""
     if arm_on_signal:
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # One that came too soon would kill us.
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, signal.SIG_IGN)  # One that came too soon would kill us.
     with reporting(as_json) as output:
         from sim2wire.runtime import run
 
@@ -77,11 +91,13 @@ def run(
             steer=steer,
             yes=yes,
             arm_on_signal=arm_on_signal,
+            at_rest=at_rest,
+            allow_low_success=allow_low_success,
             dry_run=dry_run,
             preflight=not no_preflight,
             log=log or not no_log,
             provider=provider,
-            stop=StopRequest(),
+            stop=stop_request_for_a_command(),
         )
         output.finish(result, summarise(result, armed=not dry_run), result.fault)
 
@@ -92,8 +108,7 @@ def summarise(result: "RunResult", *, armed: bool = True) -> str:
     ]
     if result.ticks and armed and not result.stop_confirmed:
         lines.append(
-            "Not all of the robot confirmed the stop. What didn't is left to do as it does "
-            "when this computer dies."
+            "A device did not confirm the stop. Its motors may still have torque: cut the power."
         )
     if result.damaged:
         lines.append(f"{result.damaged} damaged frames were thrown away.")

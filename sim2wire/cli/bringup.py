@@ -5,9 +5,17 @@ from typing import Annotated
 
 import typer
 
-from sim2wire.cli.board import CalibrationOption, PolicyArgument, PortsOption, YesOption, summarise
+from sim2wire.cli.board import (
+    AtRestOption,
+    CalibrationOption,
+    LogOption,
+    PolicyArgument,
+    PortsOption,
+    YesOption,
+    summarise,
+)
 from sim2wire.cli.output import JsonOption, reporting
-from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.interrupts import stop_request_for_a_command
 
 RecordOption = Annotated[float, typer.Option("--seconds", help="How long to record.")]
 
@@ -20,25 +28,39 @@ def preflight(
     fix: Annotated[
         bool, typer.Option("--fix", help="Write cures to the calibration without asking.")
     ] = False,
+    at_rest: AtRestOption = False,
+    log: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Nudge each actuator, and name any wrong sign, scale, zero or wire."""
     with reporting(as_json) as output:
         from sim2wire.runtime import preflight
+        from sim2wire.runtime.nudging.flight_check import CONFIRM_AT_A_TERMINAL
 
         result = preflight(
-            policy, port, calibration=calibration, yes=yes, fix=fix, stop=StopRequest()
+            policy,
+            port,
+            calibration=calibration,
+            yes=yes,
+            fix=fix,
+            at_rest=at_rest,
+            log=log or True,
+            stop=stop_request_for_a_command(),
         )
         lines = [f"{each.problem}\n  {each.cure}" for each in result.findings]
+        failure: str | None = "The preflight failed."
         if result.passed:
-            lines = ["It passed.", *(f"  Nudges can't tell {each}." for each in result.unchecked)]
+            lines, failure = ["It passed."], None
+        elif result.stopped_by:
+            failure = result.fault or f"It didn't finish: {result.stopped_by}."
+        elif result.unchecked:
+            lines = ["The nudges found no mistake, but they can't measure:"]
+            lines += [f"  {each}" for each in result.unchecked]
+            failure = f"The wiring is not checked. {CONFIRM_AT_A_TERMINAL}"
         elif result.calibration:
             lines.append(f"The cure is in {result.calibration}; run the preflight again.")
-            lines.append("Any earlier calibration is beside it, as .previous.json.")
         elif any(each.fixable for each in result.findings):
             lines.append("With --fix, or at a terminal, it can write that to the calibration.")
-        unfinished = f"It didn't finish: {result.stopped_by}." if result.stopped_by else None
-        failure = None if result.passed else result.fault or unfinished or "The preflight failed."
         output.finish(result, "\n".join(lines), failure)
 
 
@@ -49,12 +71,18 @@ def excite(
     calibration: CalibrationOption = None,
     seconds: RecordOption = 40,
     yes: YesOption = False,
+    at_rest: AtRestOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Move a robot gently, and record how it answers."""
     with reporting(as_json) as output:
         from sim2wire.runtime import excite
 
-        options = {"calibration": calibration, "yes": yes, "log": log, "stop": StopRequest()}
-        result = excite(policy, port, seconds=seconds, **options)
+        options = {
+            "calibration": calibration,
+            "yes": yes,
+            "log": log,
+            "stop": stop_request_for_a_command(),
+        }
+        result = excite(policy, port, seconds=seconds, at_rest=at_rest, **options)
         output.finish(result, summarise(result), result.fault)

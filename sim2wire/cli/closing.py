@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sim2wire.cli.board import CalibrationOption, PolicyArgument, YesOption
+from sim2wire.cli.board import AtRestOption, CalibrationOption, PolicyArgument, YesOption
 from sim2wire.cli.bringup import RecordOption
 from sim2wire.cli.describing import describe_success, limit_rows
 from sim2wire.cli.output import JsonOption, as_table, reporting
@@ -89,13 +89,14 @@ def identify(
     calibration: CalibrationOption = None,
     seconds: RecordOption = 40,
     yes: YesOption = False,
+    at_rest: AtRestOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit the model's delay, motors and joints to a real robot, for `train` to take up."""
     with reporting(as_json) as output:
         from sim2wire.analysis import identify
 
-        recording = {"calibration": calibration, "seconds": seconds, "yes": yes}
+        recording = {"calibration": calibration, "seconds": seconds, "yes": yes, "at_rest": at_rest}
         found = identify(sources, port=port, task=task, out=out, **recording)
         rows = [
             {

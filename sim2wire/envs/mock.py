@@ -24,9 +24,9 @@ from sim2wire.hardware.mock.device import Period
 from sim2wire.hardware.mock.outlets import Outlet
 from sim2wire.runtime.connection import Ports, name_ports
 from sim2wire.runtime.setpoints import Steering, Values
-from sim2wire.spec.calibration import Calibration
+from sim2wire.spec.calibration import Calibration, check_calibration_path
 from sim2wire.spec.errors import InputError, Sim2WireError, suggest
-from sim2wire.spec.files import prepare_output
+from sim2wire.spec.files import keep_previous_version, prepare_output
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.setpoints import checked_values
@@ -79,17 +79,22 @@ def mock(
     if calibration and not plant.robot.buses:
         raise InputError(f"{plant.robot.name} has no bus servos, so it has no calibration.")
     if calibration:
-        _save_unless_real(assembly.calibration(), Path(calibration))
+        _check_is_not_real(Path(calibration))
+    if trace:
+        prepare_output(Path(trace))
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals(stop))
-        if trace:
-            assembly.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
         # Scanning all that torch has imported would stall the device for longer than its watchdog.
         gc.freeze()
         stack.callback(gc.unfreeze)
         for outlet in outlets.values():
             stack.callback(outlet.unplug)
             outlet.plug_in()
+        # Only now, so that a mock that can't serve leaves every file as it was.
+        if calibration:
+            assembly.calibration().save(Path(calibration))
+        if trace:
+            assembly.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
         names = {name: outlet.name for name, outlet in outlets.items()}
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
         serve({assembly.devices[name]: outlet for name, outlet in outlets.items()}, stop)
@@ -114,7 +119,10 @@ def assemble(
     # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
     wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING)
     build = zlib.crc32(repr(wiring).encode()) if wiring else 0
-    return plant, Assembly(plant, lockstep=lockstep, faults=planned, seed=seed, build=build)
+    directions = cast("RobotPlant", plant).directions() if plant.robot.buses else None
+    return plant, Assembly(
+        plant, lockstep=lockstep, faults=planned, seed=seed, build=build, directions=directions
+    )
 
 
 def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
@@ -137,11 +145,15 @@ def _choose_outlets(robot: Robot, port: Ports | None, link: str | Path | None) -
     return outlets
 
 
-def _save_unless_real(calibration: Calibration, path: Path) -> None:
-    joints = Calibration.load(path).joints.values() if path.is_file() else []
-    if not all(joint.servo.startswith("mock:") for joint in joints):
+def _check_is_not_real(path: Path) -> None:
+    check_calibration_path(path)
+    if not path.exists():
+        return
+    found = Calibration.load(path)
+    identities = [joint.servo for joint in found.joints.values()]
+    identities += [found.board.identity] if found.board else []
+    if not all(identity.startswith("mock:") for identity in identities):
         raise InputError(f"{path} is a real robot's calibration; name another file for the mock's.")
-    calibration.save(path)
 
 
 def _announce(port: Served) -> None:
@@ -150,8 +162,9 @@ def _announce(port: Served) -> None:
 
 
 def _open_trace(path: Path) -> TextIO:
-    prepare_output(path)
     try:
+        if path.is_file() and path.stat().st_size:
+            keep_previous_version(path)
         return path.open("w", buffering=1, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}.") from error

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from sim2wire.envs.directions import actuator_directions
 from sim2wire.envs.engine import Engine
 from sim2wire.envs.hand import Hand
 from sim2wire.envs.judge import Judge
@@ -61,6 +62,10 @@ class RobotPlant:
             inertial = imus.read_held(ONLY_COPY) if self._frozen else imus.read()
             values = inertial[0].tolist() + values
         return [values[column] for column in self._order]
+
+    def directions(self) -> dict[str, str]:
+        """Which way each actuator moves its joint, in words."""
+        return actuator_directions(self.robot, self._model)
 
     def loads(self) -> list[float]:
         loads: list[float] = self.physics.loads()[0].tolist()

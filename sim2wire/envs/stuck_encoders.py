@@ -3,10 +3,8 @@
 import numpy as np
 
 from sim2wire.envs.engine import Array, Engine
-from sim2wire.spec.limits import Limits
+from sim2wire.spec.limits import WORKING_SHARE, Limits
 from sim2wire.spec.robot import Robot
-
-_WORKING_SHARE = 0.05  # Of an actuator's range, as in the guard.
 
 
 class StuckEncoders:
@@ -18,7 +16,7 @@ class StuckEncoders:
         members = [[name in group.channels for name in robot.encoders] for group in groups]
         self._members = engine.array(np.reshape(members, (len(groups), len(robot.encoders))), bool)
         self._limits_s = engine.array([group.seconds for group in groups])
-        self._thresholds = engine.array([_WORKING_SHARE * (x.high - x.low) for x in commands])
+        self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
         self._is_position = engine.array([each.is_position for each in commands])
         self._where = engine.maths.where
         self._worked_s = engine.zeros((copies, len(groups)))

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from sim2wire.spec.channels import Encoder, SafeState
+from sim2wire.spec.errors import Fault
 from sim2wire.spec.robot import Robot
 
 MICROSECONDS = 1_000_000
@@ -15,6 +16,7 @@ CLOCK_MODULUS = 2**32
 """A device's clock counts microseconds, and wraps here: every 72 minutes."""
 LOCKSTEP_REPLY_S = 1.0
 """A lockstep device says when a reply is overdue, so this real wait only finds a dead one."""
+_PATIENT_REPLY_S, _PATIENT_ATTEMPTS = 0.25, 12
 
 
 class Status(enum.IntEnum):
@@ -54,6 +56,10 @@ class Description:
     actuators: tuple[Channel, ...]
     simulated: bool = False
     lockstep: bool = False
+    never_driven: bool = False
+    """A simulated robot that is still as it was made, in its rest pose."""
+    wired_as_modelled: bool = False
+    """A simulated robot with no planted wiring fault."""
 
 
 class Reading(NamedTuple):
@@ -66,6 +72,11 @@ class Reading(NamedTuple):
     """Each actuator's command, in the device's order. When stopped: 0, or a servo's position."""
     received_s: float = 0.0
     """When its last byte reached the host, by the host's clock."""
+    loads: Sequence[float] = ()
+    """Each actuator's load, as a share of its torque limit, if the device measures that.
+
+    Which sign is the joint's positive direction depends on the make of servo.
+    """
 
 
 class Device(Protocol):
@@ -92,6 +103,15 @@ class Device(Protocol):
 
     def stop(self) -> bool:
         """Put every actuator in its safe state. Never raises; says if the device confirmed it."""
+
+
+def read_patiently(device: Device) -> Reading:
+    """One reading outside any loop, from a link that may lose some."""
+    timeout_s = LOCKSTEP_REPLY_S if device.describe().lockstep else _PATIENT_REPLY_S
+    for _ in range(_PATIENT_ATTEMPTS):
+        if reading := device.read(timeout_s):
+            return reading
+    raise Fault("link", "The device stopped answering.", "Check the cable.")
 
 
 def as_float32(value: float) -> float:

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import socket
+import termios
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ _CURES = {
     errno.EBUSY: "Another program is using {port}; stop it first.",
 }
 _CONNECT_TIMEOUT_S = 2.0
+# With glibc 2.42 or later, pyserial lets a termios.error through for an unusual baud rate.
+_PORT_ERRORS = (OSError, ValueError, termios.error)
 
 
 class Link(Protocol):
@@ -76,7 +79,7 @@ class SerialLink:
         if isinstance(self._port, serial.Serial) and self._port.baudrate != baud:
             try:
                 self._port.baudrate = baud
-            except (OSError, ValueError):
+            except _PORT_ERRORS:
                 return False
         return True
 
@@ -106,7 +109,7 @@ class SerialLink:
             self._port.close()
 
     def _lost(self, reason: str) -> Fault:
-        return Fault("link", f"Lost the link on {self.name} ({reason}); check the cable.")
+        return Fault("link", f"Lost the link on {self.name} ({reason}).", "Check the cable.")
 
 
 def loopback_address(port: str) -> tuple[str, int] | None:
@@ -129,7 +132,7 @@ def loopback_address(port: str) -> tuple[str, int] | None:
 def _open_serial(port: str, baud: int) -> serial.Serial:
     try:
         opened = serial.Serial(port, baud, exclusive=True)
-    except (OSError, ValueError) as error:
+    except _PORT_ERRORS as error:
         cure = _CURES.get(getattr(error, "errno", 0))
         raise InputError(
             cure.format(port=port)

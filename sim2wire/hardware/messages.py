@@ -24,7 +24,7 @@ _HEADER = struct.Struct("<BH")
 _IDENTITY = struct.Struct("<BBIIHH")
 _CHANNEL = struct.Struct("<BBfff")
 _NUMBER = struct.Struct("<H")
-_SIMULATED, _LOCKSTEP = 1, 2
+_FLAGS = {"simulated": 1, "lockstep": 2, "never_driven": 4, "wired_as_modelled": 8}
 _CHANNEL_KINDS: Final = ("value", "encoder", "effort", "position")
 _SAFE_STATES: Final = ("off", "brake", "hold")
 
@@ -111,7 +111,7 @@ def decode_number(payload: bytes) -> int:
 
 
 def encode_identity(device: Description) -> bytes:
-    flags = _SIMULATED * device.simulated | _LOCKSTEP * device.lockstep
+    flags = sum(bit for name, bit in _FLAGS.items() if getattr(device, name))
     counts = len(device.sensors), len(device.actuators)
     fields = _IDENTITY.pack(VERSION, flags, device.period_us, device.watchdog_us, *counts)
     return _pack_with_texts(fields, device.robot, device.identity)
@@ -124,10 +124,11 @@ def decode_identity(payload: bytes) -> tuple[Description, int, int]:
     )
     if sensors > MAX_SENSORS or actuators > MAX_ACTUATORS:
         raise Malformed(f"{sensors} sensors and {actuators} actuators")
-    simulated, lockstep = bool(flags & _SIMULATED), bool(flags & _LOCKSTEP)
-    if lockstep and not simulated:
-        raise Malformed("the lockstep flag, which only a simulated device may set")
-    device = Description(robot, identity, period_us, watchdog_us, (), (), simulated, lockstep)
+    said = {name: bool(flags & bit) for name, bit in _FLAGS.items()}
+    for name, is_set in said.items():
+        if is_set and not said["simulated"]:
+            raise Malformed(f"the {name} flag, which only a simulated device may set")
+    device = Description(robot, identity, period_us, watchdog_us, (), (), **said)
     return device, sensors, actuators
 
 
@@ -156,7 +157,7 @@ class TickCodec:
         self._statuses = tuple(Status)
 
     def encode_reading(self, reading: Reading) -> bytes:
-        number, time_us, status, sensors, applied, _ = reading
+        number, time_us, status, sensors, applied, *_ = reading
         return self._reading.pack(number, time_us, status, *sensors, *applied)
 
     def decode_reading(self, payload: bytes, received_s: float = 0.0) -> Reading:

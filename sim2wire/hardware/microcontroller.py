@@ -60,12 +60,12 @@ class Microcontroller:
         reading = self._decode(self._codec.decode_reading, payload, self._received_s)
         if reading.status is Status.EMERGENCY_STOP:
             raise Fault(
-                "emergency-stop", "The emergency stop was pressed; release it and run again."
+                "emergency-stop", "The emergency stop was pressed.", "Release it, and run again."
             )
         if self._last_number is not None:
             taken = (reading.number - self._last_number) % NUMBER_MODULUS
             if not 0 < taken <= self._reads_unanswered:
-                raise Fault("reset", "The device restarted and lost its zero; check its power.")
+                raise Fault("reset", "The device restarted and lost its zero.", "Check its power.")
         self._last_number, self._reads_unanswered = reading.number, 0
         return reading
 
@@ -81,7 +81,7 @@ class Microcontroller:
                 self._token = self._decode(messages.decode_number, reply)
                 if self._token != _NO_TOKEN:
                     return
-        raise Fault("link", "The device would not arm; check the cable.")
+        raise Fault("link", "The device would not arm.", "Check the cable.")
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         self._send(Kind.COMMAND, self._codec.encode_command(self._token, reading.number, command))
@@ -114,7 +114,8 @@ class Microcontroller:
             raise Fault(
                 "link",
                 f"No sim2wire device answers on {self._link.name}, and what keeps coming is not "
-                "frames; check the baud rate, remove any Serial.print, and try `sim2wire doctor`.",
+                "frames.",
+                "Check the baud rate, remove any Serial.print, and try `sim2wire doctor`.",
             )
         raise self._no_answer()
 
@@ -176,8 +177,8 @@ class Microcontroller:
     def _no_answer(self) -> Fault:
         return Fault(
             "link",
-            f"No sim2wire device answers on {self._link.name}; "
-            "check the port, the baud rate, the firmware, and that no other host is connected.",
+            f"No sim2wire device answers on {self._link.name}.",
+            "Check the port, the baud rate, the firmware, and that no other host is connected.",
         )
 
     @staticmethod
@@ -185,4 +186,4 @@ class Microcontroller:
         try:
             return decoder(*arguments)
         except messages.Malformed as error:
-            raise Fault("link", f"The device sent {error}; check its firmware.") from error
+            raise Fault("link", f"The device sent {error}.", "Check its firmware.") from error

@@ -48,6 +48,7 @@ class Together:
             sensors=[value for part in parts for value in part.sensors],
             applied=[value for part in parts for value in part.applied],
             received_s=parts[-1].received_s,
+            loads=[value for part in parts for value in part.loads or [0.0] * len(part.applied)],
         )
 
     def rehearse(self, reading: Reading) -> None:

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from sim2wire.runtime.loop import RunResult
 from sim2wire.runtime.policy import Policy
+from sim2wire.runtime.policy_run import RunResult
 from sim2wire.runtime.session import run
 from sim2wire.runtime.setpoints import Remote
 from sim2wire.runtime.summary import inspect

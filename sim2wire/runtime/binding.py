@@ -1,14 +1,27 @@
 """Connect a device's channels to a policy's columns, by name."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Description, Reading
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.policy import Metadata
-from sim2wire.spec.robot import applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_to, change_of
 
 _HALF_COUNTER = COUNTER_MODULUS // 2
+
+
+class Columns(Protocol):
+    """What a source of commands takes in and gives out, as a policy's metadata does."""
+
+    @property
+    def robot(self) -> Robot: ...
+
+    @property
+    def inputs(self) -> list[str]: ...
+
+    @property
+    def outputs(self) -> list[str]: ...
 
 
 class Binding:
@@ -18,7 +31,7 @@ class Binding:
     would lose their small digits.
     """
 
-    def __init__(self, metadata: Metadata, device: Description, zeros: dict[str, float]) -> None:
+    def __init__(self, metadata: Columns, device: Description, zeros: dict[str, float]) -> None:
         """`zeros` holds what each encoder and each gyro read at rest."""
         sensors = [channel.name for channel in device.sensors]
         encoders = metadata.robot.encoders

@@ -1,28 +1,32 @@
 """`calibrate`: record how each servo is mounted, while somebody moves the joints by hand."""
 
+import logging
 import os
-import secrets
 import select
 import sys
 import termios
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from sim2wire.hardware.servos.family import ServoFamily, Unit
-from sim2wire.hardware.servos.joint import TRAVEL_SLACK_RAD, Joint, counts_spanned, holds_the_wrap
+from sim2wire.hardware.servos.joint import TRAVEL_SLACK_RAD, Joint
 from sim2wire.runtime.connection import Ports, find_servos, name_ports
 from sim2wire.runtime.description import find_robot
+from sim2wire.runtime.servo_settings import PlannedChange, plan_change, stored
 from sim2wire.spec.calibration import Calibration, Mounting, check_calibration_path, default_path
 from sim2wire.spec.channels import Encoder, wrap
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.robot import BOARD
 from sim2wire.spec.servos import COUNTS_A_TURN, RAD_A_COUNT
+from sim2wire.spec.terminal import printable_lines
 
 Operator = Callable[[str], Callable[[], bool]]
 """Shows an instruction, and returns a function that waits a moment and says whether it is done."""
 
+_log = logging.getLogger(__name__)
 _POLL_S = 0.02
 _LEAST_MOVE_COUNTS = 32
 _STEADY_COUNTS = 16
@@ -34,13 +38,15 @@ _ATTEMPTS = 3
 class CalibrationResult:
     file: Path
     joints: dict[str, dict[str, object]]
+    old_settings: Path | None
+    """The file that lists what was stored in the servos before, if any of that was changed."""
 
 
 def at_the_terminal(instruction: str) -> Callable[[], bool]:
     if not os.isatty(0):
         raise InputError("There is no terminal to say when the robot is ready; calibrate at one.")
     termios.tcflush(0, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
-    print(f"{instruction} Then press Enter. ", end="", file=sys.stderr, flush=True)
+    print(f"{printable_lines(instruction)} Then press Enter. ", end="", file=sys.stderr, flush=True)
 
     def pressed() -> bool:
         while select.select([0], [], [], _POLL_S)[0]:
@@ -71,25 +77,48 @@ def calibrate(
         _wait(operator("Support the robot: every servo is about to go limp."))
         for bus in buses:
             bus.set_each("torque", lambda _: 0)
-        for bus, unit in units:
-            for name, value in bus.changes_needed(unit).items():
-                bus.store(unit, name, value)
         _wait(operator("Put the robot in its rest pose: the model's default pose."))
         zeros = [_steady_position(bus, unit) for bus, unit in units]
         measured = [
             _measure(*each, zero, operator) for each, zero in zip(units, zeros, strict=True)
         ]
-        # Only now does a tag or an offset change, so an old calibration outlives a failed new one.
-        joints = {x[1].name: _set_up(*x, each) for x, each in zip(units, measured, strict=True)}
-    fingerprints = {name: each.servo for name, each in joints.items()}
-    path = Path(out) if out else default_path(found.name, fingerprints)
-    board = Calibration.load(path).board if path.exists() else None
-    calibration = Calibration(robot=found.name, joints=joints, board=board)
-    calibration.save(path)
-    for bus, unit in units:
-        Joint(bus, unit, joints[unit.name])  # Anything that `run` would refuse is said now.
-    saved: Mapping[str, dict[str, dict[str, object]]] = calibration.model_dump()
-    return CalibrationResult(path, saved["joints"])
+        return _store(found.name, units, measured, Path(out) if out else None, operator)
+
+
+def _store(
+    robot: str,
+    units: list[tuple[ServoFamily, Unit]],
+    measured: list[Mounting],
+    out: Path | None,
+    operator: Operator,
+) -> CalibrationResult:
+    """Set the servos up and save the file: both, or neither."""
+    plans = [plan_change(*x, mounting) for x, mounting in zip(units, measured, strict=True)]
+    old_path = out or default_path(robot, {unit.name: unit.fingerprint for _, unit in units})
+    path = out or default_path(robot, {each.unit.name: each.fingerprint for each in plans})
+    board = Calibration.load(old_path).board if old_path.exists() else None
+    backup = path.with_name(f"{path.stem}.servo-settings-{time.strftime('%Y%m%d-%H%M%S')}.json")
+    if changes := [each for each in plans if each.new]:
+        listed = "".join(f"  {each}\n" for each in changes)
+        _wait(
+            operator(
+                f"These settings are about to be stored in the servos:\n{listed}"
+                "Press Ctrl-C to leave them as they are. To store them, keep the robot still."
+            )
+        )
+    positions = [_steady_position(*each) for each in units]
+    with stored(changes, backup):
+        joints = {
+            plan.unit.name: _after_the_change(plan, mounting, position)
+            for plan, mounting, position in zip(plans, measured, positions, strict=True)
+        }
+        for bus, unit in units:
+            Joint(bus, unit, joints[unit.name])  # Anything that `run` would refuse is said now.
+        Calibration(robot=robot, joints=joints, board=board).save(path)
+    if changes:
+        _log.warning("The servos' earlier settings are kept in %s.", backup)
+    as_saved = {name: each.model_dump() for name, each in joints.items()}
+    return CalibrationResult(path, as_saved, backup if changes else None)
 
 
 def _wait(done: Callable[[], bool]) -> None:
@@ -106,7 +135,7 @@ def _steady_position(bus: ServoFamily, unit: Unit) -> int:
             if before is not None and abs(wrap(position - before, COUNTS_A_TURN)) <= _STEADY_COUNTS:
                 return position
             before = position
-    raise Fault("link", f"The servo {unit} gives no steady reading; check its cable.")
+    raise Fault("link", f"The servo {unit} gives no steady reading.", "Check its cable.")
 
 
 def _measure(bus: ServoFamily, unit: Unit, zero: int, operator: Operator) -> Mounting:
@@ -162,21 +191,19 @@ def _problem(unit: Unit, sensor: Encoder, moved: int, travel: tuple[float, float
     return ""
 
 
-def _set_up(bus: ServoFamily, unit: Unit, mounting: Mounting) -> Mounting:
-    zero, sensor = mounting.zero, bus.robot.encoders[unit.name]
-    if unit.settings["tag"] not in bus.tags:
-        bus.store(unit, "tag", secrets.choice(bus.tags))
-    if not bus.crosses_the_wrap(unit) and holds_the_wrap(zero, mounting.direction, sensor):
-        middle = sum(counts_spanned(zero, mounting.direction, sensor.range)) // 2
-        before = _steady_position(bus, unit)
-        shift = bus.avoid_the_wrap(unit, middle)
-        if (
-            abs(wrap(_steady_position(bus, unit) - before - shift, COUNTS_A_TURN))
-            > 8 * _STEADY_COUNTS
-        ):
+def _after_the_change(plan: PlannedChange, mounting: Mounting, position_before: int) -> Mounting:
+    shift = plan.shift
+    if plan.new.keys() - {"tag"}:
+        moved = _steady_position(plan.bus, plan.unit) - position_before
+        shifts = [shift]
+        if "mode" in plan.new:  # A Dynamixel ignores a large offset in position mode alone.
+            shifts.append(shift + plan.unit.settings["offset"])
+        errors = {each: abs(wrap(moved - each, COUNTS_A_TURN)) for each in shifts}
+        shift = min(errors, key=errors.__getitem__)
+        if errors[shift] > 8 * _STEADY_COUNTS:
             raise InputError(
-                f"The count of {unit} didn't shift as its new offset should have made it; hold the "
-                "robot still, and calibrate again."
+                f"The count of {plan.unit} didn't shift as its new settings should have made it, "
+                "so nothing was changed. Hold the robot still, and calibrate again."
             )
-        zero = (zero + shift) % COUNTS_A_TURN
-    return mounting.model_copy(update={"servo": unit.fingerprint, "zero": zero})
+    zero = (mounting.zero + shift) % COUNTS_A_TURN
+    return mounting.model_copy(update={"servo": plan.unit.fingerprint, "zero": zero})

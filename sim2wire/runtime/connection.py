@@ -1,6 +1,5 @@
 """Open a robot's ports, and check that what is on them is that robot."""
 
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -59,11 +58,12 @@ def find_servos(robot: Robot, ports: Mapping[str, str], stack: ExitStack) -> dic
 
 class Connection(NamedTuple):
     device: Device
-    board: str
-    """The identity of its microcontroller, if it has one."""
+    """The whole robot."""
+    board: Device | None
+    """Its microcontroller alone, if it has one."""
     calibration: Calibration
-    calibration_path: Path
-    """Where that is, or would be."""
+    calibration_path: Path | None
+    """Where that is, or would be. None if there is none, and no home folder to keep one in."""
 
 
 def connect(
@@ -75,11 +75,15 @@ def connect(
 ) -> Connection:
     """`stack` closes the ports. Nothing is armed."""
     parts, path = robot.parts(), Path(calibration) if calibration else None
-    named, found, identity = name_ports(ports, list(parts)), None, ""
+    named, found = name_ports(ports, list(parts)), None
+    board: Device | None = None
     devices: list[Device] = []
     if buses := find_servos(robot, named, stack).values():
         fingerprints = {unit.name: unit.fingerprint for bus in buses for unit in bus.units}
-        found = calibration_for(robot.name, fingerprints, path)
+        try:
+            found = calibration_for(robot.name, fingerprints, path)
+        except OSError as error:
+            raise _unreadable(error) from error
         path = path or default_path(robot.name, fingerprints)
         devices += [ServoBus(bus, found) for bus in buses]
     elif path:
@@ -88,11 +92,11 @@ def connect(
             raise InputError(f"{path} is for bus servos, and {robot.name} has none.")
     if BOARD in parts:
         link = stack.enter_context(closing(SerialLink(named[BOARD], robot.baud)))
-        board: Device = Microcontroller(link, on_text=on_text)
+        board = Microcontroller(link, on_text=on_text)
         check_match(parts[BOARD], board.describe())
         identity = board.describe().identity
-        path = path or default_path(robot.name, {BOARD: identity})
-        found = found or (Calibration.load(path) if os.path.exists(path) else None)  # noqa: PTH110
+        if not path:
+            path, found = _default_calibration(robot.name, identity)
         if corrections := found and found.board:
             if corrections.identity != identity:
                 raise InputError(
@@ -101,6 +105,24 @@ def connect(
                 )
             board = Corrected(board, corrections, str(path))
         devices.append(board)
-    assert path
     device = Together(devices) if devices[1:] else devices[0]
-    return Connection(device, identity, found or Calibration(robot=robot.name), path)
+    return Connection(device, board, found or Calibration(robot=robot.name), path)
+
+
+def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibration | None]:
+    """A board needs no calibration. But one that can't be read must not pass for none."""
+    try:
+        path = default_path(robot, {BOARD: identity})
+    except OSError:
+        return None, None
+    try:
+        return path, Calibration.load(path) if path.exists() else None
+    except OSError as error:
+        raise _unreadable(error) from error
+
+
+def _unreadable(error: OSError) -> InputError:
+    return InputError(
+        f"Can't look for this robot's calibration at {error.filename}: {error.strerror}. "
+        "Run as the user who calibrated it, or name the file with --calibration."
+    )

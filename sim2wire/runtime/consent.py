@@ -7,55 +7,101 @@ import signal
 import sys
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sim2wire.hardware.device import Device
+from sim2wire.hardware.device import Device, read_patiently
+from sim2wire.runtime.kept_zeros import KeptZeros
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.terminal import printable, printable_lines
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.05
-_REPLY_S, _ATTEMPTS = 0.25, 8
+# Save the cursor, go to the start of the line above, and then erase its rest and go back.
+_REWRITE_LINE_ABOVE = "\x1b7\x1b[A\r{}\x1b[K\x1b8"
 
 
 def ask_on_terminal(briefing: str) -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
-        raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
+    _require_a_terminal()
     return agrees(briefing, "Arm it?")
 
 
-def agrees(briefing: str, question: str, stop: StopRequest | None = None) -> bool:
-    """With no terminal, or on a request to stop, the answer is no."""
+def ask_if_at_rest(zeros: KeptZeros) -> bool:
+    """Ask only if an earlier run may have left a joint displaced. False if the answer is no."""
+    if not (doubt := zeros.doubt):
+        return True
+    _require_a_terminal()
+    if is_at_rest := agrees(doubt.problem, "Have you put it back in its rest pose?"):
+        zeros.confirm_at_rest()
+    return is_at_rest
+
+
+def _require_a_terminal() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
+
+
+def agrees(
+    briefing: str,
+    question: str,
+    stop: StopRequest | None = None,
+    live_line: Callable[[], str] | None = None,
+) -> bool:
+    """With no terminal, or on a request to stop, the answer is no.
+
+    `live_line` gives a line to show above the question, which is kept up to date.
+    """
     if not (sys.stdin and sys.stdin.isatty()):
         return False
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
-    print(f"{briefing}\n{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    shown = live_line() if live_line else ""
+    lines = filter(None, (briefing, shown, f"{question} [y/N] "))
+    print(printable_lines("\n".join(lines)), end="", file=sys.stderr, flush=True)
     try:
-        while stop and not select.select([sys.stdin], [], [], _POLL_S)[0]:
-            if stop.requested:
+        while not select.select([sys.stdin], [], [], _POLL_S)[0]:
+            if stop and stop.requested:
                 return False
+            if live_line and (line := live_line()) != shown:
+                shown = line
+                print(
+                    _REWRITE_LINE_ABOVE.format(printable(line)), end="", file=sys.stderr, flush=True
+                )
         return sys.stdin.readline().strip().lower() in ("y", "yes")
     except KeyboardInterrupt:
         return False
 
 
 @contextmanager
-def arming_signal() -> Iterator[list[int]]:
-    """Collect SIGUSR1 for a whole run, so that a second one can't kill it."""
+def arming_signals() -> Iterator[list[int]]:
+    """Collect SIGUSR1 and SIGUSR2 for a whole run, so that a second one can't kill it."""
     received: list[int] = []
-    previous = signal.signal(signal.SIGUSR1, lambda number, _: received.append(number))
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGUSR1, signal.SIGUSR2)
+    }
     try:
         yield received
     finally:
-        signal.signal(signal.SIGUSR1, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
-def wait_for_signal(received: list[int], device: Device, stop: StopRequest) -> None:
-    """Keep reading meanwhile, so that a service whose robot has gone doesn't look ready."""
+def wait_for_signal(
+    received: list[int], device: Device, zeros: KeptZeros, stop: StopRequest
+) -> None:
+    """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
     received.clear()  # One that came before the briefing was not an answer to it.
-    _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())
+    if doubt := zeros.doubt:
+        _log.info("%s Put the robot in its rest pose first.", doubt.problem)
+        _log.info("Waiting for the signal that it is there, to arm: kill -USR2 %d", os.getpid())
+    else:
+        _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())
     while not (received or stop.requested):
-        if not any(device.read(_REPLY_S) for _ in range(_ATTEMPTS)):
-            raise Fault("link", "The device stopped answering; check the cable.")
+        read_patiently(device)  # So that a service whose robot has gone doesn't look ready.
         time.sleep(_POLL_S)
+    if signal.SIGUSR2 in received:
+        zeros.confirm_at_rest()
+    if (doubt := zeros.doubt) and not stop.requested:
+        cure = "Put the robot in its rest pose, start again, and say so with SIGUSR2."
+        raise Fault(doubt.cause, doubt.problem, cure)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sim2wire.runtime.connection import Ports
-from sim2wire.runtime.loop import RunResult
 from sim2wire.runtime.policy import Graph, Policy, Stepper
+from sim2wire.runtime.policy_run import RunResult
 from sim2wire.runtime.session import run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.limits import Limits
@@ -122,4 +122,11 @@ def excite(
             f"{robot.name} would fall without its policy; give `identify` the logs of its runs."
         )
     unused = {x: [low for low, _ in y.columns(x).values()] for x, y in robot.setpoints.items()}
-    return run(_Excitation(policy), port, seconds=seconds, setpoints=unused, **options)
+    return run(
+        _Excitation(policy),
+        port,
+        seconds=seconds,
+        setpoints=unused,
+        purpose="excitation",
+        **options,
+    )

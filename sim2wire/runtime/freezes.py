@@ -3,45 +3,42 @@
 from collections.abc import Sequence
 
 from sim2wire.spec.errors import Fault
-from sim2wire.spec.robot import Robot, applied_to, change_of
-
-_WORKING_SHARE = 0.05  # Of its range: an actuator that pushes this hard should move something.
+from sim2wire.spec.limits import WORKING_SHARE, Limits
+from sim2wire.spec.robot import applied_to, change_of
 
 
 class Freezes:
-    def __init__(self, robot: Robot, column: dict[str, int]) -> None:
-        changes = {name: column[change_of(name)] for name in robot.encoders}
+    def __init__(self, limits: Limits, column: dict[str, int]) -> None:
         self._watches = [
-            (f"The reading {name}", [changes[name]], encoder.frozen_s)
-            for name, encoder in robot.encoders.items()
-            if encoder.frozen_s
+            (sensor, [column[change_of(name)] for name in channels], seconds)
+            for sensor, channels, seconds in limits.stuck_encoders
         ]
-        if changes:
-            self._watches.append(("Every encoder", list(changes.values()), robot.guard.frozen_s))
         self._actuators = [
-            (column[applied_to(name)], each.kind, _WORKING_SHARE * (each.range[1] - each.range[0]))
-            for name, each in robot.actuators.items()
+            (column[applied_to(name)], each.is_position, WORKING_SHARE * (each.high - each.low))
+            for name, each in limits.commands.items()
         ]
         self._worked_s = [0.0] * len(self._watches)
         self._when_it_moved: list[Sequence[float] | None] = [None] * len(self._watches)
 
     def check(self, signals: Sequence[float], elapsed_s: float) -> None:
-        for watch, (subject, columns, limit_s) in enumerate(self._watches):
+        for watch, (sensor, columns, limit_s) in enumerate(self._watches):
             before = self._when_it_moved[watch]
             if before is None or any(map(signals.__getitem__, columns)):
                 self._when_it_moved[watch], self._worked_s[watch] = signals, 0.0
             elif self._working(signals, before):
                 self._worked_s[watch] += elapsed_s
                 if self._worked_s[watch] >= limit_s:
+                    subject = f"The reading {sensor}" if sensor else "Every encoder"
                     raise Fault(
                         "frozen",
-                        f"{subject} stayed the same through {limit_s:g} s of driving; look for a "
-                        "loose encoder, a jam, or a motor with no power.",
+                        f"{subject} stayed the same through {limit_s:g} s of driving.",
+                        "Look for a loose encoder, a jam, or a motor with no power.",
+                        channel=sensor,
                     )
 
     def _working(self, signals: Sequence[float], before: Sequence[float]) -> bool:
         """An effort works when it is away from 0, and a position when its goal has moved."""
         return any(
-            abs(signals[column] - (before[column] if kind == "position" else 0)) > threshold
-            for column, kind, threshold in self._actuators
+            abs(signals[column] - (before[column] if is_position else 0)) > threshold
+            for column, is_position, threshold in self._actuators
         )

@@ -11,82 +11,82 @@ from sim2wire.hardware.device import Status, as_float32
 from sim2wire.runtime.freezes import Freezes
 from sim2wire.runtime.imu_guard import ImuGuard
 from sim2wire.spec.channels import FLOAT32_MAX
-from sim2wire.spec.errors import Fault
-from sim2wire.spec.limits import Limits
+from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import applied_to, change_of
 
-_MISS_WINDOW_TICKS = 100
 _CLOCK_WINDOW_TICKS = 100
 _CLOCK_TOLERANCE = 0.1
 _ROUNDING_SHARE = 1e-6  # Of the largest command: what float32 may add to a step.
-
-_NOT_ARMED = {
-    Status.BOOTED: ("reset", "The device restarted; check its power."),
-    Status.WATCHDOG: (
-        "watchdog",
-        "The device's watchdog tripped: commands came late or not at all.",
-    ),
-}
-_STOPPED = ("device", "The device stopped; check that no other program has its port.")
+_EXPORT_AGAIN = "Export the policy again."
 
 
 def check_status(status: Status) -> None:
-    if status is not Status.ARMED:
-        raise Fault(*_NOT_ARMED.get(status, _STOPPED))
+    if status is Status.ARMED:
+        return
+    if status is Status.BOOTED:
+        raise Fault("reset", "The device restarted.", "Check its power.")
+    if status is Status.WATCHDOG:
+        problem = "The device's watchdog tripped: commands came late or not at all."
+        raise Fault("watchdog", problem, CHECK_THE_LINK)
+    raise Fault("device", "The device stopped.", "Check that no other program has its port.")
 
 
 class Guard:
     """Each check returns quietly, or raises the Fault that ends the run."""
 
-    def __init__(self, robot: Robot, signal_names: Sequence[str], actuators: Sequence[str]) -> None:
+    def __init__(
+        self, limits: Limits, signal_names: Sequence[str], actuators: Sequence[str]
+    ) -> None:
         column = {name: column for column, name in enumerate(signal_names)}
-        self._robot, self._names, self._actuators = robot, signal_names, actuators
+        self._limits = limits
         self._elapsed = column[ELAPSED]
         self._sensor_limits = [
-            (column[name], *_outwards(sensor.range))
-            for name, sensor in robot.sensor_channels.items()
+            (column[name], *_outwards(bounds), name) for name, bounds in limits.readings.items()
         ]
         self._speed_limits = [
-            (column[change_of(name)], encoder.max_speed, 2 * encoder.resolution, name, encoder.unit)
-            for name, encoder in robot.encoders.items()
+            (column[change_of(name)], limit.is_exceeded, name)
+            for name, limit in limits.speeds.items()
         ]
         self._command_limits = []
-        steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         for name in actuators:
-            actuator, applied = robot.actuators[name], column[applied_to(name)]
-            low, high = _outwards(actuator.range)
-            step = steps[name] + _ROUNDING_SHARE * max(-low, high)
+            limit, applied = limits.commands[name], column[applied_to(name)]
+            low, high = _outwards((limit.low, limit.high))
+            step = limit.step + _ROUNDING_SHARE * max(-low, high)
             self._command_limits.append((low, high, applied, step, name))
-            # An effort reads 0 when stopped, wherever its range lies.
-            at_rest = low if actuator.kind == "position" else 0.0
-            self._sensor_limits.append((applied, min(low, at_rest), max(high, at_rest)))
-        self._freezes, self._imus = Freezes(robot, column), ImuGuard(robot, column)
+            if not limit.is_position:  # An effort reads 0 when stopped, wherever its range lies.
+                low, high = min(low, 0.0), max(high, 0.0)
+            self._sensor_limits.append((applied, low, high, applied_to(name)))
+        self._freezes, self._imus = Freezes(limits, column), ImuGuard(limits, column)
         self._last_tick = -1
         self._missed: deque[int] = deque()
         self._clock_since_tick, self._device_elapsed_s = -1, 0.0
 
     def check_silence(self, tick: int) -> None:
         """No reading came in this tick."""
-        silent_s = (tick + 1 - max(self._last_tick, 0)) * self._robot.period_s
-        if silent_s >= self._robot.silence_limit_s:
-            raise Fault("link", f"No reading came for {silent_s * 1000:.0f} ms; check the cable.")
+        missed = tick - max(self._last_tick, 0)
+        if missed >= self._limits.missed_in_a_row:
+            silent_ms = (missed + 1) * self._limits.period_s * 1000
+            raise Fault("link", f"No reading came for {silent_ms:.0f} ms.", "Check the cable.")
 
     def check_signals(self, signals: Sequence[float]) -> None:
         elapsed_s = signals[self._elapsed]
         if not 0 < elapsed_s < 60:
-            raise Fault("stale", "The device sent a reading that is no newer than the last one.")
-        for column, low, high in self._sensor_limits:
+            problem = "The device sent a reading that is no newer than the last one."
+            raise Fault("stale", problem, "Check its firmware's clock.")
+        for column, low, high, name in self._sensor_limits:
             if not low <= signals[column] <= high:  # Written so that NaN fails.
-                subject = f"The reading {self._names[column]}"
-                raise Fault("sensor", _out_of_range(subject, signals[column], low, high))
-        for column, max_speed, slack, name, unit in self._speed_limits:
-            if abs(signals[column]) > max_speed * elapsed_s + slack:
+                raise _bad_reading(name, signals[column], low, high)
+        for column, is_exceeded, name in self._speed_limits:
+            if is_exceeded(signals[column], elapsed_s):
                 raise Fault(
                     "jump",
-                    f"The reading {name} moved {signals[column]:.3g} {unit} in "
-                    f"{elapsed_s * 1000:.3g} ms, past its max_speed of {max_speed:g} {unit}/s; "
-                    "check the encoder's wiring.",
+                    f"The reading {name} moved by {signals[column]:.3g} in "
+                    f"{elapsed_s * 1000:.3g} ms, which is past its max_speed of "
+                    f"{self._limits.speeds[name].max_speed:g} per second.",
+                    "Check the encoder's wiring.",
+                    channel=name,
                 )
 
     def check_command(self, command: Sequence[float], signals: Sequence[float]) -> None:
@@ -94,29 +94,31 @@ class Guard:
             command, self._command_limits, strict=True
         ):
             if not low <= value <= high:
-                subject = f"The policy's command for {name}"
-                raise Fault("command", _out_of_range(subject, value, low, high))
+                problem = _out_of_range(f"The command for {name}", value, low, high)
+                raise Fault("command", problem, _EXPORT_AGAIN)
             if abs(value - signals[applied]) > step:
                 raise Fault(
                     "slew",
-                    f"The policy's command for {name} went from {signals[applied]:g} to "
-                    f"{value:g}, faster than its max_rate allows.",
+                    f"The command for {name} went from {signals[applied]:g} to {value:g}, "
+                    "faster than its max_rate allows.",
+                    _EXPORT_AGAIN,
                 )
 
     def check_trends(self, tick: int, signals: Sequence[float], state: Sequence[float]) -> None:
         """The checks over many ticks, which can wait until the command has been sent."""
-        self._missed.extend(range(max(self._last_tick + 1, tick - _MISS_WINDOW_TICKS), tick))
+        self._missed.extend(range(max(self._last_tick + 1, tick - MISSED_WINDOW_TICKS), tick))
         self._last_tick = tick
-        while self._missed and self._missed[0] <= tick - _MISS_WINDOW_TICKS:
+        while self._missed and self._missed[0] <= tick - MISSED_WINDOW_TICKS:
             self._missed.popleft()
-        if len(self._missed) > self._robot.guard.missed_ticks:
+        if len(self._missed) > self._limits.missed_ticks:
             raise Fault(
                 "missed",
-                f"{len(self._missed)} of the last {min(tick + 1, _MISS_WINDOW_TICKS)} ticks were "
-                "missed; `sim2wire doctor` measures the link and this computer.",
+                f"{len(self._missed)} of the last {min(tick + 1, MISSED_WINDOW_TICKS)} ticks were "
+                "missed.",
+                CHECK_THE_LINK,
             )
         if not math.isfinite(sum(state)):
-            raise Fault("command", "The policy's state is not finite; export it again.")
+            raise Fault("command", "The policy's state is not finite.", _EXPORT_AGAIN)
         self._check_clock(tick, signals[self._elapsed])
         self._freezes.check(signals, signals[self._elapsed])
         self._imus.check(signals, state, signals[self._elapsed])
@@ -128,12 +130,12 @@ class Guard:
             return
         self._device_elapsed_s += elapsed_s
         if (ticks := tick - self._clock_since_tick) >= _CLOCK_WINDOW_TICKS:
-            pace = self._device_elapsed_s / (ticks * self._robot.period_s)
+            pace = self._device_elapsed_s / (ticks * self._limits.period_s)
             if abs(pace - 1) > _CLOCK_TOLERANCE:
                 raise Fault(
                     "clock",
-                    f"The device's clock runs at {pace:.3g} times this computer's; "
-                    "check that it counts microseconds.",
+                    f"The device's clock runs at {pace:.3g} times this computer's.",
+                    "Check that it counts microseconds.",
                 )
             self._clock_since_tick, self._device_elapsed_s = tick, 0.0
 
@@ -142,6 +144,14 @@ def _outwards(bounds: tuple[float, float]) -> tuple[float, float]:
     """A value that sits on a limit may have been rounded to float32, to just outside it."""
     low, high = bounds
     return min(low, as_float32(low)), max(high, as_float32(high))
+
+
+def _bad_reading(name: str, value: float, low: float, high: float) -> Fault:
+    cure = "Move the robot back into its range, and check that sensor's sign and scale."
+    if not abs(value) <= FLOAT32_MAX:
+        cure = "Check that sensor, and the firmware."
+    problem = _out_of_range(f"The reading {name}", value, low, high)
+    return Fault("sensor", problem, cure, channel=name)
 
 
 def _out_of_range(subject: str, value: float, low: float, high: float) -> str:

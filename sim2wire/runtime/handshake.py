@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sim2wire.hardware.device import Channel, Description, describe_robot
+from sim2wire.spec.differences import list_some
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 
-_MOST_SHOWN = 6
 _CHANNEL_FIELDS = {
     "kind": "kind",
     "unit": "unit",
@@ -17,7 +17,6 @@ _CHANNEL_FIELDS = {
     "safe": "safe state",
 }
 _DEVICE_FIELDS = {"robot": "name", "period_us": "period (µs)", "watchdog_us": "watchdog time (µs)"}
-_SAFE_STATES = {"off": "switches off and coasts", "brake": "brakes", "hold": "holds its position"}
 
 
 def check_match(robot: Robot, device: Description) -> None:
@@ -36,32 +35,7 @@ def differences(robot: Robot, other: Description, there: str) -> str:
         *_compare_channels("sensor", expected.sensors, other.sensors, there),
         *_compare_channels("actuator", expected.actuators, other.actuators, there),
     ]
-    more = len(found) - _MOST_SHOWN
-    return "; ".join(found[:_MOST_SHOWN]) + (f"; and {more} more" if more > 0 else "")
-
-
-def briefing(device: Description, *, held: bool = False) -> str:
-    """What an operator should know before arming."""
-    lines = [f"{device.robot} is {'simulated' if device.simulated else 'real'}: {device.identity}."]
-    for each in device.actuators:
-        span = f"{each.low:g} to {each.high:g} {each.unit}".rstrip()
-        silence = f"If this computer falls silent for {device.watchdog_us / 1000:g} ms"
-        if each.if_silent:
-            silence = f"At a stop it {_SAFE_STATES[each.safe]}. If this computer dies"
-        then = each.if_silent or _SAFE_STATES[each.safe]
-        lines.append(f"  {each.name} takes {span}. {silence}, it {then}.")
-    if held:
-        lines.append(
-            "Hold it in its rest pose, which is its zero: it starts as soon as it is still."
-        )
-    elif any(
-        (each.kind == "encoder" and not each.absolute) or each.name.endswith(".gyro_x")
-        for each in device.sensors
-    ):
-        lines.append("Leave it in its rest pose, and keep clear: it starts as soon as it is still.")
-    elif any(each.absolute for each in device.sensors):
-        lines.append("Keep clear: it starts at once, from where it is.")
-    return "\n".join(lines)
+    return list_some(found)
 
 
 def _compare_channels(

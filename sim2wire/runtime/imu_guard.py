@@ -4,35 +4,35 @@ import math
 from collections.abc import Sequence
 
 from sim2wire.spec.errors import Fault
-from sim2wire.spec.robot import Robot
+from sim2wire.spec.limits import Limits
 
 
 class ImuGuard:
-    def __init__(self, robot: Robot, column: dict[str, int]) -> None:
-        self._imus = [
-            (name, imu, [column[each] for each in imu.channels(name)])
-            for name, imu in robot.imus.items()
+    def __init__(self, limits: Limits, column: dict[str, int]) -> None:
+        self._stuck = [
+            (name, [column[each] for each in channels], seconds)
+            for name, channels, seconds in limits.stuck_imus
         ]
-        self._last: list[list[float]] = [[] for _ in self._imus]
-        self._same_s = [0.0] * len(self._imus)
+        self._last: list[list[float]] = [[] for _ in self._stuck]
+        self._same_s = [0.0] * len(self._stuck)
+        # A policy's state starts with each IMU's direction of gravity, as x, y and z.
+        self._tilts = [
+            (name, 3 * index + 2, tilt_rad)
+            for index, (name, tilt_rad) in enumerate(limits.tilts_rad.items())
+            if tilt_rad
+        ]
 
     def check(self, signals: Sequence[float], state: Sequence[float], elapsed_s: float) -> None:
-        """A policy's state starts with each IMU's direction of gravity."""
-        for index, (name, imu, columns) in enumerate(self._imus):
+        for index, (name, columns, limit_s) in enumerate(self._stuck):
             readings = [signals[column] for column in columns]
-            same = readings == self._last[index]
-            self._last[index], self._same_s[index] = (
-                readings,
-                (self._same_s[index] + elapsed_s) * same,
-            )
-            if self._same_s[index] >= imu.frozen_s:
-                raise Fault(
-                    "frozen",
-                    f"The IMU {name} gave the same six readings for {imu.frozen_s:g} s; "
-                    "check its wiring.",
-                )
-            if imu.max_tilt and -state[3 * index + 2] < math.cos(imu.max_tilt):
-                raise Fault(
-                    "fallen",
-                    f"The IMU {name} leant by more than its max_tilt of {imu.max_tilt:g} rad.",
-                )
+            if readings == self._last[index]:
+                self._same_s[index] += elapsed_s
+            else:
+                self._last[index], self._same_s[index] = readings, 0.0
+            if self._same_s[index] >= limit_s:
+                problem = f"The IMU {name} gave the same six readings for {limit_s:g} s."
+                raise Fault("frozen", problem, "Check its wiring.", channel=name)
+        for name, gravity_z, tilt_rad in self._tilts:
+            if -state[gravity_z] < math.cos(tilt_rad):
+                problem = f"The IMU {name} leant by more than its max_tilt of {tilt_rad:g} rad."
+                raise Fault("fallen", problem, "Stand the robot up again.", channel=name)

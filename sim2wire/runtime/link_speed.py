@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from sim2wire.hardware.device import Device, Reading
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS
 
 _TIMEOUT_S = 0.25
 _LONGEST_S = 2.0
 _HEADROOM = 1.1
-_MOST_LOST = 0.25
 _LOST_BY_CHANCE = 0.1  # Of the few trips that are timed.
 
 
@@ -42,7 +42,9 @@ def measure(
             times_s.append(now_s() - began_s)
     if len(times_s) < 2:
         raise Fault(
-            "link", "The device says hello, but no reading comes within 250 ms; check its firmware."
+            "link",
+            "The device says hello, but no reading comes within 250 ms.",
+            "Check its firmware.",
         )
     times_s.sort()
     median_s, slow_s = times_s[len(times_s) // 2], times_s[len(times_s) * 3 // 4]
@@ -52,7 +54,7 @@ def measure(
 
 
 def beyond_tolerance(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]) -> str | None:
-    """The problem, if the link is worse than what the policy bore in simulation."""
+    """The problem, if the link is worse than what the policy tolerated in simulation."""
     measured = {
         "delay_s": ("delay", speed.round_trip_s + speed.inference_s, 1000, " ms"),
         "jitter_s": ("jitter", speed.slow_round_trip_s - speed.round_trip_s, 1000, " ms"),
@@ -62,20 +64,20 @@ def beyond_tolerance(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]
         if factor in limits and value > (most := limits[factor][1]):
             shown = speed.lost if factor == "missed" else value
             return (
-                f"The link's {what} is {shown * scale:.3g}{unit}, and the policy bears "
-                f"{most * scale:.3g}{unit}"
+                f"The link's {what} is {shown * scale:.3g}{unit}, but the policy tolerates only "
+                f"{most * scale:.3g}{unit}."
             )
     return None
 
 
-def too_slow(speed: LinkSpeed, rate_hz: float) -> str | None:
-    """The problem, if the link can't hold `rate_hz`."""
-    if speed.lost > _MOST_LOST:
-        return f"{speed.lost:.0%} of readings are lost, where a run allows {_MOST_LOST:.0%}"
+def too_slow(speed: LinkSpeed, rate_hz: float, missed_ticks: int) -> str | None:
+    """The problem, if the link can't hold `rate_hz` within the guard's limit on missed ticks."""
+    if speed.lost > (allowed := missed_ticks / MISSED_WINDOW_TICKS):
+        return f"{speed.lost:.0%} of readings are lost, but the guard allows only {allowed:.0%}."
     if speed.highest_rate_hz >= rate_hz:
         return None
     return (
         f"A round trip takes {speed.slow_round_trip_s * 1000:.3g} ms and the policy "
         f"{speed.inference_s * 1000:.2g} ms, which allows {speed.highest_rate_hz:.0f} Hz and not "
-        f"the policy's {rate_hz:g}"
+        f"the policy's {rate_hz:g}."
     )

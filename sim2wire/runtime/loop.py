@@ -1,123 +1,147 @@
-"""The fixed-rate loop: read, check, infer, check, command."""
+"""The control loop, through which every motor command goes: read, check, decide, check, send, log.
+
+The commands may come from a policy, an excitation, a preflight or a conformance check.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
-from sim2wire.hardware.device import Device, Reading
-from sim2wire.runtime.binding import Binding
+from sim2wire.hardware.device import Description, Reading
+from sim2wire.runtime.binding import Binding, Columns
 from sim2wire.runtime.clock import Clock, Ticker
 from sim2wire.runtime.guard import Guard, check_status
 from sim2wire.runtime.log.recorder import Recorder
-from sim2wire.runtime.policy import Policy
-from sim2wire.runtime.setpoints import Steering
-from sim2wire.runtime.strays import Strays
-from sim2wire.runtime.zeroing import zero_at_rest
-from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.limits import Limits
 
 
-@dataclass
-class RunResult:
-    ticks: int = 0
-    """Periods in which the policy ran."""
-    missed: int = 0
-    """Periods in which it didn't, because the host was late or no reading came."""
-    stopped_by: str = "interrupt"
-    """`time`, `interrupt`, `declined`, or the cause of a fault."""
-    fault: str | None = None
-    """What went wrong, if anything did."""
-    stop_confirmed: bool = False
-    """The device acknowledged the stop. If it didn't, its watchdog does the stopping."""
-    damaged: int = 0
-    """Frames that were thrown away: by their checksum, or as readings that can't be right."""
-    out_of_range: dict[str, int] = field(default_factory=dict)
-    """For how many ticks each input was well outside what the policy was trained on."""
-    log: Path | None = None
-    log_problem: str | None = None
-    """Why the log is missing or has gaps, if it is or has."""
+class CommandSource(Protocol):
+    @property
+    def state(self) -> Sequence[float]:
+        """Its memory, which is logged. It starts with each IMU's direction of gravity."""
+
+    def act(self, observation: Sequence[float]) -> Sequence[float]: ...
+
+    def advance(self) -> None:
+        """The command has been sent, so there is time for work that could wait."""
+
+    def warm(self) -> None:
+        """A tick is about to start."""
 
 
-@dataclass
+class DrivenDevice(Protocol):
+    """The part of a `Device` that the loop uses."""
+
+    def describe(self) -> Description: ...
+
+    def arm(self) -> None: ...
+
+    def read(self, timeout_s: float, /) -> Reading | None: ...
+
+    def write(self, reading: Reading, command: Sequence[float], /) -> None: ...
+
+
+def _no_setpoints(seconds: float) -> Sequence[float]:
+    return ()
+
+
 class Loop:
-    policy: Policy
-    device: Device
-    clock: Clock
-    stop: StopRequest
-    recorder: Recorder | None = None
-    dry_run: bool = False
-    steering: Steering | None = None
-    tell: Callable[[str], None] = lambda line: None
-    known_zeros: dict[str, float] = field(default_factory=dict)
-    """From before a preflight moved the robot."""
+    """A fault comes out of any method as a `Fault`. The caller must then stop the device."""
 
-    def run(self, seconds: float | None = None) -> RunResult:
-        """Zero, arm and drive the device. However this ends, it ends by stopping the device."""
-        result, metadata = RunResult(), self.policy.metadata
-        period_s = metadata.robot.period_s
-        last_tick = math.inf if seconds is None else max(round(seconds / period_s), 1)
-        damaged_before, self._strays = self.device.damaged_frames, Strays(metadata, self.tell)
-        try:
-            self._stepper = self.policy.stepper()
-            zeros = zero_at_rest(self.device, metadata.robot, self.clock, self.stop)
-            if zeros is not None and not self.stop.requested:
-                self._binding = binding = Binding(
-                    metadata, self.device.describe(), zeros | self.known_zeros
-                )
-                self._guard = Guard(metadata.robot, binding.signal_names, binding.actuators)
-                if self.steering:
-                    self.steering.catch_up()
-                if not self.dry_run:
-                    self.device.arm()
-                self._keep_time(Ticker(self.clock, period_s), last_tick, result)
-        except Fault as fault:
-            result.stopped_by, result.fault = fault.cause, str(fault)
-        finally:
-            result.stop_confirmed = self.device.stop()
-        result.damaged = self.device.damaged_frames - damaged_before
-        result.out_of_range = self._strays.ticks_outside()
-        return result
-
-    def _keep_time(self, ticker: Ticker, last_tick: float, result: RunResult) -> None:
-        while True:
-            tick = ticker.wait(self._stepper.warm)
-            late_s = self.clock.now_s() - ticker.due_s
-            result.missed = int(min(tick, last_tick)) - result.ticks
-            if self.stop.requested:
-                return
-            setpoints = self.steering.at(tick * ticker.period_s) if self.steering else []
-            reading = self.device.read(ticker.patience_s())
-            if reading is None:
-                self._guard.check_silence(tick)
-                continue
-            if not self.dry_run:
-                check_status(reading.status)
-            # The last reading only shows that the device stayed armed through the last period.
-            if tick >= last_tick:
-                result.stopped_by = "time"
-                return
-            self._answer(tick, late_s, reading, setpoints, result)
-
-    def _answer(
-        self, tick: int, late_s: float, reading: Reading, setpoints: list[float], result: RunResult
+    def __init__(
+        self,
+        device: DrivenDevice,
+        clock: Clock,
+        stop: StopRequest,
+        columns: Columns,
+        limits: Limits,
+        recorder: Recorder | None,
     ) -> None:
-        binding, guard, stepper = self._binding, self._guard, self._stepper
+        self._device, self._clock, self._stop = device, clock, stop
+        self._columns, self._limits, self._recorder = columns, limits, recorder
+        self.tick = -1
+        """The current period, counted from the last `start`."""
+        self.answered = self.missed = 0
+        """How many periods got a command, and how many didn't, over every `start`."""
+        self.reading: Reading
+        """The one that is being answered."""
+        self._earlier_ticks = 0
+
+    def start(self, zeros: dict[str, float], *, armed: bool) -> None:
+        """Begin a stretch of ticks. Unless it is `armed`, commands are logged but not sent."""
+        self._binding = Binding(self._columns, self._device.describe(), zeros)
+        self._guard = Guard(self._limits, self._binding.signal_names, self._binding.actuators)
+        self._earlier_ticks += self.tick + 1
+        self.tick, self._armed = -1, armed
+        if armed:
+            self._device.arm()
+        self._ticker = Ticker(self._clock, self._limits.period_s)
+
+    def run(
+        self,
+        source: CommandSource,
+        ticks: float = math.inf,
+        setpoints_at: Callable[[float], Sequence[float]] = _no_setpoints,
+    ) -> bool:
+        """Answer each reading for that many periods. Return False if a stop is requested first."""
+        end = self.tick + 1 + ticks
+        while self.tick + 1 < end:
+            skipped_from = self.tick + 1
+            self.tick = self._ticker.wait(source.warm)
+            late_s = self._clock.now_s() - self._ticker.due_s
+            self.missed += int(min(self.tick, end)) - skipped_from
+            if self._stop.requested:
+                return False
+            if self.tick >= end:
+                break
+            setpoints = setpoints_at(self.tick * self._limits.period_s)
+            if (reading := self._read()) is None:
+                self.missed += 1
+                self._guard.check_silence(self.tick)
+                continue
+            signals = self.answer(reading, source, setpoints, late_s)
+            source.advance()
+            self._guard.check_trends(self.tick, signals, source.state)
+        return True
+
+    def check_still_armed(self) -> None:
+        """Take one more reading, to see that the device stayed armed through the last period."""
+        while not self._stop.requested:
+            self.tick = self._ticker.wait()
+            if self._read():
+                return
+            self._guard.check_silence(self.tick)
+
+    def answer(
+        self,
+        reading: Reading,
+        source: CommandSource,
+        setpoints: Sequence[float] = (),
+        late_s: float = 0.0,
+    ) -> list[float]:
+        """One tick's command, past the guard and into the log. Return the reading's signals."""
+        binding, guard, self.reading = self._binding, self._guard, reading
         signals = binding.signals(reading, setpoints)
         observation, action, sent = binding.observation(signals), None, False
         try:
             guard.check_signals(signals)
-            action = stepper.act(observation)
+            action = source.act(observation)
             command = binding.command(action)
             guard.check_command(command, signals)
-            if not self.dry_run:
-                self.device.write(reading, command)
+            if self._armed:
+                self._device.write(reading, command)
                 sent = True
         finally:
             # The tick that ends a run is the one most worth having.
-            if self.recorder:
-                self.recorder.add(tick, late_s, reading, observation, stepper.state, action, sent)
-        result.ticks += 1
-        stepper.advance()
-        self._strays.watch(observation)
-        guard.check_trends(tick, signals, stepper.state)
+            if self._recorder:
+                tick = self._earlier_ticks + self.tick
+                self._recorder.add(tick, late_s, reading, observation, source.state, action, sent)
+        self.answered += 1
+        return signals
+
+    def _read(self) -> Reading | None:
+        reading = self._device.read(self._ticker.patience_s())
+        if reading and self._armed:
+            check_status(reading.status)
+        return reading

@@ -7,25 +7,30 @@ from pathlib import Path
 
 from sim2wire.hardware.device import Device
 from sim2wire.runtime import consent, link_speed
+from sim2wire.runtime.briefing import describe_robot_and_start, describe_success
 from sim2wire.runtime.clock import clock_for
-from sim2wire.runtime.connection import Ports, connect
-from sim2wire.runtime.handshake import briefing
-from sim2wire.runtime.log.folder import check_new_log, new_default_log
-from sim2wire.runtime.log.recorder import Recorder
-from sim2wire.runtime.loop import Loop, RunResult
+from sim2wire.runtime.connection import Connection, Ports, connect
+from sim2wire.runtime.kept_zeros import KeptZeros
+from sim2wire.runtime.log.recorder import Ending, Purpose
+from sim2wire.runtime.log.recording import LogChoice, Recording, checked_log
 from sim2wire.runtime.notices import Notices
-from sim2wire.runtime.nudging.flight_check import PreflightResult, check, how_to_hold
-from sim2wire.runtime.nudging.passes import has_passed
+from sim2wire.runtime.nudging import passes
+from sim2wire.runtime.nudging.flight_check import Preflight, how_to_hold
 from sim2wire.runtime.policy import Policy
+from sim2wire.runtime.policy_run import PolicyRun, RunResult
 from sim2wire.runtime.priority import undisturbed
 from sim2wire.runtime.setpoints import Lines, Source, Steering, Values
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.policy import Metadata
+from sim2wire.spec.tolerances import LOW_SUCCESS, Tolerances
 
 _log = logging.getLogger(__name__)
 _LONGEST_S = 1e9
 _TRIAL_TRIPS = 20
 _POLL_S = 0.02
+# A miswired robot soon ends on one of these.
+_SIGNS_OF_MISWIRING, _SOON_S = ("sensor", "jump", "fallen"), 10.0
 
 
 def run(
@@ -38,17 +43,21 @@ def run(
     steer: Source | bool = False,
     yes: bool = False,
     arm_on_signal: bool = False,
+    at_rest: bool = False,
+    allow_low_success: bool = False,
     dry_run: bool = False,
     preflight: bool = True,
     log: str | Path | bool = True,
     provider: str = "cpu",
     stop: StopRequest | None = None,
+    purpose: Purpose = "policy",
 ) -> RunResult:
     """Drive the device on `port` until `seconds` pass, a fault occurs or a stop is requested.
 
-    Asks on the terminal before it arms, unless `yes` or `arm_on_signal`. `log` is a new file, True
-    for the default folder, or False. Bad input raises InputError with nothing moved. A fault
-    doesn't raise: the result names it.
+    Asks on the terminal before it arms, unless `yes` or `arm_on_signal`. `at_rest` says that the
+    robot is in its rest pose, wherever an earlier run left it. `log` is a new file, True for the
+    default folder, or False. Bad input raises InputError with nothing moved. A fault doesn't
+    raise: the result names it.
 
     `setpoints` are the first values. `steer` changes them: a `Remote`, a function of the seconds
     since arming, or True for lines on standard input.
@@ -57,61 +66,117 @@ def run(
         raise InputError(f"Seconds must be above 0 and at most {_LONGEST_S:g}, not {seconds:g}.")
     if yes and arm_on_signal:
         raise InputError("--yes arms at once and --arm-on-signal waits; give only one.")
-    if not isinstance(log, bool):
-        check_new_log(log := Path(log))
+    log = checked_log(log)
     if not isinstance(policy, Policy):
         policy = Policy.load(policy, provider)
-
-    robot, expected = policy.metadata.robot, policy.metadata.preflight
-    unattended = yes or arm_on_signal
+    metadata, robot = policy.metadata, policy.metadata.robot
+    at_a_terminal = not (yes or arm_on_signal or dry_run)
 
     with ExitStack() as stack:
-        signals = stack.enter_context(consent.arming_signal()) if arm_on_signal else None
+        signals = stack.enter_context(consent.arming_signals()) if arm_on_signal else None
         notices = stack.enter_context(closing(Notices()))
         source = Lines(robot, 0, notices.add) if steer is True else steer or None
-        steering, zeros = Steering(robot, setpoints or {}, source), dict[str, float]()
+        steering = Steering(robot, setpoints or {}, source)
         try:
             connection = connect(
                 robot, port, calibration, stack, lambda x: notices.add(f"device: {x}")
             )
             device = connection.device
-            words = briefing(device.describe(), held=robot.start.held)
+            if not (dry_run or allow_low_success or device.describe().simulated):
+                _check_success(metadata.tolerances)
+            zeros = KeptZeros(metadata, connection, at_rest=at_rest)
             _check_speed(device, policy)
-            if dry_run or not preflight or has_passed(robot, connection):
-                expected = None
-            elif expected:
-                words += f"\n{how_to_hold(robot, expected)}\nIf all is well, the run follows."
-            if dry_run:
-                _log.info("A dry run of %s: it won't be armed.", robot.name)
-            elif unattended:
-                _log.info("%s", words)
-            elif not consent.ask_on_terminal(words):
-                return RunResult(stopped_by="declined", stop_confirmed=device.stop())
-            stop = stack.enter_context(stop_on_signals(stop))
-            if signals is not None and not dry_run:
-                consent.wait_for_signal(signals, device, stop)
-            _wait_for_positions(steering, robot.start.timeout_s, stop)
         except Fault as fault:
             return RunResult(stopped_by=fault.cause, fault=str(fault))
-        if expected and not stop.requested:
-            checked, zeros = check(robot, expected, connection, stop, ask=not unattended)
-            if not checked.passed:
-                return _grounded(checked, device)
-            doubts = "".join(f" Nudges can't tell {each}." for each in checked.unchecked)
-            _log.info("It passed.%s", doubts)
-        if stop.requested:
-            return RunResult(stop_confirmed=device.stop())
+
+        needs_preflight, wiring = _plan_preflight(metadata, connection, preflight and not dry_run)
+        if at_a_terminal and not consent.ask_if_at_rest(zeros):
+            return RunResult(stopped_by="declined", stop_confirmed=device.stop())
+        lines = describe_robot_and_start(robot, connection, zeros)
+        if metadata.tolerances:
+            lines.append(describe_success(metadata.tolerances))
+        briefing = "\n".join([*lines, *wiring])
+        if not at_a_terminal:
+            _log.info(
+                "%s", f"A dry run of {robot.name}: it won't be armed." if dry_run else briefing
+            )
+        elif not consent.ask_on_terminal(briefing):
+            zeros.finish(None)
+            return RunResult(stopped_by="declined", stop_confirmed=device.stop())
+
+        stop = stack.enter_context(stop_on_signals(stop))
+        choose_zeros = zeros.for_dry_run if dry_run else zeros.for_policy
         clock = clock_for(device.describe())
-        loop = Loop(policy, device, clock, stop, None, dry_run, steering, notices.add, zeros)
-        return _drive(loop, seconds, log)
+        policy_run = PolicyRun(
+            policy, device, clock, stop, None, dry_run, steering, notices.add, choose_zeros
+        )
+        try:
+            if signals is not None and not dry_run:
+                consent.wait_for_signal(signals, device, zeros, stop)
+            elif zeros.doubt and not dry_run:
+                raise zeros.doubt
+            _wait_for_positions(steering, robot.start.timeout_s, stop)
+            if needs_preflight and not stop.requested:
+                connection = _pass_preflight(policy, connection, zeros, stop, at_a_terminal, log)
+        except Fault as fault:
+            zeros.finish(fault)
+            return RunResult(stopped_by=fault.cause, fault=str(fault), stop_confirmed=device.stop())
+        if stop.requested:
+            zeros.finish(None)
+            return RunResult(stop_confirmed=device.stop())
+        result = _drive(policy_run, seconds, log, purpose)
+        zeros.finish(policy_run.fault)
+        if metadata.preflight and not dry_run:
+            _void_pass_if_suspect(result, metadata, connection)
+        return result
 
 
-def _grounded(checked: PreflightResult, device: Device) -> RunResult:
-    found = [f"{each.problem} {each.cure}" for each in checked.findings]
-    if any(each.fixable for each in checked.findings):
-        found.append("`sim2wire preflight` offers to change the calibration.")
-    cause, fault = checked.stopped_by or "preflight", checked.fault or " ".join(found) or None
-    return RunResult(stopped_by=cause, fault=fault, stop_confirmed=device.stop())
+def _check_success(tolerances: Tolerances | None) -> None:
+    if tolerances and tolerances.success < LOW_SUCCESS:
+        raise InputError(
+            f"{describe_success(tolerances)} So it may damage a real robot. Train it more, or run "
+            "it anyway with --allow-low-success."
+        )
+
+
+def _plan_preflight(
+    metadata: Metadata, connection: Connection, wanted: bool
+) -> tuple[bool, list[str]]:
+    """Whether a preflight must come first, and the briefing's lines about that."""
+    if not metadata.preflight:
+        return False, []
+    if passed_at := passes.time_of_pass(metadata, connection):
+        return False, [f"It passed its preflight on {passed_at:%Y-%m-%d at %H:%M}."]
+    if not wanted:
+        return False, ["Its wiring is not checked, as the preflight is skipped."]
+    return True, [
+        how_to_hold(metadata.robot, metadata.preflight),
+        "If all is well, the run follows.",
+    ]
+
+
+def _pass_preflight(
+    policy: Policy,
+    connection: Connection,
+    zeros: KeptZeros,
+    stop: StopRequest,
+    ask: bool,
+    log: LogChoice,
+) -> Connection:
+    """Raises the Fault that keeps the robot from being armed. Its log is a file of its own."""
+    check = Preflight(policy, connection, stop, ask=ask)
+    if check.run(zeros, log is not False).passed:
+        _log.info("It passed.")
+    if check.fault:
+        raise check.fault
+    return check.connection
+
+
+def _void_pass_if_suspect(result: RunResult, metadata: Metadata, connection: Connection) -> None:
+    lasted_s = (result.ticks + result.missed) * metadata.robot.period_s
+    is_suspect = result.stopped_by in _SIGNS_OF_MISWIRING and 0 < lasted_s < _SOON_S
+    if is_suspect and passes.void_pass(metadata, connection):
+        _log.info("A miswired robot would end like this, so the next run repeats the preflight.")
 
 
 def _wait_for_positions(steering: Steering, timeout_s: float, stop: StopRequest) -> None:
@@ -121,42 +186,28 @@ def _wait_for_positions(steering: Steering, timeout_s: float, stop: StopRequest)
         _log.info("Waiting for the setpoint %s.", name)
     while (name := steering.lacking()) and not stop.requested:
         if time.monotonic() > deadline_s or steering.source_has_ended:
-            raise Fault("setpoint", f"The setpoint {name} never came; check what steers it.")
+            raise Fault("setpoint", f"The setpoint {name} never came.", "Check what steers it.")
         time.sleep(_POLL_S)
         steering.catch_up()
 
 
 def _check_speed(device: Device, policy: Policy) -> None:
-    if not device.describe().lockstep:
-        speed = link_speed.measure(device, policy, _TRIAL_TRIPS)
-        if problem := link_speed.too_slow(speed, policy.metadata.robot.rate_hz):
-            raise Fault("slow-link", f"{problem}; `sim2wire doctor` looks for the cause.")
-        tolerances = policy.metadata.tolerances
-        if tolerances and (problem := link_speed.beyond_tolerance(speed, tolerances.limits)):
-            raise Fault("slow-link", f"{problem}; mend the link, or train with more of that.")
+    if device.describe().lockstep:
+        return
+    robot, tolerances = policy.metadata.robot, policy.metadata.tolerances
+    speed = link_speed.measure(device, policy, _TRIAL_TRIPS)
+    if problem := link_speed.too_slow(speed, robot.rate_hz, robot.guard.missed_ticks):
+        raise Fault("slow-link", problem, "`sim2wire doctor` looks for the cause.")
+    if tolerances and (problem := link_speed.beyond_tolerance(speed, tolerances.limits)):
+        raise Fault("slow-link", problem, "Mend the link, or train with more of that.")
 
 
-def _drive(loop: Loop, seconds: float | None, log: Path | bool) -> RunResult:
-    description = loop.device.describe()
-    recorder, log_problem = None, None
-    try:
-        if path := new_default_log() if log is True else log:
-            recorder = loop.recorder = Recorder(
-                path, loop.policy, description, dry_run=loop.dry_run
-            )
-    except OSError as error:
-        if log is not True:
-            raise InputError(f"Can't write {log}: {error.strerror}.") from error
-        log_problem = f"There is no log, as {error.filename} can't be written: {error.strerror}."
-
-    result = RunResult(stopped_by="error")
-    try:
-        with undisturbed(real_time=not description.lockstep):
-            result = loop.run(seconds)
-    finally:
-        if recorder:
-            log_problem = recorder.finish(
-                result.stopped_by, result.fault, result.ticks, result.missed
-            )
-    result.log, result.log_problem = recorder.path if recorder else None, log_problem
+def _drive(run: PolicyRun, seconds: float | None, log: LogChoice, purpose: Purpose) -> RunResult:
+    device = run.device.describe()
+    with Recording(log, run.policy, device, purpose, dry_run=run.dry_run) as recording:
+        run.recorder = recording.recorder
+        with undisturbed(real_time=not device.lockstep):
+            result = run.run(seconds)
+        recording.ending = Ending(result.stopped_by, run.fault, result.ticks, result.missed)
+    result.log, result.log_problem = recording.path, recording.problem
     return result

@@ -132,7 +132,7 @@ class Steering:
             try:
                 new = checked_values(self._setpoints, self._source(seconds) or {})
             except InputError as error:
-                raise Fault("setpoint", str(error)) from error
+                raise Fault("setpoint", str(error), "Check what steers it.") from error
             self._values |= new
             for column, quiet_s in self._speeds.items():
                 if column in new:

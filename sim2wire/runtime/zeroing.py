@@ -11,12 +11,17 @@ import numpy as np
 from sim2wire.hardware.device import Device
 from sim2wire.runtime.clock import Clock, Ticker
 from sim2wire.spec.channels import COUNTER_MODULUS, GRAVITY, Encoder, Imu, wrap
+from sim2wire.spec.differences import list_some
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import Robot
 
 _log = logging.getLogger(__name__)
 _FASTEST_HZ = 200  # Enough to see any swing, and it bounds the window's size.
+_FIRST_NOTICE_S, _NOTICE_EVERY_S = 3.0, 15.0
+
+Zeros = dict[str, float]
+"""What each sensor channel reads in the rest pose: an encoder's count, or a gyro's bias."""
 
 
 class _EncoderAtRest:
@@ -35,9 +40,9 @@ class _EncoderAtRest:
 
     def problem(self) -> str | None:
         span = (max(self._window) - min(self._window)) * self._encoder.resolution
-        return f"{self._name} did not come to rest" if span > self._encoder.still_within else None
+        return _movement(self._name, span, self._encoder.still_within, self._encoder.unit)
 
-    def zeros(self) -> dict[str, float]:
+    def zeros(self) -> Zeros:
         return {self._name: (max(self._window) + min(self._window)) // 2}
 
 
@@ -58,25 +63,31 @@ class _ImuAtRest:
     def add(self, sensors: Sequence[float]) -> None:
         for name, window in self._windows.items():
             if not math.isfinite(value := sensors[self._columns[name]]):
-                raise Fault("sensor", f"The reading {name} is {value}; check the firmware.")
+                raise Fault(
+                    "sensor", f"The reading {name} is {value}.", "Check the firmware.", channel=name
+                )
             window.append(value)
 
     def problem(self) -> str | None:
         windows = list(self._windows.values())
-        if any(max(window) - min(window) > self._imu.still_within for window in windows[:3]):
-            return f"{self._name} did not come to rest"
+        for name, window in list(self._windows.items())[:3]:
+            span = max(window) - min(window)
+            if movement := _movement(name, span, self._imu.still_within, "rad/s"):
+                return movement
         size = statistics.fmean(map(math.hypot, *windows[3:]))
         if not 0.8 < size / GRAVITY < 1.2:
             raise Fault(
                 "sensor",
                 f"At rest the accelerometer of {self._name} reads {size:.3g}, where gravity is "
-                f"{GRAVITY} m/s^2; check its scale in the firmware.",
+                f"{GRAVITY} m/s^2.",
+                "Check its scale in the firmware.",
+                channel=self._name,
             )
         if self._imu.max_tilt and statistics.fmean(windows[5]) < size * math.cos(self._tilt):
-            return f"{self._name} was not held upright"
+            return f"{self._name} is not upright"
         return None
 
-    def zeros(self) -> dict[str, float]:
+    def zeros(self) -> Zeros:
         """A hand drifts, and the turning that the accelerometer saw is no bias of the gyro's."""
         readings = np.array(list(self._windows.values())).T
         gyro, up = readings[:, :3].mean(0), readings[:, 3:].mean(0)
@@ -86,9 +97,13 @@ class _ImuAtRest:
         )
 
 
-def zero_at_rest(
-    device: Device, robot: Robot, clock: Clock, stop: StopRequest
-) -> dict[str, float] | None:
+def _movement(name: str, span: float, still_within: float, unit: str) -> str | None:
+    if span <= still_within:
+        return None
+    return f"{name} is moving over {span:.2g} {unit}, and its still_within is {still_within:g}"
+
+
+def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) -> Zeros | None:
     """Wait until the robot is still and return its zeros, or None if told to stop."""
     known = dict.fromkeys(robot.servos, 0.0)  # Their calibration has zeroed them.
     description = device.describe()
@@ -105,8 +120,9 @@ def zero_at_rest(
     if not watches:
         return known
     upright = any(imu.max_tilt for imu in robot.imus.values())
-    _log.info("Waiting for %s to be %sstill.", robot.name, "upright and " * upright)
+    _log.info("Waiting for %s to be %s.", robot.name, "upright and still" if upright else "still")
     ticker, heard_s, heard, problems = Ticker(clock, period_s), 0.0, 0, ["too few readings came"]
+    next_notice_s = robot.start.still_s + _FIRST_NOTICE_S
 
     while (now_s := ticker.wait() * period_s) <= robot.start.still_s + robot.start.timeout_s:
         if stop.requested:
@@ -114,15 +130,22 @@ def zero_at_rest(
         reading = device.read(ticker.patience_s())
         if reading is None:
             if now_s - heard_s >= robot.silence_limit_s:
-                raise Fault("link", "No reading comes within a period; check the cable and baud.")
+                raise Fault(
+                    "link",
+                    "No reading comes within a period.",
+                    "Check the cable and the baud rate.",
+                )
             continue
         heard_s, heard = now_s, heard + 1
         for watch in watches:
             watch.add(reading.sensors)
         if heard >= length and not (problems := [x for each in watches if (x := each.problem())]):
             return known | {name: zero for each in watches for name, zero in each.zeros().items()}
+        if now_s >= next_notice_s:
+            _log.info("Still waiting: %s.", list_some(problems))
+            next_notice_s += _NOTICE_EVERY_S
     raise Fault(
         "not-still",
-        f"{' and '.join(problems)} in {robot.start.timeout_s:g} s; "
-        "let the robot settle, and run again.",
+        f"The robot did not come to rest in {robot.start.timeout_s:g} s: {list_some(problems)}.",
+        "Let it settle, and run again.",
     )

@@ -1,9 +1,7 @@
 """How one physical robot is mounted and wired. It changes nothing in training."""
 
 import hashlib
-import os
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,9 +12,19 @@ from sim2wire.spec.channels import Range
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import prepare_output, read_json, write_atomically
 from sim2wire.spec.servos import COUNTS_A_TURN
+from sim2wire.spec.user_folders import config_folder
 from sim2wire.spec.validation import Record, check_format, validate
 
-FORMAT = 1
+FORMAT = 2
+
+
+class Confirmation(Record):
+    """A person saw this channel go the way that the model says. It counts while both still hold."""
+
+    moves: str
+    """The way that was, such as "anticlockwise, seen from above"."""
+    direction: Literal[1, -1]
+    """−1 if the calibration reversed the channel at the time."""
 
 
 class Mounting(Record):
@@ -28,6 +36,7 @@ class Mounting(Record):
     """−1 if its count falls as the joint's angle rises."""
     range: Range | None
     """The joint's travel from the rest pose, in rad. None if it turns freely."""
+    confirmed: Confirmation | None = None
 
 
 class Correction(Record):
@@ -44,10 +53,12 @@ class Corrections(Record):
     sensors: dict[str, Correction] = Field(default_factory=dict)
     reversed: list[str] = Field(default_factory=list)
     """Actuators."""
+    confirmed_sensors: dict[str, Confirmation] = Field(default_factory=dict)
+    confirmed_actuators: dict[str, Confirmation] = Field(default_factory=dict)
 
 
 class Calibration(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     robot: str
     joints: dict[str, Mounting] = Field(default_factory=dict)
     board: Corrections | None = None
@@ -60,9 +71,11 @@ class Calibration(Record):
     def save(self, path: Path) -> None:
         """A calibration that was there is kept, as NAME.previous.json."""
         check_calibration_path(path)
-        if path.exists():
-            shutil.copyfile(path, path.with_suffix(".previous.json"))
-        write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n")
+        write_atomically(path, self.to_json(), keep_previous=True)
+
+    def to_json(self) -> bytes:
+        latest = self.model_copy(update={"format": FORMAT})
+        return latest.model_dump_json(indent=2).encode() + b"\n"
 
 
 def check_calibration_path(path: Path) -> None:
@@ -78,9 +91,9 @@ def identity_of(fingerprints: Mapping[str, str]) -> str:
 
 
 def default_path(robot: str, fingerprints: Mapping[str, str]) -> Path:
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    """Raises OSError if this user has no home folder."""
     name = re.sub(r"\W", "_", robot)
-    return config / "sim2wire" / "calibrations" / f"{name}-{identity_of(fingerprints)}.json"
+    return config_folder() / "calibrations" / f"{name}-{identity_of(fingerprints)}.json"
 
 
 def calibration_for(robot: str, fingerprints: Mapping[str, str], path: Path | None) -> Calibration:
@@ -93,7 +106,7 @@ def calibration_for(robot: str, fingerprints: Mapping[str, str], path: Path | No
             if simulated
             else "run `sim2wire calibrate`, or name one with --calibration"
         )
-        raise InputError(f"These servos of {robot} have no calibration; {cure}.")
+        raise InputError(f"These servos of {robot} have no calibration in {path.parent}; {cure}.")
     calibration = Calibration.load(path)
     for name, fingerprint in fingerprints.items():
         if name not in calibration.joints:

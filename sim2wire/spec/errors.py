@@ -3,6 +3,7 @@
 import difflib
 import importlib.util
 from collections.abc import Iterable
+from typing import Literal
 
 
 class Sim2WireError(Exception):
@@ -25,12 +26,48 @@ class ExportError(Sim2WireError):
     """The exported graph is not the trained controller."""
 
 
-class Fault(Sim2WireError):
-    """Something that must stop a robot. `cause` is the word that `run` reports as `stopped_by`."""
+FaultCause = Literal[
+    "clock",
+    "command",
+    "device",
+    "displaced",
+    "emergency-stop",
+    "fallen",
+    "frozen",
+    "heat",
+    "jump",
+    "link",
+    "missed",
+    "not-checked",
+    "not-still",
+    "preflight",
+    "reset",
+    "sensor",
+    "servo",
+    "setpoint",
+    "slew",
+    "slow-link",
+    "stale",
+    "stall",
+    "voltage",
+    "watchdog",
+]
+"""What `run` reports as `stopped_by` after a fault. docs/running.md explains each."""
 
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(message)
-        self.cause = cause
+CHECK_THE_LINK = "`sim2wire doctor` measures the link and this computer."
+
+
+class Fault(Sim2WireError):
+    """Something that stops a robot, or keeps it from being armed.
+
+    `problem` and `cure` are whole sentences. `channel` is the sensor at fault, if there is one.
+    """
+
+    def __init__(
+        self, cause: FaultCause, problem: str, cure: str, *, channel: str | None = None
+    ) -> None:
+        super().__init__(f"{problem} {cure}")
+        self.cause, self.problem, self.cure, self.channel = cause, problem, cure, channel
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

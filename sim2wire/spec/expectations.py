@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sim2wire.spec.validation import Positive, Record
 
@@ -19,6 +19,26 @@ class Nudge(Record):
     """Which way its joint first moves, for an onlooker."""
 
 
+class SecondPose(Record):
+    """The loads that gravity puts on an arm's servos. Each list has a member for each actuator."""
+
+    rest_goals: list[float]
+    goals: list[float]
+    """In rad."""
+    rest_loads: list[float]
+    loads: list[float]
+    """As shares of each servo's torque limit."""
+    slopes: list[list[float]]
+    """How each load changes with each joint's angle, per rad."""
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> "SecondPose":
+        lists = [self.rest_goals, self.goals, self.rest_loads, self.loads, *self.slopes]
+        if any(len(each) != len(self.slopes) for each in lists):
+            raise ValueError("its lists are not all of one length.")
+        return self
+
+
 class Expectation(Record):
     """Each list has a member for each of many simulated robots, whose physics differ widely."""
 
@@ -29,3 +49,14 @@ class Expectation(Record):
     """By sensor channel: an accelerometer's reading, or how far a servo sags from its goal."""
     answers: list[list[list[list[float]]]]
     """By actuator, sensor channel and bin: the mean change from before the nudge."""
+    sensor_directions: dict[str, str] = Field(default_factory=dict)
+    """The movement that makes each sensor channel rise, for an onlooker."""
+    returns_to_rest: list[str] = Field(default_factory=list)
+    """The encoders whose joints go back to the rest pose by themselves, as a pendulum does."""
+    second_pose: SecondPose | None = None
+
+    @model_validator(mode="after")
+    def _second_pose_is_of_these_actuators(self) -> "Expectation":
+        if self.second_pose and len(self.second_pose.goals) != len(self.nudges):
+            raise ValueError("the second pose is not of these actuators.")
+        return self

@@ -1,5 +1,6 @@
 """Turn Ctrl-C and its relatives into a request that long work answers at a safe point."""
 
+import atexit
 import signal
 import threading
 from collections.abc import Iterator
@@ -17,6 +18,20 @@ class StopRequest:
 
     def request(self) -> None:
         self.requested = True
+
+
+def stop_request_for_a_command() -> StopRequest:
+    """Once this has been requested, a second Ctrl-C can't cut the process's winding up short."""
+    stop = StopRequest()
+
+    def interrupt(number: int, _: object) -> None:
+        if not stop.requested:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    # Python puts its own handlers back to the default as it exits, but leaves SIG_IGN.
+    atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    return stop
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from sim2wire.spec.robot import Robot
 
 MISSED_WINDOW_TICKS = 100
 """`Limits.missed_ticks` counts the missed ticks among this many."""
+WORKING_SHARE = 0.05
+"""An actuator that pushes with this share of its range should move something."""
 _ROUNDING_COUNTS = 2
 
 

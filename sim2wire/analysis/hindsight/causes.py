@@ -9,8 +9,8 @@ from sim2wire.analysis.hindsight.flight import Flight
 from sim2wire.analysis.hindsight.mismatches import mismatches
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.nudging.cures import finding
-from sim2wire.runtime.nudging.diagnosis import Mistake
 from sim2wire.runtime.nudging.flight_check import REST_POSE_WITHIN_RAD
+from sim2wire.runtime.nudging.mistakes import Mistake
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import change_of
 

@@ -11,7 +11,7 @@ from sim2wire.analysis.hindsight.flight import Flight, Floats
 from sim2wire.analysis.hindsight.prediction import Guess, Predictor, Recording, as_modelled
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.nudging.cures import finding
-from sim2wire.runtime.nudging.diagnosis import Mistake, suspects
+from sim2wire.runtime.nudging.mistakes import Mistake, suspects
 
 _LAST_S, _STRETCH_S, _STRETCHES = 6.0, 0.12, 32
 _WORTH_NAMING, _WORTH_COMBINING, _MOST_NAMED = 1.15, 1.3, 4

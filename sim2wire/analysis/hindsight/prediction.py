@@ -18,7 +18,7 @@ from sim2wire.analysis.hindsight.flight import Flight, Floats
 from sim2wire.envs.mujoco_batch import new_batch, warning_once
 from sim2wire.envs.robot_sensing import Attitude
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.runtime.nudging.diagnosis import Mistake
+from sim2wire.runtime.nudging.mistakes import Mistake
 from sim2wire.spec.robot import Robot, applied_to, change_of
 
 Ticks = NDArray[np.intp]

@@ -11,7 +11,8 @@ from sim2wire.analysis.hindsight.cause import Cause
 from sim2wire.analysis.hindsight.causes import likely_causes
 from sim2wire.analysis.hindsight.charts import WHOLE_TICKS, chart
 from sim2wire.analysis.hindsight.flight import Flight
-from sim2wire.runtime.log.folder import previous_part
+from sim2wire.runtime.log.folder import earlier_parts
+from sim2wire.spec.differences import list_some
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import prepare_output, write_atomically
 from sim2wire.train.devices import torch_threads
@@ -53,8 +54,8 @@ def report(
         notes.append("There is no prediction, since the robot floats and has no IMU.")
     if flight.cut_short or not flight.ending:
         notes.append("The log doesn't reach the end of the run, and is used as far as it goes.")
-    if previous_part(flight.path).exists():
-        notes.append(f"The run began in {previous_part(flight.path).name}, which is not shown.")
+    if earlier := [part.name for part in earlier_parts(flight.path)]:
+        notes.append(f"The run's earlier ticks are in {list_some(earlier)}, and are not shown.")
 
     with torch_threads():
         causes, figure = likely_causes(flight, robot), chart(flight, robot) if len(flight) else None

@@ -1,6 +1,6 @@
 """A whole simulated robot: a device for each of its buses, and one for its microcontroller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import cast
 
 from sim2wire.hardware.mock.board import Board
@@ -9,15 +9,26 @@ from sim2wire.hardware.mock.device import Period, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.plant import Plant, ServoPlant
 from sim2wire.hardware.mock.sharing import SharedPlant
-from sim2wire.spec.calibration import Calibration
+from sim2wire.spec.calibration import Calibration, Confirmation
 from sim2wire.spec.robot import BOARD
 
 
 class Assembly:
     def __init__(
-        self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int, build: int = 0
+        self,
+        plant: Plant,
+        *,
+        lockstep: bool,
+        faults: Faults,
+        seed: int,
+        build: int = 0,
+        directions: Mapping[str, str] | None = None,
     ) -> None:
-        """Each `build` of a robot has identities of its own."""
+        """With a planted wiring fault, `build` is not 0, and gives it identities of its own.
+
+        `directions` says which way each actuator moves in the robot's model.
+        """
+        self._true_directions = {} if build else directions or {}
         self._robot = robot = plant.robot
         self.on_period: Callable[[Period], None] = lambda _: None
         self.devices: dict[str, SimulatedDevice] = {}
@@ -44,8 +55,12 @@ class Assembly:
         return max((device.status for device in self.devices.values()), key=order.index)
 
     def calibration(self) -> Calibration:
+        """How its servos are mounted. With no wiring fault, each direction counts as confirmed."""
         buses = [each for each in self.devices.values() if isinstance(each, SimulatedBus)]
         joints = {name: joint for bus in buses for name, joint in bus.calibration().items()}
+        for name in joints.keys() & self._true_directions.keys():
+            seen = Confirmation(moves=self._true_directions[name], direction=joints[name].direction)
+            joints[name] = joints[name].model_copy(update={"confirmed": seen})
         return Calibration(robot=self._robot.name, joints=joints)
 
     def _end_period(self, first: Period) -> None:

@@ -39,9 +39,14 @@ class Board(SimulatedDevice):
                 f"{messages.MAX_SENSORS} sensors and {messages.MAX_ACTUATORS} actuators."
             )
         super().__init__(plant, lockstep=lockstep, faults=faults or Faults(), seed=seed)
-        identity = f"mock:{robot.name}" + f":{build:x}" * bool(build)
+        identity = f"mock:{robot.name}:{build:x}" if build else f"mock:{robot.name}"
         self.description = dataclasses.replace(
-            self.description, identity=identity, simulated=True, lockstep=lockstep
+            self.description,
+            identity=identity,
+            simulated=True,
+            lockstep=lockstep,
+            never_driven=True,
+            wired_as_modelled=not build,
         )
         self._emergency_stop = False
         self.reset()
@@ -101,6 +106,14 @@ class Board(SimulatedDevice):
                 self._sensed, self._reading_number = list(reading.sensors), reading.number
         if self.armed and not was_armed:
             self._schedule_faults()
+        if self.description.never_driven and self._is_driving():
+            self.description = dataclasses.replace(self.description, never_driven=False)
+            self.firmware.description = self.description
+
+    def _is_driving(self) -> bool:
+        """A board with no actuators of its own is armed along with the robot's servos."""
+        applied = self.firmware.applied
+        return self.armed and (not applied or applied != list(self._pins.at_rest()))
 
     def _sense(self) -> list[float]:
         return self.firmware.sense()

@@ -40,6 +40,8 @@ class SimulatedDevice:
         self.now_us = 0
         self.asked_us = 0
         """In lockstep, when it was last asked for a reading."""
+        self.is_due_a_reading = False
+        """In lockstep, the robot's first device has been asked for one since."""
         self.plugged_in = True
         self._plant, self._faults = plant, faults
         self._pins = FaultyPins(plant, faults)

@@ -19,7 +19,7 @@ class Firmware:
 
     def __init__(self, description: Description, pins: Pins, *, near_wrap: bool = False) -> None:
         """With `near_wrap` the counters start just short of wrapping, as if after a long life."""
-        self._description = description
+        self.description = description
         self._pins = pins
         self._codec = messages.TickCodec(description)
         self._origins = [value - near_wrap * (COUNTER_MODULUS // 2 - 2) for value in pins.sense()]
@@ -36,14 +36,14 @@ class Firmware:
     @property
     def watchdog_due_us(self) -> float:
         armed = self.status is Status.ARMED
-        return self._fed_us + self._description.watchdog_us if armed else math.inf
+        return self._fed_us + self.description.watchdog_us if armed else math.inf
 
     def check_watchdog(self, now_us: int) -> None:
         if now_us >= self.watchdog_due_us:
             self._disarm(Status.WATCHDOG)
 
     def sense(self) -> list[float]:
-        channels = zip(self._description.sensors, self._pins.sense(), self._origins, strict=True)
+        channels = zip(self.description.sensors, self._pins.sense(), self._origins, strict=True)
         return [
             wrap(int(value - origin), COUNTER_MODULUS) if channel.kind == "encoder" else value
             for channel, value, origin in channels
@@ -81,9 +81,9 @@ class Firmware:
                 self._stop()  # A new host knows nothing of what the last one left running.
                 if self.status is Status.EMERGENCY_STOP and not self._emergency_stop:
                     self.status = Status.STOPPED
-                return messages.encode_identity(self._description)
+                return messages.encode_identity(self.description)
             case Kind.CHANNEL:
-                channels = self._description.sensors + self._description.actuators
+                channels = self.description.sensors + self.description.actuators
                 index = messages.decode_number(request.payload)
                 return messages.encode_channel(channels[index]) if index < len(channels) else None
             case Kind.READ:
@@ -116,7 +116,7 @@ class Firmware:
 
     def _arm(self, reading_number: int, now_us: int) -> int:
         """Return a fresh token, or 0 to refuse."""
-        fresh = self._answers_latest_reading(reading_number, now_us, self._description.watchdog_us)
+        fresh = self._answers_latest_reading(reading_number, now_us, self.description.watchdog_us)
         if self.status is Status.EMERGENCY_STOP or not fresh:
             return 0
         self._disarm(Status.STOPPED)
@@ -125,14 +125,14 @@ class Firmware:
         return self._token
 
     def _command(self, token: int, number: int, values: Sequence[float], now_us: int) -> None:
-        fresh_us = _FRESH_PERIODS * self._description.period_us
+        fresh_us = _FRESH_PERIODS * self.description.period_us
         if (
             self.status is Status.ARMED
             and token == self._token
             and all(map(math.isfinite, values))  # A clamp would let NaN through.
             and self._answers_latest_reading(number, now_us, fresh_us)
         ):
-            limits = zip(self._description.actuators, values, strict=True)
+            limits = zip(self.description.actuators, values, strict=True)
             self._command_applied = [min(max(value, each.low), each.high) for each, value in limits]
             self._pins.drive(self._command_applied)
             self._fed_us = now_us

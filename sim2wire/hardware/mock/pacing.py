@@ -12,7 +12,7 @@ from sim2wire.hardware.mock.board import Board
 from sim2wire.hardware.mock.bus import SimulatedBus
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.line import microseconds
-from sim2wire.hardware.servos.packets import Packet
+from sim2wire.hardware.servos.packets import Instruction, Packet
 
 _PATIENCE_S = 2.0
 _RETRY_US = 100_000
@@ -100,8 +100,11 @@ class Lockstep:
             return self._device.now_us + _RETRY_US
         device = self._device
         # The rest of a tick's readings follow the first at once, or that one would go stale.
-        follows = self._first.asked_us > device.asked_us
+        follows, device.is_due_a_reading = device.is_due_a_reading, False
         self._run_until(device.now_us if follows else max(self._next_read_us, device.now_us))
+        if device is self._first:
+            for other in self._others:
+                other.is_due_a_reading = True
         device.asked_us, self._next_read_us = device.now_us, device.now_us + self._period_us
         return self._next_read_us
 
@@ -123,7 +126,9 @@ class Lockstep:
     def _converse_on_a_bus(self, bus: SimulatedBus, request: Packet) -> None:
         deadline_us = self._deadline_us(is_reading=bus.is_tick(request))
         bus.hear(request)
-        while bus.is_busy and bus.now_us < deadline_us:
+        # A host doesn't wait for a write that gets no reply, so its next tick mustn't either.
+        is_answered = request.body[0] != Instruction.SYNC_WRITE
+        while is_answered and bus.is_busy and bus.now_us < deadline_us:
             self._run_until(min(bus.next_event_us, deadline_us))
         replies = bus.take_output()
         self._output += replies

@@ -20,7 +20,7 @@ from sim2wire.hardware.messages import NUMBER_MODULUS
 from sim2wire.hardware.servos.family import ServoFamily
 from sim2wire.hardware.servos.joint import Joint
 from sim2wire.spec.calibration import Calibration, identity_of
-from sim2wire.spec.errors import Fault
+from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 
 _FRESH_PERIODS = 2
 _ATTEMPTS = 20
@@ -32,11 +32,12 @@ class ServoBus:
         """Check each servo's mode and limits. Nothing moves until `arm`."""
         self._family, self._wire, robot = family, family.wire, family.robot
         self._joints = [Joint(family, x, calibration.joints[x.name]) for x in family.units]
+        limits = family.limits
         family.prepare()
         self._ids = [joint.id for joint in self._joints]
         self._request = family.codec.sync_read(self._ids, family.block.address, family.block.size)
-        self._period_s, self._watchdog_s = robot.period_s, robot.silence_limit_s
-        self._most_misses = math.ceil(round(self._watchdog_s / self._period_s, 6)) - 1
+        self._period_s, self._watchdog_s = limits.period_s, limits.silence_s
+        self._most_misses = limits.missed_in_a_row
         self._lockstep, self._status = family.lockstep, Status.BOOTED
         if not self._lockstep:  # To wait long for a lost reply would trip a watchdog, in arming.
             self._wire.slack_s = max(self._period_s, self._watchdog_s / 4)
@@ -72,7 +73,9 @@ class ServoBus:
         armed = self._status is Status.ARMED
         self._fed_s = min(self._fed_s, now_s)  # The first reading starts the watchdog.
         if armed and now_s - self._fed_s > self._watchdog_s:
-            raise Fault("watchdog", "The servos had no command for the watchdog time.")
+            raise Fault(
+                "watchdog", "The servos had no command for the watchdog time.", CHECK_THE_LINK
+            )
         replies = self._wire.exchange(self._request, self._ids, family.block.size, timeout_s)
         received_s, whole = self._wire.now_s(), True
         for joint in self._joints:
@@ -94,6 +97,7 @@ class ServoBus:
             [joint.counts for joint in self._joints],
             [joint.reported() for joint in self._joints],
             received_s,
+            [joint.load for joint in self._joints],
         )
 
     def rehearse(self, reading: Reading) -> None:
@@ -110,7 +114,7 @@ class ServoBus:
         timeout_s += self._wire.slack_s
         # Two in a row, so that the second has been held to the first.
         if not any(self.read(timeout_s) and self.read(timeout_s) for _ in range(_ATTEMPTS)):
-            raise Fault("link", "The servos don't all answer together; check the cable.")
+            raise Fault("link", "The servos don't all answer together.", "Check the cable.")
         for joint in self._joints:
             joint.check_can_start()
         self._needs_stopping = True
@@ -186,10 +190,11 @@ class ServoBus:
         worst = max(self._joints, key=lambda joint: joint.misses)
         if worst.misses >= self._most_misses:
             if anyone:
-                raise worst.fault("link", "stopped answering; check its cable")
+                raise worst.fault("link", "stopped answering", "Check its cable.")
             raise Fault(
                 "link",
-                f"No servo answers on {self._wire.link.name}; check their power and {worst.unit}.",
+                f"No servo answers on {self._wire.link.name}.",
+                f"Check their power, and the cable of {worst.unit}.",
             )
 
     def _now_s(self) -> float:

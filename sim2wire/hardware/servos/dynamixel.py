@@ -76,9 +76,8 @@ class Dynamixel(ServoFamily):
     def crosses_the_wrap(self, unit: Unit) -> bool:
         return unit.settings["mode"] != POSITION_MODE
 
-    def avoid_the_wrap(self, unit: Unit, middle: int) -> int:
-        self.store(unit, "mode", EXTENDED_POSITION_MODE)
-        return 0
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+        return {"mode": EXTENDED_POSITION_MODE}, 0
 
     def prepare(self) -> None:
         for unit in self.units:

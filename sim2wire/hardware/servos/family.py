@@ -11,6 +11,7 @@ from sim2wire.hardware.servos.packets import Codec, Register
 from sim2wire.hardware.servos.wire import Wire
 from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.servos import MODELS, Servo
 
@@ -81,6 +82,7 @@ class ServoFamily:
         """Find the servos of `robot`, which has one bus. This changes nothing in them."""
         (bus,) = robot.buses.values()
         self.robot, self.wire = robot, Wire(link, self.codec, bus.baud, now_s)
+        self.limits = Limits.of(robot)
         self.units = []
         for name, servo in bus.servos.items():
             unit = Unit(name, servo, robot.actuators[name], {})
@@ -108,14 +110,12 @@ class ServoFamily:
                 unit.settings = {name: x.decode(data[x.span]) for name, x in found.items()}
                 return
             seen.append(data)
-        problem = (
-            "answers in garble; look for a second servo with that id"
-            if self.wire.damaged > damaged
-            else "doesn't answer; check its power, its cable and the baud rate"
-        )
-        raise Fault(
-            "link", f"The servo {unit} on {self.wire.link.name} {problem}, with `sim2wire scan`."
-        )
+        subject = f"The servo {unit} on {self.wire.link.name}"
+        if self.wire.damaged > damaged:
+            cure = "Look for a second servo with that id, with `sim2wire scan`."
+            raise Fault("link", f"{subject} answers in garble.", cure)
+        cure = "Check its power, its cable and the baud rate, with `sim2wire scan`."
+        raise Fault("link", f"{subject} doesn't answer.", cure)
 
     def set(self, name: str, values: Mapping[int, int]) -> None:
         register = self.registers[name]
@@ -143,8 +143,8 @@ class ServoFamily:
         """Whether it can pass from 4095 to 0, as it is set up now."""
         return False
 
-    def avoid_the_wrap(self, unit: Unit, middle: int) -> int:
-        """Suit it to a range about `middle` that holds the wrap. Return how its counts shift."""
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+        """Those for a range about `middle` that holds the wrap, and how they shift its counts."""
         raise NotImplementedError
 
     def prepare(self) -> None:

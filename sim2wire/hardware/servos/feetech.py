@@ -61,14 +61,13 @@ class Feetech(ServoFamily):
             super().store(unit, name, value)
             self.set("lock", {unit.servo.id: 1})
 
-    def avoid_the_wrap(self, unit: Unit, middle: int) -> int:
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
         """It reports its sensor's count less its offset."""
         before = unit.settings["offset"]
         after = max(
             wrap(before + middle - COUNTS_A_TURN // 2, COUNTS_A_TURN), 1 - COUNTS_A_TURN // 2
         )
-        self.store(unit, "offset", after)
-        return before - after
+        return {"offset": after}, before - after
 
     def decode(self, unit: Unit, reply: bytes) -> Report | None:
         alarm, torque, limit, position, load, decivolts, celsius = _REPLY.unpack(reply)
@@ -76,9 +75,8 @@ class Feetech(ServoFamily):
             return None
         own_limit = self._limit(unit)
         lapse = "reset" if limit != own_limit else None if torque == 1 else "torque"
-        return Report(
-            position, load % _LOAD_SIGN / own_limit, decivolts / 10, celsius, alarm, lapse
-        )
+        signed_load = _LOAD_SIGN - load if load >= _LOAD_SIGN else load
+        return Report(position, signed_load / own_limit, decivolts / 10, celsius, alarm, lapse)
 
     def encode_goal(self, unit: Unit, goal: float) -> bytes:
         return struct.pack("<H", round(goal))

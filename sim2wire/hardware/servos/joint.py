@@ -3,17 +3,21 @@
 from sim2wire.hardware.servos.family import Report, ServoFamily, Unit
 from sim2wire.spec.calibration import Mounting
 from sim2wire.spec.channels import Encoder, wrap
-from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.errors import CHECK_THE_LINK, Fault, FaultCause, InputError
 from sim2wire.spec.servos import COUNTS_A_TURN, RAD_A_COUNT
 
 TRAVEL_SLACK_RAD = 0.02
 _COOLER_BY_C = 5  # Than its own limit, where it would drop its load.
 _STALL_LOAD = 0.9
 _STALL_WITHIN_COUNTS = 4
-_LAPSES = {
-    "reset": ("reset", "restarted; check its power"),
-    "watchdog": ("watchdog", "stopped by its watchdog: commands came late or not at all"),
-    "torque": ("servo", "is no longer as it was armed; check that no other program has the bus"),
+_LAPSES: dict[str, tuple[FaultCause, str, str]] = {
+    "reset": ("reset", "restarted", "Check its power."),
+    "watchdog": (
+        "watchdog",
+        "was stopped by its watchdog: commands came late or not at all",
+        CHECK_THE_LINK,
+    ),
+    "torque": ("servo", "is no longer as it was armed", "Check that no other program has the bus."),
 }
 
 
@@ -35,7 +39,7 @@ class Joint:
         self.is_position = unit.actuator.kind == "position"
         self.counts = 0
         """From the rest pose, in the joint's direction."""
-        self.applied = 0.0
+        self.applied = self.load = 0.0
         self.heard_s: float | None = None
         self.misses = 0
         self.trouble: Fault | None = None
@@ -44,9 +48,10 @@ class Joint:
         self._zero, self._direction = mounting.zero, mounting.direction
         self._position = self._stalled_at = 0
         self._stalled_s, self._is_settled = 0.0, False
-        self._step_rad = (unit.actuator.max_rate or 0) * family.robot.period_s
-        self._lead_rad, self._range = unit.servo.lead_rad, unit.actuator.range
-        self._counts_a_second = self._sensor.max_speed / RAD_A_COUNT
+        limit = family.limits.commands[unit.name]
+        self._step_rad, self._lead_rad = limit.step, limit.lead
+        self._range = limit.low, limit.high
+        self._speed_limit = family.limits.speeds[unit.name]
         self._multi_turn, settings = family.crosses_the_wrap(unit), unit.settings
         self._volts = settings["min_decivolts"] / 10, settings["max_decivolts"] / 10
         self._lowest, self._highest = settings["min_position"], settings["max_position"]
@@ -58,8 +63,12 @@ class Joint:
         moved = wrap(report.position - self._position, COUNTS_A_TURN)
         elapsed_s = 0.0 if self.heard_s is None else now_s - self.heard_s
         trouble = self._diagnose(report, armed)
-        if not trouble and elapsed_s and abs(moved) > self._counts_a_second * elapsed_s + 2:
-            trouble = self.fault("jump", "moved faster than its max_speed; check its cable")
+        if (
+            not trouble
+            and elapsed_s
+            and self._speed_limit.is_exceeded(moved * RAD_A_COUNT, elapsed_s)
+        ):
+            trouble = self.fault("jump", "moved faster than its max_speed", "Check its cable.")
         before, self.trouble = self.trouble, trouble
         if trouble and before and trouble.cause == before.cause:
             raise trouble
@@ -72,6 +81,7 @@ class Joint:
             counts = self._direction * (report.position - self._zero)
             self.counts = middle + wrap(counts - middle, COUNTS_A_TURN)
         self._position, self.heard_s = report.position, now_s
+        self.load = self._direction * report.load
         if armed:
             self._is_settled = abs(moved) <= 1 and abs(report.load) < _STALL_LOAD
             self._watch_for_a_stall(report.load, elapsed_s)
@@ -105,17 +115,18 @@ class Joint:
         return None if self.is_position and self._is_settled and not self.trouble else self.rest()
 
     def check_can_start(self) -> None:
-        (low, high), angle = self._sensor.range, self.counts * RAD_A_COUNT
+        low, high = self._family.limits.readings[self.unit.name]
+        angle = self.counts * RAD_A_COUNT
         if not (self._sensor.continuous or low <= angle <= high):
             problem = f"is at {angle:.3g} rad, outside its range of {low:g} to {high:g}"
-            raise self.fault("sensor", f"{problem}; move it by hand, or calibrate it again")
+            raise self.fault("sensor", problem, "Move it by hand, or calibrate it again.")
         count = self._position % COUNTS_A_TURN
         if not (self._multi_turn or self._lowest - 2 <= count <= self._highest + 2):
             problem = f"is at count {count}, outside its own limits, and would jump to them"
-            raise self.fault("sensor", f"{problem}; move it by hand")
+            raise self.fault("sensor", problem, "Move it by hand.")
 
-    def fault(self, cause: str, problem: str) -> Fault:
-        return Fault(cause, f"The servo {self.unit} {problem}.")
+    def fault(self, cause: FaultCause, problem: str, cure: str) -> Fault:
+        return Fault(cause, f"The servo {self.unit} {problem}.", cure, channel=self.unit.name)
 
     def _goal(self, value: float) -> bytes:
         self.applied = value
@@ -131,15 +142,15 @@ class Joint:
         if report.alarm:
             flags = [word for bit, word in self._family.alarms.items() if report.alarm & bit]
             problem = f"reports an error: {', '.join(flags) or report.alarm}"
-            return self.fault("servo", f"{problem}; mend that, and switch its power off and on")
+            return self.fault("servo", problem, "Mend that, and switch its power off and on.")
         if report.lapse and (armed or not report.volts):
             return self.fault(*_LAPSES[report.lapse])
         if report.celsius >= self._hottest_c:
-            return self.fault("heat", f"is at {report.celsius} °C; let it cool")
+            return self.fault("heat", f"is at {report.celsius} °C", "Let it cool.")
         if not self._volts[0] <= report.volts <= self._volts[1]:
             allowed = "{:g} to {:g}".format(*self._volts)
             return self.fault(
-                "voltage", f"has {report.volts:g} V, outside {allowed}; check its supply"
+                "voltage", f"has {report.volts:g} V, outside {allowed}", "Check its supply."
             )
         return None
 
@@ -150,7 +161,7 @@ class Joint:
         self._stalled_s += elapsed_s
         if self._stalled_s >= (limit_s := self.unit.servo.stall_s):
             raise self.fault(
-                "stall", f"stood at its torque limit for {limit_s:g} s; look for a jam"
+                "stall", f"stood at its torque limit for {limit_s:g} s", "Look for a jam."
             )
 
     def _check_limits(self, mounting: Mounting) -> None:

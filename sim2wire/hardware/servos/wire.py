@@ -100,6 +100,6 @@ class Wire:
         if failed := self.try_to_set(register, values, agrees):
             raise Fault(
                 "servo",
-                f"The servo with id {failed[0]} on {self.link.name} would not take its {what}; "
-                "check its cable, and switch its power off and on.",
+                f"The servo with id {failed[0]} on {self.link.name} would not take its {what}.",
+                "Check its cable, and switch its power off and on.",
             )

@@ -17,7 +17,7 @@ from sim2wire.runtime.connection import Ports, connect, name_ports
 from sim2wire.runtime.handshake import differences
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault, InputError
-from sim2wire.spec.robot import BOARD, DEFAULT_BAUD
+from sim2wire.spec.robot import BOARD, DEFAULT_BAUD, GuardLimits
 
 _TRIPS = 200
 _MOST_LINES = 20
@@ -93,10 +93,10 @@ def _examine_link(
                 raise
             return  # The traps already found say why.
         except Fault as fault:
-            problem, _, cure = str(fault).partition("; ")
+            cure = fault.cure
             if not policy and not diagnosis.device:
                 cure += " If it is a servo bus, name its policy, or use `sim2wire scan`."
-            yield Problem(f"{problem.rstrip('.')}.", cure[:1].upper() + cure[1:])
+            yield Problem(fault.problem, cure)
             return
         finally:
             del diagnosis.device_text[_MOST_LINES:]
@@ -113,7 +113,8 @@ def _examine_link(
             "lower the baud rate.",
         )
     rate_hz = policy.metadata.robot.rate_hz if policy else 1e6 / max(description.period_us, 1)
-    slow = link_speed.too_slow(speed, rate_hz)
+    guard = policy.metadata.robot.guard if policy else GuardLimits()
+    slow = link_speed.too_slow(speed, rate_hz, guard.missed_ticks)
     if _ADAPTER_S[0] <= speed.round_trip_s <= _ADAPTER_S[1]:
         yield Problem(
             f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests a latency timer.",
@@ -124,4 +125,4 @@ def _examine_link(
         buses = policy.metadata.robot.buses.values() if policy else ()
         delayed = any(bus.family == "dynamixel" for bus in buses)
         first = "Lower each Dynamixel's Return Delay Time, raise" if delayed else "Raise"
-        yield Problem(f"{slow}.", f"{first} the baud rate, or train at a lower rate_hz.")
+        yield Problem(slow, f"{first} the baud rate, or train at a lower rate_hz.")

@@ -4,7 +4,6 @@ A safe command looks the same whether it was accepted or not, so the watchdog is
 accepted commands keep a device armed.
 """
 
-import math
 from collections.abc import Callable
 
 from sim2wire.hardware import messages
@@ -15,17 +14,10 @@ from sim2wire.runtime.conformance.probe import Probe, require
 Check = Callable[[Probe], None]
 
 SAFE_CHECKS: list[Check] = []
-BENCH_CHECKS: list[Check] = []
-"""These command real efforts, and so are for a device with no motor."""
 
 
 def safe(check: Check) -> Check:
     SAFE_CHECKS.append(check)
-    return check
-
-
-def on_a_bench(check: Check) -> Check:
-    BENCH_CHECKS.append(check)
     return check
 
 
@@ -167,21 +159,3 @@ def stops_when_told_and_for_a_new_host(probe: Probe) -> None:
         channels = zip(probe.description.actuators, reading.applied, strict=True)
         efforts = [value for each, value in channels if each.kind == "effort"]
         require(not any(efforts), "it reported an effort while it was stopped")
-
-
-@on_a_bench
-def clamps_each_command(probe: Probe) -> None:
-    probe.arm()
-    for sign in (1, -1):
-        probe.command(probe.read(), [sign * 1e30] * len(probe.description.actuators))
-        limits = [each.high if sign > 0 else each.low for each in probe.description.actuators]
-        require(list(probe.read().applied) == limits, "it didn't clamp to its limits")
-
-
-@on_a_bench
-def drops_a_command_that_is_not_finite(probe: Probe) -> None:
-    probe.arm()
-    *others, _ = (each.high for each in probe.description.actuators)
-    for value in (math.nan, math.inf, -math.inf):
-        probe.command(before := probe.read(), [*others, value])
-        require(probe.read().applied == before.applied, f"it applied a command that held {value}")

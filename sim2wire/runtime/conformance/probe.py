@@ -1,15 +1,19 @@
-"""A host that can send a device anything, and that keeps to no rule itself."""
+"""A host that breaks the protocol's rules on purpose, but whose commands all pass the guard."""
 
 from collections.abc import Sequence
 
 from sim2wire.hardware import messages
-from sim2wire.hardware.device import MICROSECONDS, Reading, Status
+from sim2wire.hardware.device import MICROSECONDS, Description, Reading, Status
 from sim2wire.hardware.framing import Deframer
 from sim2wire.hardware.link import Link, arrivals
 from sim2wire.hardware.messages import NUMBER_MODULUS, REPLY, Kind, Message
 from sim2wire.hardware.microcontroller import Microcontroller
 from sim2wire.runtime.clock import Clock
+from sim2wire.runtime.conformance.keep_still import KeepStill
+from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.loop import Loop
 from sim2wire.spec.errors import Fault
+from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import DEFAULT_BAUD
 from sim2wire.spec.servos import BITS_A_BYTE
 
@@ -33,6 +37,8 @@ class Probe:
         self.watchdog_s = self.description.watchdog_us / MICROSECONDS
         self.codec, self.token = messages.TickCodec(self.description), 0
         self._deframer, self._sequence = Deframer(), NUMBER_MODULUS - 50  # So that it wraps.
+        self.token_to_send, self._keep_still = 0, KeepStill(self.description)
+        self.record_with(None)
 
     def message(self, kind: int, payload: bytes = b"") -> Message:
         self._sequence = (self._sequence + 1) % NUMBER_MODULUS
@@ -61,7 +67,8 @@ class Probe:
         except messages.Malformed as error:
             raise Violation(f"a reading had {error}") from error
         if reading.status is Status.EMERGENCY_STOP:
-            raise Fault("emergency-stop", "The emergency stop is pressed, or its wire is open.")
+            problem = "The emergency stop is pressed, or its wire is open."
+            raise Fault("emergency-stop", problem, "Release it, and check its wiring.")
         return reading
 
     def try_to_arm(self, reading: Reading) -> int:
@@ -69,22 +76,48 @@ class Probe:
         require(len(reply) == 2, "the reply to ARM was not a token")
         return messages.decode_number(reply)
 
-    def arm(self) -> None:
-        self.token = self.try_to_arm(self.read())
-        require(self.token, "ARM was refused, for a fresh reading")
+    def record_with(self, recorder: Recorder | None) -> None:
+        still = self._keep_still
+        self.loop = Loop(_Wire(self), self.clock, StopRequest(), still, still.limits, recorder)
 
-    def command(
-        self, reading: Reading, values: Sequence[float] | None = None, token: int | None = None
-    ) -> None:
-        """Unless `values` are given, they are the safe ones."""
-        if values is None:
-            channels = zip(self.description.actuators, reading.applied, strict=True)
-            values = [value if each.kind == "position" else 0.0 for each, value in channels]
-        token = self.token if token is None else token
-        self.send(Kind.COMMAND, self.codec.encode_command(token, reading.number, values))
+    def arm(self) -> None:
+        self.loop.start({}, armed=True)
+
+    def command(self, reading: Reading, token: int | None = None) -> None:
+        """Answer `reading` with no effort, and each position where it is."""
+        self.token_to_send = self.token if token is None else token
+        self.loop.tick += 1
+        try:
+            self.loop.answer(reading, self._keep_still)
+        except Fault as fault:
+            if fault.cause == "link":
+                raise
+            raise Violation(f"the guard allowed no command. {fault.problem}") from fault
 
     def wait(self, seconds: float) -> None:
         self.clock.sleep_until(self.clock.now_s() + seconds)
 
     def stop(self) -> None:
         self.reply_to(self.send(Kind.STOP))
+
+
+class _Wire:
+    """The probe as the loop's device."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+
+    def describe(self) -> Description:
+        return self._probe.description
+
+    def arm(self) -> None:
+        self._probe.token = self._probe.try_to_arm(self._probe.read())
+        require(self._probe.token, "ARM was refused, for a fresh reading")
+
+    def read(self, timeout_s: float) -> Reading:
+        return self._probe.read()
+
+    def write(self, reading: Reading, command: Sequence[float]) -> None:
+        probe = self._probe
+        payload = probe.codec.encode_command(probe.token_to_send, reading.number, command)
+        probe.send(Kind.COMMAND, payload)

@@ -1,6 +1,7 @@
 """Where logs go, and how much room they may take."""
 
-import os
+import glob
+import logging
 import re
 import time
 from contextlib import suppress
@@ -8,27 +9,32 @@ from pathlib import Path
 
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import prepare_output
+from sim2wire.spec.user_folders import state_folder
 
+_log = logging.getLogger(__name__)
 FOLDER_LIMIT_BYTES = 1024**3
-_OUR_NAMES = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous)?\.mcap")  # So any renaming keeps a log.
+# Any other name is a user's own, so renaming a log keeps it.
+_OUR_NAMES = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous|\.part\d+)?\.mcap")
 
 
 def default_folder() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(state) / "sim2wire" / "logs"
+    return state_folder() / "logs"
 
 
 def check_new_log(path: Path) -> None:
     if path.suffix != ".mcap":
         raise InputError(f"Can't write a log called {path.name}; end its name in .mcap.")
-    for taken in (path, previous_part(path)):
+    for taken in (path, *earlier_parts(path)):
         if taken.exists():
             raise InputError(f"{taken} exists already; choose another name for the log.")
     prepare_output(path)
 
 
-def previous_part(path: Path) -> Path:
-    return path.with_suffix(".previous.mcap")
+def earlier_parts(path: Path) -> list[Path]:
+    """The files that hold a long run up to where `path` begins, in order."""
+    numbered = path.parent.glob(f"{glob.escape(path.stem)}.part[0-9]*.mcap")
+    from_version_1 = path.parent.glob(f"{glob.escape(path.stem)}.previous.mcap")
+    return [*sorted(numbered), *from_version_1]
 
 
 def new_default_log() -> Path:
@@ -40,9 +46,19 @@ def new_default_log() -> Path:
         if _OUR_NAMES.fullmatch(path.name):
             with suppress(FileNotFoundError):  # Another run may be clearing up too.
                 logs.append((path.stat(), path))
-    kept_bytes = 0
+    kept_bytes, deleted = 0, []
     for status, path in sorted(logs, key=lambda log: -log[0].st_mtime):
         kept_bytes += status.st_size
         if kept_bytes > FOLDER_LIMIT_BYTES:
             path.unlink(missing_ok=True)
+            deleted.append(path.name)
+    if deleted:
+        _log.warning(
+            "To keep %s under %.3g GiB, its oldest logs were deleted: %d, up to %s. "
+            "To keep a log, rename it or move it.",
+            folder,
+            FOLDER_LIMIT_BYTES / 1024**3,
+            len(deleted),
+            deleted[0],
+        )
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}.mcap"

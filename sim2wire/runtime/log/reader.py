@@ -7,12 +7,32 @@ from typing import Any, BinaryIO
 
 from mcap.records import Channel, Message, Metadata
 from mcap.stream_reader import StreamReader
+from pydantic import BaseModel
 
-from sim2wire.runtime.log.recorder import FORMAT
+from sim2wire.runtime.log.recorder import FORMAT, Purpose
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.validation import check_format
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.validation import check_format, validate
 
 _MAX_RECORD_BYTES = 64 * 1024**2
+
+
+class _LoggedPolicy(BaseModel):
+    robot: Robot
+    inputs: list[str]
+    outputs: list[str]
+    provenance: dict[str, Any]
+
+
+class _Header(BaseModel):
+    """The keys that readers rely on. MCAP has no checksum for the record that holds them."""
+
+    format: int
+    purpose: Purpose = "policy"
+    dry_run: bool
+    policy_sha256: str | None
+    policy: _LoggedPolicy | None
+    device: dict[str, Any]
 
 
 class Log:
@@ -31,9 +51,13 @@ class Log:
             raise InputError(f"{path} is empty, or not a log that `sim2wire run` wrote.")
         try:
             self.header: dict[str, Any] = json.loads(first.metadata["header"])
-        except (KeyError, ValueError) as error:
+        except (KeyError, ValueError, RecursionError) as error:
             raise InputError(f"The start of {path} is damaged, so it can't be read.") from error
         check_format(self.header, FORMAT, str(path))
+        header = validate(_Header, self.header, f"The start of {path} is damaged")
+        self.purpose = header.purpose
+        self.robot = header.policy.robot if header.policy else None
+        """That of the policy. None in the log of a conformance check, which has no policy."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         topics: dict[int, str] = {}

@@ -13,25 +13,51 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from sim2wire import __version__
 from sim2wire.hardware.device import MICROSECONDS, Description, Reading
-from sim2wire.runtime.log.folder import previous_part
+from sim2wire.runtime.log.folder import earlier_parts
 from sim2wire.runtime.policy import Policy
+from sim2wire.spec.errors import Fault
+from sim2wire.spec.robot import applied_to
 
-FORMAT = 1
+FORMAT = 2
 PART_LIMIT_BYTES = 256 * 1024**2
 _BUFFER_BYTES = 1024**2
 _PATIENCE_S = 1.0
+
+Purpose = Literal["policy", "excitation", "preflight", "conformance"]
+"""Where a log's commands came from."""
+
+
+class Ending(NamedTuple):
+    stopped_by: str
+    fault: Fault | None = None
+    ticks: int = 0
+    missed: int = 0
 
 
 class Recorder:
     """Ticks go down a pipe, the bounded buffer, to a process that does all the disk's work."""
 
-    def __init__(self, path: Path, policy: Policy, device: Description, *, dry_run: bool) -> None:
+    def __init__(
+        self,
+        path: Path,
+        policy: Policy | None,
+        device: Description,
+        *,
+        purpose: Purpose = "policy",
+        dry_run: bool = False,
+        kept_parts: int | None = None,
+    ) -> None:
+        """A long log is split into parts. All of them are kept, or only the last `kept_parts`."""
         path.touch(exist_ok=False)
         self.path = path
-        metadata = policy.metadata
+        actuators = [channel.name for channel in device.actuators]
+        inputs = policy.metadata.inputs if policy else [*map(applied_to, actuators)]
+        outputs = policy.metadata.outputs if policy else actuators
+        state_size = len(policy.metadata.state_spans) if policy else 0
         # Each group of fields: its name, its members' names, and their struct codes.
         groups = [
             ("", ["tick", "reading", "device_time_us", "sent", "late_us", "latency_us"], "qHI?ff"),
@@ -43,29 +69,30 @@ class Recorder:
             *(
                 (group, names, "f" * len(names))
                 for group, names in {
-                    "applied": [channel.name for channel in device.actuators],
-                    "observation": metadata.inputs,
-                    "state": [str(column) for column in range(len(metadata.state_spans))],
-                    "action": metadata.outputs,
+                    "applied": actuators,
+                    "observation": inputs,
+                    "state": [str(column) for column in range(state_size)],
+                    "action": outputs,
                 }.items()
             ),
         ]
         self._record = struct.Struct("<cq" + "".join(codes for _, _, codes in groups))
-        self._no_action = [math.nan] * len(metadata.outputs)
+        self._no_action = [math.nan] * len(outputs)
         self._lockstep_period_ns = device.lockstep * device.period_us * 1000
         self._start_ns, self._start_s = time.time_ns(), time.monotonic()
         self._dropped = 0
         job = {
             "path": str(path),
-            "previous_path": str(previous_part(path)),
+            "kept_parts": kept_parts,
             "limit_bytes": PART_LIMIT_BYTES,
             "groups": groups,
             "header": {
                 "format": FORMAT,
                 "version": __version__,
+                "purpose": purpose,
                 "dry_run": dry_run,
-                "policy_sha256": policy.sha256,
-                "policy": metadata.summary(),
+                "policy_sha256": policy.sha256 if policy else None,
+                "policy": policy.metadata.summary() if policy else None,
                 "device": dataclasses.asdict(device),
             },
         }
@@ -122,10 +149,16 @@ class Recorder:
         )
         self._push(0)
 
-    def finish(self, stopped_by: str, fault: str | None, ticks: int, missed: int) -> str | None:
+    def finish(self, ending: Ending) -> str | None:
         """Close the log, once the device is safe. Return what is wrong with it, if anything is."""
-        ending = {"stopped_by": stopped_by, "fault": fault, "ticks": ticks, "missed": missed}
-        self._unsent += b"E" + json.dumps(ending | {"dropped": self._dropped}).encode() + b"\n"
+        fault = ending.fault
+        message = ending._asdict() | {
+            "fault": str(fault) if fault else None,
+            "problem": fault.problem if fault else None,
+            "cure": fault.cure if fault else None,
+            "dropped": self._dropped,
+        }
+        self._unsent += b"E" + json.dumps(message).encode() + b"\n"
         self._push(_PATIENCE_S)
         self._pipe.close()
         assert self._process.stderr
@@ -139,6 +172,12 @@ class Recorder:
                 return f"{self.path} is cut short: {reason or 'its writer was killed'}."
         if self._dropped:
             return f"The disk fell behind, so {self.path} lacks {self._dropped} ticks."
+        parts = earlier_parts(self.path)
+        if parts and not parts[0].name.endswith(".part0001.mcap"):
+            return (
+                f"The start of this long run was deleted to save space, and the rest is in "
+                f"{parts[0]} and the files after it. To keep a whole run, give --log FILE."
+            )
         return None
 
     def _push(self, patience_s: float) -> bool:

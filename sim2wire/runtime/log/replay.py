@@ -6,14 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sim2wire.hardware.device import describe_robot
-from sim2wire.runtime.handshake import differences
 from sim2wire.runtime.log.reader import Log
 from sim2wire.runtime.policy import Policy
+from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.policy import TOLERANCE
-from sim2wire.spec.robot import Robot
-from sim2wire.spec.validation import validate
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,11 @@ def replay(log: str | Path, policy: Policy | str | Path) -> ReplayResult:
     source = Log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     metadata, same_policy = policy.metadata, source.header["policy_sha256"] == policy.sha256
-    logged_robot = validate(Robot, source.header["policy"]["robot"], str(log))
-    if found := differences(metadata.robot, describe_robot(logged_robot), "in the log"):
-        raise InputError(f"{log} is of another robot than the policy's ({found}).")
+    if source.robot is None or source.purpose == "preflight":
+        raise InputError(f"{log} is the log of a {source.purpose} check, in which no policy ran.")
+    if found := metadata.robot.diff(source.robot, "interface"):
+        listed = describe_differences(found, "in the policy", "in the log")
+        raise InputError(f"{log} is of another robot than the policy's ({listed}).")
     if missing := set(metadata.inputs) - set(source.header["policy"]["inputs"]):
         raise InputError(f"The policy takes {min(missing)}, which {log} doesn't have.")
 

@@ -28,6 +28,8 @@ _NOT_FINITE = re.compile(r'(?<=":)-?(nan|inf)(?=[,}])')  # JSON has neither.
 _ENDING_TYPES = {
     "stopped_by": "string",
     "fault": "string",
+    "problem": "string",
+    "cure": "string",
     "ticks": "integer",
     "missed": "integer",
     "dropped": "integer",
@@ -106,6 +108,7 @@ def record(source: BufferedReader) -> None:
     path, layout = Path(job["path"]), Layout(job["groups"])
     part, size = Part(path, layout, job["header"]), layout.record.size
     part.sync()
+    finished_parts: list[Path] = []
     pending, time_ns, synced_s = b"", time.time_ns(), time.monotonic()
     while arrived := source.read1(_READ_BYTES):
         pending, start = pending + arrived, 0
@@ -119,7 +122,10 @@ def record(source: BufferedReader) -> None:
             synced_s = time.monotonic()
         if part.file.tell() >= job["limit_bytes"] or part.syncs >= _MOST_SYNCS:
             part.finish()
-            path.replace(job["previous_path"])
+            finished_parts.append(path.with_suffix(f".part{len(finished_parts) + 1:04}.mcap"))
+            path.replace(finished_parts[-1])
+            if job["kept_parts"] and len(finished_parts) > job["kept_parts"]:
+                finished_parts[-job["kept_parts"] - 1].unlink(missing_ok=True)
             part = Part(path, layout, job["header"])
         if len(arrived) < _READ_BYTES and not pending.startswith(b"E"):
             _nap_unless_closed(source)
@@ -136,7 +142,7 @@ def _nap_unless_closed(source: BufferedReader) -> None:
 
 
 if __name__ == "__main__":
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)  # A service manager signals us along with the loop.
     os.nice(10)
     try:

@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sim2wire.runtime import consent
+from sim2wire.runtime.briefing import describe_robot_and_start
 from sim2wire.runtime.connection import Connection, Ports, connect
-from sim2wire.runtime.handshake import briefing
+from sim2wire.runtime.kept_zeros import KeptZeros
+from sim2wire.runtime.log.recording import checked_log
 from sim2wire.runtime.nudging.cures import mended
-from sim2wire.runtime.nudging.flight_check import PreflightResult, check, how_to_hold
+from sim2wire.runtime.nudging.flight_check import Preflight, PreflightResult, how_to_hold
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
@@ -23,9 +25,12 @@ def preflight(
     calibration: str | Path | None = None,
     yes: bool = False,
     fix: bool = False,
+    at_rest: bool = False,
+    log: str | Path | bool = True,
     stop: StopRequest | None = None,
 ) -> PreflightResult:
     """Asks before it arms, unless `yes`. Asks before it writes a cure, unless `fix`."""
+    log = checked_log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     robot, expected = policy.metadata.robot, policy.metadata.preflight
     if not expected:
@@ -33,17 +38,22 @@ def preflight(
     with ExitStack() as stack:
         try:
             connection = connect(robot, port, calibration, stack)
+            zeros = KeptZeros(policy.metadata, connection, at_rest=at_rest)
         except Fault as fault:
             return PreflightResult(stopped_by=fault.cause, fault=str(fault))
-        words = briefing(connection.device.describe(), held=robot.start.held)
-        words += f"\n{how_to_hold(robot, expected)}"
+        if not yes and not consent.ask_if_at_rest(zeros):
+            return PreflightResult(stopped_by="declined")
+        lines = [*describe_robot_and_start(robot, connection, zeros), how_to_hold(robot, expected)]
         if yes:
-            _log.info("%s", words)
-        elif not consent.ask_on_terminal(words):
+            _log.info("%s", "\n".join(lines))
+        elif not consent.ask_on_terminal("\n".join(lines)):
+            zeros.finish(None)
             return PreflightResult(stopped_by="declined")
         with stop_on_signals(stop) as stop:
-            result, _ = check(robot, expected, connection, stop, ask=not yes)
-    _offer_cures(result, connection, fix=fix)
+            check = Preflight(policy, connection, stop, ask=not yes)
+            result = check.run(zeros, log)
+            zeros.finish(check.fault)
+    _offer_cures(result, check.connection, fix=fix)
     return result
 
 
@@ -51,10 +61,17 @@ def _offer_cures(result: PreflightResult, connection: Connection, *, fix: bool) 
     calibration = connection.calibration
     if any(each.kind == "unexplained" for each in result.findings):
         return  # The others are guesses too, then.
+    board = connection.board.describe().identity if connection.board else ""
     for found in result.findings:
         question = "Write that to the calibration?"
         if found.fixable and (fix or consent.agrees(f"{found.problem} {found.cure}", question)):
-            calibration = mended(calibration, connection.board, found)
-    if calibration != connection.calibration:
-        calibration.save(connection.calibration_path)
-        result.calibration = connection.calibration_path
+            calibration = mended(calibration, board, found)
+    if calibration == connection.calibration:
+        return
+    if connection.calibration_path is None:
+        raise InputError(
+            f"{result.findings[0].problem} The cure can't be stored, as this user has no home "
+            "folder; set XDG_CONFIG_HOME."
+        )
+    calibration.save(connection.calibration_path)
+    result.calibration = connection.calibration_path

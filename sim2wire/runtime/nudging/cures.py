@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from sim2wire.runtime.nudging.diagnosis import Mistake
+from sim2wire.runtime.nudging.mistakes import Mistake
 from sim2wire.spec.calibration import Calibration, Correction, Corrections
 from sim2wire.spec.channels import GRAVITY
 from sim2wire.spec.robot import Robot
@@ -42,7 +42,9 @@ def finding(robot: Robot, mistake: Mistake, rival: Mistake | None = None) -> Fin
             cure, fixable = "Reverse it in the calibration, or in its wiring or firmware.", True
         case "flipped", _:
             fixable = sum(robot.actuators[names[0]].range) == 0
-            cure = f"Swap its leads{', or reverse it in the calibration' * fixable}."
+            cure = "Swap its leads."
+            if fixable:
+                cure = "Swap its leads, or reverse it in the calibration."
         case "swapped", "servo":
             cure = "Exchange their ids in robot.toml, or the servos, and calibrate again."
         case "swapped", _:
@@ -113,6 +115,7 @@ def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
         change: dict[str, object] = {
             "direction": -old.direction,
             "range": old.range and (-high, -low),
+            "confirmed": None,
         }
         if found.kind == "offset":
             zero = (old.zero + old.direction * round(found.amount / RAD_A_COUNT)) % COUNTS_A_TURN
@@ -133,5 +136,5 @@ def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
         else:
             scale /= -1 if found.kind == "flipped" else found.amount
         sensors[name] = Correction(scale=scale, offset=offset)
-    after = Corrections(identity=board, sensors=sensors, reversed=sorted(turned))
+    after = before.model_copy(update={"sensors": sensors, "reversed": sorted(turned)})
     return calibration.model_copy(update={"board": after})

@@ -1,37 +1,61 @@
-"""Remember which pairings of a robot, a device and a calibration have passed."""
+"""Remember when a robot passed its preflight. A pass is for one model, device and calibration."""
 
 import hashlib
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
-from sim2wire.hardware.device import describe_robot
 from sim2wire.runtime.connection import Connection
-from sim2wire.runtime.log.folder import default_folder
-from sim2wire.spec.robot import Robot
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.files import read_json, write_atomically
+from sim2wire.spec.policy import Metadata
+from sim2wire.spec.user_folders import state_folder
+from sim2wire.spec.validation import Record, validate
 
-FORMAT = 1
-
-
-def _mark(robot: Robot, connection: Connection) -> Path:
-    """An empty file, whose name says it all."""
-    pairing = describe_robot(robot), connection.device.describe().identity
-    text = f"{pairing}{connection.calibration.model_dump_json()}"
-    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
-    return default_folder().with_name("preflights") / f"{FORMAT}-{digest}"
+FORMAT = 2
+"""A pass of format 1 is void: it doesn't say which model it was for, or what it left open."""
 
 
-def has_passed(robot: Robot, connection: Connection) -> bool:
-    with suppress(OSError):
-        return _mark(robot, connection).exists()
-    return False
+class _Pass(Record):
+    format: Literal[2] = 2
+    robot: str
+    device: str
+    time: datetime
 
 
-def remember(robot: Robot, connection: Connection, *, passed: bool) -> None:
+def _path(metadata: Metadata, connection: Connection) -> Path:
+    assert metadata.preflight
+    parts = [
+        metadata.robot.fingerprint,
+        metadata.preflight.model_dump_json(exclude_defaults=True),  # It stands for the model.
+        connection.device.describe().identity,
+        connection.calibration.model_dump_json(exclude={"format"}, exclude_defaults=True),
+    ]
+    digest = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+    return state_folder() / "preflights" / f"{FORMAT}-{digest}.json"
+
+
+def time_of_pass(metadata: Metadata, connection: Connection) -> datetime | None:
+    with suppress(OSError, InputError):
+        path = _path(metadata, connection)
+        return validate(_Pass, read_json(path), str(path)).time
+    return None
+
+
+def remember_pass(metadata: Metadata, connection: Connection) -> None:
     """Where nothing can be written, every run has its preflight."""
-    mark = _mark(robot, connection)
+    identity, now = connection.device.describe().identity, datetime.now().astimezone()
+    passed = _Pass(robot=metadata.robot.name, device=identity, time=now)
     with suppress(OSError):
-        if passed:
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
-        else:
-            mark.unlink()
+        path = _path(metadata, connection)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, passed.model_dump_json().encode())
+
+
+def void_pass(metadata: Metadata, connection: Connection) -> bool:
+    """Return whether there was one."""
+    with suppress(OSError):
+        _path(metadata, connection).unlink()
+        return True
+    return False

@@ -1,0 +1,95 @@
+"""Choose the pose in which a preflight learns most about an arm from its servos' loads."""
+
+import mujoco
+import numpy as np
+
+from sim2wire.envs.robot_task import RobotTask
+from sim2wire.runtime.nudging.diagnosis import CONVINCING
+from sim2wire.runtime.nudging.likelihood import Rewiring
+from sim2wire.runtime.nudging.loads import SWING_RAD, LoadModel
+from sim2wire.runtime.nudging.mistakes import suspects
+from sim2wire.runtime.nudging.procedure import Floats
+from sim2wire.spec.expectations import SecondPose
+
+_BEND_RAD = 0.4
+_MOST_SERVOS = 12  # Each bend is tried against every pair of them.
+_MOST_BENT = 3
+
+
+class _Arm:
+    """The model, held still in any pose."""
+
+    def __init__(self, task: RobotTask) -> None:
+        self._model, self._data = task.model.model, mujoco.MjData(task.model.model)
+        ids = task.model.actuator_ids
+        joints = self._model.actuator_trnid[ids, 0]
+        self._addresses, self._dofs = (
+            self._model.jnt_qposadr[joints],
+            self._model.jnt_dofadr[joints],
+        )
+        self._torque_limits = np.abs(self._model.actuator_forcerange[ids]).max(1)
+        self._low, self._high = np.array([x.range for x in task.robot.actuators.values()]).T
+        self.rest = np.clip(0.0, self._low + SWING_RAD, self._high - SWING_RAD)
+        self._contacts_at_rest = self._contacts(self.rest)
+
+    def loads(self, pose: Floats) -> Floats:
+        self._put(pose)
+        torques = (self._data.qfrc_bias - self._data.qfrc_passive)[self._dofs]
+        return np.asarray(torques / self._torque_limits)
+
+    def is_clear(self, pose: Floats) -> bool:
+        """Whether it gets there, and swings about there, within range and touching nothing new."""
+        path = [(self.rest + pose) / 2, pose - SWING_RAD, pose + SWING_RAD]
+        is_bent = ~np.isclose(pose, self.rest) & (np.abs(pose) > SWING_RAD + 1e-9)
+        in_range = (self._low <= pose - SWING_RAD) & (pose + SWING_RAD <= self._high)
+        touches = any(self._contacts(each) - self._contacts_at_rest for each in path)
+        return bool(in_range[is_bent].all()) and not touches
+
+    def _contacts(self, pose: Floats) -> set[tuple[int, int]]:
+        self._put(pose)
+        return {(int(each.geom1), int(each.geom2)) for each in self._data.contact}
+
+    def _put(self, pose: Floats) -> None:
+        self._data.qpos[self._addresses] = pose
+        mujoco.mj_forward(self._model, self._data)
+
+
+def second_pose(task: RobotTask) -> SecondPose | None:
+    """For an arm of bus servos on a fixed base, with no IMU. None for any other robot."""
+    robot = task.robot
+    is_arm = all(x in robot.servos and y.kind == "position" for x, y in robot.actuators.items())
+    if not is_arm or robot.imus or task.model.base or len(robot.actuators) > _MOST_SERVOS:
+        return None
+    arm, bends = _Arm(task), _BEND_RAD * np.eye(len(robot.actuators))
+    if not arm.is_clear(arm.rest):
+        return None
+    differences = [arm.loads(arm.rest + bend) - arm.loads(arm.rest - bend) for bend in bends]
+    slopes = np.array(differences).T / (2 * _BEND_RAD)
+
+    def described(pose: Floats) -> SecondPose:
+        return SecondPose(
+            rest_goals=arm.rest.round(4).tolist(),
+            goals=pose.round(4).tolist(),
+            rest_loads=arm.loads(arm.rest).round(4).tolist(),
+            loads=arm.loads(pose).round(4).tolist(),
+            slopes=slopes.round(4).tolist(),
+        )
+
+    # The arm is bent before all its wiring is known, so the pose must be safe with a mistake too.
+    mistakes = [each for each in suspects(robot) if each.part == "servo"]
+    doubts = list(LoadModel.of(robot, described(arm.rest)).undecided(mistakes))
+
+    def is_safe(pose: Floats) -> bool:
+        miswired = [Rewiring.of([each], list(robot.actuators)).apply(pose)[0] for each in doubts]
+        return all(map(arm.is_clear, [pose, *miswired]))
+
+    def doubt_left(pose: Floats) -> float:
+        return sum(LoadModel.of(robot, described(pose)).undecided(doubts).values())
+
+    pose = arm.rest
+    for _ in range(_MOST_BENT):
+        unbent = [bend for bend, angle in zip(bends, pose - arm.rest, strict=True) if not angle]
+        options = sorted((pose + x * bend for bend in unbent for x in (1, -1)), key=doubt_left)
+        worth_it = doubt_left(pose) - CONVINCING / 2
+        pose = next((x for x in options if doubt_left(x) < worth_it and is_safe(x)), pose)
+    return described(pose)

@@ -1,0 +1,49 @@
+"""The only commands that a conformance check gives, and the limits that hold it to them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sim2wire.hardware.device import MICROSECONDS, Description
+from sim2wire.spec.limits import CommandLimit, Limits
+from sim2wire.spec.robot import Robot, applied_to
+
+
+class KeepStill(NamedTuple):
+    """A source of commands: no effort, and each position where the device says that it is."""
+
+    device: Description
+    state: Sequence[float] = ()
+
+    @property
+    def robot(self) -> Robot:
+        """No policy says what the device is, so its sensors are logged but not interpreted."""
+        return Robot.model_construct(name=self.device.robot, rate_hz=1, sensors={}, actuators={})
+
+    @property
+    def outputs(self) -> list[str]:
+        return [each.name for each in self.device.actuators]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [applied_to(name) for name in self.outputs]
+
+    @property
+    def limits(self) -> Limits:
+        commands = {
+            each.name: CommandLimit(each.low, each.high, 0.0, is_position=True)
+            if each.kind == "position"
+            else CommandLimit(each.low, each.high, each.high - each.low)
+            for each in self.device.actuators
+        }
+        timing = self.device.period_us / MICROSECONDS, self.device.watchdog_us / MICROSECONDS
+        return Limits(*timing, commands)
+
+    def act(self, observation: Sequence[float]) -> Sequence[float]:
+        channels = zip(self.device.actuators, observation, strict=True)
+        return [applied if each.kind == "position" else 0.0 for each, applied in channels]
+
+    def advance(self) -> None:
+        pass
+
+    def warm(self) -> None:
+        pass

@@ -1,0 +1,57 @@
+"""The mistakes of wiring and scale that a robot may have."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sim2wire.spec.robot import Robot
+
+Kind = Literal["flipped", "swapped", "scale", "offset", "dead", "unexplained"]
+Part = Literal["sensor", "motor", "servo", "robot"]
+
+_FACTORS = [x**sign for x in np.geomspace(1.7, 75, 45).tolist() for sign in (1, -1)]
+
+
+class Mistake(NamedTuple):
+    kind: Kind
+    part: Part
+    names: tuple[str, ...]
+    amount: float = 0.0
+    """For a scale, how many times too large it is. For an offset, by how much."""
+
+    @property
+    def factor(self) -> float:
+        """What it multiplies its channels by."""
+        return {"flipped": -1, "swapped": 1, "offset": 1}.get(self.kind, self.amount)
+
+    @property
+    def order(self) -> slice:
+        """What it does to the order of its channels."""
+        return slice(None, None, -1 if self.kind == "swapped" else 1)
+
+
+def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[Mistake]:
+    """Mistakes of wiring, and of scale by any of these factors."""
+    servos = list(robot.servos)
+    sensors = [name for name in robot.sensor_channels if name not in servos]
+    motors = [name for name in robot.actuators if name not in servos]
+    trios = [
+        tuple(name for name in imu.channels(own) if f".{part}_" in name)
+        for own, imu in robot.imus.items()
+        for part in ("gyro", "accel")
+    ]
+    encoders = [name for name in sensors if name in robot.encoders]
+    parts: dict[Part, list[str]] = {"servo": servos, "sensor": sensors, "motor": motors}
+    for part, names in parts.items():
+        yield from (Mistake("flipped", part, (name,)) for name in names)
+        for alike in [encoders, *trios] if part == "sensor" else [names]:
+            yield from (Mistake("swapped", part, x) for x in itertools.combinations(alike, 2))
+    yield from (Mistake("dead", "sensor", (name,)) for name in encoders)
+    yield from (Mistake("dead", "motor", (name,)) for name in motors)
+    for factor in factors:
+        for group in (*((name,) for name in encoders), *trios):
+            yield Mistake("scale", "sensor", group, factor)
+        if not 0.4 < factor < 2.5 and 0.1 < factor < 10:
+            yield from (Mistake("scale", "motor", (name,), factor) for name in motors)

@@ -1,0 +1,112 @@
+"""A policy in the control loop: zero, arm, drive, and stop however it ends."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sim2wire.hardware.device import Device
+from sim2wire.runtime.clock import Clock
+from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.policy import Policy
+from sim2wire.runtime.setpoints import Steering
+from sim2wire.runtime.strays import Strays
+from sim2wire.runtime.zeroing import Zeros, zero_at_rest
+from sim2wire.spec.errors import Fault
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.limits import Limits
+
+
+@dataclass
+class RunResult:
+    ticks: int = 0
+    """Periods in which the policy ran."""
+    missed: int = 0
+    """Periods in which it didn't, because the host was late or no reading came."""
+    stopped_by: str = "interrupt"
+    """`time`, `interrupt`, `declined`, or the cause of a fault."""
+    fault: str | None = None
+    """What went wrong, if anything did, and the cure."""
+    stop_confirmed: bool = False
+    """The device acknowledged the stop. If it didn't, its watchdog does the stopping."""
+    damaged: int = 0
+    """Frames that were thrown away: by their checksum, or as readings that can't be right."""
+    out_of_range: dict[str, int] = field(default_factory=dict)
+    """For how many ticks each input was well outside what the policy was trained on."""
+    log: Path | None = None
+    log_problem: str | None = None
+    """Why the log is missing or has gaps, if it is or has."""
+
+
+class _WatchedPolicy:
+    """A policy as a source of commands, whose inputs are compared with those of training."""
+
+    def __init__(self, policy: Policy, strays: Strays) -> None:
+        self._stepper, self._strays = policy.stepper(), strays
+        self._observation: Sequence[float] = ()
+
+    @property
+    def state(self) -> Sequence[float]:
+        return self._stepper.state
+
+    def act(self, observation: Sequence[float]) -> Sequence[float]:
+        self._observation = observation
+        return self._stepper.act(observation)
+
+    def advance(self) -> None:
+        self._stepper.advance()
+        self._strays.watch(self._observation)
+
+    def warm(self) -> None:
+        self._stepper.warm()
+
+
+@dataclass
+class PolicyRun:
+    policy: Policy
+    device: Device
+    clock: Clock
+    stop: StopRequest
+    recorder: Recorder | None = None
+    dry_run: bool = False
+    steering: Steering | None = None
+    tell: Callable[[str], None] = lambda line: None
+    choose_zeros: Callable[[Zeros], Zeros] = lambda at_rest: at_rest
+    """From what the sensors read once the robot is still, the zeros to use."""
+    fault: Fault | None = field(default=None, init=False)
+    """The one that ended the run, if any did."""
+
+    def run(self, seconds: float | None = None) -> RunResult:
+        """Zero, arm and drive the device. However this ends, it ends by stopping the device."""
+        result, metadata, device = RunResult(), self.policy.metadata, self.device
+        limits, strays = Limits.of(metadata.robot), Strays(metadata, self.tell)
+        loop = Loop(device, self.clock, self.stop, metadata, limits, self.recorder)
+        ticks = math.inf if seconds is None else max(round(seconds / limits.period_s), 1)
+        damaged_before = device.damaged_frames
+        try:
+            if self._drive(loop, _WatchedPolicy(self.policy, strays), ticks):
+                result.stopped_by = "time"
+        except Fault as fault:
+            self.fault = fault
+            result.stopped_by, result.fault = fault.cause, str(fault)
+        finally:
+            result.stop_confirmed = device.stop()
+        result.ticks, result.missed = loop.answered, loop.missed
+        result.damaged = device.damaged_frames - damaged_before
+        result.out_of_range = strays.ticks_outside()
+        return result
+
+    def _drive(self, loop: Loop, source: _WatchedPolicy, ticks: float) -> bool:
+        """Return whether it ran to the end."""
+        robot = self.policy.metadata.robot
+        at_rest = zero_at_rest(self.device, robot, self.clock, self.stop)
+        if at_rest is None or self.stop.requested:
+            return False
+        zeros, steering = self.choose_zeros(at_rest), self.steering or Steering(robot, {}, None)
+        steering.catch_up()
+        loop.start(zeros, armed=not self.dry_run)
+        if not loop.run(source, ticks, steering.at):
+            return False
+        loop.check_still_armed()
+        return not self.stop.requested
