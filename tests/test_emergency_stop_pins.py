@@ -1,5 +1,6 @@
 """Which pins the Arduino library takes for its emergency stop."""
 
+import logging
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from sim2wire.hardware.device import Status, describe_robot
 from sim2wire.hardware.framing import Deframer
 from sim2wire.hardware.messages import Kind, Message
 from sim2wire.hardware.microcontroller import Microcontroller
+from sim2wire.runtime.conformance.probe import Probe
 from sim2wire.spec.errors import Fault
 
 DEVICE = describe_robot(BENCH_ROBOT)
@@ -84,7 +86,7 @@ def test_a_pin_either_follows_its_switch_or_stops_the_board_and_says_why(board, 
     assert connect(program, -1, HIGH) == (Status.BOOTED, [])  # NO_EMERGENCY_STOP
 
 
-def test_an_emulated_uno_tells_the_host_why_it_refuses_pin_13():
+def test_an_emulated_uno_tells_the_host_why_it_refuses_pin_13(caplog):
     sketch = firmware("furuta", "pendulum").sketch
     edit(sketch, "EMERGENCY_STOP = 4", "EMERGENCY_STOP = 13")
     emulator = boards.build_emulator(Path.cwd())
@@ -94,3 +96,6 @@ def test_an_emulated_uno_tells_the_host_why_it_refuses_pin_13():
     assert lines == [f"The emergency stop's pin {LED}"]
     with pytest.raises(Fault, match="emergency stop"):
         device.arm()
+    with caplog.at_level(logging.INFO):
+        Probe(uno, uno)  # As `conform` connects.
+    assert caplog.messages == [f"device: {lines[0]}"]

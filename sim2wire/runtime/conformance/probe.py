@@ -1,5 +1,6 @@
 """A host that breaks the protocol's rules on purpose, but whose commands all pass the guard."""
 
+import logging
 from collections.abc import Sequence
 
 from sim2wire.hardware import messages
@@ -17,6 +18,7 @@ from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import DEFAULT_BAUD
 from sim2wire.spec.servos import BITS_A_BYTE
 
+_log = logging.getLogger(__name__)
 _REPLY_S = 0.1
 
 
@@ -29,10 +31,15 @@ def require(condition: object, problem: str) -> None:
         raise Violation(problem)
 
 
+def _show_text(line: str) -> None:
+    """Firmware may print during the handshake, such as why it refuses its emergency stop's pin."""
+    _log.info("device: %s", line)
+
+
 class Probe:
     def __init__(self, link: Link, clock: Clock, baud: int = DEFAULT_BAUD) -> None:
         self.link, self.clock, self.byte_s = link, clock, BITS_A_BYTE / baud
-        self.description = Microcontroller(link, clock.now_s).describe()
+        self.description = Microcontroller(link, clock.now_s, _show_text).describe()
         self.period_s = self.description.period_us / MICROSECONDS
         self.watchdog_s = self.description.watchdog_us / MICROSECONDS
         self.codec, self.token = messages.TickCodec(self.description), 0
