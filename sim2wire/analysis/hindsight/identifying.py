@@ -207,6 +207,6 @@ def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) 
         f"delay_s = [{max(guess.delay_s - delay_s, 0):.4f}, {guess.delay_s + delay_s:.4f}]",
         f"motor_gain = [{1 - gain:.2f}, {1 + gain:.2f}]",
         f"friction = [{1 / friction:.2f}, {friction:.2f}]",
-        f"lost_commands = {min(max(2 * lost_share, 0.01), 0.5):.2g}",
+        f"lost_commands = {min(max(lost_share, 0.01), 0.5):.2g}",
     ]
     return "\n".join(lines) + "\n"
