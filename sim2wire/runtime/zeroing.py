@@ -18,6 +18,7 @@ from sim2wire.spec.robot import Robot
 
 _log = logging.getLogger(__name__)
 _FASTEST_HZ = 200  # Enough to see any swing, and it bounds the window's size.
+_LONGEST_SILENCE_S = 0.5  # Nothing is armed, so a few lost readings in a row do no harm.
 _FIRST_NOTICE_S, _NOTICE_EVERY_S = 3.0, 15.0
 
 Zeros = dict[str, float]
@@ -129,7 +130,7 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
             return None
         reading = device.read(ticker.patience_s())
         if reading is None:
-            if now_s - heard_s >= robot.silence_limit_s:
+            if now_s - heard_s >= max(robot.silence_limit_s, _LONGEST_SILENCE_S):
                 raise Fault(
                     "link",
                     "No reading comes within a period.",

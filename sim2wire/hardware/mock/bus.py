@@ -16,7 +16,7 @@ from sim2wire.hardware.servos.packets import BROADCAST, Instruction, Packet
 from sim2wire.spec.calibration import Mounting
 from sim2wire.spec.servos import COUNTS_A_TURN, RAD_A_COUNT, Servo
 
-_PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
+PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
 _FEETECH_DELAY_US = 50
 _HEALTH = {"overheat": {"celsius": 68}, "brownout": {"decivolts": 33}, "overload": {"alarm": 32}}
 
@@ -143,7 +143,7 @@ class SimulatedBus(SimulatedDevice):
                     self._status = "watchdog" if self._armed else self._status
             self._drive()
         if arrived:
-            rest = self._rest if self.now_us - self._heard_us < _PACKET_GAP_US else b""
+            rest = self._rest if self.now_us - self._heard_us < PACKET_GAP_US else b""
             packets, self._rest, _ = self.codec.split(rest + arrived)
             self._heard_us = self.now_us
             for packet in packets:

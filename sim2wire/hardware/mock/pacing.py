@@ -9,7 +9,7 @@ from sim2wire.hardware.device import MICROSECONDS
 from sim2wire.hardware.framing import Deframer
 from sim2wire.hardware.messages import SILENCE, Kind, Message
 from sim2wire.hardware.mock.board import Board
-from sim2wire.hardware.mock.bus import SimulatedBus
+from sim2wire.hardware.mock.bus import PACKET_GAP_US, SimulatedBus
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.line import microseconds
 from sim2wire.hardware.servos.packets import Instruction, Packet
@@ -137,6 +137,8 @@ class Lockstep:
             length = len(bus.codec.status_prefix) + 1 + size
             if set(ids) - {x.id for x in bus.codec.split(replies)[0] if len(x.body) == length}:
                 self._output += bus.codec.silence
+                # While a real host waits, servos give up on a packet whose length was damaged.
+                self._run_until(max(min(bus.now_us + PACKET_GAP_US, deadline_us), bus.now_us))
 
     def _collect(self) -> list[tuple[int, int]]:
         """Queue the device's output for the host. Return what the host will find in a board's."""

@@ -1,6 +1,7 @@
 """A device as the nudges' rig. Its commands go through the control loop, as a policy's do."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ from sim2wire.spec.robot import Robot, applied_to, change_of
 
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
 _MOST_TIMES_EXPECTED = 6
 _ATTEMPTS = 12
 _EFFORT_ERROR_SHARE, _POSITION_LAG_BINS, _ROUNDING = 0.05, 0.25, 1e-4
@@ -104,7 +106,7 @@ class Bench:
         )
 
         self._zeros: Zeros = {}
-        self._armed = False
+        self._armed = self._has_repeated = False
         self._goals: Floats | None = None
         self._seen: dict[int, Floats] = {}
         self._seen_loads: dict[int, Sequence[float]] = {}
@@ -115,9 +117,9 @@ class Bench:
         """By its encoders alone, since a wrong IMU is for the nudges to find."""
         self.disarm()
         encoders = self._robot.model_copy(update={"sensors": self._robot.encoders})
-        if (at_rest := zero_at_rest(self._device, encoders, self._clock, self._stop)) is None:
+        if (resting := zero_at_rest(self._device, encoders, self._clock, self._stop)) is None:
             raise Interrupted
-        self._zeros = self._zeros or self._choose_zeros(at_rest)
+        self._zeros = self._zeros or self._choose_zeros(resting)
 
     def watch(self, ticks: int) -> Floats:
         self.disarm()
@@ -127,7 +129,7 @@ class Bench:
     def play(self, goals: Floats, bin_ticks: int | None = None) -> Floats:
         playback = self.play_and_record(goals)
         if bin_ticks:
-            self._check_undisturbed(goals, playback.applied, bin_ticks)
+            self._check_undisturbed(goals, playback, bin_ticks)
         return playback.readings
 
     def play_and_record(self, goals: Floats) -> Playback:
@@ -156,6 +158,9 @@ class Bench:
 
     def until_undisturbed(self, attempt: Callable[[bool], T]) -> T:
         for count in range(_ATTEMPTS):
+            if count and not self._has_repeated:
+                _log.info("The link is losing frames, so some nudges are repeated.")
+                self._has_repeated = True
             self._seen_s = self._clock.now_s()
             try:
                 return attempt(count > 0)
@@ -225,7 +230,7 @@ class Bench:
     def _span(self) -> int:
         return self.loop.tick - next(iter(self._seen))
 
-    def _check_undisturbed(self, goals: Floats, applied: Floats, bin_ticks: int) -> None:
+    def _check_undisturbed(self, goals: Floats, playback: Playback, bin_ticks: int) -> None:
         """Compare the commands that the device really applied with those that were planned."""
         start = next(iter(self._seen.values()))[self._applied]
         planned = rate_limited(start, goals, self._limits)
@@ -237,7 +242,15 @@ class Bench:
             * np.abs(np.diff(planned, axis=0, prepend=[start])).sum(0),
             _EFFORT_ERROR_SHARE * np.abs(planned).sum(0),
         )
-        errors = np.abs(applied - planned).sum(0)
+        errors = np.abs(playback.applied - planned).sum(0)
+        channels = list(self._robot.sensor_channels)
+        for column, (name, limit) in enumerate(self._limits.commands.items()):
+            # The driver keeps a goal near its joint, so a limp servo's goals are not as planned
+            # on any link. That servo is for the diagnosis to name.
+            if name in self._robot.servos:
+                lag = planned[:, column] - playback.readings[:, channels.index(name)]
+                if np.abs(lag).max() > limit.lead:
+                    errors[column] = 0
         longest_gap = np.diff(list(self._seen)).max() - 1
         if longest_gap > bin_ticks or (errors > allowed + _ROUNDING * len(goals)).any():
             raise _Disturbed
