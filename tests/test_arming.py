@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 from helpers import VERSION_1, at_a_terminal, edit, sim2wire
+from slider import make_slider
 from worn import worn
 
 from sim2wire.export import export
 from sim2wire.runtime import Policy, preflight, run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
+from sim2wire.train import train
 
 ARM, BALANCER, FURUTA = (VERSION_1 / f"{name}.onnx" for name in ("arm", "balancer", "furuta"))
 REACH = {"setpoints": {"target": [0.2, 0, 0.12]}, "seconds": 0.2}
@@ -35,6 +37,7 @@ def test_a_reversal_that_nudges_cannot_measure_is_never_called_a_pass():
     assert "direction of shoulder" not in result.fault
     assert (said.returncode, "not checked" in said.stderr) == (1, True)
     assert "passed" not in said.stdout + said.stderr
+    assert Path(said.stdout.split("The log is ")[1].strip().rstrip(".")).is_file()
 
 
 def test_an_operator_who_sees_a_joint_go_the_wrong_way_stops_the_run():
@@ -65,6 +68,70 @@ def test_a_person_confirms_each_joint_once_for_one_robot_and_model():
         calibration["joints"]["pan"]["direction"] *= -1
         confirmed.write_text(json.dumps(calibration))
         assert "direction of pan" in run(ARM, **REACH, **options).fault
+
+
+def test_confirmations_are_named_and_can_be_asked_for_again(caplog):
+    caplog.set_level("INFO")
+    with worn("arm", {"flip": "pan"}) as (options, _):
+        with at_a_terminal():  # A wrong answer.
+            assert preflight(ARM, **options | ASKING).passed
+        assert preflight(ARM, **options).passed
+        assert "These were confirmed earlier: pan" in caplog.text
+        with at_a_terminal(lambda words: "Did pan" not in words):
+            (found,) = preflight(ARM, confirm_again=True, **options | ASKING).findings
+        assert (found.kind, found.names) == ("flipped", ("pan",))
+        assert run(ARM, **REACH, **options).stopped_by == "not-checked"
+
+
+def cart_policy(reward):
+    """For a cart with one motor and one encoder."""
+    folder = make_slider("cart", f"\ndef reward(state):\n    return {reward}\n")
+    toml = (folder / "robot.toml").read_text()
+    toml = toml[: toml.index("[sensors.pole]")] + toml[toml.index("[actuators") :]
+    (folder / "robot.toml").write_text(toml.replace("max_speed = 0.2", "max_speed = 5"))
+    edit(folder / "slider.xml", 'joint="cart"/>', 'joint="cart" gear="12"/>')
+    settings = {"envs": 2, "eval_episodes": 1}
+    return Policy.load(export(train(folder, steps=1, settings=settings).run).policy)
+
+
+GO_FORWARD = "-abs(state.position('cart') - 0.1)"
+STAY_CENTRED = "-abs(state.position('cart'))"
+MIRRORED_CART = {"flip": "cart", "flip_motor": "motor"}
+
+
+def test_a_motor_that_is_reversed_together_with_its_encoder_is_not_driven():
+    policy = cart_policy(GO_FORWARD)
+    with worn("./cart", MIRRORED_CART) as (options, _):
+        result = run(policy, seconds=0.1, **options)
+        assert (result.stopped_by, result.ticks) == ("not-checked", 0)
+        assert "direction of motor, which should first move toward its front" in result.fault
+
+        # The operator sees the motor go the wrong way until it is cured, and then the right way.
+        named = []
+        for is_cured in (False, True):
+            with at_a_terminal(lambda words, is_cured=is_cured: is_cured or "Did" not in words):
+                (found,) = preflight(policy, fix=True, **options | ASKING).findings
+            named.append((found.kind, found.part))
+        assert named == [("flipped", "motor"), ("flipped", "sensor")]
+        assert run(policy, seconds=0.1, **options).stopped_by == "time"
+
+
+def test_a_mirror_image_that_does_the_task_as_well_needs_no_confirmation():
+    policy = cart_policy(STAY_CENTRED)
+    with worn("./cart", MIRRORED_CART) as (options, _):
+        assert preflight(policy, **options).passed
+
+
+def test_a_confirmation_ends_when_a_preflight_finds_that_channel_rewired():
+    policy = cart_policy(GO_FORWARD)
+    with worn("./cart", {"scale": "cart", "scale_by": 1.01}) as (options, plant):
+        with at_a_terminal():
+            assert preflight(policy, **options | ASKING).passed
+        drive, sense = plant.drive, plant.sense
+        plant.drive = lambda command: drive(command and [-command[0]])  # Its leads are swapped.
+        assert "Or, as likely" in preflight(policy, **options).findings[0].problem
+        plant.sense = lambda: [-sense()[0]]  # The wrong one of the two is then changed.
+        assert run(policy, seconds=0.1, at_rest=True, **options).stopped_by == "not-checked"
 
 
 def test_a_sensor_that_nudges_do_not_move_is_confirmed_by_hand():

@@ -1,5 +1,6 @@
 """A run never takes a displaced joint for the rest pose."""
 
+import itertools
 import signal
 import time
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from helpers import VERSION_1, at_a_terminal, started, wait_for
 from worn import worn
 
-from sim2wire.runtime import Log, run
+from sim2wire.runtime import Log, preflight, run
 from sim2wire.runtime.kept_zeros import KeptZeros
 
 FURUTA = VERSION_1 / "furuta.onnx"
@@ -77,12 +78,44 @@ def test_a_run_that_never_finished_may_have_left_a_joint_anywhere(monkeypatch):
     monkeypatch.setattr(KeptZeros, "finish", lambda *_: None)  # As if it were killed.
     with worn("furuta", RESETS_AS_AN_UNO_DOES) as (options, _):
         run(FURUTA, **BRIEFLY, **options)
-        assert "arm anywhere" in run(FURUTA, **BRIEFLY, **options).fault
+        assert "position of arm is unknown" in run(FURUTA, **BRIEFLY, **options).fault
 
 
 def test_a_count_that_jumped_is_not_trusted_again():
     with worn("furuta", {"jump": "arm", "sensor_at_s": 0.1}) as (options, _):
         assert run(FURUTA, **LONG_ENOUGH_TO_MOVE, **options).stopped_by == "jump"
+        assert run(FURUTA, **BRIEFLY, **options).stopped_by == "displaced"
+
+
+@pytest.mark.parametrize("board", [{}, RESETS_AS_AN_UNO_DOES], ids=["stays on", "resets"])
+def test_a_joint_whose_encoder_froze_is_not_taken_to_have_stayed_at_rest(board):
+    with worn("furuta", board) as (options, plant):
+        plant.sense = lambda: [0, 0]
+        assert run(FURUTA, seconds=10, preflight=False, **options).stopped_by == "frozen"
+        assert run(FURUTA, **BRIEFLY, **options).stopped_by == "displaced"
+
+
+def test_a_joint_that_was_nudged_with_a_dead_encoder_may_be_anywhere():
+    with worn("furuta", {"dead": "arm"}) as (options, _):
+        assert preflight(FURUTA, **options).findings[0].kind == "dead"
+        assert run(FURUTA, **BRIEFLY, **options).stopped_by == "displaced"
+
+
+def test_small_displacements_add_up_from_one_reset_to_the_next():
+    step_rad = 0.015  # Less than the arm's still_within.
+    with worn("furuta", RESETS_AS_AN_UNO_DOES) as (options, plant):
+        plant.advance = lambda seconds: move_by_hand(plant, step_rad * len(plant.episodes))
+        endings = [run(FURUTA, **BRIEFLY, **options).stopped_by for _ in range(3)]
+    assert endings == ["time", "time", "displaced"]
+
+
+def test_a_joint_that_was_moved_by_hand_in_a_dry_run_is_not_zeroed_there():
+    with worn("furuta", RESETS_AS_AN_UNO_DOES) as (options, plant):
+        plant.advance = lambda seconds: move_by_hand(plant, 0)
+        run(FURUTA, **BRIEFLY, **options)  # Until it has been driven, a mock says that it is new.
+        times_s = itertools.count(-2, 0.02)  # The hand waits until the zeros have been found.
+        plant.advance = lambda seconds: move_by_hand(plant, min(max(next(times_s), 0), 1))
+        assert run(FURUTA, dry_run=True, seconds=3, **options).stopped_by == "time"
         assert run(FURUTA, **BRIEFLY, **options).stopped_by == "displaced"
 
 
@@ -126,14 +159,15 @@ def test_in_real_time_the_boards_counters_show_whether_it_has_reset(monkeypatch)
         assert after_this(it_resets_and_another_host_arms_it).stopped_by == "displaced"
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGUSR1, 1), (signal.SIGUSR2, 0)])
-def test_a_service_needs_the_second_signal_for_a_displaced_robot(sent, status):
+def test_a_service_waits_for_the_second_signal_for_a_displaced_robot():
     with worn("furuta", RESETS_AS_AN_UNO_DOES) as (options, plant):
         run(FURUTA, **LONG_ENOUGH_TO_MOVE, **options)
         move_by_hand(plant, 0)
         arguments = "--port", options["port"]["board"], "--arm-on-signal", "--seconds=0.1"
         with started("run", FURUTA, *arguments) as host:
-            assert any("kill -USR2" in line for line in host.stderr)
-            host.send_signal(sent)
+            for sent in (signal.SIGUSR1, signal.SIGUSR2):
+                assert any("kill -USR2" in line for line in host.stderr)
+                assert len(plant.episodes) == 1
+                host.send_signal(sent)
             wait_for(lambda: host.poll() is not None)
-    assert (host.returncode, len(plant.episodes) > 1) == (status, status == 0)
+    assert (host.returncode, len(plant.episodes) > 1) == (0, True)

@@ -70,7 +70,9 @@ def test_a_mistake_is_named_and_its_cure_works(untrained, robot, flaw, named, fi
         assert (found.kind, found.part, *found.names)[: len(named)] == named
         assert (result.passed, found.fixable, bool(result.calibration)) == (False, fixable, fixable)
         # An encoder that overstates its joint's travel also says that the nudges left it far off.
-        again = preflight(untrained(robot), at_rest=flaw.get("scale_by") == 30, **options)
+        # A dead one hides where they left it.
+        at_rest = flaw.get("scale_by") == 30 or "dead" in flaw
+        again = preflight(untrained(robot), at_rest=at_rest, **options)
     assert again.findings == [] if fixable else again.findings[0].kind == found.kind
     # Only the pendulum has nothing that a person must confirm.
     assert again.passed == (fixable and robot == "furuta")
@@ -101,6 +103,18 @@ def test_an_arm_that_has_sagged_keeps_its_calibration(untrained):
     assert (result.passed, result.calibration) == (False, None)
 
 
+def test_an_arm_that_holds_where_a_run_left_it_keeps_its_calibration_and_its_pass():
+    policy, far_left = VERSION_1 / "arm.onnx", {"target": [0.18, 0.07, 0.12]}
+    with worn("arm") as (options, plant):
+        assert run(policy, seconds=1, setpoints=far_left, **options).stopped_by == "time"
+        result = preflight(policy, fix=True, **options)
+        assert (result.stopped_by, result.findings, result.calibration) == ("displaced", [], None)
+        assert "power off and on" in result.fault
+        episodes = len(plant.episodes)
+        assert run(policy, seconds=0.1, setpoints=far_left, **options).stopped_by == "time"
+    assert len(plant.episodes) == episodes + 1
+
+
 def test_the_loads_in_a_second_pose_show_what_the_rest_pose_hides():
     """Its upper arm stands upright, so at rest its shoulder and its elbow bear the same load."""
     new("desk", Path(__file__).parent.parent / "examples/desk_arm.urdf", servos="STS3215")
@@ -112,6 +126,7 @@ def test_the_loads_in_a_second_pose_show_what_the_rest_pose_hides():
     for flaw, named in [
         ({"flip": "shoulder"}, ("flipped", "shoulder")),
         ({"flip": "elbow"}, ("flipped", "elbow")),
+        ({"dead_motor": "elbow"}, ("dead", "elbow")),  # It falls far from its goals.
         ({"swap": "shoulder,elbow"}, ("swapped", "shoulder", "elbow")),
     ]:
         with worn("desk", flaw) as (options, _):
@@ -132,8 +147,9 @@ def test_a_lossy_link_is_not_taken_for_a_wrong_encoder_and_hides_none(loss, seed
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_healthy_arm_passes_over_a_lossy_bus(seed):
-    with worn("arm", {"drop": 0.05}, seed=seed) as (options, _):
+@pytest.mark.parametrize("loss", ["drop", "corrupt"])
+def test_a_healthy_arm_passes_over_a_lossy_bus(loss, seed):
+    with worn("arm", {loss: 0.05}, seed=seed) as (options, _):
         assert preflight(VERSION_1 / "arm.onnx", **options).passed
 
 

@@ -1,5 +1,6 @@
 """Choose a robot's nudges, and simulate its answers, for `preflight` to hold a real one to."""
 
+import math
 from collections.abc import Callable
 
 import mujoco
@@ -10,7 +11,7 @@ from sim2wire.envs.directions import actuator_directions, sensor_directions
 from sim2wire.envs.flaws import Flaws
 from sim2wire.envs.robot_plant import RobotPlant
 from sim2wire.envs.robot_task import RobotTask
-from sim2wire.runtime.nudging.procedure import Answers, Floats, T, perform, rate_limited
+from sim2wire.runtime.nudging.procedure import Answers, Floats, T, held, perform, rate_limited
 from sim2wire.spec.channels import Actuator
 from sim2wire.spec.expectations import Expectation, Nudge
 from sim2wire.spec.limits import Limits
@@ -25,6 +26,7 @@ _ENOUGH_COUNTS = 25
 _MOST_TRAVEL_SHARE, _MOST_TURN_RAD = 0.15, 1.0
 _SETTLING_S, _SERVO_SETTLES_S = 1.0, 0.24
 _ALMOST_HALF_A_TURN, _NO_FORCE = 3.0, 1e-9
+_MIRRORED_SHARES, _MIRRORED_S = (0.25, 0.5, 1.0), 1.0
 _QUIET = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
 
 
@@ -86,7 +88,26 @@ def expectation(task: RobotTask) -> Expectation:
         sensor_directions=sensor_directions(task.robot, task.model),
         returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
         second_pose=second_pose(task),
+        is_symmetric=_is_symmetric(task),
     )
+
+
+def _is_symmetric(task: RobotTask) -> bool:
+    """Whether opposite commands earn the same reward, within ranges that are the same each way."""
+    robot, (actuator, *others) = task.robot, task.robot.actuators.values()
+    ranges = [actuator.range, *(each.range for each in robot.encoders.values())]
+    if others or robot.setpoints or robot.imus or robot.servos or any(map(sum, ranges)):
+        return False
+    task = task.varied({"centre_of_mass_m": 0.0})
+
+    def score(command: float) -> float:
+        plant = task.make_plant(0, Flaws())
+        plant.physics.shoves = None
+        _SimulatedRig(plant).play(held(np.array([command]), _MIRRORED_S, robot))
+        return plant.episodes[0].score or 0.0
+
+    commands = np.multiply(actuator.range[1], _MIRRORED_SHARES)
+    return all(math.isclose(score(x), score(-x), rel_tol=1e-3) for x in commands)
 
 
 def _returns_to_rest(task: RobotTask, name: str) -> bool:

@@ -29,6 +29,10 @@ def preflight(
         bool, typer.Option("--fix", help="Write cures to the calibration without asking.")
     ] = False,
     at_rest: AtRestOption = False,
+    confirm_again: Annotated[
+        bool,
+        typer.Option("--confirm-again", help="After rewiring: ask again what you once confirmed."),
+    ] = False,
     log: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,6 +48,7 @@ def preflight(
             yes=yes,
             fix=fix,
             at_rest=at_rest,
+            confirm_again=confirm_again,
             log=log or True,
             stop=stop_request_for_a_command(),
         )
@@ -61,6 +66,8 @@ def preflight(
             lines.append(f"The cure is in {result.calibration}; run the preflight again.")
         elif any(each.fixable for each in result.findings):
             lines.append("With --fix, or at a terminal, it can write that to the calibration.")
+        if result.log:
+            lines.append(f"The log is {result.log}.")
         output.finish(result, "\n".join(lines), failure)
 
 

@@ -114,6 +114,7 @@ def identify(
         path = str(found.folder) if len(found.folder.parts) != 1 else f"./{found.folder}"
         output.finish(
             found,
-            f"{as_table(rows)}\n\n{as_table(errors)}\n\nAll scale with the model's masses, "
-            f"which motion can't tell. Next: sim2wire train {shlex.quote(path)} --init RUN",
+            f"{as_table(rows)}\n\n{as_table(errors)}\n\nThese figures assume that the "
+            "model's masses are right, which a log can't check.\n"
+            f"Next: sim2wire train {shlex.quote(path)} --init RUN",
         )

@@ -69,7 +69,7 @@ def _describe(summary: dict[str, Any]) -> str:
 def _describe_tolerances(found: Tolerances) -> list[str]:
     lines = [f"success    {describe_success(found.success, found.judged_by)}"]
     for row in limit_rows(found.limits, found.success_at_limits):
-        measured = f", with {row['success there']} success" if row["success there"] else ""
+        measured = f"; success at the limit: {row['success there']}" if row["success there"] else ""
         lines.append(f"tolerates  {row['factor']}: {row['limit']}{measured}")
     if found.success_at_limits:
         lines.append(f"           each limit was measured over {found.episodes_at_limits} episodes")
@@ -95,7 +95,10 @@ def limit_rows(
     for name, (low, high) in limits.items():
         factor = FACTORS.get(name, Factor(unit=""))
         start = f"{low:.3g}" if factor.scales_the_model else "up"
-        shares = (f"{share:.0%}" for share in success.get(name, ()) if share is not None)
+        at_low, at_high = success.get(name, (None, None))
+        shares = "" if at_high is None else f"{at_high:.0%}"
+        if at_low is not None:
+            shares = f"{at_low:.0%} (low), {shares} (high)"
         limit = f"{start} to {high:.3g} {factor.unit}".rstrip()
-        rows.append({"factor": name, "limit": limit, "success there": " and ".join(shares)})
+        rows.append({"factor": name, "limit": limit, "success there": shares})
     return rows

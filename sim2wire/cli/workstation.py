@@ -123,13 +123,14 @@ def train(
             command = shlex.join(["sim2wire", "train", task, "--out", str(result.run), "--resume"])
             output.finish(result, "", f"Stopped at {result.steps:,} steps; go on with: {command}")
         missed = "" if result.reached or until is None else f", short of {until:g}"
-        output.finish(
-            result,
-            f"The best score in {result.steps:,} steps and {result.train_seconds:.1f} s was "
-            f"{result.score or 0:.1f}{missed}{_share(result.success)}. The run is {result.run}."
-            + f" Warp reset {result.diverged:,} diverged copies."
-            * bool(result.diverged),
+        summary = (
+            f"The best score in {result.steps:,} steps and {result.train_seconds:.1f} s of "
+            f"training was {result.score or 0:.1f}{missed}{_share(result.success)}. "
+            f"The run is {result.run}."
         )
+        if result.diverged:
+            summary += f" Warp reset {result.diverged:,} diverged copies."
+        output.finish(result, summary)
 
 
 def compare(

@@ -75,7 +75,7 @@ def export(
     changed = config.robot.diff(deployed.robot, "deployment")
     for each in changed:
         setting = describe_differences([each], "in the run", "now")
-        _log.warning("The policy takes an edited setting: %s.", setting)
+        _log.warning("Exported with a setting that was edited after training: %s.", setting)
     taken = {each.key: each.theirs for each in changed}
     return replace(result, settings_taken=taken, edits_not_taken=edits.unused)
 

@@ -64,6 +64,8 @@ class Connection(NamedTuple):
     calibration: Calibration
     calibration_path: Path | None
     """Where that is, or would be. None if there is none, and no home folder to keep one in."""
+    holding: tuple[str, ...]
+    """The servos that had torque already, as after a run that ended by holding them."""
 
 
 def connect(
@@ -106,7 +108,8 @@ def connect(
             board = Corrected(board, corrections, str(path))
         devices.append(board)
     device = Together(devices) if devices[1:] else devices[0]
-    return Connection(device, board, found or Calibration(robot=robot.name), path)
+    holding = tuple(unit.name for bus in buses for unit in bus.units if unit.settings["torque"])
+    return Connection(device, board, found or Calibration(robot=robot.name), path, holding)
 
 
 def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibration | None]:

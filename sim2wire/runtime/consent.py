@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from sim2wire.hardware.device import Device, read_patiently
 from sim2wire.runtime.kept_zeros import KeptZeros
-from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.terminal import printable, printable_lines
 
@@ -27,14 +27,23 @@ def ask_on_terminal(briefing: str) -> bool:
     return agrees(briefing, "Arm it?")
 
 
-def ask_if_at_rest(zeros: KeptZeros) -> bool:
-    """Ask only if an earlier run may have left a joint displaced. False if the answer is no."""
-    if not (doubt := zeros.doubt):
+def brief_operator(briefing: Callable[[], list[str]], zeros: KeptZeros, *, ask: bool) -> bool:
+    """Show the briefing and, with `ask`, put the questions. Return False if an answer is no.
+
+    The briefing is made only after the question about the rest pose, whose answer changes it.
+    """
+    if not ask:
+        _log.info("%s", "\n".join(briefing()))
         return True
     _require_a_terminal()
-    if is_at_rest := agrees(doubt.problem, "Have you put it back in its rest pose?"):
+    if doubt := zeros.doubt:
+        if not agrees(doubt.problem, "Have you put it back in its rest pose?"):
+            return False
         zeros.confirm_at_rest()
-    return is_at_rest
+    if ask_on_terminal("\n".join(briefing())):
+        return True
+    zeros.finish(None)
+    return False
 
 
 def _require_a_terminal() -> None:
@@ -92,16 +101,22 @@ def wait_for_signal(
 ) -> None:
     """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
     received.clear()  # One that came before the briefing was not an answer to it.
-    if doubt := zeros.doubt:
-        _log.info("%s Put the robot in its rest pose first.", doubt.problem)
-        _log.info("Waiting for the signal that it is there, to arm: kill -USR2 %d", os.getpid())
-    else:
-        _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())
-    while not (received or stop.requested):
+    _say_which_signal(zeros)
+    while not stop.requested:
+        number = received.pop(0) if received else None
+        if number == signal.SIGUSR2:
+            zeros.confirm_at_rest()
+        if number and not zeros.doubt:
+            return
+        if number:
+            _say_which_signal(zeros)
         read_patiently(device)  # So that a service whose robot has gone doesn't look ready.
         time.sleep(_POLL_S)
-    if signal.SIGUSR2 in received:
-        zeros.confirm_at_rest()
-    if (doubt := zeros.doubt) and not stop.requested:
-        cure = "Put the robot in its rest pose, start again, and say so with SIGUSR2."
-        raise Fault(doubt.cause, doubt.problem, cure)
+
+
+def _say_which_signal(zeros: KeptZeros) -> None:
+    if doubt := zeros.doubt:
+        _log.info("%s So SIGUSR1 won't arm it.", doubt.problem)
+        _log.info("Put it in its rest pose, and then arm it with: kill -USR2 %d", os.getpid())
+    else:
+        _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())

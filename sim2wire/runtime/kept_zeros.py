@@ -7,9 +7,12 @@ joint that the last run displaced for the rest pose, and every range would shift
 import hashlib
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+
+from pydantic import Field
 
 from sim2wire.hardware.device import (
     CLOCK_MODULUS,
@@ -48,6 +51,8 @@ class _LastRun(Record):
     """In the board's own counts, before any correction."""
     displaced: dict[str, float | None]
     """How far each joint was left from its rest pose, or None if that isn't known."""
+    offsets: Zeros = Field(default_factory=dict)
+    """The same for each joint that was left nearly at rest, in the board's own counts."""
     reading_number: int = 0
     device_time_us: int = 0
     host_time_s: float = 0.0
@@ -70,6 +75,8 @@ class KeptZeros:
         self._zeros: Zeros = {}
         self._displaced: dict[str, float | None] = {}
         """The joints that have no zero, and can't be taken to be in the rest pose."""
+        self._offsets: Zeros = {}
+        """In counts: how far from the rest pose the other joints with no zero were left."""
         if self._encoders:
             assert connection.board
             self._board = connection.board
@@ -89,42 +96,47 @@ class KeptZeros:
         if not self._displaced:
             return None
         places = [
-            f"{name} anywhere" if distance is None else f"{name} {self._shown(name, distance)} off"
+            f"the position of {name} is unknown"
+            if distance is None
+            else f"{name} is {self._shown(name, distance)} from its rest pose"
             for name, distance in self._displaced.items()
         ]
         problem = (
             "The robot may not be in its rest pose, and its zero is lost, as after a reset of the "
-            f"board. An earlier run may have left {list_some(places)}."
+            f"board. Going by the last run, {list_some(places)}."
         )
         return Fault("displaced", problem, _PUT_IT_BACK)
 
     def confirm_at_rest(self) -> None:
         """The operator says that the robot is in its rest pose now."""
-        self._zeros, self._displaced = {}, {}
+        self._zeros, self._displaced, self._offsets = {}, {}, {}
 
-    def for_dry_run(self, at_rest: Zeros) -> Zeros:
-        return at_rest | self._zeros
+    def distrust(self, names: Iterable[str]) -> None:
+        """These encoders may have miscounted, so their joints may be anywhere."""
+        for name in self._zeros.keys() & names:
+            del self._zeros[name]
+            self._displaced[name] = None
 
-    def for_preflight(self, at_rest: Zeros) -> Zeros:
-        """`at_rest` is what the sensors read now, with the robot still."""
+    def for_dry_run(self, resting: Zeros) -> Zeros:
+        """The operator moves the joints by hand, which the next run must know of too."""
+        return resting | self._zeros if self.doubt else self._keep(resting)
+
+    def for_preflight(self, resting: Zeros) -> Zeros:
+        """`resting` is what the sensors read now, with the robot still."""
         if doubt := self.doubt:
             raise doubt
-        for name, distance in self._distances(at_rest).items():
+        for name, distance in self._distances(resting).items():
             low, high = self._encoders[name].range
             if not low <= distance <= high:
                 place = f"{name} is {self._shown(name, distance)} from its rest pose"
                 problem = f"The joint {place}, which is outside its range of {low:g} to {high:g}."
                 cure = "Move it back by hand. If it is in its rest pose, say so with --at-rest."
                 raise Fault("displaced", problem, cure, channel=name)
-        if self._encoders:
-            self._zeros = {name: at_rest[name] for name in self._encoders} | self._zeros
-            # If this process is killed, the next one must not think that nothing has moved.
-            self._save(read_patiently(self._board), dict.fromkeys(self._encoders))
-        return at_rest | self._zeros
+        return self._keep(resting)
 
-    def for_policy(self, at_rest: Zeros) -> Zeros:
+    def for_policy(self, resting: Zeros) -> Zeros:
         """A joint that returns to rest by itself is zeroed again, in case its encoder slipped."""
-        for name, distance in self._distances(at_rest).items():
+        for name, distance in self._distances(resting).items():
             if name not in self._returns_to_rest:
                 continue
             if abs(distance) > self._encoders[name].still_within:
@@ -135,25 +147,34 @@ class KeptZeros:
                 cure = "Free it. If it is in its rest pose, say so with --at-rest."
                 raise Fault("displaced", problem, cure, channel=name)
             del self._zeros[name]
-        return self.for_preflight(at_rest)
+        return self.for_preflight(resting)
 
     def finish(self, fault: Fault | None) -> None:
         """Note where the joints were left. If the board is gone or has reset, that is unknown."""
-        if not self._zeros or (fault and fault.cause in ("reset", "link")):
+        if not (self._zeros or self._displaced) or (fault and fault.cause in ("reset", "link")):
             return
-        displaced = dict(self._displaced)
-        if fault and fault.cause == "jump" and fault.channel in self._zeros:
-            del self._zeros[fault.channel]  # Its count may have jumped, and not the joint.
-            displaced[fault.channel] = None
+        if fault and fault.cause in ("jump", "frozen"):
+            self.distrust([fault.channel] if fault.channel else self._encoders)
+        displaced, offsets = dict(self._displaced), dict(self._offsets)
         with suppress(Fault):
             first, last = self._watch()
             for name in self._zeros:
-                position = self._position(name, last)
+                encoder, position = self._encoders[name], self._position(name, last)
                 moved = position - self._position(name, first)
                 farthest = abs(position) + abs(moved) * _COASTING_S / _WATCHED_S
-                if farthest > self._encoders[name].still_within:
+                if farthest > encoder.still_within:
                     displaced[name] = position
-            self._save(last, displaced)
+                else:  # If this were forgotten, the zero could creep a little with every run.
+                    offsets[name] = position / encoder.resolution
+            self._save(last, displaced, offsets)
+
+    def _keep(self, resting: Zeros) -> Zeros:
+        if self._encoders:
+            found = {x: resting[x] - self._offsets.pop(x, 0) for x in self._encoders}
+            self._zeros = found | self._zeros
+            # If this process is killed, the next one must not think that nothing has moved.
+            self._save(read_patiently(self._board), dict.fromkeys(self._encoders), {})
+        return resting | self._zeros
 
     def _recall(self) -> None:
         if self._board.describe().never_driven:
@@ -162,12 +183,11 @@ class KeptZeros:
         if last_run and self._has_not_reset_since(last_run):
             known = last_run.zeros.keys() & self._encoders.keys()
             self._zeros = {name: round(last_run.zeros[name] * self._scale(name)) for name in known}
+        lost = [x for x in self._encoders if x not in (*self._zeros, *self._returns_to_rest)]
         displaced = last_run.displaced if last_run else self._displaced_since_reset()
-        self._displaced = {
-            name: displaced[name]
-            for name in self._encoders
-            if name in displaced and name not in (*self._zeros, *self._returns_to_rest)
-        }
+        self._displaced = {name: displaced[name] for name in lost if name in displaced}
+        offsets = last_run.offsets if last_run else {}
+        self._offsets = {x: round(offsets[x] * self._scale(x)) for x in lost if x in offsets}
 
     def _has_not_reset_since(self, last_run: _LastRun) -> bool:
         """A board that has been armed may still have reset, and been armed by somebody else."""
@@ -200,8 +220,8 @@ class KeptZeros:
             last = self._board.read(ticker.patience_s()) or last
         return first, last
 
-    def _distances(self, at_rest: Zeros) -> dict[str, float]:
-        return {x: self._distance(x, at_rest[x], zero) for x, zero in self._zeros.items()}
+    def _distances(self, resting: Zeros) -> dict[str, float]:
+        return {x: self._distance(x, resting[x], zero) for x, zero in self._zeros.items()}
 
     def _position(self, name: str, reading: Reading) -> float:
         counts = reading.sensors[self._channels.index(name)]
@@ -233,10 +253,11 @@ class KeptZeros:
         except InputError:  # A damaged record says nothing of where the joints are.
             return _LastRun(zeros={}, displaced=dict.fromkeys(self._encoders))
 
-    def _save(self, reading: Reading, displaced: dict[str, float | None]) -> None:
+    def _save(self, reading: Reading, displaced: dict[str, float | None], offsets: Zeros) -> None:
         last_run = _LastRun(
             zeros={name: zero / self._scale(name) for name, zero in self._zeros.items()},
             displaced=displaced,
+            offsets={name: offset / self._scale(name) for name, offset in offsets.items()},
             reading_number=reading.number,
             device_time_us=reading.time_us,
             host_time_s=time.time(),

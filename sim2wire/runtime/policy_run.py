@@ -72,7 +72,7 @@ class PolicyRun:
     dry_run: bool = False
     steering: Steering | None = None
     tell: Callable[[str], None] = lambda line: None
-    choose_zeros: Callable[[Zeros], Zeros] = lambda at_rest: at_rest
+    choose_zeros: Callable[[Zeros], Zeros] = lambda resting: resting
     """From what the sensors read once the robot is still, the zeros to use."""
     fault: Fault | None = field(default=None, init=False)
     """The one that ended the run, if any did."""
@@ -100,10 +100,10 @@ class PolicyRun:
     def _drive(self, loop: Loop, source: _WatchedPolicy, ticks: float) -> bool:
         """Return whether it ran to the end."""
         robot = self.policy.metadata.robot
-        at_rest = zero_at_rest(self.device, robot, self.clock, self.stop)
-        if at_rest is None or self.stop.requested:
+        resting = zero_at_rest(self.device, robot, self.clock, self.stop)
+        if resting is None or self.stop.requested:
             return False
-        zeros, steering = self.choose_zeros(at_rest), self.steering or Steering(robot, {}, None)
+        zeros, steering = self.choose_zeros(resting), self.steering or Steering(robot, {}, None)
         steering.catch_up()
         loop.start(zeros, armed=not self.dry_run)
         if not loop.run(source, ticks, steering.at):

@@ -3,11 +3,18 @@
 import logging
 import time
 from contextlib import ExitStack, closing
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from sim2wire.hardware.device import Device
 from sim2wire.runtime import consent, link_speed
-from sim2wire.runtime.briefing import describe_robot_and_start, describe_success
+from sim2wire.runtime.briefing import (
+    describe_connected_robot,
+    describe_preflight,
+    describe_start,
+    describe_success,
+)
 from sim2wire.runtime.clock import clock_for
 from sim2wire.runtime.connection import Connection, Ports, connect
 from sim2wire.runtime.kept_zeros import KeptZeros
@@ -15,7 +22,7 @@ from sim2wire.runtime.log.recorder import Ending, Purpose
 from sim2wire.runtime.log.recording import LogChoice, Recording, checked_log
 from sim2wire.runtime.notices import Notices
 from sim2wire.runtime.nudging import passes
-from sim2wire.runtime.nudging.flight_check import Preflight, how_to_hold
+from sim2wire.runtime.nudging.flight_check import Preflight
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.policy_run import PolicyRun, RunResult
 from sim2wire.runtime.priority import undisturbed
@@ -89,19 +96,12 @@ def run(
         except Fault as fault:
             return RunResult(stopped_by=fault.cause, fault=str(fault))
 
-        needs_preflight, wiring = _plan_preflight(metadata, connection, preflight and not dry_run)
-        if at_a_terminal and not consent.ask_if_at_rest(zeros):
-            return RunResult(stopped_by="declined", stop_confirmed=device.stop())
-        lines = describe_robot_and_start(robot, connection, zeros)
-        if metadata.tolerances:
-            lines.append(describe_success(metadata.tolerances))
-        briefing = "\n".join([*lines, *wiring])
-        if not at_a_terminal:
-            _log.info(
-                "%s", f"A dry run of {robot.name}: it won't be armed." if dry_run else briefing
-            )
-        elif not consent.ask_on_terminal(briefing):
-            zeros.finish(None)
+        passed_at = passes.time_of_pass(metadata, connection) if metadata.preflight else None
+        needs_preflight = bool(metadata.preflight and preflight and not (passed_at or dry_run))
+        briefing = partial(_briefing, metadata, connection, zeros, passed_at, needs_preflight)
+        if dry_run:
+            _log.info("A dry run of %s: it won't be armed.", robot.name)
+        elif not consent.brief_operator(briefing, zeros, ask=at_a_terminal):
             return RunResult(stopped_by="declined", stop_confirmed=device.stop())
 
         stop = stack.enter_context(stop_on_signals(stop))
@@ -139,20 +139,25 @@ def _check_success(tolerances: Tolerances | None) -> None:
         )
 
 
-def _plan_preflight(
-    metadata: Metadata, connection: Connection, wanted: bool
-) -> tuple[bool, list[str]]:
-    """Whether a preflight must come first, and the briefing's lines about that."""
-    if not metadata.preflight:
-        return False, []
-    if passed_at := passes.time_of_pass(metadata, connection):
-        return False, [f"It passed its preflight on {passed_at:%Y-%m-%d at %H:%M}."]
-    if not wanted:
-        return False, ["Its wiring is not checked, as the preflight is skipped."]
-    return True, [
-        how_to_hold(metadata.robot, metadata.preflight),
-        "If all is well, the run follows.",
-    ]
+def _briefing(
+    metadata: Metadata,
+    connection: Connection,
+    zeros: KeptZeros,
+    passed_at: datetime | None,
+    needs_preflight: bool,
+) -> list[str]:
+    robot = metadata.robot
+    lines = describe_connected_robot(robot, connection, zeros)
+    if metadata.tolerances:
+        lines.append(describe_success(metadata.tolerances))
+    if metadata.preflight and needs_preflight:
+        lines.append(describe_preflight(robot, metadata.preflight))
+        return [*lines, "If it passes, the run follows at once."]
+    if passed_at:
+        lines.append(f"It passed its preflight on {passed_at:%Y-%m-%d at %H:%M}.")
+    elif metadata.preflight:
+        lines.append("Its wiring is not checked, as the preflight is skipped.")
+    return lines + describe_start(robot, zeros)
 
 
 def _pass_preflight(
@@ -165,7 +170,10 @@ def _pass_preflight(
 ) -> Connection:
     """Raises the Fault that keeps the robot from being armed. Its log is a file of its own."""
     check = Preflight(policy, connection, stop, ask=ask)
-    if check.run(zeros, log is not False).passed:
+    result = check.run(zeros, log is not False)
+    if result.log:
+        _log.info("The preflight's log is %s.", result.log)
+    if result.passed:
         _log.info("It passed.")
     if check.fault:
         raise check.fault

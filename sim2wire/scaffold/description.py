@@ -51,6 +51,7 @@ def _joint(motor: Motor, servo: str | None) -> str:
     sensor[-1] += "" if servo else "  # a guess: put in yours, after quadrature and gearing"
     if unit == "m":
         sensor.append("metres_per_turn = 0.04")
+        sensor.append("still_within = 0.005  # it is at rest while it moves less than this, in m")
     if travel := motor.travel or (motor.range if is_position else (-1, 1) if unit == "m" else None):
         most, margin = _MOST_SERVO_RAD if servo else math.inf, _PAST_THE_STOP[unit]
         reach = span(max(travel[0] - margin, -most), min(travel[1] + margin, most))

@@ -54,6 +54,8 @@ class Expectation(Record):
     returns_to_rest: list[str] = Field(default_factory=list)
     """The encoders whose joints go back to the rest pose by themselves, as a pendulum does."""
     second_pose: SecondPose | None = None
+    is_symmetric: bool = False
+    """It has one motor, and does its task just as well with that and every encoder reversed."""
 
     @model_validator(mode="after")
     def _second_pose_is_of_these_actuators(self) -> "Expectation":

@@ -9,8 +9,8 @@ from sim2wire.analysis.hindsight.flight import Flight
 from sim2wire.analysis.hindsight.mismatches import mismatches
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.nudging.cures import finding
-from sim2wire.runtime.nudging.flight_check import REST_POSE_WITHIN_RAD
 from sim2wire.runtime.nudging.mistakes import Mistake
+from sim2wire.runtime.nudging.rest_pose import REST_POSE_WITHIN_RAD
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import change_of
 
@@ -29,7 +29,9 @@ def likely_causes(flight: Flight, task: RobotTask | None) -> list[Cause]:
     causes = list(_from_the_guard(flight))
     if len(flight) > 1:
         causes += [*_from_the_readings(flight), *_from_the_ranges(flight)]
-        if task and not flight.header.get("dry_run"):
+        # A preflight that has named a mistake has made a better comparison with the model.
+        is_diagnosed = (flight.ending or {}).get("stopped_by") == "preflight"
+        if task and not (flight.header.get("dry_run") or is_diagnosed):
             causes += mismatches(flight, task, _astray(flight))
     return sorted(causes, key=lambda cause: -cause.strength)
 

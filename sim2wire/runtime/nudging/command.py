@@ -1,21 +1,18 @@
 """`preflight`, from opening the ports to offering a cure."""
 
-import logging
 from contextlib import ExitStack
 from pathlib import Path
 
 from sim2wire.runtime import consent
-from sim2wire.runtime.briefing import describe_robot_and_start
+from sim2wire.runtime.briefing import describe_connected_robot, describe_preflight
 from sim2wire.runtime.connection import Connection, Ports, connect
 from sim2wire.runtime.kept_zeros import KeptZeros
 from sim2wire.runtime.log.recording import checked_log
 from sim2wire.runtime.nudging.cures import mended
-from sim2wire.runtime.nudging.flight_check import Preflight, PreflightResult, how_to_hold
+from sim2wire.runtime.nudging.flight_check import Preflight, PreflightResult
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
-
-_log = logging.getLogger(__name__)
 
 
 def preflight(
@@ -26,10 +23,16 @@ def preflight(
     yes: bool = False,
     fix: bool = False,
     at_rest: bool = False,
+    confirm_again: bool = False,
     log: str | Path | bool = True,
     stop: StopRequest | None = None,
 ) -> PreflightResult:
-    """Asks before it arms, unless `yes`. Asks before it writes a cure, unless `fix`."""
+    """Asks before it arms, unless `yes`. Asks before it writes a cure, unless `fix`.
+
+    `confirm_again` asks again about the directions that a person has already confirmed.
+    """
+    if confirm_again and yes:
+        raise InputError("--confirm-again asks questions and --yes asks none; give only one.")
     log = checked_log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     robot, expected = policy.metadata.robot, policy.metadata.preflight
@@ -41,16 +44,15 @@ def preflight(
             zeros = KeptZeros(policy.metadata, connection, at_rest=at_rest)
         except Fault as fault:
             return PreflightResult(stopped_by=fault.cause, fault=str(fault))
-        if not yes and not consent.ask_if_at_rest(zeros):
-            return PreflightResult(stopped_by="declined")
-        lines = [*describe_robot_and_start(robot, connection, zeros), how_to_hold(robot, expected)]
-        if yes:
-            _log.info("%s", "\n".join(lines))
-        elif not consent.ask_on_terminal("\n".join(lines)):
-            zeros.finish(None)
+
+        def briefing() -> list[str]:
+            lines = describe_connected_robot(robot, connection, zeros)
+            return [*lines, describe_preflight(robot, expected)]
+
+        if not consent.brief_operator(briefing, zeros, ask=not yes):
             return PreflightResult(stopped_by="declined")
         with stop_on_signals(stop) as stop:
-            check = Preflight(policy, connection, stop, ask=not yes)
+            check = Preflight(policy, connection, stop, ask=not yes, confirm_again=confirm_again)
             result = check.run(zeros, log)
             zeros.finish(check.fault)
     _offer_cures(result, check.connection, fix=fix)

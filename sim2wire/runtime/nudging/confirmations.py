@@ -45,8 +45,24 @@ class Confirmations:
         """Seeing any one of a doubt's channels move rightly rules it out."""
         return [x for x in doubts if not any(self._holds(Channel(x.part, y)) for y in x.names)]
 
+    def stored(self) -> dict[Channel, Confirmation]:
+        """Every confirmation in the calibration, whether or not it still holds."""
+        board, joints = self.calibration.board, self.calibration.joints
+        found = {Channel("servo", x): y.confirmed for x, y in joints.items() if y.confirmed}
+        if board:
+            found |= {Channel("sensor", x): y for x, y in board.confirmed_sensors.items()}
+            found |= {Channel("motor", x): y for x, y in board.confirmed_actuators.items()}
+        return found
+
     def add(self, channel: Channel) -> None:
         seen = Confirmation(moves=self.moves(channel), direction=self._direction(channel))
+        self._store(channel, seen)
+
+    def remove(self, channels: Iterable[Channel]) -> None:
+        for channel in self.stored().keys() & channels:
+            self._store(channel, None)
+
+    def _store(self, channel: Channel, seen: Confirmation | None) -> None:
         calibration, name = self.calibration, channel.name
         if channel.part == "servo":
             joint = calibration.joints[name].model_copy(update={"confirmed": seen})
@@ -54,19 +70,14 @@ class Confirmations:
         else:
             board = self._corrections()
             key = "confirmed_sensors" if channel.part == "sensor" else "confirmed_actuators"
-            change = {"board": board.model_copy(update={key: getattr(board, key) | {name: seen}})}
+            confirmed = {x: y for x, y in (getattr(board, key) | {name: seen}).items() if y}
+            change = {"board": board.model_copy(update={key: confirmed})}
         self.calibration = calibration.model_copy(update=change)
 
     def _holds(self, channel: Channel) -> bool:
-        part, name = channel
-        if part == "servo":
-            seen = self.calibration.joints[name].confirmed
-        elif self._board and self._board.wired_as_modelled:
+        if channel.part != "servo" and self._board and self._board.wired_as_modelled:
             return self._direction(channel) == 1
-        elif part == "sensor":
-            seen = self._corrections().confirmed_sensors.get(name)
-        else:
-            seen = self._corrections().confirmed_actuators.get(name)
+        seen = self.stored().get(channel)
         if seen is None or seen.direction != self._direction(channel):
             return False
         return self.moves(channel) in ("", seen.moves)
@@ -124,7 +135,10 @@ def show_and_ask(
         _log.info("The nudges can't check %s. Watch it: it should first move %s.", name, moves)
         bench.until_undisturbed(lambda _: _nudge_again(name, robot, expected, bench))
         bench.disarm()
-        answer = agrees("", f"Did {name}, and no other joint, first move {moves}?", stop)
+        question = f"Did {name}, and no other joint, first move {moves}?"
+        if channel.part == "motor":  # Other joints may well swing as it moves.
+            question = f"Did {name} first move its own joint {moves}?"
+        answer = agrees("", question, stop)
     if stop.requested:
         raise Interrupted
     return answer

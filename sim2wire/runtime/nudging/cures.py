@@ -68,13 +68,24 @@ def finding(robot: Robot, mistake: Mistake, rival: Mistake | None = None) -> Fin
             cure = "Check that the robot is held as asked, is free to move, and is like its model."
     if rival:
         problem, fixable = f"{problem} Or, as likely: {statement(robot, rival)}", False
-        cure = "The nudges can't tell which; move each joint by hand in `run --dry-run`."
+        cure = "The nudges can't tell which. " + (
+            "Run `sim2wire preflight` at a terminal, without --yes, and watch the motor."
+            if motor_to_watch(mistake, rival)
+            else "Check both."
+        )
     return Finding(kind, part, names, amount, problem, cure, fixable)
+
+
+def motor_to_watch(mistake: Mistake, rival: Mistake) -> Mistake | None:
+    """Of two mistakes that fit equally, the one that an onlooker can see, if there is just one."""
+    visible = [x for x in (mistake, rival) if x.part == "motor" and x.is_of_direction_or_order]
+    return visible[0] if len(visible) == 1 else None
 
 
 def statement(robot: Robot, mistake: Mistake) -> str:
     kind, part, names, amount = mistake
-    subject = f"The {part}{'s' * (len(names) > 1)} {' and '.join(names)}"
+    noun, reads = (f"{part}s", "read") if len(names) > 1 else (part, "reads")
+    subject = f"The {noun} {' and '.join(names)}"
     subject = f"The {part}" if names == (part,) else subject
     match kind, part:
         case "flipped", _:
@@ -84,7 +95,7 @@ def statement(robot: Robot, mistake: Mistake) -> str:
         case "scale", "motor":
             return f"{subject} is about {amount:.2g} times as strong as the model's."
         case "scale", _:
-            return f"{subject} read{'s' * (len(names) == 1)} about {amount:.2g} times the truth."
+            return f"{subject} {reads} about {amount:.2g} times the truth."
         case "offset", _:
             return f"{subject} is {amount:+.2g} {robot.sensor_channels[names[0]].unit} off at rest."
         case "dead", "sensor":

@@ -72,9 +72,18 @@ def diagnose(
     doubts = {
         each: gain
         for each, gain in gains.items()
-        if each.kind in ("flipped", "swapped") and gain > -CONVINCING
+        if each.is_of_direction_or_order and gain > -CONVINCING
     }
-    return Diagnosis([], {}, doubts | _mirror_image(robot, likelihood, expected, doubts))
+    doubts |= _mirror_image(robot, likelihood, expected, doubts)
+    return Diagnosis([], {}, _motors_with_their_sensors(robot, expectation) | doubts)
+
+
+def _motors_with_their_sensors(robot: Robot, expectation: Expectation) -> dict[Mistake, float]:
+    """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
+    motors = [name for name in robot.actuators if name not in robot.servos]
+    if expectation.is_symmetric:
+        return {}
+    return {Mistake("flipped", "motor", (name,)): 0.0 for name in motors}
 
 
 def _mirror_image(

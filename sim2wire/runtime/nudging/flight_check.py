@@ -12,28 +12,28 @@ from sim2wire.runtime.log.recording import LogChoice, Recording
 from sim2wire.runtime.nudging import passes
 from sim2wire.runtime.nudging.bench import Bench, Interrupted, WentTooFar
 from sim2wire.runtime.nudging.confirmations import (
+    Channel,
     Confirmations,
     channels_to_confirm,
     in_words,
     show_and_ask,
 )
-from sim2wire.runtime.nudging.cures import Finding, finding
+from sim2wire.runtime.nudging.cures import Finding, finding, motor_to_watch
 from sim2wire.runtime.nudging.diagnosis import diagnose
 from sim2wire.runtime.nudging.loads import settle_doubts
 from sim2wire.runtime.nudging.mistakes import Mistake
 from sim2wire.runtime.nudging.procedure import perform
+from sim2wire.runtime.nudging.rest_pose import check_rest_pose
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.priority import undisturbed
 from sim2wire.spec.differences import list_some
 from sim2wire.spec.errors import Fault, InputError
-from sim2wire.spec.expectations import Expectation
 from sim2wire.spec.interrupts import StopRequest
-from sim2wire.spec.robot import Robot
 
 _log = logging.getLogger(__name__)
-REST_POSE_WITHIN_RAD = 0.25
 CONFIRM_AT_A_TERMINAL = (
-    "Run `sim2wire preflight` at a terminal, without --yes, and confirm that once."
+    "Run `sim2wire preflight` at a terminal, without --yes, and answer its questions. "
+    "Your answers are stored."
 )
 
 
@@ -52,43 +52,23 @@ class PreflightResult:
     log: Path | None = None
 
 
-def how_to_hold(robot: Robot, expected: Expectation) -> str:
-    sizes = ", ".join(
-        f"{name} by {nudge.size:.2g} {robot.actuators[name].unit}".rstrip()
-        for name, nudge in expected.nudges.items()
-    )
-    sentences = [f"A preflight will nudge each actuator both ways: {sizes}."]
-    if poses := expected.second_pose:
-        goals = zip(robot.actuators, poses.goals, poses.rest_goals, strict=True)
-        bends = [f"{x} by {abs(bent - rest):.2g} rad" for x, bent, rest in goals if bent != rest]
-        if bends:
-            sentences.append(f"It may then slowly bend {' and '.join(bends)}.")
-    if expected.topples:
-        sentences.append(
-            "It can't stand alone: set it on the floor, and keep it upright with a light hold on "
-            "its top, so that it can rock and roll a little."
-        )
-    elif robot.start.held:
-        sentences.append("Hold it lightly in its rest pose, and put it back after each nudge.")
-    elif robot.servos:
-        sentences.append(
-            "Hold it in its rest pose, on a level floor or desk, and let go as it stiffens."
-        )
-    else:
-        sentences.append("Put it in its rest pose, with room to move.")
-    return " ".join(sentences)
-
-
 class Preflight:
     """With `ask`, the operator confirms at a terminal what the nudges can't measure."""
 
     def __init__(
-        self, policy: Policy, connection: Connection, stop: StopRequest, *, ask: bool
+        self,
+        policy: Policy,
+        connection: Connection,
+        stop: StopRequest,
+        *,
+        ask: bool,
+        confirm_again: bool = False,
     ) -> None:
         assert policy.metadata.preflight
         self._policy, self._stop, self._ask = policy, stop, ask
         self._robot, self._expected = policy.metadata.robot, policy.metadata.preflight
         self._confirmations = Confirmations(self._expected, connection)
+        self._confirm_again = confirm_again
         self.connection = connection
         """Afterwards, its calibration has what the operator confirmed."""
         self.result = PreflightResult()
@@ -103,7 +83,7 @@ class Preflight:
             bench = Bench(self._policy, device, zeros.for_preflight, self._stop, recording.recorder)
             try:
                 with undisturbed(real_time=not device.describe().lockstep):
-                    self._check(bench)
+                    self._check(bench, zeros)
             except Interrupted:
                 result.stopped_by = "interrupt"
             except WentTooFar as event:
@@ -126,12 +106,13 @@ class Preflight:
             passes.remember_pass(self._policy.metadata, self.connection)
         return result
 
-    def _check(self, bench: Bench) -> None:
+    def _check(self, bench: Bench, zeros: KeptZeros) -> None:
         robot, expected, result = self._robot, self._expected, self.result
-        passes.void_pass(self._policy.metadata, self.connection)
         bench.settle()
-        if astray := self._servos_astray(bench):
-            result.findings = [_out_of_pose(astray) if astray[1:] else finding(robot, astray[0])]
+        out_of_pose = check_rest_pose(robot, bench, self.connection.holding)
+        self._forget_earlier_checks()
+        if out_of_pose:
+            result.findings = [out_of_pose]
             return
         seen = perform(robot, expected.nudges, expected.topples, bench)
         bench.disarm()
@@ -140,40 +121,60 @@ class Preflight:
         if doubts and expected.second_pose:
             found = settle_doubts(robot, expected.second_pose, bench, doubts)
             bench.disarm()
-        result.findings = [finding(robot, each, found.rivals.get(each)) for each in found.mistakes]
+        for suspect in (*found.mistakes, *found.rivals.values()):
+            if suspect.is_of_direction_or_order:  # It may have been rewired since it was confirmed.
+                self._confirmations.remove(Channel(suspect.part, x) for x in suspect.names)
+            elif (suspect.kind, suspect.part) == ("dead", "sensor"):
+                zeros.distrust(suspect.names)
+        result.findings = [self._finding(x, found.rivals.get(x), bench) for x in found.mistakes]
         self._confirm(self._confirmations.open_doubts(found.doubts), bench)
 
+    def _forget_earlier_checks(self) -> None:
+        """From here on the robot has no pass, unless this preflight gives it one."""
+        passes.void_pass(self._policy.metadata, self.connection)
+        stored = self._confirmations.stored()
+        if self._confirm_again:
+            self._confirmations.remove(stored)
+        elif stored:
+            _log.info(
+                "These were confirmed earlier: %s. If they have been rewired or remounted since, "
+                "use `sim2wire preflight --confirm-again`.",
+                list_some([channel.name for channel in stored]),
+            )
+
+    def _finding(self, mistake: Mistake, rival: Mistake | None, bench: Bench) -> Finding:
+        """Where a motor's mistake and a sensor's fit equally, the operator can see which it is."""
+        if not (self._ask and rival and (of_a_motor := motor_to_watch(mistake, rival))):
+            return finding(self._robot, mistake, rival)
+        if not self._operator_confirms(Channel("motor", of_a_motor.names[0]), bench):
+            return finding(self._robot, of_a_motor)
+        return finding(self._robot, rival if of_a_motor == mistake else mistake)
+
+    def _operator_confirms(self, channel: Channel, bench: Bench) -> bool:
+        moves = self._confirmations.moves(channel)
+        if agreed := show_and_ask(channel, moves, self._robot, self._expected, bench, self._stop):
+            self._confirmations.add(channel)
+        return agreed
+
     def _confirm(self, doubts: list[Mistake], bench: Bench) -> None:
-        robot, confirmations, result = self._robot, self._confirmations, self.result
         for channel, doubt in channels_to_confirm(doubts).items():
-            moves = confirmations.moves(channel)
             if not self._ask:
-                result.unchecked.append(in_words(channel, doubt, moves))
-            elif show_and_ask(channel, moves, robot, self._expected, bench, self._stop):
-                confirmations.add(channel)
-            else:
-                result.findings.append(self._refused(channel.name, doubt, doubts))
+                moves = self._confirmations.moves(channel)
+                self.result.unchecked.append(in_words(channel, doubt, moves))
+            elif not self._operator_confirms(channel, bench):
+                self.result.findings.append(self._refused(channel.name, doubt, doubts))
 
     def _refused(self, name: str, doubt: Mistake, doubts: list[Mistake]) -> Finding:
         """The operator didn't see a channel go the right way."""
         if doubt.kind == "flipped":
             doubt = doubt._replace(names=(name,))
         swaps = [x for x in doubts if x.kind == "swapped" and name in x.names and x != doubt]
+        is_one_of_several_motors = doubt.part == "motor" and len(self._robot.actuators) > 1
         found = finding(self._robot, doubt)
-        if not swaps:
+        if not (swaps or is_one_of_several_motors):
             return found
         cure = f"{found.cure} But if another joint moved instead, those two are swapped."
         return dataclasses.replace(found, cure=cure)
-
-    def _servos_astray(self, bench: Bench) -> list[Mistake]:
-        robot = self._robot
-        positioned = [name for name in robot.servos if robot.actuators[name].kind == "position"]
-        angles = bench.read_channels() if positioned else {}
-        return [
-            Mistake("offset", "servo", (name,), angles[name])
-            for name in positioned
-            if abs(angles[name]) > REST_POSE_WITHIN_RAD
-        ]
 
     def _stop_if_requested(self) -> None:
         if self._stop.requested:
@@ -188,9 +189,9 @@ class Preflight:
                 raise InputError("This user has no home folder.")
             calibration.save(path)
         except (InputError, OSError) as error:
-            _log.warning("What you confirmed can't be stored, and will be asked again: %s", error)
+            _log.warning("The confirmed directions can't be stored: %s", error)
         else:
-            _log.info("What you confirmed is stored in %s.", path)
+            _log.info("The confirmed directions are updated in %s.", path)
         self.connection = self.connection._replace(calibration=calibration)
 
 
@@ -205,15 +206,6 @@ def _refusal(result: PreflightResult) -> Fault | None:
         problem = f"The wiring is not checked. Nudges can't measure {list_some(result.unchecked)}."
         return Fault("not-checked", problem, CONFIRM_AT_A_TERMINAL)
     return None
-
-
-def _out_of_pose(astray: list[Mistake]) -> Finding:
-    """One wrong zero happens. Several at once are far more likely a robot that is lying so."""
-    places = ", ".join(f"{each.names[0]} at {each.amount:+.2g} rad" for each in astray)
-    problem = f"The robot isn't in its rest pose: {places}."
-    cure = "Hold it there until it stiffens. If it was there, calibrate it again."
-    names = tuple(each.names[0] for each in astray)
-    return Finding("offset", "servo", names, 0.0, problem, cure, fixable=False)
 
 
 def _too_far(encoder: str) -> Finding:

@@ -22,6 +22,10 @@ class Mistake(NamedTuple):
     """For a scale, how many times too large it is. For an offset, by how much."""
 
     @property
+    def is_of_direction_or_order(self) -> bool:
+        return self.kind in ("flipped", "swapped")
+
+    @property
     def factor(self) -> float:
         """What it multiplies its channels by."""
         return {"flipped": -1, "swapped": 1, "offset": 1}.get(self.kind, self.amount)
