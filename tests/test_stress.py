@@ -76,7 +76,7 @@ def test_inspect_shows_each_limit_with_its_unit_and_the_success_there(stressed):
     (_, most), (_, success) = (
         each["encoder_bias"] for each in (stressed.limits, stressed.success_at_limits)
     )
-    assert f"encoder_bias: up to {most:.3g} rad, with {success:.0%} success" in said
+    assert f"encoder_bias: up to {most:.3g} rad; success at the limit: {success:.0%}" in said
     assert "are estimates" in CliRunner().invoke(app, ["inspect", str(OLD_POLICY)]).stdout
 
 

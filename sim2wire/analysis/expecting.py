@@ -13,7 +13,7 @@ from sim2wire.envs.robot_plant import RobotPlant
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.nudging.procedure import Answers, Floats, T, held, perform, rate_limited
 from sim2wire.spec.channels import Actuator
-from sim2wire.spec.expectations import Expectation, Nudge
+from sim2wire.spec.expectations import Expectation, Nudge, has_a_mirror_image
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 
@@ -88,16 +88,14 @@ def expectation(task: RobotTask) -> Expectation:
         sensor_directions=sensor_directions(task.robot, task.model),
         returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
         second_pose=second_pose(task),
-        is_symmetric=_is_symmetric(task),
+        reward_is_asymmetric=has_a_mirror_image(task.robot) and _reward_is_asymmetric(task),
     )
 
 
-def _is_symmetric(task: RobotTask) -> bool:
-    """Whether opposite commands earn the same reward, within ranges that are the same each way."""
-    robot, (actuator, *others) = task.robot, task.robot.actuators.values()
-    ranges = [actuator.range, *(each.range for each in robot.encoders.values())]
-    if others or robot.setpoints or robot.imus or robot.servos or any(map(sum, ranges)):
-        return False
+def _reward_is_asymmetric(task: RobotTask) -> bool:
+    """Whether opposite commands to a robot's only motor earn different rewards."""
+    robot = task.robot
+    (actuator,) = robot.actuators.values()
     task = task.varied({"centre_of_mass_m": 0.0})
 
     def score(command: float) -> float:
@@ -107,7 +105,7 @@ def _is_symmetric(task: RobotTask) -> bool:
         return plant.episodes[0].score or 0.0
 
     commands = np.multiply(actuator.range[1], _MIRRORED_SHARES)
-    return all(math.isclose(score(x), score(-x), rel_tol=1e-3) for x in commands)
+    return not all(math.isclose(score(x), score(-x), rel_tol=1e-3) for x in commands)
 
 
 def _returns_to_rest(task: RobotTask, name: str) -> bool:

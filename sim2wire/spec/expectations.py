@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
+from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Positive, Record
 
 BINS = 8
@@ -54,11 +55,20 @@ class Expectation(Record):
     returns_to_rest: list[str] = Field(default_factory=list)
     """The encoders whose joints go back to the rest pose by themselves, as a pendulum does."""
     second_pose: SecondPose | None = None
-    is_symmetric: bool = False
-    """It has one motor, and does its task just as well with that and every encoder reversed."""
+    reward_is_asymmetric: bool = False
+    """Opposite commands earn different rewards. It is measured only if `has_a_mirror_image`."""
 
     @model_validator(mode="after")
     def _second_pose_is_of_these_actuators(self) -> "Expectation":
         if self.second_pose and len(self.second_pose.goals) != len(self.nudges):
             raise ValueError("the second pose is not of these actuators.")
         return self
+
+
+def has_a_mirror_image(robot: Robot) -> bool:
+    """Whether it would keep the same limits with its only motor and all its encoders reversed."""
+    if len(robot.actuators) > 1 or robot.setpoints or robot.imus or robot.servos:
+        return False
+    ranges = [each.range for each in robot.actuators.values()]
+    ranges += [each.range for each in robot.encoders.values()]
+    return all(low == -high for low, high in ranges)

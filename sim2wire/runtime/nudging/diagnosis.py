@@ -9,7 +9,7 @@ from sim2wire.runtime.nudging.likelihood import Expected, Likelihood
 from sim2wire.runtime.nudging.mistakes import Mistake, suspects
 from sim2wire.runtime.nudging.procedure import Answers
 from sim2wire.spec.channels import Encoder
-from sim2wire.spec.expectations import Expectation
+from sim2wire.spec.expectations import Expectation, has_a_mirror_image
 from sim2wire.spec.robot import Robot
 
 # Costs are in nats. These were set on simulated robots, from seeds that the benchmark doesn't use.
@@ -80,9 +80,9 @@ def diagnose(
 
 def _motors_with_their_sensors(robot: Robot, expectation: Expectation) -> dict[Mistake, float]:
     """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
+    if has_a_mirror_image(robot) and not expectation.reward_is_asymmetric:
+        return {}  # It does its task just as well with everything reversed.
     motors = [name for name in robot.actuators if name not in robot.servos]
-    if expectation.is_symmetric:
-        return {}
     return {Mistake("flipped", "motor", (name,)): 0.0 for name in motors}
 
 
