@@ -57,6 +57,7 @@ def lay_out(files):
             ["debug connector", "3.3 V"],
         ),
         ({"dev/ttyS0": ""}, "ttyS0", []),
+        ({"dev/pts/1": "", "proc/cmdline": "quiet stacks_on_console=1"}, "pts/1", []),
         (
             {"dev/ttyTHS1": "", "etc/systemd/system/multi-user.target.wants/nvgetty.service": ""},
             "ttyTHS1",

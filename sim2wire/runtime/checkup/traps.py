@@ -98,7 +98,7 @@ class Computer:
             )
 
     def _uart_traps(self, port: str, tty: str) -> Iterator[Problem]:
-        consoles = re.findall(r"console=(\w+)", self._text("proc/cmdline"))
+        consoles = re.findall(r"(?<!\S)console=(\w+)", self._text("proc/cmdline"))
         if tty in {(self._root / "dev" / each).resolve().name for each in consoles}:
             yield Problem(
                 f"{port} carries the login console.",
