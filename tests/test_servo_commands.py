@@ -20,6 +20,7 @@ from servo_rig import Sweep, served_robot, servo_robot
 from sim2wire.envs import load_task, mock
 from sim2wire.export import export
 from sim2wire.hardware.mock import choose_outlet
+from sim2wire.hardware.servos.family import ServoFamily
 from sim2wire.runtime import Log, calibrate, doctor, replay, run, scan
 from sim2wire.runtime.clock import LockstepClock
 from sim2wire.runtime.connection import connect
@@ -234,6 +235,23 @@ def test_on_a_full_disk_calibrate_changes_no_servo(monkeypatch, unwritable):
         with pytest.raises(OSError, match="No space"):
             calibrate(folder, ports, out="out/mine.json", operator=by_hand(plant))
     assert (stored_settings(assembly), list(Path("out").iterdir())) == (before, [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_while_calibrate_stores_leaves_the_servos_as_they_were(monkeypatch, number):
+    store = ServoFamily.store
+
+    def store_and_get_the_signal(*arguments):
+        store(*arguments)
+        signal.raise_signal(number)
+
+    folder = servo_robot("levers", "feetech")
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
+        before = stored_settings(assembly)
+        monkeypatch.setattr(ServoFamily, "store", store_and_get_the_signal)
+        with pytest.raises(KeyboardInterrupt):
+            calibrate(folder, ports, out="mine.json", operator=by_hand(plant))
+    assert (stored_settings(assembly), list(Path().glob("mine*"))) == (before, [])
 
 
 def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():

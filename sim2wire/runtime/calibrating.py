@@ -19,6 +19,7 @@ from sim2wire.runtime.servo_settings import PlannedChange, plan_change, stored
 from sim2wire.spec.calibration import Calibration, Mounting, check_calibration_path, default_path
 from sim2wire.spec.channels import Encoder, wrap
 from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot import BOARD
 from sim2wire.spec.servos import COUNTS_A_TURN, RAD_A_COUNT
 from sim2wire.spec.terminal import printable_lines
@@ -107,13 +108,16 @@ def _store(
             )
         )
     positions = [_steady_position(*each) for each in units]
-    with stored(changes, backup):
+    # A dropped connection to the board must not end the process with the servos half changed.
+    with stop_on_signals(StopRequest()) as stop, stored(changes, backup):
         joints = {
             plan.unit.name: _after_the_change(plan, mounting, position)
             for plan, mounting, position in zip(plans, measured, positions, strict=True)
         }
         for bus, unit in units:
             Joint(bus, unit, joints[unit.name])  # Anything that `run` would refuse is said now.
+        if stop.requested:
+            raise KeyboardInterrupt
         Calibration(robot=robot, joints=joints, board=board).save(path)
     if changes:
         _log.warning("The servos' earlier settings are kept in %s.", backup)

@@ -65,22 +65,26 @@ def stored(changes: Sequence[PlannedChange], backup: Path) -> Iterator[None]:
                 change.bus.store(change.unit, name, value)
         yield
     except BaseException as error:
-        try:
-            _undo(changes)
-        except Fault as fault:
+        if faults := _undo(changes):
             raise Sim2WireError(
                 f"{error} The servos' old settings could not all be put back, and are listed in "
-                f"{backup}. {fault}".lstrip()
+                f"{backup}. {' '.join(map(str, faults))}".lstrip()
             ) from error
         backup.unlink()
         raise
 
 
-def _undo(changes: Sequence[PlannedChange]) -> None:
+def _undo(changes: Sequence[PlannedChange]) -> list[Fault]:
+    """Restore every servo that answers, and return the faults of those that don't."""
+    faults = []
     for change in changes:
-        change.bus.refresh(change.unit)  # A write may have arrived although its check didn't.
-        for name, value in change.old.items():
-            change.bus.store(change.unit, name, value)
+        try:
+            change.bus.refresh(change.unit)  # A write may have arrived although its check didn't.
+            for name, value in change.old.items():
+                change.bus.store(change.unit, name, value)
+        except Fault as fault:
+            faults.append(fault)
+    return faults
 
 
 def _as_json(changes: Sequence[PlannedChange]) -> bytes:
