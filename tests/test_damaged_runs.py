@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import edit
+from helpers import VERSION_1, edit
 
 from sim2wire.export import export
 from sim2wire.spec.errors import InputError, Sim2WireError
@@ -43,6 +43,8 @@ def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("originals")
     quick(folder / "ppo")
     quick(folder / "wider", hidden=16)
+    quick(folder / "faster", learning_rate=0.01)
+    train(TASK, algo="ppo", seed=5, steps=32, settings=TINY, device="cpu", out=folder / "seed5")
     quick(folder / "ddpg", algo="ddpg")
     quick(folder / "pendulum", "Pendulum-v1")
     quick(folder / "furuta", "furuta", steps=32)
@@ -126,7 +128,16 @@ def test_a_run_that_cannot_be_resumed_is_left_as_it_is(run, damage, words):
 
 
 @pytest.mark.parametrize(
-    "other", ["wider/last", "ddpg/last", "pendulum/last", "furuta/last", "ppo/best"]
+    "other",
+    [
+        "wider/last",
+        "faster/last",
+        "seed5/last",
+        "ddpg/last",
+        "pendulum/last",
+        "furuta/last",
+        "ppo/best",
+    ],
 )
 def test_resuming_from_another_runs_checkpoint_is_refused(run, originals, other):
     shutil.copy(originals / f"{other}.safetensors", run / "last.safetensors")
@@ -153,7 +164,7 @@ def test_a_checkpoint_of_the_same_size_from_another_robot_is_not_exported(robot_
         ({"algorithm": "pop"}, "no algorithm 'pop'"),
         ({"algorithm": "dqn"}, "dqn can't have discrete=false"),
         ({"algorithm": "sac", "settings": {"hidden": 8}}, "doesn't fit"),
-        ({"discrete": True}, "1 outputs, not 6 and 5"),
+        ({"discrete": True}, "discrete is false in the checkpoint and true in config.json"),
         ({"settings": {"hidden": [9]}}, "doesn't fit"),
         ({"settings": {"gamma": "high"}}, "settings: gamma"),
     ],
@@ -164,6 +175,18 @@ def test_an_edited_config_is_named(robot_run, change, words):
     with pytest.raises(InputError, match=r"config\.json") as error:
         resume(robot_run, "furuta")
     assert words in str(error.value)
+
+
+def test_a_version_1_checkpoint_is_checked_by_its_shapes():
+    run = Path(shutil.copytree(VERSION_1 / "furuta_dqn_run", "run"))
+    config = json.loads((run / "config.json").read_text())
+    config["settings"]["hidden"] = [9]
+    (run / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=r"actor's sizes is \[6, .* and \[6, 9, 5\] by config"):
+        train("furuta", out=run, resume=True)
+    shutil.copy(VERSION_1 / "arm_run/last.safetensors", run)
+    with pytest.raises(InputError, match="4 outputs, not 6 and 5"):
+        export(run, last=True)
 
 
 def test_a_run_exports_only_the_controller_that_it_trained(robot_run):

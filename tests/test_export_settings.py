@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 from helpers import VERSION_1, edit
 from slider import NEVER_SUCCEEDS, make_slider
 from typer.testing import CliRunner
 
+from sim2wire.analysis.policy_writing import serialise_policy
 from sim2wire.cli import app
 from sim2wire.export import export
 from sim2wire.runtime import Policy
@@ -18,11 +20,18 @@ from sim2wire.train.run_folder import RunFolder
 
 
 @pytest.fixture(scope="module")
-def trained():
+def first_trained():
     """A run that names its robot as ./slider, and the export that it gave at once."""
     make_slider("slider", NEVER_SUCCEEDS)
     run = train("./slider", algo="ppo", steps=1, settings={"envs": 2, "hidden": 4}).run.absolute()
     return run, Policy.load(export(run).policy).metadata
+
+
+@pytest.fixture
+def trained(first_trained):
+    """That run and its export, at the same place in this test's own folder."""
+    run, metadata = first_trained
+    return Path(shutil.copytree(run, Path("runs", run.name))).absolute(), metadata
 
 
 def test_deployment_settings_are_taken_and_other_edits_are_named(trained, caplog):
@@ -75,6 +84,45 @@ def test_a_setting_that_cannot_be_taken_stops_the_export(trained, lines, words):
     with pytest.raises(InputError, match=words):
         export(trained[0], "policy.onnx")
     assert not Path("policy.onnx").exists()
+
+
+def test_settings_come_from_the_runs_own_robot_whatever_the_working_folder(trained, monkeypatch):
+    edit(
+        make_slider("slider", NEVER_SUCCEEDS) / "robot.toml",
+        '"brake"',
+        '"brake"\n[guard]\nmissed_ticks = 9',
+    )
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    edit(make_slider("slider") / "robot.toml", 'safe = "brake"', 'safe = "off"')
+    assert export(trained[0], "policy.onnx").settings_taken == {"guard.missed_ticks": 9}
+
+
+def test_a_moved_run_takes_no_settings_from_another_robot_of_the_same_name(trained):
+    run = Path(shutil.move(trained[0], "downloaded"))
+    edit(make_slider("slider") / "robot.toml", 'safe = "brake"', 'safe = "off"')
+    with pytest.raises(InputError, match=r"another robot of the same name.*task\.py.*motor\.safe"):
+        export(run, "policy.onnx")
+    assert not Path("policy.onnx").exists()
+
+
+def test_only_an_edit_that_needs_training_stops_a_resume(trained):
+    file = make_slider("slider", NEVER_SUCCEEDS) / "robot.toml"
+    edit(file, "rate_hz = 50", "rate_hz = 50  # as wired\nbaud = 115200")
+    assert train("./slider", out=trained[0], resume=True).run == trained[0]
+    edit(file, "episode_s = 0.4", "episode_s = 1")
+    with pytest.raises(InputError, match=r"trained on, in simulation\.episode_s\."):
+        train("./slider", out=trained[0], resume=True)
+
+
+def test_replacing_limits_that_stress_measured_is_said(trained, caplog):
+    run, metadata = trained
+    measured = metadata.tolerances.model_copy(update={"episodes": 30})
+    stressed = metadata.model_copy(update={"tolerances": measured})
+    Path("policy.onnx").write_bytes(serialise_policy(onnx.load(run / "policy.onnx"), stressed))
+    for _ in range(2):
+        export(run, "policy.onnx")
+    assert caplog.text.count("Run `sim2wire stress` on it again") == 1
 
 
 def test_a_servos_id_comes_from_an_edited_copy_of_a_bundled_robot(copy_of):

@@ -203,7 +203,17 @@ def test_a_default_log_keeps_its_latest_parts_and_says_so(furuta_policy, monkeyp
     assert "The start of this long run was deleted" in problem
 
 
-@pytest.mark.parametrize("key", ["policy_sha256", "policy", "inputs", "robot", "rate_hz", "device"])
+@pytest.mark.parametrize("key", ["inputs", "outputs"])
+def test_a_damaged_name_in_the_header_is_named(key):
+    content, start = (VERSION_1 / "arm.mcap").read_bytes(), f'"{key}": ["'.encode()
+    Path("damaged.mcap").write_bytes(content.replace(start + b"pan", start + b"pin"))
+    with pytest.raises(InputError, match=r"The start of damaged\.mcap is damaged"):
+        Log("damaged.mcap")
+
+
+@pytest.mark.parametrize(
+    "key", ["policy_sha256", "policy", "inputs", "robot", "rate_hz", "device", "task"]
+)
 def test_a_damaged_header_is_named(key):
     content = (VERSION_1 / "arm.mcap").read_bytes()
     Path("damaged.mcap").write_bytes(

@@ -6,6 +6,7 @@ import pytest
 
 from sim2wire.envs.catalogue import load_task
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.pairs import parse_pairs
 from sim2wire.train import train
 from sim2wire.train.config import new_config, read_settings
 
@@ -48,3 +49,11 @@ def test_a_settings_file_can_say_null():
     file.write_text("format = 3")
     with pytest.raises(InputError, match="upgrade sim2wire"):
         read_settings(file)
+
+
+def test_none_may_be_typed_as_results_show_it():
+    assert parse_pairs("--set", ["a=None", "b=null", "c=none"]) == {
+        "a": None,
+        "b": None,
+        "c": "none",
+    }

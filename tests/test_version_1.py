@@ -9,11 +9,12 @@ import pytest
 from helpers import VERSION_1, serving
 
 from sim2wire.analysis import evaluate, report
-from sim2wire.envs import load_task
+from sim2wire.envs import load_task, mock
 from sim2wire.envs.mock import assemble
 from sim2wire.export import export
 from sim2wire.firmware import firmware
 from sim2wire.runtime import Log, Policy, inspect, replay, run
+from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.policy import TOLERANCE, disagreement
 from sim2wire.train import train
 
@@ -102,6 +103,13 @@ def test_identified_figures_take_the_place_of_the_models(robot_folder):
     assert f"damping = {load_task(robot_folder).model.model.dof_damping[0]:.4g}" in (
         (VERSION_1 / "identified.toml").read_text()
     )
+
+
+def test_train_and_mock_say_that_they_use_identified_figures(robot_folder, caplog):
+    shutil.copy(VERSION_1 / "identified.toml", robot_folder)
+    train(robot_folder, algo="ppo", steps=1, settings={"envs": 2, "eval_episodes": 1})
+    mock(robot_folder, stop=StopRequest(requested=True))
+    assert caplog.text.count("identified.toml take the place of the model's own") == 2
 
 
 def test_a_sketch_is_brought_up_to_date_and_keeps_its_identity():

@@ -108,16 +108,16 @@ def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, 
     _check_same_robot(trained.robot, loaded)
     if loaded.inputs != trained.inputs:
         raise InputError(f"{task} lists its channels in another order; export the run first.")
-    mention_identified(loaded)
+    identified.mention(loaded.files())
     if not named and trained.files():
-        _mention_newer_fit(path, trained)
+        _mention_newer_fit(run, trained)
     return run.controller(trained, last=last)[1], loaded
 
 
 def _open_policy(path: Path, task: str | Path | None) -> tuple[Player, Task]:
     policy = Policy.load(path)
     loaded = task_of(policy.metadata, path, task)
-    mention_identified(loaded)
+    identified.mention(loaded.files())
     return PolicyPlayer(policy, policy.metadata, loaded), loaded
 
 
@@ -134,20 +134,15 @@ def _check_same_robot(trained: Robot, task: Task) -> None:
         raise InputError(f"{task.name} is not what the policy was trained on ({differences}).")
 
 
-def mention_identified(task: Task) -> None:
-    """Scores on a fitted model may be far from those on the model as it was drawn."""
-    if file := identified.file_among(task.files()):
-        _log.warning("The figures in %s take the place of the model's own.", file)
-
-
-def _mention_newer_fit(run: Path, trained: Task) -> None:
+def _mention_newer_fit(run: RunFolder, trained: Task) -> None:
     """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
-    fit, own = Path(trained.name) / identified.FILE, identified.file_among(trained.files())
+    folder = run.original_folder() or Path(trained.name)
+    fit, own = folder / identified.FILE, identified.file_among(trained.files())
     if fit.is_file() and not (own and own.read_bytes() == fit.read_bytes()):
         _log.warning(
             "%s is played on the model that it was trained on, without the later fit in %s. "
             "To use that fit, add --task %s",
-            run,
+            run.path,
             fit,
-            trained.name,
+            folder,
         )

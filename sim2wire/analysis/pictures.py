@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, replacing
+from sim2wire.spec.files import check_output_path, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def check_picture_path(path: Path) -> Path:
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"Can't write a picture called {path.name}; end its name in .png or .svg.")
-    prepare_output(path)
+    check_output_path(path)
     return path
 
 

@@ -29,7 +29,8 @@ def write_policy_file(path: Path, content: bytes, *, made_from: bytes | None = N
     `made_from` is what the file held when the work began. If it holds something else by now,
     nothing is written, because that would undo another command's work.
     """
-    with _one_writer_in(path.parent):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _one_writer_in(Path(os.path.realpath(path)).parent):
         if made_from is not None and read_policy_file(path) != made_from:
             raise Sim2WireError(
                 f"Another command replaced {path} in the meantime, so nothing was written. "

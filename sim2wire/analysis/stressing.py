@@ -6,14 +6,15 @@ from pathlib import Path
 
 import onnx
 
-from sim2wire.analysis.evaluate import PolicyPlayer, mention_identified, task_of
+from sim2wire.analysis.evaluate import PolicyPlayer, task_of
 from sim2wire.analysis.pictures import check_picture_path, render_picture
 from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
 from sim2wire.analysis.tolerating import NEARLY_AS_WELL, Sweep, sweep
 from sim2wire.envs.robot_task import RobotTask
 from sim2wire.runtime.policy import Policy, read_policy_file
+from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, replacing
+from sim2wire.spec.files import check_output_path, replacing
 from sim2wire.spec.tolerances import FACTORS
 from sim2wire.spec.validation import check_seed
 from sim2wire.train.devices import torch_threads
@@ -56,8 +57,8 @@ def stress(
     if not isinstance(robot, RobotTask):
         raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
     picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
-    prepare_output(path)
-    mention_identified(robot)
+    check_output_path(path)
+    identified.mention(robot.files())
     with torch_threads():
         player = PolicyPlayer(loaded, loaded.metadata, robot)
         swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))

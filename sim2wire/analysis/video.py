@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim2wire.envs.task import BatchEnv, Task
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, require_extra
-from sim2wire.spec.files import prepare_output, replacing
+from sim2wire.spec.files import check_output_path, replacing
 from sim2wire.train.evaluation import Player, play
 
 _MOST_FRAMES_A_SECOND = 30
@@ -24,7 +24,7 @@ def check_video_path(path: Path) -> None:
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise InputError(f"Can't write a video called {path.name}; end its name in .mp4 or .gif.")
     require_extra("train", "imageio", "imageio_ffmpeg")
-    prepare_output(path)
+    check_output_path(path)
 
 
 def film(player: Player, task: Task, seed: int, path: Path) -> None:

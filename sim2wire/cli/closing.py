@@ -103,7 +103,7 @@ def identify(
                 "parameter": each.name,
                 "model": f"{each.model:.3g}",
                 "found": f"{each.value:.3g}",
-                "margin": f"± {each.margin:.2g}" + "  not pinned down" * (not each.pinned),
+                "margin": f"± {each.margin:.2g}" + ("" if each.pinned else "  not pinned down"),
             }
             for each in found.parameters
         ]

@@ -73,7 +73,7 @@ def scan(
                 "baud": str(each.baud),
                 "model": each.model or "?",
                 "position": "?" if each.position is None else str(each.position),
-                "": "shared by two or more" * each.duplicate,
+                "": "shared by two or more" if each.duplicate else "",
             }
             for each in result.servos
         ]

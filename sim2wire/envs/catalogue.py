@@ -65,7 +65,7 @@ def load_stored_task(name: str, source: Path) -> Task:
         return _load(name)
     except InputError as error:
         raise InputError(
-            f"Name the task of {source} with --task, as its own fails: {error}"
+            f"{source} names a task that can't be loaded; name another with --task. {error}"
         ) from error
 
 

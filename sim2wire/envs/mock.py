@@ -24,9 +24,10 @@ from sim2wire.hardware.mock.device import Period
 from sim2wire.hardware.mock.outlets import Outlet
 from sim2wire.runtime.connection import Ports, name_ports
 from sim2wire.runtime.setpoints import Steering, Values
+from sim2wire.spec import identified
 from sim2wire.spec.calibration import Calibration, check_calibration_path
 from sim2wire.spec.errors import InputError, Sim2WireError, suggest
-from sim2wire.spec.files import keep_previous_version, prepare_output
+from sim2wire.spec.files import check_output_path, keep_previous_version
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.setpoints import checked_values
@@ -72,6 +73,7 @@ def mock(
     good, or a list with one for each tick of an episode.
     """
     is_robot = bool((loaded := load_task(task)).files())
+    identified.mention(loaded.files())
     plant, assembly = assemble(loaded, faults or {}, check_seed(seed), lockstep=lockstep)
     if setpoints is not None:
         _tell(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
@@ -81,7 +83,7 @@ def mock(
     if calibration:
         _check_is_not_real(Path(calibration))
     if trace:
-        prepare_output(Path(trace))
+        check_output_path(Path(trace))
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals(stop))
         # Scanning all that torch has imported would stall the device for longer than its watchdog.
@@ -165,6 +167,7 @@ def _open_trace(path: Path) -> TextIO:
     try:
         if path.is_file() and path.stat().st_size:
             keep_previous_version(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
         return path.open("w", buffering=1, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}.") from error

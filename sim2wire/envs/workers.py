@@ -55,7 +55,8 @@ class Workers:
         wait_s = _GRACE_S
         for process in self._processes:
             process.join(wait_s)
-            wait_s *= not process.is_alive()
+            if process.is_alive():
+                wait_s = 0
             process.kill()
             process.join()
 

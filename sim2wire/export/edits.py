@@ -6,7 +6,6 @@ edit needs training. The folder's files are only read: none of its code runs.
 
 import json
 import logging
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +14,11 @@ from typing import Any, NamedTuple
 
 from sim2wire.envs.catalogue import load_robot
 from sim2wire.envs.task import Task
-from sim2wire.spec import identified
-from sim2wire.spec.differences import Difference, find_differences, list_some
+from sim2wire.spec.differences import Difference, list_some
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.files import copy_together, read_toml
-from sim2wire.spec.robot_file import RobotFile, load_robot_file, robot_folder
+from sim2wire.spec.robot_file import BUNDLED, RobotFile, load_robot_file, robot_folder
+from sim2wire.train.robot_edits import edits_that_need_training
 from sim2wire.train.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
@@ -38,7 +37,10 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
     It logs whatever the policy will lack.
     """
     name, own = named or trained.name, trained.files()[0].parent
-    before, folder = load_robot_file(own / "robot.toml"), robot_folder(name)
+    before = load_robot_file(own / "robot.toml")
+    folder = robot_folder(name) if named else run.original_folder()
+    is_a_guess = not (named or folder or name in BUNDLED)
+    folder = folder or robot_folder(name)
     try:
         now = load_robot_file(folder / "robot.toml") if folder else None
     except InputError as error:
@@ -57,7 +59,14 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
         return Edits([], [])
 
     settings = run.config.robot.diff(now, "deployment")
-    unused = _other_keys(before, now) + _other_files(trained.files()[1:], own, folder)
+    unused = edits_that_need_training(trained, folder)
+    if is_a_guess and settings and unused:
+        raise InputError(
+            f"{folder.absolute()} may be another robot of the same name: it differs from the "
+            f"trained one in {list_some(unused)}. To take its "
+            f"{list_some([each.key for each in settings])} anyway, name it with --task. "
+            f"Or export the run as it was, with --task {own}"
+        )
     if unused:
         _log.warning(
             "%s has edits that are NOT in this policy, because they need training: %s. "
@@ -71,23 +80,6 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
 
 def _share_channels(one: RobotFile, other: RobotFile) -> bool:
     return bool({*one.sensors, *one.actuators} & {*other.sensors, *other.actuators})
-
-
-def _other_keys(before: RobotFile, now: RobotFile) -> list[str]:
-    tables = {"simulation", "training"}  # They are no part of a Robot.
-    found = before.diff(now, "interface", "controller")
-    ours, theirs = (robot.model_dump(mode="json", include=tables) for robot in (before, now))
-    found += find_differences(ours, theirs)
-    return [each.key for each in found]
-
-
-def _other_files(own_files: list[Path], own: Path, folder: Path) -> list[str]:
-    names = [*(os.path.relpath(file, own) for file in own_files), identified.FILE]
-    return [x for x in dict.fromkeys(names) if _content(own / x) != _content(folder / x)]
-
-
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import ExportError, InputError
-from sim2wire.spec.files import prepare_output
+from sim2wire.spec.files import check_output_path
 from sim2wire.spec.policy import Metadata, Provenance
 from sim2wire.spec.tolerances import LOW_SUCCESS
 from sim2wire.train.devices import torch_threads
@@ -83,7 +83,7 @@ def export(
 def check_policy_path(output: str | Path) -> Path:
     if Path(output).suffix != ".onnx":
         raise InputError(f"Can't write a policy called {output}; end its name in .onnx.")
-    prepare_output(Path(output))
+    check_output_path(Path(output))
     return Path(output)
 
 
@@ -129,7 +129,7 @@ def write_policy(
     )
     if task.files():
         metadata = _with_expectations(metadata, graph, task)
-    content = serialise_policy(model, metadata)
+    content, replaces_stress = serialise_policy(model, metadata), _has_limits_from_stress(path)
     try:
         Policy(content, "The new policy")  # Load it as the board will.
         write_policy_file(path, content)
@@ -137,6 +137,12 @@ def write_policy(
         raise ExportError(str(error)) from error
     except OSError as error:
         raise ExportError(f"Can't write {path}: {error.strerror}.") from error
+    if replaces_stress:
+        _log.warning(
+            "The earlier %s had limits that `stress` measured, and the new one has only rough "
+            "ones. Run `sim2wire stress` on it again.",
+            path,
+        )
     success = completed = None
     if found := metadata.tolerances:
         success, completed = (
@@ -149,6 +155,14 @@ def write_policy(
                 100 * (1 - found.success),
             )
     return ExportResult(path, len(reference.action), worst, success, completed)
+
+
+def _has_limits_from_stress(path: Path) -> bool:
+    try:
+        tolerances = Policy.load(path).metadata.tolerances
+    except InputError:  # There is no policy at that path.
+        return False
+    return tolerances is not None and tolerances.episodes > _QUICK_EPISODES
 
 
 def _with_expectations(metadata: Metadata, graph: Graph, task: Task) -> Metadata:

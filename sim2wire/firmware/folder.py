@@ -15,7 +15,7 @@ from sim2wire.hardware.device import Description, describe_robot
 from sim2wire.runtime.checkup.traps import baud_traps
 from sim2wire.runtime.description import find_robot
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, read_json, replacing
+from sim2wire.spec.files import check_output_path, read_json, replacing
 from sim2wire.spec.robot import BOARD, Robot
 from sim2wire.spec.validation import Record, check_format, validate
 
@@ -92,7 +92,7 @@ def _write_all_or_none(folder: Path, files: dict[str, bytes]) -> None:
     """Replace no file until all are written, so that a full disk can't mix two versions."""
     new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
     try:
-        prepare_output(folder / _MANIFEST)
+        check_output_path(folder / _MANIFEST)
         with ExitStack() as stack:
             for name, content in reversed(files.items()):  # The stack replaces the last first.
                 stack.enter_context(replacing(folder / name)).write_bytes(content)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line
-from sim2wire.spec.files import prepare_output
+from sim2wire.spec.files import check_output_path
 
 _PARTIAL = ".sim2wire-partial-"
 """How the name of an unfinished copy starts. Only a kill leaves one behind."""
@@ -37,7 +37,8 @@ def _move_into_place(stage: Path, folder: Path) -> None:
         for each in reversed([folder, *folder.parents]):
             if not each.exists():
                 undo.callback(_remove_if_empty, each)
-        prepare_output(folder / "robot.toml")
+        check_output_path(folder / "robot.toml")
+        folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=folder) as partial:
             for source in sorted(stage.rglob("*")):
                 copy = partial / source.relative_to(stage)

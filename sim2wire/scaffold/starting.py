@@ -126,7 +126,7 @@ force_n = [{0.05 * weight_n:.2g}, {0.2 * weight_n:.2g}]
         LOWEST_M=round(float(height_m - centre_m / 2), 3),
         FULL_COMMAND=round(max(motor.range[1] for motor in motors), 3) or 1.0,
     )
-    clock = f"phase_s = {1.3 * math.sqrt(centre_m):.2g}  # a clock for a gait\n" * legs
+    clock = f"phase_s = {1.3 * math.sqrt(centre_m):.2g}  # a clock for a gait\n" if legs else ""
     return Starter("go at a speed", code, tables + clock, simulation, _PPO + _TRAVELLING_PPO)
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from sim2wire.spec.channels import Range
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, read_json, write_atomically
+from sim2wire.spec.files import check_output_path, read_json, write_atomically
 from sim2wire.spec.servos import COUNTS_A_TURN
 from sim2wire.spec.user_folders import config_folder
 from sim2wire.spec.validation import Record, check_format, validate
@@ -81,7 +81,7 @@ class Calibration(Record):
 def check_calibration_path(path: Path) -> None:
     if path.suffix != ".json":
         raise InputError(f"Can't write a calibration called {path.name}; end its name in .json.")
-    prepare_output(path)
+    check_output_path(path)
     if path.exists():
         Calibration.load(path)  # Any other file is not ours to replace.
 

@@ -48,8 +48,12 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
 def replacing(path: Path, *, keep_previous: bool = False) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is whole and on disk.
 
-    Pass `keep_previous` for any file that a user named, or may have edited.
+    Pass `keep_previous` for any file that a user named, or may have edited. If that is a
+    symbolic link, the file that it points to is replaced.
     """
+    if keep_previous and path.is_symlink():
+        path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
     # Two commands may write one user's file at once. Our own files are behind locks, and reusing
     # their scratch name clears up after a kill.
     writer = f"-{os.getpid()}" if keep_previous else ""
@@ -89,16 +93,25 @@ def keep_previous_version(path: Path) -> Path:
     return previous
 
 
-def prepare_output(path: Path) -> None:
-    """Make the folder for an output file now, so that a bad path costs no work."""
+def check_output_path(path: Path) -> None:
+    """Refuse a path that can't be written, before any work is done. It makes no folder."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name the file to write.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Can't make the folder {path.parent}: {error.strerror}.") from error
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"You may not write in {path.parent.absolute()}; choose another place.")
+    check_home_is_expanded(path)
+    existing = next(each for each in path.absolute().parents if os.path.lexists(each))
+    if not existing.is_dir():
+        raise InputError(f"Can't make the folder {path.parent}: {existing} is not a folder.")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"You may not write in {existing}; choose another place.")
+
+
+def check_home_is_expanded(path: Path) -> None:
+    """A folder called ~ is easy to make from Python, and dangerous to remove from a shell."""
+    if path.parts[:1] == ("~",):
+        raise InputError(
+            f"{path} would make a folder called ~. For the home folder, write its path in full, "
+            "or pass Path(...).expanduser() in Python."
+        )
 
 
 def copy_together(files: Sequence[Path], destination: Path) -> Path:

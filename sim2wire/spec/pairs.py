@@ -20,7 +20,9 @@ def parse_pairs(option: str, texts: Iterable[str] | None) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """JSON if it can be, and otherwise text."""
+    """JSON if it can be, and otherwise text. Results show `null` as None, so that is taken too."""
+    if text.strip() == "None":
+        return None
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -26,6 +26,14 @@ def disagreement(actual: ArrayLike, expected: ArrayLike, spans: ArrayLike) -> fl
     return math.inf if math.isnan(worst) else worst
 
 
+def check_column_names(robot: Robot, inputs: list[str], outputs: list[str]) -> None:
+    """Raise ValueError unless a policy with these inputs and outputs can be one of `robot`."""
+    if unknown := set(inputs) - robot.offered_inputs().keys():
+        raise ValueError(f"the robot has no input '{min(unknown)}'.")
+    if sorted(outputs) != sorted(robot.actuators):
+        raise ValueError("the outputs are not the robot's actuators.")
+
+
 class Provenance(Record):
     task: str
     algorithm: str
@@ -62,10 +70,7 @@ class Metadata(Record):
 
     @model_validator(mode="after")
     def _names_are_the_robots(self) -> "Metadata":
-        if unknown := set(self.inputs) - self.robot.offered_inputs().keys():
-            raise ValueError(f"the robot has no input '{min(unknown)}'.")
-        if sorted(self.outputs) != sorted(self.robot.actuators):
-            raise ValueError("the outputs are not the robot's actuators.")
+        check_column_names(self.robot, self.inputs, self.outputs)
         if expected := self.preflight:
             members, channels = len(expected.rest), len(self.robot.sensor_channels)
             shapes = (members, channels), (members, len(self.outputs), channels, BINS)

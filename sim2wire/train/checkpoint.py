@@ -13,8 +13,8 @@ from torch import Tensor
 
 from sim2wire.spec.errors import InputError, TrainingError, one_line
 from sim2wire.spec.files import replacing
-from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Record, check_format, validate
+from sim2wire.train.config import RunConfig
 from sim2wire.train.controller import Actor, AnyActor
 from sim2wire.train.maths import Scaler
 from sim2wire.train.network import Mlp
@@ -22,7 +22,7 @@ from sim2wire.train.tabular.table import Discretiser, Table, TableActor
 
 FORMAT = 1
 _KEY = "sim2wire"
-_ROBOT_KEY = "sim2wire.robot"
+_CONFIG_KEY = "sim2wire.config"
 
 
 class Progress(Record):
@@ -70,10 +70,10 @@ def filled(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]
 
 
 def save(
-    path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor], robot: Robot
+    path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor], config: RunConfig
 ) -> None:
-    """`robot` is the one that the actor was trained for."""
-    metadata = {_KEY: progress.model_dump_json(), _ROBOT_KEY: robot.model_dump_json()}
+    """`config` is that of the run, so that another run can tell that this isn't its own."""
+    metadata = {_KEY: progress.model_dump_json(), _CONFIG_KEY: config.model_dump_json()}
     tensors = {**actor.state_dict(prefix="actor."), **more}
     # safetensors refuses tensors that share memory, as a target network does at first.
     tensors = {
@@ -96,11 +96,11 @@ def load(path: Path, prefix: str = "") -> tuple[Progress, dict[str, Tensor]]:
     return validate(Progress, data, str(path)), tensors
 
 
-def load_robot(path: Path) -> Robot | None:
-    """The robot that a checkpoint was trained for. None if it is too old to say."""
+def load_config(path: Path) -> RunConfig | None:
+    """The configuration of the run that saved a checkpoint. None if it is too old to say."""
     with _opened(path) as file:
-        text = (file.metadata() or {}).get(_ROBOT_KEY)
-        return validate(Robot, json.loads(text), str(path)) if text else None
+        text = (file.metadata() or {}).get(_CONFIG_KEY)
+        return validate(RunConfig, json.loads(text), str(path)) if text else None
 
 
 def load_actor(path: Path) -> tuple[Progress, AnyActor]:

@@ -16,8 +16,8 @@ from sim2wire.train.algorithms import ALGORITHMS, algorithm_name, find_algorithm
 from sim2wire.train.learner import LearnerConfig, Steps
 from sim2wire.train.presets import PRESETS
 
-FORMAT = 1
-"""The version of a run's config.json."""
+FORMAT = 2
+"""The version of a run's config.json. Version 2 added `original_folder`."""
 SETTINGS_FORMAT = 2
 """The newest version of a settings file. Version 2 added `NULL`, so only such a file needs it."""
 NULL = "null"
@@ -37,10 +37,12 @@ class Schedule(Record):
 
 
 class RunConfig(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     task: str
     robot_folder: str | None = None
     """Where the run keeps its copy of a robot's files, from the run's own folder."""
+    original_folder: str | None = None
+    """The user's folder that those files were copied from, also from the run's own folder."""
     init: str | None = None
     """The run whose weights it started from."""
     algorithm: str

@@ -18,8 +18,8 @@ class TrainingStoppedError(TrainingError):
 
     def __str__(self) -> str:
         return (
-            f"Training stopped after {self.steps:,} steps, with the checkpoints in "
-            f"{self.run} as they were last saved: {self.reason[0].lower()}{self.reason[1:]}"
+            f"Training stopped after {self.steps:,} steps: "
+            f"{self.reason[0].lower()}{self.reason[1:]} Any checkpoints in {self.run} are intact."
         )
 
 

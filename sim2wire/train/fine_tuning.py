@@ -31,9 +31,9 @@ def config_from(
     for key in (*_SHAPING, "discrete"):
         if before.get(key) != after.get(key):
             raise InputError(f"{source.path} has {key} {before[key]}, which --init can't change.")
-    for was, now in itertools.zip_longest(
-        *(_ends(each, old.discrete) for each in (source.task(), task))
-    ):
+    trained = source.task()
+    source.controller(trained, last=True)  # It refuses a checkpoint from another run.
+    for was, now in itertools.zip_longest(*(_ends(each, old.discrete) for each in (trained, task))):
         if was != now:
             raise InputError(
                 f"The networks of {source.path} have {was or 'nothing'} where {task.name} needs "

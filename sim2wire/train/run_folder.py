@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,12 +11,12 @@ from pathlib import Path
 
 import filelock
 
-from sim2wire.envs.catalogue import load_robot, load_stored_task, load_task
+from sim2wire.envs.catalogue import load_robot, load_stored_task
 from sim2wire.envs.task import Task
-from sim2wire.spec.differences import describe_differences
+from sim2wire.spec.differences import describe_differences, find_differences, list_some
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import copy_together, read_json, write_atomically
-from sim2wire.spec.robot_file import BUNDLED
+from sim2wire.spec.files import check_home_is_expanded, copy_together, read_json, write_atomically
+from sim2wire.spec.robot_file import BUNDLED, robot_folder
 from sim2wire.spec.validation import check_format, validate
 from sim2wire.train import checkpoint
 from sim2wire.train.algorithms import find_algorithm
@@ -23,6 +24,7 @@ from sim2wire.train.config import FORMAT, RunConfig
 from sim2wire.train.controller import Controller
 from sim2wire.train.curves import CURVES_FILE, has_curves
 from sim2wire.train.errors import writing
+from sim2wire.train.robot_edits import edits_that_need_training
 from sim2wire.train.tabular.table import TableActor
 
 _log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ _LOCK = ".lock"
 _ROBOT = "robot"
 _SET_UP_FILES = {_LOCK, _ROBOT, ".config.partial.json"}
 """What a run's folder may hold before its config.json, which is written last."""
+_FIXED_FOR_A_RUN = {"algorithm", "seed", "discrete", "settings"}
 _MAX_CONFIG_BYTES = 16 * 1024**2
 
 
@@ -42,6 +45,7 @@ def plain_folder_name(name: str) -> str:
 def make_empty_folder(path: Path | None, stem: str) -> Path:
     """`path`, if it is new or empty, or else a numbered folder in runs/."""
     path = path or make_numbered_folder(stem)
+    check_home_is_expanded(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -132,7 +136,11 @@ class RunFolder:
                 if task.files():
                     with writing(copy):
                         folder = copy_together(task.files(), copy).relative_to(path)
-                    run.config = config.model_copy(update={"robot_folder": folder.as_posix()})
+                    folders = {
+                        "robot_folder": folder.as_posix(),
+                        "original_folder": _relative_robot_folder(config.task, path),
+                    }
+                    run.config = config.model_copy(update=folders)
                 run.save_config()
         return run
 
@@ -190,6 +198,13 @@ class RunFolder:
     def steps_taken(self) -> int:
         return checkpoint.load_actor(self.last)[0].steps if self.last.exists() else 0
 
+    def original_folder(self) -> Path | None:
+        """The user's folder that the run was trained on, unless it or the run has moved."""
+        if self.config.original_folder is None:
+            return None
+        folder = (self.path / self.config.original_folder).resolve()
+        return folder if (folder / "robot.toml").is_file() else None
+
     def task(self) -> Task:
         """The task as it was trained, whatever has become of the robot's own folder."""
         config, folder = self.config, self.config.robot_folder
@@ -215,12 +230,12 @@ class RunFolder:
 
     def check_resumable_as(self, name: str, own: Task) -> None:
         """Refuse a task that is not this run's, since the run goes on with its own copy."""
-        if own.files() and name not in BUNDLED and Path(name).exists():
-            named = load_task(name)
-            if named.files() and _contents(named) != _contents(own):
+        if own.files() and name not in BUNDLED and (folder := robot_folder(name)):
+            if edits := edits_that_need_training(own, folder):
                 raise InputError(
-                    f"{name} differs from the robot that {self.path} was trained on; start a new "
-                    f"run, or go on with the old robot by naming {own.files()[0].parent}."
+                    f"{name} differs from the robot that {self.path} was trained on, in "
+                    f"{list_some(edits)}. Start a new run, or go on with the old robot by naming "
+                    f"{own.files()[0].parent}."
                 )
         elif Path(name) != Path(self.config.task):
             raise InputError(f"{self.path} is a run of {self.config.task}, not of {name}.")
@@ -231,19 +246,27 @@ class RunFolder:
         """The best controller, or the last if asked for or if none has been evaluated yet."""
         path = self.best if self.best.exists() and not last else self.last
         if not path.exists():
-            raise InputError(f"{self.path} has no checkpoint yet; train it on with --resume.")
+            raise InputError(f"{self.path} has no checkpoint yet; train it more with --resume.")
+        self._check_saved_by_this_run(path)
         progress, actor = checkpoint.load_actor(path)
         sensing = task.sensing(one_hot=not isinstance(actor, TableActor))
         controller = Controller(sensing, actor, task.actuation(self.config.discrete))
-        if problem := self._misfit(path, controller):
+        if problem := self._wrong_shape(controller):
             raise checkpoint.misfit(path, problem)
         return progress, controller
 
-    def _misfit(self, path: Path, controller: Controller) -> str | None:
-        """Why the checkpoint at `path` can't be this run's, if it can't."""
-        trained_for = checkpoint.load_robot(path) or self.config.robot
-        if changes := self.config.robot.diff(trained_for, "interface", "controller"):
-            return describe_differences(changes, "in config.json", "in the checkpoint")
+    def _check_saved_by_this_run(self, path: Path) -> None:
+        saved_by = checkpoint.load_config(path) or self.config
+        changes = self.config.robot.diff(saved_by.robot, "interface", "controller")
+        ours = self.config.model_dump(mode="json", include=_FIXED_FOR_A_RUN)
+        theirs = saved_by.model_dump(mode="json", include=_FIXED_FOR_A_RUN)
+        changes += find_differences(ours, theirs)
+        if changes:
+            problem = describe_differences(changes, "in config.json", "in the checkpoint")
+            raise checkpoint.misfit(path, problem)
+
+    def _wrong_shape(self, controller: Controller) -> str | None:
+        """A checkpoint from version 1 doesn't name its run, so only its shape can be checked."""
         actor = controller.actor
         if isinstance(actor, TableActor) != find_algorithm(self.config.algorithm).tabular:
             return f"its actor is not one that {self.config.algorithm} trains"
@@ -268,5 +291,8 @@ def _set_up_is_unfinished(path: Path) -> bool:
     return _SET_UP_FILES.issuperset(names)
 
 
-def _contents(task: Task) -> set[bytes]:
-    return {file.read_bytes() for file in task.files()}
+def _relative_robot_folder(task: str, run: Path) -> str | None:
+    """The path is relative so that it still holds when a whole project is moved or copied."""
+    if task in BUNDLED or not (folder := robot_folder(task)):
+        return None
+    return Path(os.path.relpath(folder.resolve(), run.resolve())).as_posix()

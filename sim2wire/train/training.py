@@ -6,7 +6,7 @@ import statistics
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
 
@@ -16,6 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from sim2wire.envs.task import Task
+from sim2wire.spec.differences import describe_differences, find_differences
 from sim2wire.spec.errors import TrainingError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import checkpoint, devices
@@ -220,7 +221,7 @@ class Training:
             progress.steps, row | dict(zip(self.learner.metrics, map(float, metrics), strict=False))
         )
         if self._best is None or self._rank(progress) >= self._rank(self._best):
-            checkpoint.save(self._run.best, progress, actor, {}, self._run.config.robot)
+            checkpoint.save(self._run.best, progress, actor, {}, self._run.config)
             self._best = progress
         return progress
 
@@ -242,14 +243,16 @@ class Training:
         if learner.replay is not None:
             tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
         progress = evaluated or self._progress()
-        checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config.robot)
+        checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config)
         self._saved_steps, self._saved_at_s = self._collector.steps, perf_counter()
         self._saving_s = self._saved_at_s - began_s
 
     def _restore_learner(self, path: Path) -> None:
         progress, tensors = checkpoint.load(path, "learner.")
         if progress.network != (expected := self.learner.actor().network):
-            raise checkpoint.misfit(path, f"its actor is {progress.network}, not {expected}")
+            changes = list(find_differences(asdict(expected), asdict(progress.network)))
+            problem = describe_differences(changes, "by config.json", "in the checkpoint")
+            raise checkpoint.misfit(path, f"the actor's {problem}")
         self.learner.state = checkpoint.filled(path, "learner", self.learner.state, tensors)
 
     def _restore_replay(self, path: Path) -> None:

@@ -18,7 +18,7 @@ from sim2wire.runtime.exciting import excite
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError, Sim2WireError
-from sim2wire.spec.files import copy_together, prepare_output, write_atomically
+from sim2wire.spec.files import check_output_path, copy_together, write_atomically
 from sim2wire.spec.robot import applied_to
 from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.train.devices import torch_threads
@@ -93,7 +93,7 @@ def identify(
     if out or folder in BUNDLED.values() or (from_a_mock and not task):
         folder = _write_to_a_copy(robot, text, Path(out) if out else None)
     else:
-        prepare_output(folder / identified.FILE)
+        check_output_path(folder / identified.FILE)
         write_atomically(folder / identified.FILE, text.encode(), keep_previous=True)
     _announce(folder / identified.FILE, from_a_mock)
     seconds = sum(float((x.time_s[:, -1] - x.time_s[:, 0]).sum()) for x in (*fitted, *held_out))
@@ -181,7 +181,8 @@ def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) 
     guess, by_name = found.guess, {each.name: each for each in found.parameters}
 
     def line(key: str, value: float, parameter: str) -> str:
-        return f"{key} = {value:.4g}" + "  # not pinned down" * (not by_name[parameter].pinned)
+        remark = "" if by_name[parameter].pinned else "  # not pinned down"
+        return f"{key} = {value:.4g}{remark}"
 
     def spread(kind: str, least: float, most: float) -> float:
         own = [each for each in found.parameters if each.name.endswith(kind)]

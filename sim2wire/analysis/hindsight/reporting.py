@@ -14,7 +14,7 @@ from sim2wire.analysis.hindsight.flight import Flight
 from sim2wire.runtime.log.folder import earlier_parts
 from sim2wire.spec.differences import list_some
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output, write_atomically
+from sim2wire.spec.files import check_output_path, write_atomically
 from sim2wire.train.devices import torch_threads
 
 _MOST_GAPS = 10
@@ -42,7 +42,7 @@ def report(
         raise InputError(
             f"{log} is cut short before its first tick, so there is nothing to report."
         )
-    prepare_output(page)
+    check_output_path(page)
     try:
         robot = flight.task(task)
     except InputError as error:
@@ -78,7 +78,7 @@ def _facts(flight: Flight) -> dict[str, str]:
     facts = {
         "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
         "Device": f"{flight.header.get('device', {}).get('identity')}"
-        + ", in a dry run" * bool(flight.header.get("dry_run")),
+        + (", in a dry run" if flight.header["dry_run"] else ""),
         "Stopped by": str(ending.get("stopped_by", "unknown")),
     }
     if (purpose := flight.header.get("purpose", "policy")) != "policy":

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import socket
 import struct
 import sys
@@ -12,9 +13,10 @@ from typing import Protocol
 
 from sim2wire.hardware.link import SerialLink, loopback_address
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output
+from sim2wire.spec.files import check_output_path
 
 _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")  # Linux's, which ends with the baud rate.
+_PTY_NAME = re.compile(r"/dev/(pts/|ttys)\d+")  # On Linux, and on macOS.
 
 
 class Outlet(Protocol):
@@ -37,10 +39,12 @@ class Pty:
     """Each plugging-in makes a new terminal, as with USB. The link follows it."""
 
     def __init__(self, link: Path | None = None) -> None:
-        if link and link.exists():
-            raise InputError(f"{link} exists already; if no mock is serving it, remove it.")
+        if link and os.path.lexists(link) and not _is_left_by_a_killed_mock(link):
+            raise InputError(
+                f"{link} exists already. Choose another name, or remove it if nothing needs it."
+            )
         if link:
-            prepare_output(link)
+            check_output_path(link)
         self._link = link
         self._ends: tuple[int, ...] = ()
         self.name = ""
@@ -54,6 +58,7 @@ class Pty:
         self.name = str(self._link or self._terminal)
         if self._link:
             try:
+                self._link.parent.mkdir(parents=True, exist_ok=True)
                 self._link.unlink(missing_ok=True)  # A mock that was killed leaves one dangling.
                 self._link.symlink_to(self._terminal)
             except OSError as error:
@@ -78,6 +83,11 @@ class Pty:
 
     def read(self) -> bytes:
         return os.read(self.fileno(), 4096)
+
+
+def _is_left_by_a_killed_mock(link: Path) -> bool:
+    """A user's link to an unplugged robot dangles too, but it doesn't point to a pty."""
+    return not link.exists() and bool(_PTY_NAME.fullmatch(str(link.readlink())))
 
 
 class SerialPort:

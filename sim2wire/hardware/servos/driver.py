@@ -51,7 +51,7 @@ class ServoBus:
         device = describe_robot(robot)
         self._description = dataclasses.replace(
             device,
-            identity="mock:" * simulated + identity_of(fingerprints),
+            identity=("mock:" if simulated else "") + identity_of(fingerprints),
             simulated=simulated,
             lockstep=self._lockstep,
             sensors=tuple(dataclasses.replace(x, absolute=True) for x in device.sensors),

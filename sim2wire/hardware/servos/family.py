@@ -53,8 +53,8 @@ class Unit:
 
 def fingerprint(servo: Servo, settings: Mapping[str, int]) -> str:
     """Servos have no serial number, so `calibrate` leaves a random tag in each."""
-    mock = "mock:" * (settings["firmware"] in (SIMULATED, LOCKSTEP))
-    backwards = " reversed" * (settings.get("drive_mode", 0) & 1)
+    mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
+    backwards = " reversed" if settings.get("drive_mode", 0) & 1 else ""
     tag, offset = settings["tag"], settings["offset"]
     return f"{mock}{servo.model} id {servo.id} tag {tag} offset {offset}{backwards}"
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import prepare_output
+from sim2wire.spec.files import check_output_path
 from sim2wire.spec.user_folders import state_folder
 
 _log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def check_new_log(path: Path) -> None:
     for taken in (path, *earlier_parts(path)):
         if taken.exists():
             raise InputError(f"{taken} exists already; choose another name for the log.")
-    prepare_output(path)
+    check_output_path(path)
 
 
 def earlier_parts(path: Path) -> list[Path]:

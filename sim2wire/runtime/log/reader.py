@@ -7,10 +7,11 @@ from typing import Any, BinaryIO
 
 from mcap.records import Channel, Message, Metadata
 from mcap.stream_reader import StreamReader
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from sim2wire.runtime.log.recorder import FORMAT, Purpose
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.policy import Provenance, check_column_names
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import check_format, validate
 
@@ -21,7 +22,12 @@ class _LoggedPolicy(BaseModel):
     robot: Robot
     inputs: list[str]
     outputs: list[str]
-    provenance: dict[str, Any]
+    provenance: Provenance
+
+    @model_validator(mode="after")
+    def _names_are_the_robots(self) -> "_LoggedPolicy":
+        check_column_names(self.robot, self.inputs, self.outputs)
+        return self
 
 
 class _Header(BaseModel):

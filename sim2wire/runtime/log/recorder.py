@@ -52,6 +52,7 @@ class Recorder:
         kept_parts: int | None = None,
     ) -> None:
         """A long log is split into parts. All of them are kept, or only the last `kept_parts`."""
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
         self.path = path
         actuators = [channel.name for channel in device.actuators]

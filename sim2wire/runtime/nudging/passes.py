@@ -49,7 +49,6 @@ def remember_pass(metadata: Metadata, connection: Connection) -> None:
     passed = _Pass(robot=metadata.robot.name, device=identity, time=now)
     with suppress(OSError):
         path = _path(metadata, connection)
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, passed.model_dump_json().encode())
 
 
