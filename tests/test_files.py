@@ -2,6 +2,8 @@
 
 import os
 import pwd
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,6 +47,15 @@ def test_a_write_that_fails_changes_nothing():
     with pytest.raises(ZeroDivisionError), replacing(Path("a.txt"), keep_previous=True) as scratch:
         scratch.write_text(f"{1 / 0}")
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"a.txt": "mine"}
+
+
+def test_two_processes_can_write_a_shared_file_at_once():
+    write = "write_atomically(Path('zeros.json'), b'theirs', shared=True)"
+    imports = "from pathlib import Path; from sim2wire.spec.files import write_atomically"
+    with replacing(Path("zeros.json"), shared=True) as scratch:
+        scratch.write_text("ours")
+        subprocess.run([sys.executable, "-c", f"{imports}; {write}"], check=True)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"zeros.json": "ours"}
 
 
 def test_writing_to_a_link_replaces_its_target_and_keeps_the_link():

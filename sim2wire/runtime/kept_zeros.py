@@ -263,7 +263,7 @@ class KeptZeros:
             host_time_s=time.time(),
         )
         try:
-            write_atomically(self._path(), last_run.model_dump_json().encode())
+            write_atomically(self._path(), last_run.model_dump_json().encode(), shared=True)
         except OSError as error:
             _log.warning(
                 "Can't store the encoders' zeros in %s (%s). Put the robot back in its rest pose "

@@ -45,18 +45,19 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
 
 
 @contextmanager
-def replacing(path: Path, *, keep_previous: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, keep_previous: bool = False, shared: bool = False) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is whole and on disk.
 
     Pass `keep_previous` for any file that a user named, or may have edited. If that is a
-    symbolic link, the file that it points to is replaced.
+    symbolic link, the file that it points to is replaced. Pass `shared` for a file of ours that
+    two processes may write at once.
     """
     if keep_previous and path.is_symlink():
         path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Two commands may write one user's file at once. Our own files are behind locks, and reusing
-    # their scratch name clears up after a kill.
-    writer = f"-{os.getpid()}" if keep_previous else ""
+    # Two commands may write one user's file at once. Any other file has one writer, and reusing
+    # its scratch name clears up after a kill.
+    writer = f"-{os.getpid()}" if keep_previous or shared else ""
     scratch = path.with_name(f".{path.stem}.partial{writer}{path.suffix}")
     try:
         scratch.touch()
@@ -72,8 +73,10 @@ def replacing(path: Path, *, keep_previous: bool = False) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes, *, keep_previous: bool = False) -> None:
-    with replacing(path, keep_previous=keep_previous) as scratch:
+def write_atomically(
+    path: Path, content: bytes, *, keep_previous: bool = False, shared: bool = False
+) -> None:
+    with replacing(path, keep_previous=keep_previous, shared=shared) as scratch:
         scratch.write_bytes(content)
 
 

@@ -49,7 +49,7 @@ def remember_pass(metadata: Metadata, connection: Connection) -> None:
     passed = _Pass(robot=metadata.robot.name, device=identity, time=now)
     with suppress(OSError):
         path = _path(metadata, connection)
-        write_atomically(path, passed.model_dump_json().encode())
+        write_atomically(path, passed.model_dump_json().encode(), shared=True)
 
 
 def void_pass(metadata: Metadata, connection: Connection) -> bool:
