@@ -129,7 +129,8 @@ def write_policy(
     )
     if task.files():
         metadata = _with_expectations(metadata, graph, task)
-    content, replaces_stress = serialise_policy(model, metadata), _has_limits_from_stress(path)
+    content = serialise_policy(model, metadata)
+    replaces_stress = _has_limits_from_stress(path)
     try:
         Policy(content, "The new policy")  # Load it as the board will.
         write_policy_file(path, content)
