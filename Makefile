@@ -22,60 +22,60 @@ test-install: $(READY)
 	$(BIN)/pytest -m install
 
 bench: $(READY) $(PEERS)
-	$(BIN)/python benchmarks/peers.py same-work
-	$(BIN)/python benchmarks/peers.py score
-	$(BIN)/python benchmarks/peers.py hopper
-	$(BIN)/python benchmarks/peers.py growth
-	$(BIN)/python benchmarks/simulation.py
+	$(BIN)/python benchmarks/training/peers.py same-work
+	$(BIN)/python benchmarks/training/peers.py score
+	$(BIN)/python benchmarks/training/peers.py hopper
+	$(BIN)/python benchmarks/training/peers.py growth
+	$(BIN)/python benchmarks/training/simulation.py
 
 bench-methods: $(READY) $(PEERS)
-	$(BIN)/python benchmarks/peers.py a2c
-	$(BIN)/python benchmarks/methods.py cartpole
-	$(BIN)/python benchmarks/methods.py planning
-	$(BIN)/python benchmarks/methods.py others
+	$(BIN)/python benchmarks/training/peers.py a2c
+	$(BIN)/python benchmarks/training/methods.py cartpole
+	$(BIN)/python benchmarks/training/methods.py planning
+	$(BIN)/python benchmarks/training/methods.py others
 
 bench-runtime: $(READY) $(PEERS)
-	$(BIN)/python benchmarks/loop.py
-	$(BIN)/python benchmarks/safety.py stopping
-	$(BIN)/python benchmarks/safety.py damage
-	$(BIN)/python benchmarks/safety.py soak
+	$(BIN)/python benchmarks/runtime/loop.py
+	$(BIN)/python benchmarks/runtime/safety.py stopping
+	$(BIN)/python benchmarks/runtime/safety.py damage
+	$(BIN)/python benchmarks/runtime/safety.py soak
 
 bench-servos: $(READY)
-	$(BIN)/python benchmarks/servos.py cpu
-	$(BIN)/python benchmarks/servos.py damage
+	$(BIN)/python benchmarks/runtime/servos.py cpu
+	$(BIN)/python benchmarks/runtime/servos.py damage
 
 bench-robots: $(READY)
-	$(BIN)/python benchmarks/robots.py learn
-	$(BIN)/python benchmarks/robots.py trials
-	$(BIN)/python benchmarks/robots.py speed
-	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/robots/bundled.py learn
+	$(BIN)/python benchmarks/robots/bundled.py trials
+	$(BIN)/python benchmarks/robots/bundled.py speed
+	$(BIN)/python benchmarks/robots/commands.py
 
 # Needs the policies that bench-robots leaves.
 bench-closing: $(READY)
-	$(BIN)/python benchmarks/preflights.py prepare build/desk --model examples/desk_arm.urdf
-	$(BIN)/python benchmarks/preflights.py mistakes
-	$(BIN)/python benchmarks/preflights.py mistakes furuta build/desk --cases 200 --loss 0.05
-	$(BIN)/python benchmarks/preflights.py unattended
-	$(BIN)/python benchmarks/preflights.py diagnosis
-	$(BIN)/python benchmarks/tolerances.py
-	$(BIN)/python benchmarks/closing.py reports
-	$(BIN)/python benchmarks/closing.py rigs
-	$(BIN)/python benchmarks/closing.py long-log
+	$(BIN)/python benchmarks/robots/preflights.py prepare build/desk --model examples/desk_arm.urdf
+	$(BIN)/python benchmarks/robots/preflights.py mistakes
+	$(BIN)/python benchmarks/robots/preflights.py mistakes furuta build/desk --cases 200 --loss 0.05
+	$(BIN)/python benchmarks/robots/preflights.py unattended
+	$(BIN)/python benchmarks/robots/preflights.py diagnosis
+	$(BIN)/python benchmarks/robots/tolerances.py
+	$(BIN)/python benchmarks/robots/sim_to_real.py reports
+	$(BIN)/python benchmarks/robots/sim_to_real.py rigs
+	$(BIN)/python benchmarks/robots/sim_to_real.py long-log
 
 # Needs clang and libclang-rt-dev.
 fuzz-firmware:
 	mkdir -p build
 	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Ifirmware/src \
-		-Ifirmware/examples/furuta benchmarks/fuzz_firmware.c -o build/fuzz_firmware
+		-Ifirmware/examples/furuta benchmarks/runtime/fuzz_firmware.c -o build/fuzz_firmware
 	build/fuzz_firmware -max_total_time=60 -max_len=600 -artifact_prefix=build/
 
 bench-gpu: $(EXTRAS)
 	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/gpu.py
-	$(BIN)/python benchmarks/backends.py
+	$(BIN)/python benchmarks/training/gpu.py
+	$(BIN)/python benchmarks/training/backends.py
 
 bench-sweep: $(EXTRAS)
-	$(BIN)/python benchmarks/sweeps.py
+	$(BIN)/python benchmarks/training/sweeps.py
 
 $(PEERS): benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -27,7 +27,7 @@ hypothesis.settings.load_profile("seeded")
 
 # Child processes need the toy environments too.
 os.environ["PYTHONPATH"] = os.pathsep.join(
-    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    filter(None, [str(Path(__file__).parent / "support"), os.environ.get("PYTHONPATH")])
 )
 
 

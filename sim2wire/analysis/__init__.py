@@ -12,21 +12,21 @@ from sim2wire.analysis.evaluate import evaluate  # noqa: E402
 from sim2wire.analysis.grid import draw_grid  # noqa: E402
 
 if TYPE_CHECKING:
-    from sim2wire.analysis.checking import check
-    from sim2wire.analysis.hindsight.identifying import identify
-    from sim2wire.analysis.hindsight.reporting import report
-    from sim2wire.analysis.stressing import stress
-    from sim2wire.analysis.viewing import view
+    from sim2wire.analysis.reports.page import report
+    from sim2wire.analysis.robot_check import check
+    from sim2wire.analysis.robustness.stress import stress
+    from sim2wire.analysis.sysid.identify import identify
+    from sim2wire.analysis.viewer import view
 
 __all__ = ["check", "compare", "draw_grid", "evaluate", "identify", "report", "stress", "view"]
 
 # Each brings in libraries that the others do without.
 _ON_DEMAND = {
-    "check": "checking",
-    "identify": "hindsight.identifying",
-    "report": "hindsight.reporting",
-    "stress": "stressing",
-    "view": "viewing",
+    "check": "robot_check",
+    "identify": "sysid.identify",
+    "report": "reports.page",
+    "stress": "robustness.stress",
+    "view": "viewer",
 }
 
 

@@ -10,18 +10,18 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sim2wire.analysis.bands import Curve, draw_bands, mean_and_margin
-from sim2wire.envs.catalogue import load_task
+from sim2wire._util.files import replacing
+from sim2wire._util.key_value import parse_pairs
+from sim2wire.analysis.learning_curves import Curve, draw_bands, mean_and_margin
+from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, TrainingError, suggest
-from sim2wire.spec.files import replacing
-from sim2wire.spec.pairs import parse_pairs
 from sim2wire.spec.validation import check_seed
 from sim2wire.train import train
 from sim2wire.train.config import new_config, setting_names
-from sim2wire.train.curves import read_curves
 from sim2wire.train.devices import check_device
-from sim2wire.train.run_folder import make_empty_folder, plain_folder_name
+from sim2wire.train.runs.curves import read_curves
+from sim2wire.train.runs.run_folder import make_empty_folder, plain_folder_name
 
 MAX_RUNS = 1000
 

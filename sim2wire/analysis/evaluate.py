@@ -10,19 +10,19 @@ from torch import Tensor
 from sim2wire.analysis.grid import controller_figure
 from sim2wire.analysis.pictures import check_picture_path, save_picture
 from sim2wire.analysis.video import check_video_path, film
-from sim2wire.envs.catalogue import load_stored_task, load_task
+from sim2wire.controller.table_actor import TableActor
+from sim2wire.envs.loading import load_stored_task, load_task
 from sim2wire.envs.task import Task
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec import identified
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.policy import Metadata
+from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import check_seed
+from sim2wire.train.core.evaluation import Evaluation, Player, score
 from sim2wire.train.devices import torch_threads
-from sim2wire.train.evaluation import Evaluation, Player, score
-from sim2wire.train.run_folder import RunFolder
-from sim2wire.train.tabular.table import TableActor
+from sim2wire.train.runs.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import ArrayLike
 
 from sim2wire.analysis.pictures import check_picture_path, save_picture
-from sim2wire.envs.gym_task import make_gym_env
+from sim2wire.controller.controller import Controller
+from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
-from sim2wire.train.controller import Controller
 from sim2wire.train.tabular.maths import numbers
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sim2wire._util.files import check_output_path, replacing
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import check_output_path, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,13 +3,13 @@
 import mujoco
 import numpy as np
 
-from sim2wire.envs.robot_task import RobotTask
-from sim2wire.runtime.nudging.diagnosis import CONVINCING
-from sim2wire.runtime.nudging.likelihood import Rewiring
-from sim2wire.runtime.nudging.loads import SWING_RAD, LoadModel
-from sim2wire.runtime.nudging.mistakes import suspects
-from sim2wire.runtime.nudging.procedure import Floats
-from sim2wire.spec.expectations import SecondPose
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.bringup.preflight.diagnosis import CONVINCING
+from sim2wire.runtime.bringup.preflight.likelihood import Rewiring
+from sim2wire.runtime.bringup.preflight.loads import SWING_RAD, LoadModel
+from sim2wire.runtime.bringup.preflight.mistakes import suspects
+from sim2wire.runtime.bringup.preflight.nudges import Floats
+from sim2wire.spec.policy_file.reference_responses import SecondPose
 
 _BEND_RAD = 0.4
 _MOST_SERVOS = 12  # Each bend is tried against every pair of them.

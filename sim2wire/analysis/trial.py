@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sim2wire.envs import MockDevice
-from sim2wire.envs.wander import wandering
+from sim2wire.envs.robot.command_sampler import wandering
 from sim2wire.runtime import Policy, RunResult, run
 from sim2wire.runtime.setpoints import Source, Steering, Values
 from sim2wire.spec.errors import InputError

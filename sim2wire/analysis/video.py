@@ -11,10 +11,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from sim2wire._util.files import check_output_path, replacing
 from sim2wire.envs.task import BatchEnv, Task
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, require_extra
-from sim2wire.spec.files import check_output_path, replacing
-from sim2wire.train.evaluation import Player, play
+from sim2wire.train.core.evaluation import Player, play
 
 _MOST_FRAMES_A_SECOND = 30
 _LONGEST_S = 60

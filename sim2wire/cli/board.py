@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sim2wire._util.key_value import parse_pairs
 from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import stop_request_for_a_command
-from sim2wire.spec.pairs import parse_pairs
 
 if TYPE_CHECKING:
     from sim2wire.runtime import RunResult

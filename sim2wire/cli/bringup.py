@@ -39,7 +39,7 @@ def preflight(
     """Nudge each actuator, and name any wrong sign, scale, zero or wire."""
     with reporting(as_json) as output:
         from sim2wire.runtime import preflight
-        from sim2wire.runtime.nudging.flight_check import CONFIRM_AT_A_TERMINAL
+        from sim2wire.runtime.bringup.preflight.check import CONFIRM_AT_A_TERMINAL
 
         result = preflight(
             policy,

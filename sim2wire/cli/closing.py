@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from sim2wire._util.terminal import printable
 from sim2wire.cli.board import AtRestOption, CalibrationOption, PolicyArgument, YesOption
 from sim2wire.cli.bringup import RecordOption
 from sim2wire.cli.describing import describe_success, limit_rows
 from sim2wire.cli.output import JsonOption, as_table, reporting
-from sim2wire.spec.terminal import printable
 
 RobotOption = Annotated[
     str | None, typer.Option("--task", help="The robot's folder.", show_default="the trained one")

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sim2wire._util.terminal import printable
 from sim2wire.cli.board import PolicyArgument
 from sim2wire.cli.output import JsonOption, reporting
+from sim2wire.spec.policy_file.tolerances import FACTORS, Factor, Tolerances
 from sim2wire.spec.robot import Robot
-from sim2wire.spec.terminal import printable
-from sim2wire.spec.tolerances import FACTORS, Factor, Tolerances
 
 
 def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:

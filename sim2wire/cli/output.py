@@ -11,8 +11,8 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from sim2wire._util.terminal import printable_lines
 from sim2wire.spec.errors import Sim2WireError, one_line
-from sim2wire.spec.terminal import printable_lines
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 

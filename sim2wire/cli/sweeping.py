@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from sim2wire._util.key_value import parse_pairs
 from sim2wire.cli.output import JsonOption, as_table, reporting
 from sim2wire.cli.workstation import SetOption, StepsOption, TaskArgument, count_steps
-from sim2wire.spec.pairs import parse_pairs
 
 _SHOWN = 10
 

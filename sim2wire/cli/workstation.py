@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sim2wire._util.key_value import parse_pairs
+from sim2wire._util.number_parsing import parse_count
 from sim2wire.cli.board import SetpointOption
 from sim2wire.cli.describing import describe_success
 from sim2wire.cli.output import JsonOption, as_table, reporting
-from sim2wire.spec.counts import parse_count
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
-from sim2wire.spec.pairs import parse_pairs
 
 if TYPE_CHECKING:
     from sim2wire.export import ExportResult

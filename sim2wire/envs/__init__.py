@@ -7,8 +7,8 @@ from sim2wire.spec.errors import require_extra
 
 require_extra("train", "torch", "gymnasium", "mujoco")
 
-from sim2wire.envs.catalogue import load_task, register_robots  # noqa: E402
-from sim2wire.envs.mock import MockDevice, MockReport, mock  # noqa: E402
+from sim2wire.envs.loading import load_task, register_robots  # noqa: E402
+from sim2wire.envs.mock_robot.serve import MockDevice, MockReport, mock  # noqa: E402
 from sim2wire.envs.state import Scatter, State, Uniform  # noqa: E402
 
 __all__ = ["MockDevice", "MockReport", "Scatter", "State", "Uniform", "load_task", "mock"]

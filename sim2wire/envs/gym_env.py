@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from sim2wire.envs.catalogue import load_task
+from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import BatchEnv
 
 Observation = NDArray[np.float32]

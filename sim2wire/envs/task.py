@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sim2wire.envs.actuation import Actuation
-from sim2wire.envs.flaws import Flaws
-from sim2wire.envs.sensing import Sensing
+from sim2wire.controller.action import Actuation
+from sim2wire.controller.observation import Sensing
+from sim2wire.envs.mock_robot.faults import Flaws
 from sim2wire.hardware.mock import Plant
 from sim2wire.spec.robot import Robot
 

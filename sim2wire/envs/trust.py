@@ -12,7 +12,7 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from sim2wire.spec.user_folders import state_folder
+from sim2wire._util.user_folders import state_folder
 
 _trusted_in_this_process: set[str] = set()
 

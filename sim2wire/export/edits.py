@@ -12,14 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from sim2wire.envs.catalogue import load_robot
+from sim2wire._util.files import copy_together, read_toml
+from sim2wire.envs.loading import load_robot
 from sim2wire.envs.task import Task
 from sim2wire.spec.differences import Difference, list_some
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import copy_together, read_toml
 from sim2wire.spec.robot_file import BUNDLED, RobotFile, load_robot_file, robot_folder
-from sim2wire.train.robot_edits import edits_that_need_training
-from sim2wire.train.run_folder import RunFolder
+from sim2wire.train.runs.robot_edits import edits_that_need_training
+from sim2wire.train.runs.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
 

@@ -9,8 +9,9 @@ from typing import Any
 import onnx
 
 from sim2wire import __version__
-from sim2wire.analysis.policy_writing import serialise_policy, write_policy_file
-from sim2wire.envs.catalogue import plain_name, trust_task
+from sim2wire._util.files import check_output_path
+from sim2wire.controller.policy_file import serialise_policy, write_policy_file
+from sim2wire.envs.loading import plain_name, trust_task
 from sim2wire.envs.task import Task
 from sim2wire.export import verify
 from sim2wire.export.edits import Edits, find_edits, with_settings
@@ -18,11 +19,10 @@ from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import ExportError, InputError
-from sim2wire.spec.files import check_output_path
-from sim2wire.spec.policy import Metadata, Provenance
-from sim2wire.spec.tolerances import LOW_SUCCESS
+from sim2wire.spec.policy_file.metadata import Metadata, Provenance
+from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS
 from sim2wire.train.devices import torch_threads
-from sim2wire.train.run_folder import RunFolder
+from sim2wire.train.runs.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
 _QUICK_LEVELS, _QUICK_EPISODES = 4, 4
@@ -169,9 +169,9 @@ def _has_limits_from_stress(path: Path) -> bool:
 def _with_expectations(metadata: Metadata, graph: Graph, task: Task) -> Metadata:
     """What `preflight` needs, and a quick form of `stress`."""
     from sim2wire.analysis.evaluate import PolicyPlayer
-    from sim2wire.analysis.expecting import expectation
-    from sim2wire.analysis.tolerating import sweep
-    from sim2wire.envs.robot_task import RobotTask
+    from sim2wire.analysis.reference_responses import expectation
+    from sim2wire.analysis.robustness.tolerances import sweep
+    from sim2wire.envs.robot.task import RobotTask
 
     assert isinstance(task, RobotTask)
     with torch_threads():

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from sim2wire.envs.actuation import Actuation
+from sim2wire.controller.action import Actuation
 from sim2wire.spec.errors import InputError, one_line
 
 # onnxruntime 1.19 reads up to IR 10 and opset 21.

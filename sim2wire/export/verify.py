@@ -12,8 +12,8 @@ from sim2wire.export.graph import Exportable
 from sim2wire.runtime.policy import Graph
 from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import ExportError
-from sim2wire.spec.policy import TOLERANCE, SelfTest, disagreement
-from sim2wire.train.evaluation import play
+from sim2wire.spec.policy_file.metadata import TOLERANCE, SelfTest, disagreement
+from sim2wire.train.core.evaluation import play
 
 _EPISODES = 8
 _SELF_TEST_ROWS = 32

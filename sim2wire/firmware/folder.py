@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from sim2wire._util.files import check_output_path, read_json, replacing
 from sim2wire.firmware import source
 from sim2wire.hardware.device import Description, describe_robot
-from sim2wire.runtime.checkup.traps import baud_traps
-from sim2wire.runtime.description import find_robot
+from sim2wire.runtime.bringup.doctor.known_problems import baud_traps
+from sim2wire.runtime.robot_lookup import find_robot
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import check_output_path, read_json, replacing
 from sim2wire.spec.robot import BOARD, Robot
 from sim2wire.spec.validation import Record, check_format, validate
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from sim2wire.hardware import messages
 from sim2wire.hardware.device import Channel, Description, Reading, Status
+from sim2wire.hardware.mcu import messages
 
 _FRAME_BYTES = 7  # A type, a sequence number and a CRC.
 _SAFE_STATES = {"off": "let it coast", "brake": "brake it", "hold": "hold it where it is"}

@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from sim2wire.runtime.inspection import inspect
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.policy_run import RunResult
 from sim2wire.runtime.session import run
 from sim2wire.runtime.setpoints import Remote
-from sim2wire.runtime.summary import inspect
 
 if TYPE_CHECKING:
-    from sim2wire.hardware.servos.scanner import scan
-    from sim2wire.runtime.calibrating import calibrate
-    from sim2wire.runtime.checkup import doctor
-    from sim2wire.runtime.conformance import conform
-    from sim2wire.runtime.exciting import excite
+    from sim2wire.hardware.servo_bus.scanner import scan
+    from sim2wire.runtime.bringup.calibration import calibrate
+    from sim2wire.runtime.bringup.conformance import conform
+    from sim2wire.runtime.bringup.doctor import doctor
+    from sim2wire.runtime.bringup.excitation import excite
+    from sim2wire.runtime.bringup.preflight.command import preflight
     from sim2wire.runtime.log.reader import Log
     from sim2wire.runtime.log.replay import replay
-    from sim2wire.runtime.nudging.command import preflight
 
 __all__ = [
     "Log",
@@ -37,14 +37,14 @@ __all__ = [
 
 # A run needs none of these, and is smaller without them.
 _ON_DEMAND = {
-    "calibrate": "runtime.calibrating",
-    "conform": "runtime.conformance",
-    "doctor": "runtime.checkup",
-    "excite": "runtime.exciting",
+    "calibrate": "runtime.bringup.calibration",
+    "conform": "runtime.bringup.conformance",
+    "doctor": "runtime.bringup.doctor",
+    "excite": "runtime.bringup.excitation",
     "Log": "runtime.log.reader",
-    "preflight": "runtime.nudging.command",
+    "preflight": "runtime.bringup.preflight.command",
     "replay": "runtime.log.replay",
-    "scan": "hardware.servos.scanner",
+    "scan": "hardware.servo_bus.scanner",
 }
 
 

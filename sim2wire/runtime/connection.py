@@ -6,14 +6,14 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from sim2wire.hardware.corrected import Corrected
+from sim2wire.hardware.calibrated import Corrected
+from sim2wire.hardware.composite import Together
 from sim2wire.hardware.device import Device
 from sim2wire.hardware.link import SerialLink
-from sim2wire.hardware.microcontroller import Microcontroller
-from sim2wire.hardware.servos import FAMILIES
-from sim2wire.hardware.servos.driver import ServoBus
-from sim2wire.hardware.servos.family import ServoFamily
-from sim2wire.hardware.together import Together
+from sim2wire.hardware.mcu.microcontroller import Microcontroller
+from sim2wire.hardware.servo_bus.bus import ServoBus
+from sim2wire.hardware.servo_bus.families import FAMILIES
+from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.runtime.handshake import check_match
 from sim2wire.spec.calibration import Calibration, calibration_for, default_path
 from sim2wire.spec.errors import InputError, suggest

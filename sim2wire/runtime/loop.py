@@ -10,7 +10,7 @@ from typing import Protocol
 from sim2wire.hardware.device import Description, Reading
 from sim2wire.runtime.binding import Binding, Columns
 from sim2wire.runtime.clock import Clock, Ticker
-from sim2wire.runtime.guard import Guard, check_status
+from sim2wire.runtime.guard.guard import Guard, check_status
 from sim2wire.runtime.log.recorder import Recorder
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.limits import Limits

@@ -12,10 +12,16 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from sim2wire.spec.checksum import checksum_matches, has_checksum
+from sim2wire._util.files import read_bytes
 from sim2wire.spec.errors import InputError, one_line
-from sim2wire.spec.files import read_bytes
-from sim2wire.spec.policy import FORMAT, METADATA_KEY, TOLERANCE, Metadata, disagreement
+from sim2wire.spec.policy_file.checksum import checksum_matches, has_checksum
+from sim2wire.spec.policy_file.metadata import (
+    FORMAT,
+    METADATA_KEY,
+    TOLERANCE,
+    Metadata,
+    disagreement,
+)
 from sim2wire.spec.validation import check_format, validate
 
 MAX_BYTES = 512 * 1024**2

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sim2wire.hardware.device import Device
+from sim2wire.runtime.arming.zeroing import Zeros, zero_at_rest
 from sim2wire.runtime.clock import Clock
+from sim2wire.runtime.guard.out_of_distribution import Strays
 from sim2wire.runtime.log.recorder import Recorder
 from sim2wire.runtime.loop import Loop
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.setpoints import Steering
-from sim2wire.runtime.strays import Strays
-from sim2wire.runtime.zeroing import Zeros, zero_at_rest
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.limits import Limits

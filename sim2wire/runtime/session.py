@@ -8,29 +8,29 @@ from functools import partial
 from pathlib import Path
 
 from sim2wire.hardware.device import Device
-from sim2wire.runtime import consent, link_speed
-from sim2wire.runtime.briefing import (
+from sim2wire.runtime.arming import consent, link_speed
+from sim2wire.runtime.arming.briefing import (
     describe_connected_robot,
     describe_preflight,
     describe_start,
     describe_success,
 )
+from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.background_printer import Notices
+from sim2wire.runtime.bringup.preflight import passes
+from sim2wire.runtime.bringup.preflight.check import Preflight
 from sim2wire.runtime.clock import clock_for
 from sim2wire.runtime.connection import Connection, Ports, connect
-from sim2wire.runtime.kept_zeros import KeptZeros
 from sim2wire.runtime.log.recorder import Ending, Purpose
 from sim2wire.runtime.log.recording import LogChoice, Recording, checked_log
-from sim2wire.runtime.notices import Notices
-from sim2wire.runtime.nudging import passes
-from sim2wire.runtime.nudging.flight_check import Preflight
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.policy_run import PolicyRun, RunResult
 from sim2wire.runtime.priority import undisturbed
 from sim2wire.runtime.setpoints import Lines, Source, Steering, Values
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
-from sim2wire.spec.policy import Metadata
-from sim2wire.spec.tolerances import LOW_SUCCESS, Tolerances
+from sim2wire.spec.policy_file.metadata import Metadata
+from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS, Tolerances
 
 _log = logging.getLogger(__name__)
 _LONGEST_S = 1e9

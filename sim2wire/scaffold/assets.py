@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sim2wire._util.files import read_bytes
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import read_bytes
 
 FOLDER = "assets"
 _MAX_BYTES = 512 * 1024**2

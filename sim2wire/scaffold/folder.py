@@ -7,19 +7,19 @@ from pathlib import Path
 
 import mujoco
 
-from sim2wire.analysis.checking import check_loaded
-from sim2wire.envs.mujoco_batch import warning_once
-from sim2wire.envs.robot_task import RobotTask, Sags
-from sim2wire.scaffold import posing
-from sim2wire.scaffold.description import MODEL_FILE, robot_toml
+from sim2wire.analysis.robot_check import check_loaded
+from sim2wire.envs.physics.mujoco_batch import warning_once
+from sim2wire.envs.robot.task import RobotTask, Sags
+from sim2wire.hardware.servo_bus.config import MODELS
+from sim2wire.scaffold import rest_pose
+from sim2wire.scaffold.model_reader import Source, read_model
 from sim2wire.scaffold.motors import DRIVES, fit_motors
-from sim2wire.scaffold.naming import name_the_unnamed, plain, unique
-from sim2wire.scaffold.reading import Source, read_model
+from sim2wire.scaffold.names import name_the_unnamed, plain, unique
+from sim2wire.scaffold.robot_toml import MODEL_FILE, robot_toml
 from sim2wire.scaffold.staging import check_is_free, staged
-from sim2wire.scaffold.starting import placing, starter_code, travelling
+from sim2wire.scaffold.task_templates import placing, starter_code, travelling
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, suggest
 from sim2wire.spec.robot_file import BUNDLED
-from sim2wire.spec.servos import MODELS
 from sim2wire.spec.validation import validate
 
 _URDF_TIMESTEP_S = 0.005
@@ -106,24 +106,24 @@ def _pose(source: Source, base: str | None, angles: Mapping[str, float]) -> bool
     """Return whether its base floats."""
     spec = source.spec
     name_the_unnamed(spec)
-    if not posing.moving_joints(model := spec.compile()):
+    if not rest_pose.moving_joints(model := spec.compile()):
         raise InputError("This model has no hinge and no slide, so there is nothing to drive.")
-    floating = base == "floating" if base else posing.floats(model)
+    floating = base == "floating" if base else rest_pose.floats(model)
     if source.is_urdf:
         spec.option.timestep = _URDF_TIMESTEP_S
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.worldbody.add_light(pos=[0, 0, 3], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
-        if not base and not floating and not source.anchored and posing.looks_mobile(model):
+        if not base and not floating and not source.anchored and rest_pose.looks_mobile(model):
             floating = True
             source.advice.append("Its base is taken to float; if it doesn't, use --base fixed.")
-    posing.set_base(spec, floating=floating)
-    if moved := posing.redraw_at(spec, posing.choose_rest(spec.compile(), angles)):
+    rest_pose.set_base(spec, floating=floating)
+    if moved := rest_pose.redraw_at(spec, rest_pose.choose_rest(spec.compile(), angles)):
         listed = ", ".join(f"{name!r} at {angle:.3g}" for name, angle in moved.items())
         source.advice.append(f"The rest pose, where each joint now reads 0, has {listed}.")
     if source.is_urdf:
-        posing.exclude_overlaps(spec)
-    posing.lay_floor(spec)
-    if floating and abs(spec.bodies[posing.root_of(spec.compile())].quat[0]) < 0.99:
+        rest_pose.exclude_overlaps(spec)
+    rest_pose.lay_floor(spec)
+    if floating and abs(spec.bodies[rest_pose.root_of(spec.compile())].quat[0]) < 0.99:
         source.advice.append(
             "Its base is drawn turned, and task.py takes x for ahead and z for up."
         )

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from sim2wire.envs.robot_model import kind_of
-from sim2wire.scaffold.naming import RESERVED, plain, unique
-from sim2wire.scaffold.posing import HINGE, floats, moving_joints, posed, root_of
+from sim2wire.envs.robot.model import kind_of
+from sim2wire.hardware.servo_bus.config import ServoModel
+from sim2wire.scaffold.names import RESERVED, plain, unique
+from sim2wire.scaffold.rest_pose import HINGE, floats, moving_joints, posed, root_of
 from sim2wire.spec.channels import GRAVITY
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.servos import ServoModel
 
 DRIVES = ("position", "velocity", "torque", "voltage")
 SUPPLY_V = 12

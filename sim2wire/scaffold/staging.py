@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from sim2wire._util.files import check_output_path
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line
-from sim2wire.spec.files import check_output_path
 
 _PARTIAL = ".sim2wire-partial-"
 """How the name of an unfinished copy starts. Only a kill leaves one behind."""

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sim2wire.scaffold.motors import Motor
-from sim2wire.scaffold.naming import unique
-from sim2wire.scaffold.posing import posed, root_of
+from sim2wire.scaffold.names import unique
+from sim2wire.scaffold.rest_pose import posed, root_of
 from sim2wire.spec.errors import InputError, suggest
 
 _SAMPLES = 40_000

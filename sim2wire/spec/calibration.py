@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from sim2wire._util.files import check_output_path, read_json, write_atomically
+from sim2wire._util.user_folders import config_folder
+from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN
 from sim2wire.spec.channels import Range
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import check_output_path, read_json, write_atomically
-from sim2wire.spec.servos import COUNTS_A_TURN
-from sim2wire.spec.user_folders import config_folder
 from sim2wire.spec.validation import Record, check_format, validate
 
 FORMAT = 2

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from sim2wire._util.files import read_toml
 from sim2wire.spec.errors import InputError, suggest
-from sim2wire.spec.files import read_toml
 from sim2wire.spec.robot_file import Randomise, RobotFile
 from sim2wire.spec.validation import NonNegative, Positive, Record, check_format, validate
 

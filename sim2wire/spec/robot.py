@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
+from sim2wire.hardware.servo_bus.config import LONGEST_BUS_WATCHDOG_S, MAX_BUSES, Bus, Servo
 from sim2wire.spec.channels import FLOAT32_MAX, Actuator, Encoder, Imu, Sensor, Value
 from sim2wire.spec.differences import Difference, Scope, find_differences
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.servos import LONGEST_BUS_WATCHDOG_S, MAX_BUSES, Bus, Servo
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
 from sim2wire.spec.validation import Positive, Record
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sim2wire._util.files import read_toml
+from sim2wire.hardware.servo_bus.config import BITS_A_BYTE, MAX_BUSES, Bus
 from sim2wire.spec.channels import Actuator, Encoder, Imu, Range
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import read_toml
 from sim2wire.spec.names import Name
 from sim2wire.spec.robot import BOARD, Robot
-from sim2wire.spec.servos import BITS_A_BYTE, MAX_BUSES, Bus
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record, check_format, validate
 
@@ -124,7 +124,7 @@ class RobotFile(Robot):
             raise ValueError("episode_s must be at least as long as hold_s and as one period.")
         if shared := self.setpoints.keys() & (self.sensors.keys() | self.actuators.keys()):
             raise ValueError(f"setpoints.{min(shared)}: a sensor or an actuator has that name.")
-        # A request, a reading and a command: see docs/protocol.md.
+        # A request, a reading and a command: see docs/reference/protocol.md.
         board = self.parts().get(BOARD)
         tick_bytes = 41 + 4 * len(board.sensor_channels) + 8 * len(board.actuators) if board else 0
         tick_bits = BITS_A_BYTE * tick_bytes

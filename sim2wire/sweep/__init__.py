@@ -8,7 +8,7 @@ from sim2wire.spec.errors import require_extra
 require_extra("sweep", "optuna", "torch")
 
 if TYPE_CHECKING:
-    from sim2wire.sweep.sweeping import SweepResult, sweep
+    from sim2wire.sweep.launch import SweepResult, sweep
 
 __all__ = ["SweepResult", "sweep"]
 
@@ -17,4 +17,4 @@ def __getattr__(name: str) -> object:
     # Importing on demand keeps Optuna out of the workers, and torch out of the actor on a cluster.
     if name not in __all__:
         raise AttributeError(name)
-    return getattr(importlib.import_module(f"{__name__}.sweeping"), name)
+    return getattr(importlib.import_module(f"{__name__}.launch"), name)

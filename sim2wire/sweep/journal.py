@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from sim2wire._util.files import read_json, write_atomically
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import read_json, write_atomically
 from sim2wire.spec.validation import Record, check_format, validate
 from sim2wire.sweep.space import Dimension
 

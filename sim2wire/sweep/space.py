@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sim2wire.spec.counts import parse_count
+from sim2wire._util.key_value import parse_value
+from sim2wire._util.number_parsing import parse_count
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.pairs import parse_value
 from sim2wire.spec.validation import Record
 
 MAX_CHOICES = 100

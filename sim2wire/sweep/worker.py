@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from sim2wire.envs import cores
+from sim2wire._util import cores
 from sim2wire.spec.errors import Sim2WireError
 from sim2wire.sweep.early_stopping import stage_reached
 from sim2wire.sweep.journal import Plan, Trial
 from sim2wire.sweep.space import settings_at
 from sim2wire.train import train
-from sim2wire.train.checkpoint import Progress
 from sim2wire.train.errors import TrainingStoppedError
+from sim2wire.train.runs.checkpoint import Progress
 
 ShouldStop = Callable[[int, float], bool]
 """Takes the stage that a trial has reached and its score so far."""

@@ -16,7 +16,7 @@ from sim2wire.spec.errors import (
     require_extra,
     suggest,
 )
-from sim2wire.train.algorithms import find_algorithm
+from sim2wire.train.algorithms.registry import find_algorithm
 from sim2wire.train.config import RunConfig
 from sim2wire.train.errors import TrainingStoppedError
 

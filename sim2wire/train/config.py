@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
+from sim2wire._util.files import read_toml
+from sim2wire._util.number_parsing import parse_count
 from sim2wire.envs.task import Task
-from sim2wire.spec.counts import parse_count
 from sim2wire.spec.errors import InputError, suggest
-from sim2wire.spec.files import read_toml
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Fraction, Record, check_format, validate
-from sim2wire.train.algorithms import ALGORITHMS, algorithm_name, find_algorithm
-from sim2wire.train.learner import LearnerConfig, Steps
+from sim2wire.train.algorithms.registry import ALGORITHMS, algorithm_name, find_algorithm
+from sim2wire.train.core.learner import LearnerConfig, Steps
 from sim2wire.train.presets import PRESETS
 
 FORMAT = 2

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import torch
 
 from sim2wire.spec.errors import InputError, suggest
-from sim2wire.train.algorithms import find_algorithm
-from sim2wire.train.learner import LearnerConfig
+from sim2wire.train.algorithms.registry import find_algorithm
+from sim2wire.train.core.learner import LearnerConfig
 
 # In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
 # thread takes longer than the arithmetic that it saves.

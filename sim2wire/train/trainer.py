@@ -1,98 +1,264 @@
-"""`train`: check what was asked for, find or make the run's folder, and train there."""
+"""The loop around any algorithm: learn, evaluate, record and save."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+import math
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
+from tqdm import tqdm
 
-from sim2wire.envs.catalogue import load_task, plain_name, trust_task
-from sim2wire.spec import identified
-from sim2wire.spec.errors import InputError
-from sim2wire.spec.interrupts import StopRequest, stop_on_signals
-from sim2wire.spec.validation import check_seed
-from sim2wire.train.algorithms import algorithm_name
-from sim2wire.train.backends import choose_backend, report_fallback
-from sim2wire.train.config import new_config, read_settings, resumed_config
-from sim2wire.train.devices import check_device, gpu_works
-from sim2wire.train.fine_tuning import config_from
-from sim2wire.train.run_folder import RunFolder
-from sim2wire.train.training import Training, TrainResult, Watch
+from sim2wire.controller.controller import Controller
+from sim2wire.envs.task import Task
+from sim2wire.spec.differences import describe_differences, find_differences
+from sim2wire.spec.errors import TrainingError
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.train import devices
+from sim2wire.train.algorithms.registry import find_algorithm
+from sim2wire.train.core.collector import WEIGHTS_BLEW_UP, Collector
+from sim2wire.train.core.evaluation import score
+from sim2wire.train.errors import TrainingStoppedError
+from sim2wire.train.runs import checkpoint
+from sim2wire.train.runs.checkpoint import Progress
+from sim2wire.train.runs.curves import Curves
+from sim2wire.train.runs.run_folder import RunFolder
 
-__all__ = ["TrainResult", "train"]
+_OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
+_ALLOCATION_FAILED = re.compile(r"MemoryError|allocate memory|Failed to allocate")
+_SAVE_EVERY_S = 30.0
+_WORK_PER_SAVE = 20  # A large replay buffer is saved less often, so that saving stays cheap.
+
+Watch = Callable[[float, Progress], None]
+"""Told after each evaluation what share of the run is done, and its best so far."""
 
 
-def train(
-    task: str | Path,
-    *,
-    algo: str | None = None,
-    seed: int | None = None,
-    steps: int | None = None,
-    until: float | None = None,
-    device: str = "auto",
-    backend: str = "auto",
-    config: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
-    out: str | Path | None = None,
-    init: str | Path | None = None,
-    resume: bool = False,
-    progress_bar: bool = True,
-    stop: StopRequest | None = None,
-    watch: Watch | None = None,
-) -> TrainResult:
-    """Train on `task` for `steps`, or until it scores `until`. `init` is a run to start from.
+@dataclass(frozen=True)
+class TrainResult:
+    run: Path
+    algorithm: str
+    device: str
+    backend: str
+    steps: int
+    diverged: int
+    """Copies that Warp had to reset, in this sitting."""
+    score: float | None
+    """The best evaluation's mean return. None if it was interrupted before the first."""
+    success: float | None
+    reached: bool
+    """A target was given, and was met."""
+    interrupted: bool
+    train_seconds: float
+    """All the time but that of evaluations, over every sitting of the run."""
 
-    Ctrl-C saves a checkpoint and then raises as usual. If `stop` is given, it sets that instead,
-    and the result says that the run was interrupted.
-    """
-    started_s = perf_counter()
-    folder = Path(out) if out else None
-    algo = algorithm_name(algo) if algo else None
-    given = read_settings(Path(config)) if config else {}
-    if algo and given.get("algo", algo) != algo:
-        raise InputError(f"{config} is for {given['algo']}, not {algo}; leave out --algo.")
-    algo, given = given.pop("algo", algo), given | dict(settings or {})
-    given |= {
-        key: value for key, value in (("steps", steps), ("until", until)) if value is not None
-    }
-    if resume and init:
-        raise InputError("--resume goes on with a run and --init starts another; give only one.")
-    if resume:
-        run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
-        trust_task(task)
-        loaded = run.task()
-        run.check_resumable_as(plain_name(task), loaded)
-        run.check_has_last_checkpoint()
-        check_device(device, run.config.algorithm)
-        planned = run.config.schedule.steps
-        run.config = resumed_config(run.config, loaded, algo, seed, given)
-        if run.config.schedule.steps < min(planned, taken := run.steps_taken()):
-            raise InputError(f"{run.path} has taken {taken:,} steps; --steps is the total.")
-        warp = choose_backend(backend, device, run.config, loaded)
-    else:
-        loaded = load_task(task)
-        if init:
-            plan = config_from(
-                RunFolder.open(Path(init)), loaded, algo, check_seed(seed or 0), given
-            )
-        else:
-            plan = new_config(loaded, algo, check_seed(seed or 0), given)
-        check_device(device, plan.algorithm)
-        warp = choose_backend(backend, device, plan, loaded)
-        run = RunFolder.create(folder, plan, loaded)
-    identified.mention(loaded.files())
-    cleanup = nullcontext() if resume else run.discarded_on_early_failure()
-    with run.locked(), stop_on_signals(stop) as stop, cleanup:
-        if warp:
-            try:
-                return Training(run, loaded, device, started_s, warp).run(stop, progress_bar, watch)
-            except Exception as error:
-                if backend != "auto":
-                    raise
-                report_fallback(error)
-            started_s = perf_counter()  # The last checkpoint holds the time so far.
-        if device == "auto" and torch.cuda.is_initialized() and not gpu_works():
-            device = "cpu"  # Warp's failure took the GPU with it.
-        return Training(run, loaded, device, started_s).run(stop, progress_bar, watch)
+
+class Training:
+    def __init__(
+        self,
+        run: RunFolder,
+        task: Task,
+        device: str,
+        started_s: float,
+        warp: torch.device | None = None,
+    ) -> None:
+        self._run, self._task, self._schedule = run, task, run.config.schedule
+        config = run.config.learner_config()
+        self._best = run.controller(task)[0] if run.best.exists() else None
+        saved = run.controller(task, last=True)[0] if run.last.exists() else None
+        self._origin_s = started_s - (saved.train_seconds if saved else 0.0)
+        steps = saved.steps if saved else 0
+
+        # Each sitting draws from streams of its own, while evaluations stay comparable.
+        self._evaluation_seed = int(np.random.SeedSequence(run.config.seed).generate_state(1)[0])
+        seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
+        algorithm = find_algorithm(run.config.algorithm)
+        algorithm.check(config, task)
+        size = devices.update_size(config, task.sensing(one_hot=not algorithm.tabular).feature_size)
+        threads = 1 if algorithm.cpu_only else devices.threads_for(size)
+        self._torch_threads = threads if self._schedule.eager else 1
+        self._collector = Collector(
+            task,
+            config.envs,
+            seeds[0],
+            discrete=run.config.discrete,
+            one_hot=not algorithm.tabular,
+            privileged=algorithm.separate_critic,
+            device=warp or devices.choose_device("cpu" if algorithm.cpu_only else device, size),
+            warp=warp,
+            eager=self._schedule.eager,
+            threads=threads,
+        )
+        self._collector.steps, self._backend = steps, "warp" if warp else "cpu"
+        generator = torch.Generator().manual_seed(seeds[1])
+        with ExitStack() as on_failure:
+            on_failure.callback(self._collector.close)
+            self.learner = algorithm.learner(config, self._collector, generator)
+            if saved:
+                self._restore_learner(run.last)
+                self._restore_replay(run.last)
+            elif run.config.init:
+                self._restore_learner(RunFolder.open(Path(run.config.init)).last)
+            self._curves = Curves(run.path, self._curve_columns(), steps)
+            on_failure.pop_all()
+        self._saved_steps, self._saved_at_s, self._saving_s = steps, perf_counter(), 0.0
+
+    @property
+    def steps(self) -> int:
+        return self._collector.steps
+
+    def run(self, stop: StopRequest, progress_bar: bool, watch: Watch | None = None) -> TrainResult:
+        collector, schedule = self._collector, self._schedule
+        bar = tqdm(
+            desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
+            total=schedule.steps,
+            initial=min(collector.steps, schedule.steps),
+            unit="step",
+            unit_scale=True,
+            mininterval=0.1 if sys.stderr.isatty() else 5,
+            disable=not progress_bar,
+        )
+        with (
+            bar,
+            closing(collector),
+            devices.torch_threads(self._torch_threads),
+            self._explained(),
+            self._curves,
+        ):
+            self._run.save_config()
+            evaluated: Progress | None = None
+            while not (self._finished() or stop.requested):
+                before, every = collector.steps, schedule.eval_every
+                collector.pause_at = min((before // every + 1) * every, schedule.steps)
+                metrics = self.learner.advance(before / schedule.steps)
+                bar.update(min(collector.steps, schedule.steps) - bar.n)
+                due = collector.steps >= collector.pause_at
+                evaluated = self._evaluate(metrics) if due or self._finished() else None
+                if evaluated:
+                    bar.set_postfix(score=evaluated.score, refresh=False)
+                    if watch and self._best:
+                        watch(collector.steps / schedule.steps, self._best)
+                since_s = perf_counter() - self._saved_at_s
+                if (
+                    evaluated or since_s > _SAVE_EVERY_S
+                ) and since_s > _WORK_PER_SAVE * self._saving_s:
+                    self._save_last(evaluated)
+            self._save_last(evaluated)
+        return TrainResult(
+            run=self._run.path,
+            algorithm=self._run.config.algorithm,
+            device=collector.device.type,
+            backend=self._backend,
+            steps=collector.steps,
+            diverged=collector.diverged,
+            score=self._best.score if self._best else None,
+            success=self._best.success if self._best else None,
+            reached=self._meets_target(self._best),
+            interrupted=not self._finished(),
+            train_seconds=perf_counter() - self._origin_s,
+        )
+
+    def _curve_columns(self) -> list[str]:
+        columns = ["train_seconds", "score", "success", "training_return", *self.learner.metrics]
+        return columns + [f"reward/{name}" for name in self._task.reward_terms]
+
+    def _finished(self) -> bool:
+        return self._collector.steps >= self._schedule.steps or self._meets_target(self._best)
+
+    def _meets_target(self, progress: Progress | None) -> bool:
+        if progress is None:
+            return False
+        pairs = (
+            (progress.score, self._schedule.until),
+            (progress.success, self._schedule.until_success),
+        )
+        met = [
+            value is not None and value >= target for value, target in pairs if target is not None
+        ]
+        return bool(met) and all(met)
+
+    def _rank(self, progress: Progress) -> tuple[bool, float, float]:
+        score = -math.inf if progress.score is None else progress.score
+        return self._meets_target(progress), progress.success or 0.0, score
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (TrainingError, MemoryError, RuntimeError) as error:
+            if not isinstance(error, TrainingError) and not _ALLOCATION_FAILED.search(repr(error)):
+                raise
+            reason = str(error) if isinstance(error, TrainingError) else _OUT_OF_MEMORY
+            raise TrainingStoppedError(reason, self.steps, self._run.path) from error
+
+    def _check_finite(self) -> None:
+        if not checkpoint.all_finite(self.learner.state):
+            raise TrainingError(WEIGHTS_BLEW_UP)
+
+    def _evaluate(self, metrics: tuple[Tensor, ...]) -> Progress:
+        self._check_finite()
+        began_s = perf_counter()
+        collector, actor = self._collector, self.learner.actor().cpu()
+        controller = Controller(collector.sensing, actor, collector.actuation)
+        result = score(controller, self._task, self._schedule.eval_episodes, self._evaluation_seed)
+        self._origin_s += perf_counter() - began_s
+
+        progress = self._progress().model_copy(
+            update={"score": result.score, "success": result.success}
+        )
+        returns = self._collector.finished_returns
+        row = progress.model_dump(include={"train_seconds", "score", "success"})
+        row["training_return"] = statistics.fmean(returns) if returns else None
+        row |= {f"reward/{name}": total for name, total in result.terms.items()}
+        returns.clear()
+        if not self._run.last.exists():
+            self._save_last(progress)  # First, so that a run with any result can be resumed.
+        self._curves.add(
+            progress.steps, row | dict(zip(self.learner.metrics, map(float, metrics), strict=False))
+        )
+        if self._best is None or self._rank(progress) >= self._rank(self._best):
+            checkpoint.save(self._run.best, progress, actor, {}, self._run.config)
+            self._best = progress
+        return progress
+
+    def _progress(self) -> Progress:
+        return Progress(
+            network=self.learner.actor().network,
+            steps=self._collector.steps,
+            train_seconds=perf_counter() - self._origin_s,
+            score=None,
+            success=None,
+        )
+
+    def _save_last(self, evaluated: Progress | None) -> None:
+        if self._collector.steps == self._saved_steps:
+            return
+        self._check_finite()
+        began_s, learner = perf_counter(), self.learner
+        tensors = dict(checkpoint.named_tensors("learner", learner.state))
+        if learner.replay is not None:
+            tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
+        progress = evaluated or self._progress()
+        checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config)
+        self._saved_steps, self._saved_at_s = self._collector.steps, perf_counter()
+        self._saving_s = self._saved_at_s - began_s
+
+    def _restore_learner(self, path: Path) -> None:
+        progress, tensors = checkpoint.load(path, "learner.")
+        if progress.network != (expected := self.learner.actor().network):
+            changes = list(find_differences(asdict(expected), asdict(progress.network)))
+            problem = describe_differences(changes, "by config.json", "in the checkpoint")
+            raise checkpoint.misfit(path, f"the actor's {problem}")
+        self.learner.state = checkpoint.filled(path, "learner", self.learner.state, tensors)
+
+    def _restore_replay(self, path: Path) -> None:
+        if (replay := self.learner.replay) is None:
+            return
+        tensors = checkpoint.load(path, "replay.")[1]
+        rows = (checkpoint.required(path, tensors, f"replay.{x}") for x in replay.kind._fields)
+        replay.add(replay.kind(*(row.to(self._collector.device) for row in rows)))

@@ -1,5 +1,5 @@
 // A Furuta pendulum on an Uno or a Nano: two quadrature encoders and an H-bridge.
-// The wiring table is in sim2wire's docs/firmware.md.
+// The wiring table is in sim2wire's docs/how-to/firmware.md.
 #include "Sim2Wire.h"
 #include "robot.h"
 

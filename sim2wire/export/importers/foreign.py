@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from sim2wire.envs.actuation import Actuation
-from sim2wire.envs.sensing import Sensing, bounded
+from sim2wire.controller.action import Actuation
+from sim2wire.controller.controller import near_ties
+from sim2wire.controller.observation import Sensing, bounded
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, one_line
-from sim2wire.train.controller import near_ties
 
 _HUGE = 1e9
 

@@ -11,15 +11,15 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from sim2wire.envs.actuation import Actuation
-from sim2wire.envs.catalogue import load_task
+from sim2wire._util.files import read_bytes
+from sim2wire.controller.action import Actuation
+from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
 from sim2wire.export.graph import OPSET, to_onnx
 from sim2wire.export.importers.foreign import Foreign, actuation_for, as_preferences, controller_for
 from sim2wire.runtime.policy import MAX_BYTES, Graph
 from sim2wire.spec.errors import InputError, one_line
-from sim2wire.spec.files import read_bytes
-from sim2wire.spec.policy import METADATA_KEY
+from sim2wire.spec.policy_file.metadata import METADATA_KEY
 
 _NEWEST_OPSET = 21  # That onnxruntime 1.19 runs.
 _DOMAIN, _MARKER, _PREFIX = "sim2wire", "Actor", "actor/"

@@ -12,10 +12,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from sim2wire.envs.catalogue import load_task
+from sim2wire.controller.controller import near_ties
+from sim2wire.envs.gym.spaces import flattener
+from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.envs.gym_env import RobotEnv
-from sim2wire.envs.gym_task import make_gym_env
-from sim2wire.envs.spaces import flattener
+from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import Task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
 from sim2wire.export.importers.foreign import Foreign, actuation_for, controller_for
@@ -23,8 +24,7 @@ from sim2wire.export.importers.torch_module import frozen_copy
 from sim2wire.hardware.device import describe_robot
 from sim2wire.runtime.handshake import differences
 from sim2wire.spec.errors import ExportError, InputError
-from sim2wire.spec.policy import TOLERANCE, disagreement
-from sim2wire.train.controller import near_ties
+from sim2wire.spec.policy_file.metadata import TOLERANCE, disagreement
 
 _ALGORITHMS = ("PPO", "A2C", "DQN", "DDPG", "TD3", "SAC")
 _ONLY_WATCH = {"VecMonitor", "VecCheckNan", "VecVideoRecorder"}

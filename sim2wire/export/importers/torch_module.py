@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sim2wire.envs.actuation import Actuation
-from sim2wire.envs.catalogue import load_task
+from sim2wire.controller.action import Actuation
+from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
 from sim2wire.export.importers.foreign import Foreign, actuation_for, as_preferences, controller_for
 from sim2wire.spec.errors import InputError, one_line

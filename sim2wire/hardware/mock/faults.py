@@ -21,7 +21,7 @@ _OF_A_BUS = ("servo", "servo_fault", "servo_at_s", "echo", "duplicate_id", "unca
 
 
 class Faults(Record):
-    """docs/simulated-device.md says what each does. Each `_at_s` counts from each arming."""
+    """docs/how-to/simulated-device.md says what each does. Each `_at_s` counts from each arming."""
 
     drop: Fraction = 0
     drop_to_device: Fraction = 0

@@ -6,7 +6,7 @@ from collections import deque
 
 from sim2wire.hardware.device import MICROSECONDS
 from sim2wire.hardware.mock.faults import Faults
-from sim2wire.spec.servos import BITS_A_BYTE
+from sim2wire.hardware.servo_bus.config import BITS_A_BYTE
 
 _SPLIT_GAP_US = 200
 _MOST_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.

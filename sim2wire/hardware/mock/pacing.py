@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sim2wire.hardware import messages
 from sim2wire.hardware.device import MICROSECONDS
-from sim2wire.hardware.framing import Deframer
-from sim2wire.hardware.messages import SILENCE, Kind, Message
-from sim2wire.hardware.mock.board import Board
-from sim2wire.hardware.mock.bus import PACKET_GAP_US, SimulatedBus
+from sim2wire.hardware.mcu import messages
+from sim2wire.hardware.mcu.framing import Deframer
+from sim2wire.hardware.mcu.messages import SILENCE, Kind, Message
+from sim2wire.hardware.mcu.mock import Board
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.line import microseconds
-from sim2wire.hardware.servos.packets import Instruction, Packet
+from sim2wire.hardware.servo_bus.mock import PACKET_GAP_US, SimulatedBus
+from sim2wire.hardware.servo_bus.packets import Instruction, Packet
 
 _PATIENCE_S = 2.0
 _RETRY_US = 100_000

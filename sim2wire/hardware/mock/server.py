@@ -5,10 +5,10 @@ import select
 import time
 from collections.abc import Mapping
 
-from sim2wire.hardware.mock.bus import SimulatedBus
 from sim2wire.hardware.mock.device import SimulatedDevice
-from sim2wire.hardware.mock.outlets import Outlet, Pty
 from sim2wire.hardware.mock.pacing import pace
+from sim2wire.hardware.mock.ports import Outlet, Pty
+from sim2wire.hardware.servo_bus.mock import SimulatedBus
 from sim2wire.spec.interrupts import StopRequest
 
 _STOP_POLL_S = 0.05

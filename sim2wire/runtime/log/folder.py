@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from sim2wire._util.files import check_output_path
+from sim2wire._util.user_folders import state_folder
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.files import check_output_path
-from sim2wire.spec.user_folders import state_folder
 
 _log = logging.getLogger(__name__)
 FOLDER_LIMIT_BYTES = 1024**3

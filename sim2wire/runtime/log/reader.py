@@ -11,7 +11,7 @@ from pydantic import BaseModel, model_validator
 
 from sim2wire.runtime.log.recorder import FORMAT, Purpose
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.policy import Provenance, check_column_names
+from sim2wire.spec.policy_file.metadata import Provenance, check_column_names
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import check_format, validate
 

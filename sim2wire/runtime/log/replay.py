@@ -10,7 +10,7 @@ from sim2wire.runtime.log.reader import Log
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.policy import TOLERANCE
+from sim2wire.spec.policy_file.metadata import TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, NonNegative, Record, check_seed, validate
-from sim2wire.train.learner import Count, Rate, Steps
-from sim2wire.train.maths import linear
+from sim2wire.train.core.learner import Count, Rate, Steps
+from sim2wire.train.core.maths import linear
 from sim2wire.train.tabular.maths import Array, epsilon_greedy, upper_bounds
 
 MAX_ESTIMATES = 20_000_000
@@ -42,7 +42,7 @@ class _Arms(_Size):
 
 
 class Bandit:
-    """An agent, greedy unless its settings say otherwise. docs/methods.md lists them."""
+    """An agent, greedy unless its settings say otherwise. docs/reference/methods.md lists them."""
 
     def __init__(self, arms: int, *, runs: int = 1, seed: int = 0, **settings: Any) -> None:
         self._strategy = validate(_Strategy, {"arms": arms, "runs": runs, **settings}, "Bandit")

@@ -12,14 +12,14 @@ import torch
 from pydantic import BeforeValidator, Field
 from torch import Tensor
 
+from sim2wire.controller.table_actor import Discretiser, TableActor, lay_out
 from sim2wire.envs.task import Task
 from sim2wire.spec.channels import Float32, Range
 from sim2wire.spec.validation import Fraction, Record
-from sim2wire.train.experience import Collector
-from sim2wire.train.learner import Copies, Count, Rate, as_list
-from sim2wire.train.maths import linear, td_target
+from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import Copies, Count, Rate, as_list
+from sim2wire.train.core.maths import linear, td_target
 from sim2wire.train.tabular.maths import Array, TraceKind, Traces, epsilon_greedy
-from sim2wire.train.tabular.table import Discretiser, TableActor, lay_out
 
 _NO_WEIGHTS = torch.zeros(1)
 

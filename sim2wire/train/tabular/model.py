@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sim2wire.envs.gym_task import make_gym_env
+from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.train.tabular.maths import PROBABILITY_TOLERANCE, Array, numbers
 

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sim2wire.controller.table_actor import TableActor, lay_out
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, Record
-from sim2wire.train.experience import Collector
+from sim2wire.train.core.collector import Collector
 from sim2wire.train.tabular.control import State
-from sim2wire.train.tabular.table import TableActor, lay_out
 
 if TYPE_CHECKING:
     from sim2wire.train.tabular.model import Model

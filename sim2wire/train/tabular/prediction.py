@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from sim2wire.envs.gym_task import DEFAULT_TIME_LIMIT
+from sim2wire.controller.table_actor import States
+from sim2wire.envs.gym.task import DEFAULT_TIME_LIMIT
 from sim2wire.spec.errors import InputError, TrainingError
 from sim2wire.spec.validation import Fraction, Record, check_seed, validate
-from sim2wire.train.learner import Rate
-from sim2wire.train.maths import episode_returns, td_target
+from sim2wire.train.core.learner import Rate
+from sim2wire.train.core.maths import episode_returns, td_target
 from sim2wire.train.tabular.maths import Array, TraceKind, Traces, action_probabilities, numbers
-from sim2wire.train.tabular.table import States
 
 _DIVERGED = 1e100
 

@@ -1,0 +1,134 @@
+"""Servo buses: the host's CPU time for a tick, and how much damage gets through."""
+
+import random
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import dynamixel_sdk
+import scservo_sdk
+import typer
+
+from sim2wire.envs import MockDevice, load_task
+from sim2wire.hardware.mock import Faults
+from sim2wire.hardware.mock.line import Line
+from sim2wire.hardware.servo_bus.joint import Joint
+from sim2wire.runtime.connection import connect
+
+sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
+from servo_rig import BusRig, servo_robot
+
+app = typer.Typer(help=__doc__, add_completion=False)
+PERIOD_S = 0.02
+
+
+def our_tick(robot, port, calibration, stack):
+    device = connect(robot, port, calibration, stack)
+    device.arm()
+    stack.callback(device.stop)
+
+    def tick():
+        if reading := device.read(0.05):
+            device.write(reading, reading.applied)
+        return bool(reading)
+
+    return tick
+
+
+def makers_tick(family, port, ids, stack):
+    """Only positions, read and written back: less than our tick does."""
+    sdk = dynamixel_sdk if family == "dynamixel" else scservo_sdk
+    handler = sdk.PortHandler(port)
+    handler.openPort()
+    stack.enter_context(closing(handler.ser))
+    if family == "dynamixel":
+        given, position, goal, size = (handler, sdk.PacketHandler(2.0)), 132, 116, 4
+    else:
+        given, position, goal, size = (sdk.sms_sts(handler),), 56, 42, 2
+    reader, writer = (
+        sdk.GroupSyncRead(*given, position, size),
+        sdk.GroupSyncWrite(*given, goal, size),
+    )
+    for servo in ids:
+        reader.addParam(servo)
+
+    def tick():
+        if reader.txRxPacket() != 0:
+            return False
+        writer.clearParam()
+        for servo in ids:
+            writer.addParam(
+                servo, list(reader.getData(servo, position, size).to_bytes(size, "little"))
+            )
+        return writer.txPacket() == 0
+
+    return tick
+
+
+def cpu_us(tick, ticks):
+    """The median over the ticks that got every reply."""
+    times_s = []
+    for _ in range(ticks):
+        began_s, cpu_s = time.monotonic(), time.thread_time()
+        if tick():
+            times_s.append(time.thread_time() - cpu_s)
+        time.sleep(max(began_s + PERIOD_S - time.monotonic(), 0))
+    return statistics.median(times_s) * 1e6
+
+
+@app.command()
+def cpu(rounds: int = 3, ticks: int = 50):
+    """At 50 Hz and 1 Mbaud, taking turns on one real-time mock."""
+    print("| Bus | Servos | sim2wire µs | Maker's client µs | Ratio |")
+    for family in ("dynamixel", "feetech"):
+        for count in (6, 18):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder, calibration = servo_robot(scratch, family, count), Path(scratch, "c.json")
+                robot, ours, theirs = load_task(folder).robot, [], []
+                with MockDevice(folder, calibration=calibration) as device:
+                    for _ in range(rounds):
+                        with ExitStack() as stack:
+                            ours.append(
+                                cpu_us(our_tick(robot, device.port, calibration, stack), ticks)
+                            )
+                        with ExitStack() as stack:
+                            tick = makers_tick(family, device.port, range(1, count + 1), stack)
+                            theirs.append(cpu_us(tick, ticks))
+            own, peer = statistics.median(ours), statistics.median(theirs)
+            print(f"| {family} | {count} | {own:.0f} | {peer:.0f} | {own / peer:.2f} |", flush=True)
+
+
+@app.command()
+def damage(replies: int = 500_000):
+    """Damage a resting servo's reply as the mock's `corrupt` does, and follow it through."""
+    print("| Bus | Damaged | Past the checksum | Taken | With a wrong position | Worst rad |")
+    for name in ("dynamixel", "feetech"):
+        with tempfile.TemporaryDirectory() as scratch:
+            rig = BusRig(servo_robot(scratch, name))
+        device = rig.connect()
+        device.arm()
+        family, unit = device._family, device._family.units[0]
+        joint = Joint(family, unit, rig.assembly.calibration().joints[unit.name])
+        clean = b"\0" + family.wire.read([1], family.block)[1]
+        packet, prefix = family.codec.status(1, 0, clean[1:]), len(family.codec.status_prefix)
+        line = Line(Faults(corrupt=1), random.Random(0), to_host=True)
+        passed = taken = wrong = worst = 0
+        for _ in range(replies):
+            line.send(packet, 0)
+            for servo, body in family.codec.split(line.take(0))[0]:
+                if servo == 1 and len(body) == prefix + len(clean):
+                    passed += 1
+                    joint.heard_s = joint.trouble = None
+                    joint.hear(family.decode(unit, clean), 0, armed=True)
+                    truth, report = joint.counts, family.decode(unit, body[prefix:])
+                    if report and joint.hear(report, PERIOD_S, armed=True):
+                        taken, wrong = taken + 1, wrong + (joint.counts != truth)
+                        worst = max(worst, abs(joint.counts - truth) * 6.2832 / 4096)
+        print(f"| {name} | {replies:,} | {passed} | {taken} | {wrong} | {worst:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    app()

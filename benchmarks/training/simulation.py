@@ -1,0 +1,66 @@
+"""Steps a second at 256 copies with random actions: ours, its bare physics, and EnvPool."""
+
+import subprocess
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import torch
+
+from sim2wire.envs import load_task
+
+COPIES, STEPS, ROUNDS = 256, 100, 3
+ENVPOOL = """
+import sys, time, envpool, numpy as np
+env = envpool.make_gymnasium(sys.argv[1], num_envs={copies}, num_threads=int(sys.argv[2]))
+actions = np.random.default_rng(0).uniform(-1, 1, ({steps}, {copies}, *env.action_space.shape))
+env.reset()
+began = time.perf_counter()
+for action in actions:
+    env.step(action)
+print(time.perf_counter() - began)
+""".format(copies=COPIES, steps=STEPS)  # noqa: UP032
+
+
+def ours_and_bare(name: str) -> tuple[float, float, int]:
+    """The bare physics repeats the very same steps, from states saved on the way."""
+    env, inner = load_task(name).make_env(COPIES, 0, training=True), gymnasium.make(name).unwrapped
+    actions = (
+        np.random.default_rng(0).uniform(-1, 1, (STEPS, COPIES, inner.model.nu)).astype(np.float32)
+    )
+    env.reset()
+    ours_s = bare_s = 0.0
+    for action in actions:
+        before = env.batch.state.copy()
+        env.batch.ctrl = action
+        began_s = time.perf_counter()
+        env.batch.step(nstep=inner.frame_skip)
+        bare_s += time.perf_counter() - began_s
+        env.batch.state[:] = before
+        began_s = time.perf_counter()
+        env.step(torch.from_numpy(action))
+        ours_s += time.perf_counter() - began_s
+    return ours_s, bare_s, env.batch.nthread
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    python = Path(__file__).parents[2] / ".venv-peers/bin/python"
+    print("| Task | sim2wire | Bare physics | Share | EnvPool | Ratio |")
+    for name in ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5"):
+        times_s = []
+        for _ in range(ROUNDS):
+            ours_s, bare_s, threads = ours_and_bare(name)
+            pool_s = float(subprocess.check_output([python, "-c", ENVPOOL, name, str(threads)]))
+            times_s.append((ours_s, bare_s, pool_s))
+        ours, bare, pool = COPIES * STEPS / np.median(times_s, axis=0)
+        print(
+            f"| {name} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} "
+            f"| {pool:,.0f} | {ours / pool:.2f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""A log as arrays, a row a tick."""
+
+import math
+from array import array
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2wire.envs.loading import load_stored_task, load_task
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.log.reader import Log
+from sim2wire.spec.differences import describe_differences
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.policy_file.tolerances import Tolerances
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.robot_file import robot_folder
+from sim2wire.spec.validation import validate
+
+Floats = NDArray[np.floating[Any]]
+_TIMING = ("late_us", "latency_us")
+
+
+class Flight:
+    def __init__(self, path: str | Path) -> None:
+        log = Log(path)
+        self.path, self.header = log.path, log.header
+        try:
+            if (policy := log.header["policy"]) is None:
+                raise InputError(
+                    f"{path} is the log of a conformance check, in which no policy drove the "
+                    "robot; give a log from `sim2wire run` or `sim2wire excite`."
+                )
+            self.robot = validate(Robot, policy["robot"], str(path))
+            self.provenance: dict[str, Any] = policy["provenance"]
+            self.tolerances = None
+            if known := policy.get("tolerances"):
+                self.tolerances = validate(Tolerances, known, str(path)).within_reach(self.robot)
+            gravity = [f"gravity {column}" for column in range(3 * len(self.robot.imus))]
+            actions = [f"action {name}" for name in policy["outputs"]]
+            names, numbers = [*policy["inputs"], *actions, *gravity, *_TIMING], array("f")
+            tick_numbers = array("q")  # float32 can't count past 2**24.
+            for tick in log:
+                tick_numbers.append(tick["tick"])
+                row = [*tick["observation"].values(), *tick["action"].values()]
+                row += [*tick["state"].values()][: len(gravity)]
+                row += [tick[name] for name in _TIMING]
+                numbers.extend([math.nan if x is None else x for x in row] if None in row else row)
+            self._rows = np.frombuffer(numbers, np.float32).reshape(-1, len(names))
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(
+                f"{path} is damaged, or not a log that `sim2wire run` wrote."
+            ) from error
+        self.ticks = np.array(tick_numbers, np.int64)
+        """The number of each row's tick. Those that were missed have no row."""
+        self._columns = {name: column for column, name in enumerate(names)}
+        self.ending, self.cut_short = log.ending, log.cut_short
+        self.inputs: list[str] = policy["inputs"]
+        elapsed_s = np.diff(self.ticks, prepend=0) * self.robot.period_s
+        if ELAPSED in self.inputs:
+            elapsed_s = np.nan_to_num(self[ELAPSED])
+        self.time_s: Floats = np.cumsum(elapsed_s, dtype=np.float64) - elapsed_s[:1]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._rows[:, self._columns[name]]
+
+    @property
+    def is_of_a_mock(self) -> bool:
+        """Whether any of its devices was simulated."""
+        return "mock:" in str(self.header.get("device", {}).get("identity"))
+
+    def table(self, names: list[str], rows: slice = slice(None)) -> Floats:
+        return self._rows[rows, [self._columns[name] for name in names]].astype(np.float64)
+
+    def task(self, named: str | Path | None) -> RobotTask:
+        """The robot that is named, or else the one that the log's policy was trained on."""
+        name = str(named or self.provenance.get("task"))
+        if not robot_folder(name):
+            whose = "" if named else f", on which the policy of {self.path} was trained,"
+            raise InputError(f"{name}{whose} is no robot's folder here; name one with --task.")
+        task = load_task(name) if named else load_stored_task(name, self.path)
+        assert isinstance(task, RobotTask)
+        self.check_is_of(task)
+        return task
+
+    def check_is_of(self, task: RobotTask) -> None:
+        if found := self.robot.diff(task.robot, "interface"):
+            differences = describe_differences(found, "in the log", "in the task")
+            raise InputError(f"{self.path} is of another robot than {task.name} ({differences}).")

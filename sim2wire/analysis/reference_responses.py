@@ -1,0 +1,185 @@
+"""Choose a robot's nudges, and simulate its answers, for `preflight` to hold a real one to."""
+
+import math
+from collections.abc import Callable
+
+import mujoco
+import numpy as np
+
+from sim2wire.analysis.second_pose import second_pose
+from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.envs.mock_robot.plant import RobotPlant
+from sim2wire.envs.robot.directions import actuator_directions, sensor_directions
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.bringup.preflight.nudges import (
+    Answers,
+    Floats,
+    T,
+    held,
+    perform,
+    rate_limited,
+)
+from sim2wire.spec.channels import Actuator
+from sim2wire.spec.limits import Limits
+from sim2wire.spec.policy_file.reference_responses import Expectation, Nudge, has_a_mirror_image
+from sim2wire.spec.robot import Robot
+
+_MEMBERS = 24
+# Far wider than training's, so that a robot which is merely unlike its model is not miswired.
+_LAGS_S, _FRICTIONS, _GAINS = (0.0, 0.035), (0.7, 5.0), (0.75, 1.15)
+_EFFORT_SHARE, _POSITION_SHARE, _MOST_POSITION_RAD = 0.25, 0.1, 0.15
+_BINS_S = (0.04, 0.08, 0.16)
+_ENOUGH_COUNTS = 25
+_MOST_TRAVEL_SHARE, _MOST_TURN_RAD = 0.15, 1.0
+_SETTLING_S, _SERVO_SETTLES_S = 1.0, 0.24
+_ALMOST_HALF_A_TURN, _NO_FORCE = 3.0, 1e-9
+_MIRRORED_SHARES, _MIRRORED_S = (0.25, 0.5, 1.0), 1.0
+_QUIET = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
+
+
+class _SimulatedRig:
+    def __init__(self, plant: RobotPlant) -> None:
+        self._plant, self._limits = plant, Limits.of(plant.robot)
+        channels = plant.robot.sensor_channels.values()
+        self._units = np.array([getattr(each, "resolution", 1) for each in channels])
+        self._applied: Floats | None = None
+
+    def settle(self) -> None:
+        self._plant.drive(None)
+        self._plant.physics.batch.bind("qvel")[:] = 0
+        self.watch(round(_SETTLING_S / self._limits.period_s))
+
+    def watch(self, ticks: int) -> Floats:
+        return np.array([self._tick(None) for _ in range(ticks)])
+
+    def play(self, goals: Floats, bin_ticks: int | None = None) -> Floats:
+        return np.array([self._tick(x) for x in rate_limited(self.at_rest(), goals, self._limits)])
+
+    def at_rest(self) -> Floats:
+        return np.array(self._plant.at_rest()) if self._applied is None else self._applied
+
+    def until_undisturbed(self, attempt: Callable[[bool], T]) -> T:
+        return attempt(False)
+
+    def _tick(self, command: Floats | None) -> Floats:
+        self._applied = command
+        self._plant.drive(None if command is None else command.tolist())
+        self._plant.advance(self._limits.period_s)
+        self._plant.end_period()
+        return np.asarray(self._units * self._plant.sense())
+
+
+def expectation(task: RobotTask) -> Expectation:
+    task = task.varied(_QUIET, longest_lag_s=_LAGS_S[1])
+    nudges, rng = _choose_nudges(task), np.random.default_rng(0)
+    members, trained = [], task.file.simulation.randomise
+    for seed in range(_MEMBERS):
+        # Geared servos have much friction already, which their makers' figures include.
+        frictions = (0.8, 1.3) if task.robot.servos else _FRICTIONS
+        friction = frictions[0] * (frictions[1] / frictions[0]) ** (rng.uniform() ** 2)
+        factors = {"friction": friction, "motor_gain": rng.uniform(*_GAINS)}
+        ranges = {
+            name: tuple(np.multiply(getattr(trained, name), x)) for name, x in factors.items()
+        }
+        flaws = Flaws(lag_s=_LAGS_S[1] * rng.uniform() ** 3)
+        members.append(_answers(task.varied(ranges), nudges, seed, flaws))
+    rest, _, answers = (
+        np.char.mod("%.3g", each).astype(float).tolist() for each in zip(*members, strict=True)
+    )
+    directions = actuator_directions(task.robot, task.model)
+    return Expectation(
+        topples=task.model.topples,
+        nudges={x: y.model_copy(update={"direction": directions[x]}) for x, y in nudges.items()},
+        rest=rest,
+        answers=answers,
+        sensor_directions=sensor_directions(task.robot, task.model),
+        returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
+        second_pose=second_pose(task),
+        reward_is_asymmetric=has_a_mirror_image(task.robot) and _reward_is_asymmetric(task),
+    )
+
+
+def _reward_is_asymmetric(task: RobotTask) -> bool:
+    """Whether opposite commands to a robot's only motor earn different rewards."""
+    robot = task.robot
+    (actuator,) = robot.actuators.values()
+    task = task.varied({"centre_of_mass_m": 0.0})
+
+    def score(command: float) -> float:
+        plant = task.make_plant(0, Flaws())
+        plant.physics.shoves = None
+        _SimulatedRig(plant).play(held(np.array([command]), _MIRRORED_S, robot))
+        return plant.episodes[0].score or 0.0
+
+    commands = np.multiply(actuator.range[1], _MIRRORED_SHARES)
+    return not all(math.isclose(score(x), score(-x), rel_tol=1e-3) for x in commands)
+
+
+def _returns_to_rest(task: RobotTask, name: str) -> bool:
+    """Whether gravity or a spring pulls it back from anywhere in its range, against friction."""
+    encoder, actuators = task.robot.encoders[name], task.robot.actuators.values()
+    if task.model.base or task.robot.start.held or any(x.safe == "hold" for x in actuators):
+        return False
+    model, data = task.model.model, mujoco.MjData(task.model.model)
+    joint = model.joint(encoder.joint)
+    address, dof = joint.qposadr[0], joint.dofadr[0]
+    most_friction = model.dof_frictionloss[dof] * task.file.simulation.randomise.friction[1]
+    ends = (-_ALMOST_HALF_A_TURN, _ALMOST_HALF_A_TURN) if encoder.continuous else encoder.range
+    for end in ends:
+        for distance in np.linspace(np.copysign(encoder.still_within, end), end, 12):
+            data.qpos[address] = model.qpos0[address] + distance
+            mujoco.mj_forward(model, data)
+            pull_back = np.sign(distance) * (data.qfrc_bias - data.qfrc_passive)[dof]
+            if pull_back <= most_friction + _NO_FORCE:
+                return False
+    return True
+
+
+def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: Flaws) -> Answers:
+    plant = task.make_plant(seed, flaws)
+    plant.setpoints, plant.physics.shoves = None, None
+    rig = _SimulatedRig(plant)
+    if task.model.topples:
+        rig.settle()
+    return perform(task.robot, nudges, task.model.topples, rig)
+
+
+def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
+    """Long enough to show on some encoder, and gentle enough to take none far."""
+    robot = task.robot
+    encoders = [(column, robot.encoders.get(x)) for column, x in enumerate(robot.sensor_channels)]
+    columns = [column for column, each in encoders if each]
+    enough = np.array([_ENOUGH_COUNTS * each.resolution for _, each in encoders if each])
+    most = np.array(
+        [min(_MOST_TRAVEL_SHARE * np.ptp(x.range), _MOST_TURN_RAD) for _, x in encoders if x]
+    )
+    nudges = {name: _first_nudge(each, robot) for name, each in robot.actuators.items()}
+    for longer_s in (*_BINS_S[1:], None):
+        moved = np.abs(_answers(task, nudges, 0, Flaws()).answers[:, columns]).max(2)
+        before = dict(nudges)
+        for (name, nudge), row in zip(before.items(), moved, strict=True):
+            if robot.actuators[name].kind == "position" or not columns:
+                continue
+            if (excess := float((row / most).max())) > 1:
+                nudges[name] = Nudge(size=nudge.size / excess / 1.2, ticks=nudge.ticks)
+            elif longer_s and (row < enough).all() and not task.model.topples:
+                nudges[name] = Nudge(size=nudge.size, ticks=_ticks(longer_s, robot.rate_hz))
+        if nudges == before:
+            break
+    return nudges
+
+
+def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
+    (low, high), rate_hz = actuator.range, robot.rate_hz
+    if actuator.kind != "position":
+        size = actuator.dead_zone + _EFFORT_SHARE * (max(-low, high) - actuator.dead_zone)
+        return Nudge(size=size, ticks=_ticks(_BINS_S[0], rate_hz))
+    size = min(_POSITION_SHARE * (high - low), _MOST_POSITION_RAD)
+    crossing_s = 2 * size / (actuator.max_rate or np.inf)
+    # With no IMU, a servo's direction shows only in how it sags once it has settled.
+    bin_s = _BINS_S[1] if robot.imus else _SERVO_SETTLES_S
+    return Nudge(size=size, ticks=_ticks(min(max(bin_s, crossing_s), 1), rate_hz))
+
+
+def _ticks(seconds: float, rate_hz: float) -> int:
+    return max(round(seconds * rate_hz), 1)

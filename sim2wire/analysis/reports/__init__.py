@@ -1,0 +1,1 @@
+"""`report`: explain a run's log in an HTML page."""

@@ -1,0 +1,110 @@
+"""`report`: one log as one HTML page that needs no network."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from sim2wire._util.files import check_output_path, write_atomically
+from sim2wire.analysis.log_arrays import Flight
+from sim2wire.analysis.reports.cause import Cause
+from sim2wire.analysis.reports.causes import likely_causes
+from sim2wire.analysis.reports.charts import WHOLE_TICKS, chart
+from sim2wire.runtime.log.folder import earlier_parts
+from sim2wire.spec.differences import list_some
+from sim2wire.spec.errors import InputError
+from sim2wire.train.devices import torch_threads
+
+_MOST_GAPS = 10
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    page: Path
+    ticks: int
+    stopped_by: str | None
+    causes: list[Cause]
+    """The likeliest first."""
+    notes: list[str]
+
+
+def report(
+    log: str | Path, output: str | Path | None = None, *, task: str | Path | None = None
+) -> ReportResult:
+    """Write to `output`, or else to the log's name with .html, in the current folder."""
+    page = Path(output or Path(log).with_suffix(".html").name)
+    if page.suffix != ".html":
+        raise InputError(f"Can't write a report called {page.name}; end its name in .html.")
+    flight, notes, robot = Flight(log), [], None
+    if not len(flight) and not flight.ending:
+        raise InputError(
+            f"{log} is cut short before its first tick, so there is nothing to report."
+        )
+    check_output_path(page)
+    try:
+        robot = flight.task(task)
+    except InputError as error:
+        if task:
+            raise
+        notes.append(f"There is no prediction, and few causes can be tested: {error}")
+    if robot and robot.model.base and not robot.robot.imus:
+        robot = None
+        notes.append("There is no prediction, since the robot floats and has no IMU.")
+    if flight.cut_short or not flight.ending:
+        notes.append("The log doesn't reach the end of the run, and is used as far as it goes.")
+    if earlier := [part.name for part in earlier_parts(flight.path)]:
+        notes.append(f"The run's earlier ticks are in {list_some(earlier)}, and are not shown.")
+
+    with torch_threads():
+        causes, figure = likely_causes(flight, robot), chart(flight, robot) if len(flight) else None
+    source = (files(__package__) / "report.html.jinja").read_text(encoding="utf-8")
+    text = jinja2.Template(source, autoescape=True).render(
+        title=f"{flight.robot.name}: {flight.path.name}",
+        facts=_facts(flight),
+        notes=notes,
+        causes=causes,
+        events=_events(flight),
+        chart=figure,
+        whole_ticks=f"{WHOLE_TICKS:,}",
+    )
+    write_atomically(page, text.encode(errors="replace"), keep_previous=True)
+    return ReportResult(page, len(flight), (flight.ending or {}).get("stopped_by"), causes, notes)
+
+
+def _facts(flight: Flight) -> dict[str, str]:
+    origin, ending = flight.provenance, flight.ending or {}
+    facts = {
+        "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
+        "Device": f"{flight.header.get('device', {}).get('identity')}"
+        + (", in a dry run" if flight.header["dry_run"] else ""),
+        "Stopped by": str(ending.get("stopped_by", "unknown")),
+    }
+    if (purpose := flight.header.get("purpose", "policy")) != "policy":
+        facts["Recorded during"] = str(purpose)
+    if len(flight):
+        missed = int(flight.ticks[-1] - flight.ticks[0] + 1) - len(flight)
+        late, latency = (np.percentile(flight[x], [50, 99]) for x in ("late_us", "latency_us"))
+        facts["Length"] = f"{flight.time_s[-1]:,.2f} s at {flight.robot.rate_hz:g} Hz"
+        facts["Ticks"] = f"{len(flight):,}, and {missed:,} missed"
+        facts["Lateness"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*late)
+        facts["Reading to command"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*latency)
+    return facts
+
+
+def _events(flight: Flight) -> list[tuple[str, str, bool]]:
+    """The longest gaps, and the stop."""
+    gaps = np.diff(flight.ticks) - 1
+    longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MOST_GAPS] if gaps[x] > 0)
+    events = [(f"{flight.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
+    ending, end = (
+        flight.ending or {},
+        f"{flight.time_s[-1]:.2f} s" if len(flight) else "At the start",
+    )
+    if ending.get("dropped"):
+        events.append(
+            ("", f"The disk fell behind, and {ending['dropped']} ticks aren't logged.", False)
+        )
+    stop = ending.get("fault") or f"Stopped by: {ending.get('stopped_by', 'unknown')}."
+    return [*events, (end, stop, bool(ending.get("fault")))]

@@ -1,0 +1,61 @@
+"""`check`: try a robot's folder out, and say what its actor will see and do."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from sim2wire.envs.loading import load_task
+from sim2wire.envs.task import Task
+from sim2wire.spec import identified
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.robot import Robot
+from sim2wire.train.config import checked_preset
+
+_COPIES, _TICKS = 8, 25
+
+
+@dataclass(frozen=True)
+class Check:
+    robot: Robot
+    features: dict[str, tuple[float, float]]
+    """What the actor sees, in order, and the range of each."""
+    privileged: int
+    """How many more values the critic sees."""
+    reward_terms: list[str]
+    identified: Path | None
+    """The identified.toml whose figures take the place of the model's, if there is one."""
+
+
+def check(task: str | Path) -> Check:
+    """Raises InputError for the first mistake in robot.toml, the model or the task file."""
+    return check_loaded(load_task(task))
+
+
+def check_loaded(loaded: Task) -> Check:
+    checked_preset(loaded)
+    sensing, actuation = loaded.sensing(), loaded.actuation()
+    generator = torch.Generator().manual_seed(0)
+    for training in (False, True):
+        with closing(loaded.make_env(_COPIES, 0, training=training, privileged=training)) as env:
+            observation = env.reset()
+            for tick in range(_TICKS):
+                action = torch.rand((_COPIES, actuation.size), generator=generator) * 2 - 1
+                readings = observation[:, : len(loaded.inputs)]
+                step = env.step(
+                    actuation(action.argmax(1) if actuation.discrete else action, readings)
+                )
+                if not (step.reward.isfinite().all() and step.next_observation.isfinite().all()):
+                    raise InputError(
+                        f"{loaded.name} gives a reward or a value that is NaN or infinite."
+                    )
+                if tick == 0 and step.terminated.all():
+                    raise InputError(
+                        f"Every episode of {loaded.name} ends at its first tick; look at `failed`, "
+                        "`scatter`, and each sensor's range and max_speed."
+                    )
+                observation = step.observation
+    features = {each.name: each.range for each in sensing.features}
+    fit = identified.file_among(loaded.files())
+    return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit)

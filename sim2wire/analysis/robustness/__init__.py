@@ -1,0 +1,1 @@
+"""`stress`: measure how much delay, noise and model error a policy tolerates."""

@@ -1,0 +1,88 @@
+"""When the runtime's guard or the device's watchdog would stop each of many simulated runs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2wire.envs.physics.engine import Engine
+from sim2wire.envs.robot.stuck_sensors import StuckEncoders
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits, SpeedLimit
+from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.robot import Robot, applied_to, change_of
+
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+class BatchGuard:
+    """It reads the same table of limits as the guard. Every array has a row for each run.
+
+    It doesn't check commands, which the policy's graph keeps within their limits, nor look for a
+    stuck IMU, since a simulated one always has noise.
+    """
+
+    def __init__(self, robot: Robot, inputs: Sequence[str], runs: int) -> None:
+        self._limits = limits = Limits.of(robot)
+        column = {name: index for index, name in enumerate(inputs)}
+        self._elapsed = column[ELAPSED]
+        self._readings = [column[name] for name in limits.readings]
+        self._low, self._high = np.array([*limits.readings.values()], np.float32).T
+        self._changes = [column[change_of(name)] for name in limits.speeds]
+        self._speed = SpeedLimit(*np.reshape([*limits.speeds.values()], (-1, 2)).T)
+        # A policy's state starts with each IMU's direction of gravity.
+        self._least_upright = {
+            3 * index + 2: math.cos(tilt_rad)
+            for index, tilt_rad in enumerate(limits.tilts_rad.values())
+            if tilt_rad
+        }
+
+        self._ticks = 0
+        self._missed_lately = np.zeros((MISSED_WINDOW_TICKS, runs), int)
+        self._missed_count = np.zeros(runs, int)
+        self._ticks_without_command = np.zeros(runs, int)
+
+        self._applied = [column[applied_to(name)] for name in limits.commands]
+        self._stuck = StuckEncoders(robot, runs, Engine(0))
+
+    def stops(self, observation: Floats, next_state: Floats, missed: Mask, lost: Mask) -> Mask:
+        """Which runs stop in this tick. Where it is `missed` the host sees no reading, and where
+        its command is `lost` the device gets none."""
+        by_the_reading = (
+            self._is_out_of_bounds(observation)
+            | self._has_fallen(next_state)
+            | self._is_stuck(observation, ~missed)
+        )
+        by_the_link = self._misses_too_much(missed, lost)
+        self._ticks += 1
+        return (by_the_reading & ~missed) | by_the_link
+
+    def _misses_too_much(self, missed: Mask, lost: Mask) -> Mask:
+        oldest = self._missed_lately[self._ticks % MISSED_WINDOW_TICKS]
+        self._missed_count += missed - oldest
+        oldest[:] = missed
+        self._ticks_without_command = np.where(missed | lost, self._ticks_without_command + 1, 0)
+        by_the_guard = ~missed & (self._missed_count > self._limits.missed_ticks)
+        return by_the_guard | (self._ticks_without_command >= self._limits.missed_in_a_row)
+
+    def _is_out_of_bounds(self, observation: Floats) -> Mask:
+        readings, changes = observation[:, self._readings], observation[:, self._changes]
+        outside = ((readings < self._low) | (readings > self._high)).any(1)
+        too_fast = self._speed.is_exceeded(changes, observation[:, self._elapsed, None]).any(1)
+        return np.asarray(outside | too_fast)
+
+    def _has_fallen(self, state: Floats) -> Mask:
+        fallen = np.zeros(len(state), bool)
+        for column, least in self._least_upright.items():
+            fallen |= -state[:, column] < least
+        return fallen
+
+    def _is_stuck(self, observation: Floats, answered: Mask) -> Mask:
+        applied = observation[:, self._applied]
+        if self._ticks == 0:
+            self._stuck.reset(np.arange(len(applied)), applied)
+        changes = observation[:, self._changes] * answered[:, None]
+        elapsed_s = observation[:, self._elapsed] * answered
+        return np.asarray(self._stuck.update(changes, applied, elapsed_s))

@@ -1,0 +1,161 @@
+"""Play a policy in many copies of a robot at once, each under one stress at one level."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sim2wire.analysis.evaluate import PolicyPlayer
+from sim2wire.analysis.robustness.batch_guard import BatchGuard, Mask
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.train.core.evaluation import play
+
+Floats = NDArray[np.float64]
+
+
+class Case(NamedTuple):
+    factor: str | None
+    level: float
+
+
+class Outcome(NamedTuple):
+    """A row for each case."""
+
+    completed: Mask
+    """The episode lasted to its end: the runtime wouldn't have stopped it, and it didn't fail."""
+    success: Mask
+    """It completed, and met the task's `success` if there is one."""
+    score: Floats
+    chatter: Floats
+
+
+def sensor_groups(robot: Robot) -> dict[str, list[str]]:
+    """The channels that share a level of noise or bias. Each group has one unit."""
+    imus = [list(imu.channels(name)) for name, imu in robot.imus.items()]
+    groups = {
+        "encoder": [name for name, each in robot.encoders.items() if each.unit == "rad"],
+        "linear_encoder": [name for name, each in robot.encoders.items() if each.unit == "m"],
+        "gyro": [name for channels in imus for name in channels[:3]],
+        "accel": [name for channels in imus for name in channels[3:]],
+    }
+    return {group: channels for group, channels in groups.items() if channels}
+
+
+def _levels(cases: Sequence[Case], factor: str, otherwise: float = 0) -> Floats:
+    return np.array([each.level if each.factor == factor else otherwise for each in cases], float)
+
+
+class _StressedPlayer:
+    """A player behind a lossy link, whose sensors are noisier or biased, and with a guard."""
+
+    def __init__(
+        self, player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
+    ) -> None:
+        robot, self._player, self._rng = task.robot, player, rng
+        column = {name: index for index, name in enumerate(task.inputs)}
+        # A run obeys the guard's settings in the policy's file, whatever the folder says now.
+        self._guard = BatchGuard(player.robot, task.inputs, len(cases))
+        self.stops = np.zeros(len(cases), bool)
+        """The copies that the runtime would have stopped in the last tick."""
+        self.applied = [column[applied_to(name)] for name in robot.actuators]
+        self._loss = _levels(cases, "missed")
+
+        shape = len(cases), len(column)
+        self._noise, self._bias = np.zeros(shape), np.zeros(shape)
+        for group, channels in sensor_groups(robot).items():
+            columns = [column[name] for name in channels]
+            self._noise[:, columns] = _levels(cases, f"{group}_noise")[:, None]
+            self._bias[:, columns] = _levels(cases, f"{group}_bias")[:, None]
+        self._bias *= rng.choice([-1, 1], shape)
+        # A bus servo's goal counts from the same zero as its reading.
+        for name in robot.servos:
+            if robot.actuators[name].kind == "position":
+                self._bias[:, column[applied_to(name)]] = self._bias[:, column[name]]
+        self._is_noisy = self._noise != 0
+        self._last_noise = np.zeros(shape)
+
+        self._angles = [column[name] for name in robot.encoders]
+        self._changes = [column[change_of(name)] for name in robot.encoders]
+        self._wrapped = [column[name] for name, each in robot.encoders.items() if each.continuous]
+        imus = {x: y for name, imu in robot.imus.items() for x, y in imu.channels(name).items()}
+        self._saturating = [column[name] for name in imus]
+        self._full_scale = np.array([channel.range[1] for channel in imus.values()])
+        self._since_last_reading = [*self._changes, column[ELAPSED]]
+        self._unseen = np.zeros((len(cases), len(self._since_last_reading)))
+
+    def initial_state(self, copies: int) -> Tensor:
+        return self._player.initial_state(copies)
+
+    def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        seen = self._as_measured(observation.numpy())
+        action, next_state = self._player(torch.from_numpy(seen), state)
+        # The worst link that misses this share of ticks loses as many of the commands.
+        missed, lost = self._rng.random((2, len(seen))) < self._loss
+        self.stops = self._guard.stops(seen, next_state.numpy(), missed, lost)
+        self._unseen = seen[:, self._since_last_reading] * missed[:, None]
+        command = np.where(
+            (missed | lost)[:, None],
+            observation.numpy()[:, self.applied],
+            action.numpy() - self._bias[:, self.applied],
+        )
+        next_state = state.where(torch.from_numpy(missed[:, None]), next_state)
+        return torch.from_numpy(command.astype(np.float32)), next_state
+
+    def _as_measured(self, truth: NDArray[np.float32]) -> NDArray[np.float32]:
+        noise = np.zeros_like(self._noise)
+        noise[self._is_noisy] = self._rng.normal(0, self._noise[self._is_noisy])
+        noise[:, self._changes] = (noise - self._last_noise)[:, self._angles]
+        self._last_noise = noise
+        seen = truth + noise + self._bias
+        seen[:, self._since_last_reading] += self._unseen
+        seen[:, self._wrapped] = (seen[:, self._wrapped] + math.pi) % math.tau - math.pi
+        full_scale = self._full_scale
+        seen[:, self._saturating] = seen[:, self._saturating].clip(-full_scale, full_scale)
+        return seen.astype(np.float32)
+
+
+def _pinned_physics(
+    task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
+) -> dict[str, Floats]:
+    """A value for each case, or NaN where it is drawn as in training."""
+    pinned = {
+        factor: _levels(cases, factor, np.nan)
+        for factor in ("jitter_s", "mass", "friction", "motor_gain")
+    }
+    least_s, most_s = task.file.simulation.randomise.delay_s
+    delay_s = rng.uniform(least_s, most_s, len(cases))
+    # The least delay in training may be the link's own, so a round trip adds only what is past it.
+    delay_s += np.maximum(_levels(cases, "delay_s") - least_s, 0)
+    # A link that holds up each frame by 0 to J adds J to the mean round trip.
+    return pinned | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}
+
+
+def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], seed: int) -> Outcome:
+    """One episode for each case. The link loses nothing but what a case asks for."""
+    rng = np.random.default_rng(seed)
+    pinned = _pinned_physics(task, cases, rng)
+    varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(pinned["delay_s"].max()))
+    stressed = _StressedPlayer(player, task, cases, rng)
+    completed, success = np.ones((2, len(cases)), bool)
+    score, ticks = np.zeros((2, len(cases)))
+    squares = np.zeros((len(cases), len(task.robot.actuators)))
+    with closing(varied.make_env(len(cases), seed)) as env:
+        env.physics.pinned = pinned
+        for observation, _, step, still_playing in play(stressed, env):
+            playing, moved = still_playing.numpy(), step.next_observation - observation
+            completed &= ~(playing & (stressed.stops | step.terminated.numpy()))
+            score += step.reward.numpy() * playing
+            ticks += playing
+            squares += moved.numpy()[:, stressed.applied] ** 2 * playing[:, None]
+            if step.success is not None:
+                success = np.where(playing, step.success.numpy(), success)
+    spans = np.ptp([each.range for each in task.robot.actuators.values()], axis=1)
+    chatter = np.sqrt(squares / ticks[:, None]) / spans
+    return Outcome(completed, success & completed, score, chatter)

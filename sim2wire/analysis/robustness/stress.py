@@ -1,0 +1,110 @@
+"""`stress`: find a policy file's tolerances, draw them, and store them in it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from sim2wire._util.files import check_output_path, replacing
+from sim2wire.analysis.evaluate import PolicyPlayer, task_of
+from sim2wire.analysis.pictures import check_picture_path, render_picture
+from sim2wire.analysis.robustness.tolerances import NEARLY_AS_WELL, Sweep, sweep
+from sim2wire.controller.policy_file import serialise_policy, write_policy_file
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.policy import Policy, read_policy_file
+from sim2wire.spec import identified
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.policy_file.tolerances import FACTORS
+from sim2wire.spec.validation import check_seed
+from sim2wire.train.devices import torch_threads
+
+MAX_EPISODES = 1000
+_LEVELS, _COLUMNS = 8, 4
+
+
+@dataclass(frozen=True)
+class StressResult:
+    policy: Path
+    plot: Path | None
+    success: float
+    judged_by: str | None
+    """`task`, or `completion` if the task defines no success: see `Tolerances`."""
+    limits: dict[str, tuple[float, float]]
+    """Empty if it mostly fails even with physics as in training. Then no file was changed."""
+    success_at_limits: dict[str, tuple[float | None, float]]
+    episodes_at_limits: int
+    tried: dict[str, tuple[float, float]]
+    """The lowest and highest level that was tried."""
+    chatter: dict[str, float]
+
+
+def stress(
+    policy: str | Path,
+    *,
+    episodes: int = 30,
+    seed: int = 0,
+    task: str | Path | None = None,
+    plot: str | Path | None = None,
+) -> StressResult:
+    """Only the file's metadata changes. The earlier file is kept beside it."""
+    if not 1 <= episodes <= MAX_EPISODES:
+        raise InputError(f"Episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
+    path = Path(policy)
+    content = read_policy_file(path)
+    loaded = Policy(content, str(path))
+    robot = task_of(loaded.metadata, path, task)
+    if not isinstance(robot, RobotTask):
+        raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
+    picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
+    check_output_path(path)
+    identified.mention(robot.files())
+    with torch_threads():
+        player = PolicyPlayer(loaded, loaded.metadata, robot)
+        swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
+    found = swept.tolerances
+    if found.limits:
+        metadata = loaded.metadata.model_copy(update={"tolerances": found})
+        updated = serialise_policy(onnx.load_from_string(content), metadata)
+        with replacing(picture, keep_previous=True) as scratch:  # Both files, or neither.
+            _draw(swept, robot.robot.name, scratch)
+            write_policy_file(path, updated, made_from=content)
+    return StressResult(
+        policy=path,
+        plot=picture if found.limits else None,
+        success=found.success,
+        judged_by=found.judged_by,
+        limits=found.limits,
+        success_at_limits=found.success_at_limits,
+        episodes_at_limits=found.episodes_at_limits,
+        tried={
+            factor: (down[0].ladder.end if down else 0.0, up.ladder.end)
+            for factor, (*down, up) in swept.curves.items()
+        },
+        chatter=found.chatter,
+    )
+
+
+def _draw(swept: Sweep, robot: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rows = math.ceil(len(swept.curves) / _COLUMNS)
+    figure = Figure(figsize=(3 * _COLUMNS, 2.4 * rows), layout="constrained")
+    figure.suptitle(f"{robot}: success, within the limits (green) and training's range (grey)")
+    for index, (factor, curves) in enumerate(swept.curves.items(), 1):
+        axes = figure.add_subplot(rows, _COLUMNS, index)
+        scales = FACTORS[factor].scales_the_model
+        axes.axvspan(*swept.tolerances.limits[factor], color="tab:green", alpha=0.15)
+        trained = curves[0].ladder.start if scales else 0, curves[-1].ladder.start
+        axes.axvspan(*trained, color="grey", alpha=0.3)
+        axes.axhline(NEARLY_AS_WELL * swept.unstressed, color="grey", linestyle=":")
+        points = [(end, swept.unstressed) for end in trained]
+        for curve in curves:
+            points += zip(curve.ladder.levels, curve.shares, strict=True)
+            axes.plot(curve.limit, curve.success_at_limit, "o", color="tab:green")
+        axes.plot(*zip(*sorted(points), strict=True), marker=".")
+        axes.set(xlabel=f"{factor} ({FACTORS[factor].unit})", ylim=(-0.03, 1.03))
+        if scales:
+            axes.set_xscale("log", base=2)
+            axes.xaxis.set_major_formatter("×{x:g}")
+    render_picture(figure, path)

@@ -1,0 +1,1 @@
+"""`identify`: fit a robot's model to its logs."""

@@ -1,0 +1,213 @@
+"""`identify`: from logs to identified.toml in a robot's folder."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sim2wire._util.files import check_output_path, copy_together, write_atomically
+from sim2wire.analysis.evaluate import task_of
+from sim2wire.analysis.log_arrays import Flight
+from sim2wire.analysis.reports.mismatches import mismatches
+from sim2wire.analysis.sysid.fitting import Fit, Parameter, fit, rms_errors
+from sim2wire.analysis.sysid.prediction import Predictor, Recording, as_modelled
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.bringup.excitation import excite
+from sim2wire.runtime.connection import Ports
+from sim2wire.runtime.policy import Policy
+from sim2wire.spec import identified
+from sim2wire.spec.errors import InputError, Sim2WireError
+from sim2wire.spec.robot import applied_to
+from sim2wire.spec.robot_file import BUNDLED
+from sim2wire.train.devices import torch_threads
+from sim2wire.train.runs.run_folder import make_empty_folder
+
+_log = logging.getLogger(__name__)
+MAX_LOGS = 100
+_STRETCH_S, _TOPPLING_STRETCH_S = 0.3, 0.1
+_MOST_STRETCHES, _FEWEST_STRETCHES = 240, 12
+_HELD_OUT_EVERY = 4
+_LONGEST_S = 600
+_LEAST_TRAVEL_COUNTS = 10
+_PLAINLY_MISWIRED = 1.5  # How many times better the mistake predicts the log than any physics.
+
+
+@dataclass(frozen=True)
+class IdentifyResult:
+    folder: Path
+    """The robot's folder that now has identified.toml, and is the task to train."""
+    from_a_mock: bool
+    """A log came from a simulated device, so the fit says nothing about a real robot."""
+    parameters: list[Parameter]
+    held_out_error: dict[str, tuple[float, float]]
+    """For each channel, the RMS error on stretches that weren't fitted: before, and after."""
+    seconds: float
+    """Of log that was used."""
+
+
+def identify(
+    sources: Sequence[str | Path] | str | Path,
+    *,
+    port: Ports | None = None,
+    task: str | Path | None = None,
+    out: str | Path | None = None,
+    **recording: Any,
+) -> IdentifyResult:
+    """`sources` are logs. With `port` it is a policy, and `excite` takes `recording`."""
+    paths = [Path(x) for x in ([sources] if isinstance(sources, str | Path) else sources)]
+    if not 1 <= len(paths) <= MAX_LOGS:
+        raise InputError(f"Give from 1 to {MAX_LOGS} logs, not {len(paths)}.")
+    if bool(port) != (paths[0].suffix == ".onnx") or (port and paths[1:]):
+        raise InputError("Give logs, or else one policy file and --port to record a log.")
+    if out and Path(out).exists() and (Path(out).is_file() or any(Path(out).iterdir())):
+        raise InputError(f"{out} is in use; name a new folder, or give it as --task to update it.")
+    if port:
+        policy = Policy.load(paths[0])
+        task_of(policy.metadata, paths[0], task)  # Find any fault there before the robot moves.
+        ran = excite(policy, port, **recording)
+        if ran.fault or not ran.log:
+            kept = f" Its log is {ran.log}." if ran.log else ""
+            raise Sim2WireError(f"{ran.fault or ran.log_problem or 'Nothing was recorded.'}{kept}")
+        paths = [ran.log]
+        _log.info("The recording is %s.", ran.log)
+
+    flights = [Flight(path) for path in paths]
+    robot = flights[0].task(task).as_first_modelled()
+    fitted, held_out = _stretches(robot, flights)
+    with torch_threads():
+        _check_wiring(max(flights, key=len), robot)
+        found = fit(robot, fitted)
+        if not any(each.pinned for each in found.parameters):
+            raise InputError(
+                "The logs pin nothing down, so nothing was written; see `sim2wire excite`."
+            )
+        errors = (rms_errors(held_out, each).tolist() for each in (as_modelled(robot), found.guess))
+        by_channel = dict(zip(held_out[0].compared, zip(*errors, strict=True), strict=True))
+    from_a_mock = any(flight.is_of_a_mock for flight in flights)
+    text = _as_toml(robot, found, _lost_share(flights), from_a_mock)
+    folder = robot.files()[0].parent
+    # A bundled robot is part of the installed package. A mock's fit must not pass for the real
+    # robot's, so it goes into a user's folder only if the user named that folder.
+    if out or folder in BUNDLED.values() or (from_a_mock and not task):
+        folder = _write_to_a_copy(robot, text, Path(out) if out else None)
+    else:
+        check_output_path(folder / identified.FILE)
+        write_atomically(folder / identified.FILE, text.encode(), keep_previous=True)
+    _announce(folder / identified.FILE, from_a_mock)
+    seconds = sum(float((x.time_s[:, -1] - x.time_s[:, 0]).sum()) for x in (*fitted, *held_out))
+    return IdentifyResult(folder, from_a_mock, found.parameters, by_channel, seconds)
+
+
+def _stretches(task: RobotTask, flights: list[Flight]) -> tuple[list[Predictor], list[Predictor]]:
+    robot = task.robot
+    if not robot.encoders or (task.model.base and not robot.imus):
+        raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
+    ticks = max(
+        round((_TOPPLING_STRETCH_S if task.model.topples else _STRETCH_S) * robot.rate_hz), 4
+    )
+    fitted, held_out, count, moved = list[Predictor](), list[Predictor](), 0, False
+    for flight in flights:
+        flight.check_is_of(task)
+        if flight.header.get("dry_run"):
+            raise InputError(f"{flight.path} is of a dry run, in which no motor was driven.")
+        if len(flight) <= ticks:
+            continue
+        recording = Recording(flight, robot, slice(round(_LONGEST_S * robot.rate_hz)))
+        starts = recording.starts(ticks, max(_MOST_STRETCHES // len(flights), _HELD_OUT_EVERY))
+        count += len(starts)
+        for column, encoder in enumerate(robot.encoders.values()):
+            travel = recording.readings[:, column].max() - recording.readings[:, column].min()
+            moved |= travel > _LEAST_TRAVEL_COUNTS * encoder.resolution
+        split = len(starts) - max(len(starts) // _HELD_OUT_EVERY, 1)
+        for chosen, predictors in ((starts[:split], fitted), (starts[split:], held_out)):
+            predictors += [Predictor(task, recording, chosen, ticks)] if len(chosen) else []
+    if count < _FEWEST_STRETCHES or not fitted:
+        needed_s = _FEWEST_STRETCHES * ticks * robot.period_s
+        raise InputError(f"That is too little to fit: it takes over {needed_s:.2g} s of log.")
+    if not moved:
+        raise InputError("The robot hardly moves in that, so there is nothing to fit.")
+    return fitted, held_out
+
+
+def _check_wiring(flight: Flight, task: RobotTask) -> None:
+    """A fit would bend the physics to explain such a mistake."""
+    worst = max(mismatches(flight, task, []), key=lambda each: each.strength, default=None)
+    if worst and worst.kind in ("flipped", "swapped") and worst.strength > _PLAINLY_MISWIRED:
+        raise InputError(
+            f"{flight.path} seems to be of a miswired robot. {worst.claim} {worst.cure}"
+        )
+
+
+def _lost_share(flights: list[Flight]) -> float:
+    """The share of ticks that were missed, or whose command the next reading doesn't show."""
+    lost = ticks = 0
+    for flight in (each for each in flights if len(each)):
+        on_a_board = [name for name in flight.robot.actuators if name not in flight.robot.servos]
+        sent = flight.table([f"action {name}" for name in on_a_board])[:-1]
+        applied = flight.table([*map(applied_to, on_a_board)])[1:]
+        span = int(flight.ticks[-1] - flight.ticks[0]) + 1
+        lost += span - len(flight) + int((sent != applied).any(1).sum())
+        ticks += span
+    return lost / ticks
+
+
+def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
+    existed = bool(out and out.exists())
+    root = make_empty_folder(out, f"{task.robot.name}-identified")
+    try:
+        folder = copy_together(task.files(), root)
+        write_atomically(folder / identified.FILE, text.encode())
+    except BaseException:
+        shutil.rmtree(root, ignore_errors=True)  # Half a robot would block the next try.
+        if existed:
+            root.mkdir(exist_ok=True)
+        raise
+    return folder
+
+
+def _announce(file: Path, from_a_mock: bool) -> None:
+    _log.warning(
+        "Wrote %s. From now on `train`, `eval` and `mock` use its figures for the robot in that "
+        "folder; delete it to go back to the model.",
+        file,
+    )
+    if from_a_mock:
+        _log.warning("It was fitted to a mock's log, so it says nothing about a real robot.")
+
+
+def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) -> str:
+    guess, by_name = found.guess, {each.name: each for each in found.parameters}
+
+    def line(key: str, value: float, parameter: str) -> str:
+        remark = "" if by_name[parameter].pinned else "  # not pinned down"
+        return f"{key} = {value:.4g}{remark}"
+
+    def spread(kind: str, least: float, most: float) -> float:
+        own = [each for each in found.parameters if each.name.endswith(kind)]
+        return min(max(least, *(x.margin / max(x.value, 1e-12) for x in own)), most)
+
+    lines = ["# Written by `sim2wire identify`. It takes the place of the model's own figures."]
+    if from_a_mock:
+        lines.append("# It was fitted to a mock's log, and not to a real robot.")
+    lines.append(f"format = {identified.FORMAT}")
+    for column, name in enumerate(task.robot.encoders):
+        lines += [
+            f"\n[joints.{name}]",
+            line("damping", guess.damping[column], f"{name}.damping"),
+            line("friction", guess.friction[column], f"{name}.friction"),
+            line("armature", guess.armature[column], f"{name}.inertia"),
+        ]
+    for name, gain in zip(task.robot.actuators, guess.gain, strict=True):
+        lines += [f"\n[actuators.{name}]", line("gain", gain, f"{name}.gain")]
+    delay_s, gain = min(max(by_name["delay_s"].margin, 0.004), 0.02), spread(".gain", 0.1, 0.4)
+    friction = 1 + spread(".damping", 0.25, 1)
+    lines += [
+        "\n[randomise]  # wider where the logs left more doubt",
+        f"delay_s = [{max(guess.delay_s - delay_s, 0):.4f}, {guess.delay_s + delay_s:.4f}]",
+        f"motor_gain = [{1 - gain:.2f}, {1 + gain:.2f}]",
+        f"friction = [{1 / friction:.2f}, {friction:.2f}]",
+        f"lost_commands = {min(max(lost_share, 0.01), 0.5):.2g}",
+    ]
+    return "\n".join(lines) + "\n"

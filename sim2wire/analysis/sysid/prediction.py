@@ -1,0 +1,253 @@
+"""What a robot's model would have done: many short stretches of a log, under many guesses at once.
+
+Left alone, any model soon drifts from the robot. So each stretch starts from the logged state, and
+is then driven by the logged commands alone.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from sim2wire.analysis.log_arrays import Flight, Floats
+from sim2wire.controller.robot_observation import Attitude
+from sim2wire.envs.physics.mujoco_batch import new_batch, warning_once
+from sim2wire.envs.robot.task import RobotTask
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.spec.robot import Robot, applied_to, change_of
+
+Ticks = NDArray[np.intp]
+
+_LEAD_IN_TICKS, _FLOATING_LEAD_IN_S = 3, 0.2
+_LONGEST_LEAD_IN_S = 0.35  # With the longest delay.
+_MOST_COPIES = 4096
+_LONGEST_GAP_PERIODS = 2.5
+_GYRO_FLOOR_RAD_S = 0.03
+
+
+class Guess(NamedTuple):
+    delay_s: float
+    gain: Floats
+    """A factor for each actuator. The next three are in SI units, for each encoder's joint."""
+    damping: Floats
+    friction: Floats
+    armature: Floats
+    mistake: Mistake | None = None
+
+
+def as_modelled(task: RobotTask) -> Guess:
+    model, dofs = task.model.model, task.model.encoder_dofs
+    delay_s = float(np.mean(task.file.simulation.randomise.delay_s))
+    joints = model.dof_damping[dofs], model.dof_frictionloss[dofs], model.dof_armature[dofs]
+    return Guess(delay_s, np.ones(len(task.robot.actuators)), *joints)
+
+
+def channels_of(robot: Robot) -> list[str]:
+    """The encoders, and then the first IMU's six."""
+    return [
+        *robot.encoders,
+        *(x for name, imu in [*robot.imus.items()][:1] for x in imu.channels(name)),
+    ]
+
+
+class Recording:
+    """The part of a flight that the model can be held to. Angles are not folded."""
+
+    def __init__(self, flight: Flight, robot: Robot, rows: slice = slice(None)) -> None:
+        encoders = list(robot.encoders)
+        self.time_s, self.readings = flight.time_s[rows], flight.table(channels_of(robot), rows)
+        changes = flight.table([*map(change_of, encoders)], rows)
+        self.readings[:, : len(encoders)] = (
+            self.readings[:1, : len(encoders)] + changes.cumsum(0) - changes[:1]
+        )
+        self.readings = np.nan_to_num(self.readings)
+        # What a reading shows as applied has been so since the one before.
+        self.applied = np.nan_to_num(flight.table([*map(applied_to, robot.actuators)], rows))
+        self.impulse = (
+            self.applied * np.diff(self.time_s, prepend=self.time_s[:1])[:, None]
+        ).cumsum(0)
+        self.first_gravity = flight.table(
+            [f"gravity {x}" for x in range(3 * bool(robot.imus))], rows
+        )[:1]
+        self._period_s = robot.period_s
+        # Only a log's own start is from rest. Elsewhere a stretch needs ticks to lead into it.
+        self._first = round(_LONGEST_LEAD_IN_S * robot.rate_hz) * bool(rows.indices(len(flight))[0])
+
+    def starts(self, ticks: int, most: int, *, overlapping: bool = False) -> Ticks:
+        """Of up to `most` stretches with no long gap in them, spread evenly."""
+        gaps = np.diff(self.time_s, prepend=self.time_s[:1]) > _LONGEST_GAP_PERIODS * self._period_s
+        starts = np.arange(self._first, len(gaps) - ticks, 1 if overlapping else ticks)
+        starts = starts[gaps.cumsum()[starts + ticks] == gaps.cumsum()[starts]]
+        spread = np.linspace(0, len(starts) - 1, min(most, len(starts)))
+        return np.asarray(starts[np.unique(spread.astype(int))])
+
+    def mean_command(self, begin_s: Floats, end_s: Floats) -> Floats:
+        """Exact for any times, so that a delay need not be a whole number of steps."""
+
+        def impulse(time_s: Floats) -> Floats:
+            within = [np.interp(time_s, self.time_s, column) for column in self.impulse.T]
+            before_s = np.minimum(time_s - self.time_s[0], 0)[..., None]
+            return np.asarray(np.stack(within, -1) + before_s * self.applied[0])
+
+        return np.asarray((impulse(end_s) - impulse(begin_s)) / (end_s - begin_s)[..., None])
+
+
+class Predictor:
+    def __init__(self, task: RobotTask, recording: Recording, starts: Ticks, ticks: int) -> None:
+        self._task, self._recording, robot = task, recording, task.robot
+        self._joints, self._channels = len(robot.encoders), channels_of(robot)
+        self._floats = bool(task.model.base and robot.imus)
+        self._lead_in = (
+            round(_FLOATING_LEAD_IN_S * robot.rate_hz) if self._floats else _LEAD_IN_TICKS
+        )
+        ahead = starts[:, None] + np.arange(-self._lead_in, ticks + 1)
+        self._rows = np.maximum(ahead, 0)  # Before its start, the robot was as at its start.
+        self._times_s = recording.time_s[self._rows] + np.minimum(ahead, 0) * robot.period_s
+        self.compared = self._channels[: self._joints + 3 * self._floats]
+        """Encoders, and the gyro. An accelerometer feels every knock, which no model repeats."""
+        self.time_s = self._times_s[:, self._lead_in :]
+        self.measured = recording.readings[self._rows[:, self._lead_in :], : len(self.compared)]
+        self.floors = np.array(
+            [*(x.resolution for x in robot.encoders.values()), *[_GYRO_FLOOR_RAD_S] * 3]
+        )[: len(self.compared)]
+
+    def errors(self, guesses: Sequence[Guess]) -> Floats:
+        """`[guess, stretch, tick, channel]`, less what an error in the starting state would add."""
+        errors = self.predict(guesses) - self.measured
+        errors -= errors.mean(2, keepdims=True)
+        ramp = np.linspace(-1, 1, errors.shape[2])[:, None]
+        joints = errors[..., : self._joints]
+        joints -= ramp * (ramp * joints).sum(2, keepdims=True) / (ramp**2).sum()
+        return errors
+
+    def predict(self, guesses: Sequence[Guess]) -> Floats:
+        """As it would have been logged: `[guess, stretch, tick, channel]`."""
+        together = max(_MOST_COPIES // len(self._rows), 1)
+        with warning_once(lambda _: None):  # A wild guess may diverge, and then just fits badly.
+            groups = range(0, len(guesses), together)
+            return np.concatenate([self._simulate(guesses[x : x + together]) for x in groups])
+
+    def _simulate(self, guesses: Sequence[Guess]) -> Floats:
+        found, robot, stretches = self._task.model, self._task.robot, len(self._rows)
+        substeps = max(math.ceil(robot.period_s / found.model.opt.timestep - 0.05), 1)
+        batch = self._batch(guesses)
+        qpos, qvel = batch.bind("qpos"), batch.bind("qvel")
+        sensing = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
+        offsets = np.array([[_offsets(self._channels, x.mistake)] for x in guesses])
+        truths = (self._recording.readings - offsets) @ np.linalg.pinv(sensing)
+        truth = truths[:, self._rows].reshape(batch.nsim, -1, len(self._channels))
+        angles = truth[..., : self._joints] + found.model.qpos0[found.encoder_addresses]
+        commands, times_s = (
+            self._commands(guesses, substeps),
+            np.tile(self._times_s, (len(guesses), 1)),
+        )
+        if self._floats and found.base:
+            turns, spins = self._base_motion(truths, truth)
+            turn = slice(found.base.position_address + 3, found.base.position_address + 7)
+            spin = slice(found.base.velocity_address + 3, found.base.velocity_address + 6)
+
+        predicted, elapsed_s = [], np.full((batch.nsim, 1), np.inf)
+        for tick in range(times_s.shape[1]):
+            if tick <= self._lead_in:
+                # What it missed the reading by shows what its speed was wrong by.
+                missed = angles[:, tick] - qpos[:, found.encoder_addresses]
+                qvel[:, found.encoder_dofs] += missed / elapsed_s
+                qpos[:, found.encoder_addresses] = angles[:, tick]
+                if self._floats:
+                    qpos[:, turn], qvel[:, spin] = turns[:, tick], spins[:, tick]
+            if tick >= self._lead_in:
+                joints = (
+                    qpos[:, found.encoder_addresses] - found.model.qpos0[found.encoder_addresses]
+                )
+                gyro = [self._mounting.inv().apply(qvel[:, spin].copy())] if self._floats else []
+                predicted.append(np.concatenate([joints, *gyro], 1))
+            if tick + 1 < times_s.shape[1]:
+                elapsed_s = np.diff(times_s[:, tick : tick + 2])
+                batch.expand("opt.timestep")[:] = elapsed_s[:, 0] / substeps
+                for substep in range(substeps):
+                    batch.bind("ctrl")[:, found.control_addresses] = commands[:, tick, substep]
+                    batch.step()
+        count = len(self.compared)
+        rows = np.stack(predicted, 1).reshape(len(guesses), stretches, -1, count)
+        return np.asarray(
+            rows @ np.array(sensing)[:, None, :count, :count] + offsets[:, None, :, :count]
+        )
+
+    def _batch(self, guesses: Sequence[Guess]) -> mujoco.batch.Batch:
+        found, stretches = self._task.model, len(self._rows)
+        batch = new_batch(found.model, len(guesses) * stretches, 1)
+
+        def each_copy(field: str) -> Floats:
+            return np.repeat([getattr(guess, field) for guess in guesses], stretches, 0)
+
+        fields = {"damping": "damping", "friction": "frictionloss", "armature": "armature"}
+        for ours, theirs in fields.items():
+            batch.expand(f"dof_{theirs}")[:, found.encoder_dofs] = each_copy(ours)
+        gain, bias = found.motors.at(each_copy("gain"))
+        batch.expand("actuator_gainprm")[:, found.actuator_ids] = gain
+        batch.expand("actuator_biasprm")[:, found.actuator_ids] = bias
+        return batch
+
+    def _commands(self, guesses: Sequence[Guess], substeps: int) -> Floats:
+        """`[copy, tick, substep, actuator]`."""
+        actuators, names = self._task.robot.actuators, list(self._task.robot.actuators)
+        shares = np.linspace(0, 1, substeps + 1)
+        edges_s = self._times_s[:, :-1, None] + np.diff(self._times_s)[..., None] * shares
+        by_delay = {
+            delay_s: self._recording.mean_command(
+                edges_s[..., :-1] - delay_s, edges_s[..., 1:] - delay_s
+            )
+            for delay_s in {each.delay_s for each in guesses}
+        }
+        commands = np.concatenate(
+            [
+                by_delay[x.delay_s] @ _mixing(names, x.mistake, "sensor")
+                - _offsets(names, x.mistake)
+                for x in guesses
+            ]
+        )
+        dead_zones = np.array([each.dead_zone for each in actuators.values()])
+        return np.asarray(commands - commands.clip(-dead_zones, dead_zones))
+
+    def _base_motion(self, truths: Floats, truth: Floats) -> tuple[Floats, Floats]:
+        """Its orientation, with any heading, and its spin, by the IMU."""
+        found, recording = self._task.model, self._recording
+        data = mujoco.MjData(found.model)
+        mujoco.mj_kinematics(found.model, data)
+        assert found.base
+        body, site = data.xmat[found.base.body], data.site_xmat[found.imu_sites[0]]
+        self._mounting = Rotation.from_matrix(body.reshape(3, 3).T @ site.reshape(3, 3))
+
+        attitude = Attitude(*next(iter(self._task.robot.imus.items())))
+        readings = torch.from_numpy(truths[..., self._joints :]).float()
+        state, downs = torch.tensor(recording.first_gravity).float().expand(len(truths), 3), []
+        for tick, elapsed_s in enumerate(
+            np.diff(recording.time_s, prepend=recording.time_s[0] - 0.01)
+        ):
+            _, state = attitude.forward(readings[:, tick], torch.tensor(elapsed_s).float(), state)
+            downs.append(state.numpy())
+        up = self._mounting.apply(-np.stack(downs, 1)[:, self._rows].reshape(-1, 3).astype(float))
+        halfway = np.column_stack([1 + 1e-9 + up[:, 2], up[:, 1], -up[:, 0], 0 * up[:, 0]])
+        turns = halfway / np.linalg.norm(halfway, axis=1, keepdims=True)
+        spins = self._mounting.apply(truth[..., self._joints : self._joints + 3].reshape(-1, 3))
+        return turns.reshape(len(truth), -1, 4), spins.reshape(len(truth), -1, 3)
+
+
+def _mixing(names: list[str], mistake: Mistake | None, unless: str) -> Floats:
+    """The matrix that a mistake puts between these channels and the truth."""
+    matrix = np.eye(len(names))
+    if mistake and mistake.part != unless and set(mistake.names) <= set(names):
+        columns = [names.index(name) for name in mistake.names]
+        matrix[:, columns] = mistake.factor * matrix[:, columns[mistake.order]]
+    return matrix
+
+
+def _offsets(names: list[str], mistake: Mistake | None) -> Floats:
+    if not mistake or mistake.kind != "offset":
+        return np.zeros(len(names))
+    return np.array([mistake.amount * (name in mistake.names) for name in names])

@@ -1,0 +1,88 @@
+"""`view`: a robot, a run or a policy file in MuJoCo's viewer."""
+
+import itertools
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from sim2wire.analysis.evaluate import open_player
+from sim2wire.envs.loading import load_task
+from sim2wire.spec.errors import InputError, Sim2WireError
+from sim2wire.spec.validation import check_seed
+from sim2wire.train.core.evaluation import Player, play
+from sim2wire.train.devices import torch_threads
+from sim2wire.train.runs.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from sim2wire.envs.robot.vec_env import RobotBatch
+
+
+@dataclass(frozen=True)
+class Viewing:
+    ticks: int
+
+
+def view(
+    subject: str | Path,
+    *,
+    task: str | Path | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> Viewing:
+    """Until the window is closed, or `seconds` pass. A robot alone obeys the viewer's sliders."""
+    if seconds is not None and not seconds > 0:
+        raise InputError(f"Seconds must be above 0, not {seconds:g}.")
+    path = Path(subject)
+    is_trained = path.suffix == ".onnx" or RunFolder.holds_a_run(path)
+    player, loaded = open_player(path, task) if is_trained else (None, load_task(subject))
+    if not loaded.files():
+        raise InputError(f"{loaded.name} is no robot; film it with `sim2wire eval --video`.")
+    _check_for_a_screen()
+    import mujoco.viewer
+
+    period_s, others = loaded.robot.period_s, set(threading.enumerate())
+    with closing(cast("RobotBatch", loaded.make_env(1, check_seed(seed)))) as env, torch_threads():
+        moves = _playing(player, env) if player else _left_to_itself(env, period_s)
+        with mujoco.viewer.launch_passive(env.scene.model, env.scene.data) as window:
+            began_s, ticks = time.monotonic(), 0
+            while window.is_running() and ticks * period_s < (seconds or math.inf):
+                with window.lock():
+                    next(moves)
+                window.sync()
+                ticks += 1
+                time.sleep(max(began_s + ticks * period_s - time.monotonic(), 0))
+    for thread in set(threading.enumerate()) - others:
+        thread.join(5)  # Leaving while the window is being torn down crashes the process.
+    return Viewing(ticks)
+
+
+def _check_for_a_screen() -> None:
+    """Without one, the viewer ends the whole process."""
+    import glfw
+
+    if sys.platform == "linux" and not (
+        {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys() and glfw.init()
+    ):
+        raise Sim2WireError("There is no screen to view it on; `sim2wire eval --video` needs none.")
+
+
+def _playing(player: Player, env: "RobotBatch") -> Iterator[None]:
+    for _ in itertools.chain.from_iterable(play(player, env) for _ in itertools.count()):
+        env.pose_scene()
+        yield
+
+
+def _left_to_itself(env: "RobotBatch", period_s: float) -> Iterator[None]:
+    import mujoco
+
+    model, data = env.scene.model, env.scene.data
+    while True:
+        mujoco.mj_step(model, data, max(round(period_s / model.opt.timestep), 1))
+        yield

@@ -1,0 +1,1 @@
+"""The controller that is trained and exported: observation pipeline, actor and action pipeline."""

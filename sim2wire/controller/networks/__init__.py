@@ -1,0 +1,1 @@
+"""The neural networks that an actor or a critic can use."""

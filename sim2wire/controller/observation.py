@@ -1,0 +1,37 @@
+"""From readings to the actor's features. These modules run in training and in the policy file."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+HUGE = 1e9  # Beyond any real reading, yet no product of it with a weight overflows.
+
+
+def bounded(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+    """Clamp, with NaN taken as 0: a plain clamp would let it through."""
+    return torch.where(values.isnan(), 0.0, values).clamp(low, high)  # type: ignore[arg-type]
+
+
+class Feature(NamedTuple):
+    name: str
+    range: tuple[float, float]
+    values: int | None = None
+    """How many whole numbers it may be, if it is discrete."""
+
+
+class Sensing(nn.Module):
+    features: list[Feature]
+    state_spans: list[float]
+    """The width of the range of each column of the state."""
+
+    @property
+    def feature_size(self) -> int:
+        return len(self.features)
+
+    def initial_state(self, copies: int) -> Tensor:
+        return torch.zeros(copies, len(self.state_spans))
+
+    def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features and the next state, both finite for any input."""
+        raise NotImplementedError

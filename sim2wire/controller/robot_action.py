@@ -1,0 +1,131 @@
+"""From the actor's choice to a robot's commands, in training and in the policy file alike."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.action import Actuation, Lookup, Scaling
+from sim2wire.controller.observation import HUGE, bounded
+from sim2wire.controller.robot_observation import robot_inputs
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.limits import Limits
+from sim2wire.spec.robot import Robot
+
+MAX_CHOICES = 1024
+_DEAD_ZONE_RAMP = 0.02  # Of the range. A true step would make the command chatter about 0.
+
+
+def robot_actuation(robot: Robot, discrete: bool) -> Actuation:
+    """Only the stages that some actuator needs."""
+    actuators = robot.actuators.values()
+    actuation: Actuation = _levels(robot) if discrete else Scaling([x.range for x in actuators])
+    stages: dict[type[Stage], bool] = {
+        PastTheDeadZone: any(each.dead_zone for each in actuators) and not discrete,
+        Smoothed: any(each.smoothing_s for each in actuators),
+        NearTheJoint: bool(robot.servos),
+        RateLimited: any(each.max_rate for each in actuators),
+    }
+    for stage, needed in stages.items():
+        actuation = stage(actuation, robot) if needed else actuation
+    return actuation
+
+
+def _levels(robot: Robot) -> Lookup:
+    for name, actuator in robot.actuators.items():
+        if not actuator.levels:
+            raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
+    levels = [each.levels for each in robot.actuators.values()]
+    if math.prod(map(len, levels)) > MAX_CHOICES:
+        raise InputError(f"the levels in robot.toml make over {MAX_CHOICES} combinations")
+    return Lookup(torch.tensor(list(itertools.product(*levels)), dtype=torch.float32))
+
+
+class Stage(Actuation):
+    """Changes the commands of the stage before it, and keeps them within their ranges."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__()
+        self.inner, self.size, self.discrete = inner, inner.size, inner.discrete
+        low, high = torch.tensor([each.range for each in robot.actuators.values()]).T
+        self.register_buffer("low", low.clone())
+        self.register_buffer("high", high.clone())
+
+    def applied(self, observation: Tensor) -> Tensor:
+        """A stopped position actuator reports where it is, so it ramps in from there."""
+        return bounded(observation[:, -len(self.low) :], self.low, self.high)
+
+
+class PastTheDeadZone(Stage):
+    """Maps each command onto the part of its range that has an effect."""
+
+    gap: Tensor
+    kept: Tensor
+    ramp: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__(inner, robot)
+        reach = torch.maximum(-self.low, self.high)
+        self.register_buffer("gap", torch.tensor([x.dead_zone for x in robot.actuators.values()]))
+        self.register_buffer("kept", 1 - self.gap / reach)
+        self.register_buffer("ramp", 1 / (_DEAD_ZONE_RAMP * reach))
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        wanted = self.inner.forward(action, observation)
+        command = wanted * self.kept + self.gap * (wanted * self.ramp).clamp(-1, 1)
+        return command.clamp(self.low, self.high)
+
+
+class Smoothed(Stage):
+    """A first-order low-pass, from the command that was applied."""
+
+    share: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__(inner, robot)
+        smoothing_s = torch.tensor([each.smoothing_s for each in robot.actuators.values()])
+        self.register_buffer("share", robot.period_s / (robot.period_s + smoothing_s))
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        wanted, applied = self.inner.forward(action, observation), self.applied(observation)
+        return (applied + self.share * (wanted - applied)).clamp(self.low, self.high)
+
+
+class NearTheJoint(Stage):
+    """Keeps each bus servo's goal within its `max_lead` of its angle."""
+
+    columns: Tensor
+    lead: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__(inner, robot)
+        inputs, columns, leads = robot_inputs(robot), [], []
+        for name, limit in Limits.of(robot).commands.items():
+            columns.append(inputs.index(name) if math.isfinite(limit.lead) else 0)
+            leads.append(min(limit.lead, 1e30))
+        self.register_buffer("columns", torch.tensor(columns))
+        self.register_buffer("lead", torch.tensor(leads))
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        angle = bounded(observation.index_select(1, self.columns), -HUGE, HUGE)
+        goal = self.inner.forward(action, observation).clamp(angle - self.lead, angle + self.lead)
+        return goal.clamp(self.low, self.high)
+
+
+class RateLimited(Stage):
+    """Keeps each command within a tick's step of the one applied."""
+
+    step: Tensor
+
+    def __init__(self, inner: Actuation, robot: Robot) -> None:
+        super().__init__(inner, robot)
+        steps = torch.tensor(Limits.of(robot).steps_per_tick)
+        self.register_buffer("step", torch.minimum(steps, 2 * (self.high - self.low)))
+
+    def forward(self, action: Tensor, observation: Tensor) -> Tensor:
+        wanted, applied = self.inner.forward(action, observation), self.applied(observation)
+        return wanted.clamp(applied - self.step, applied + self.step)

@@ -1,0 +1,102 @@
+"""A table of action values as an actor, with the discretiser that finds its rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from sim2wire.controller.observation import Feature
+from sim2wire.spec.errors import InputError
+
+MAX_ENTRIES = 50_000_000
+"""States × actions. That is 200 MB in a checkpoint and in a policy file."""
+_WIDEST_RANGE = 1e6
+_NEAR_AN_EDGE = 1e-4  # Of a bin's width.
+
+States = Annotated[int, Field(ge=1, le=MAX_ENTRIES)]
+
+
+class Discretiser(NamedTuple):
+    """Equal bins for each feature, whose outermost reach to infinity. Each field is per feature."""
+
+    low: Tensor
+    bins_a_unit: Tensor
+    last_bin: Tensor
+    stride: Tensor
+
+    def rows(self, features: Tensor) -> Tensor:
+        """The row of the table for each row of features."""
+        bins = ((features - self.low) * self.bins_a_unit).clamp(min=0).minimum(self.last_bin)
+        return (bins.long() * self.stride).sum(1)
+
+
+def lay_out(
+    features: Sequence[Feature],
+    choices: int,
+    bins: Sequence[int],
+    ranges: Sequence[tuple[float, float] | None] = (),
+) -> tuple[Discretiser, int]:
+    """Return the discretiser and its number of states. `bins` and `ranges` are for the numbers."""
+    numbers = [each.name for each in features if each.values is None]
+    bins = list(bins) * len(numbers) if len(bins) == 1 else bins
+    ranges = ranges or [None] * len(numbers)
+    if not len(bins) == len(ranges) == len(numbers):
+        raise InputError(
+            f"Give bins and ranges one entry for each of these: {', '.join(numbers) or 'none'}."
+        )
+    asked, columns, states = iter(zip(bins, ranges, strict=True)), [], 1
+    for feature in features:
+        whole = feature.range[0], feature.range[1] + 1
+        count, given = (feature.values, whole) if feature.values else next(asked)
+        low, high = given or feature.range
+        if count > 1 and not 0 < high - low <= (math.inf if given else _WIDEST_RANGE):
+            raise InputError(
+                f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins; "
+                f"set ranges to a [low, high] or null for each of {', '.join(numbers)}."
+            )
+        columns.append((low, count / (high - low) if count > 1 else 0, count - 1, states))
+        states *= count
+        if states * choices > MAX_ENTRIES:
+            raise InputError(
+                f"The table would have over {MAX_ENTRIES:,} entries, for states × actions; "
+                "use fewer bins, or a neural method such as dqn."
+            )
+    *scales, strides = zip(*columns, strict=True)
+    floats = (torch.tensor(each, dtype=torch.float32) for each in scales)
+    return Discretiser(*floats, torch.tensor(strides)), states  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True)
+class Table:
+    states: int
+    choices: int
+
+
+class TableActor(nn.Module):
+    """Features in; out comes the value of each choice."""
+
+    values: Tensor
+
+    def __init__(self, values: Tensor, discretiser: Discretiser) -> None:
+        super().__init__()
+        self.network = Table(*values.shape)
+        for name, tensor in {"values": values, **discretiser._asdict()}.items():
+            self.register_buffer(name, tensor)
+
+    @property
+    def discretiser(self) -> Discretiser:
+        return Discretiser(*(getattr(self, name) for name in Discretiser._fields))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.values.index_select(0, self.discretiser.rows(features))
+
+    def nearly_best(self, features: Tensor) -> Tensor:
+        """The choices that rounding might make best: near a bin's edge, those of both sides."""
+        nudge = (_NEAR_AN_EDGE / self.discretiser.bins_a_unit).nan_to_num(posinf=0)
+        nudge = nudge * (features != features.round())  # A whole number has not been rounded.
+        best = torch.stack([self(features + side * nudge).argmax(1) for side in (-1, 0, 1)], 1)
+        return torch.zeros(len(best), self.network.choices, dtype=torch.bool).scatter(1, best, True)

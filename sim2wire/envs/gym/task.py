@@ -1,0 +1,171 @@
+"""Any Gymnasium environment as a task."""
+
+import sys
+import timeit
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from sim2wire.controller.action import Actuation, Lookup, Scaling
+from sim2wire.controller.observation import Sensing
+from sim2wire.envs.gym import spaces
+from sim2wire.envs.gym.observation import SpaceSensing
+from sim2wire.envs.gym.plant import GymPlant
+from sim2wire.envs.gym.subprocess_vec_env import GymWorkers, processes_that_pay
+from sim2wire.envs.gym.vec_env import Env, GymBatch
+from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.envs.task import BatchEnv, Capture, as_it_is
+from sim2wire.spec.errors import InputError, one_line
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.validation import validate
+
+DEFAULT_TIME_LIMIT = 10_000
+"""In steps, for an environment that declares none, so that every evaluation ends."""
+_DEFAULT_RATE_HZ = 50
+
+
+def _mujoco_warning_once(name: str) -> AbstractContextManager[None]:
+    """Import MuJoCo only for an environment that needs it."""
+    entry_point = getattr(gymnasium.registry.get(name), "entry_point", "")
+    if "mujoco" not in sys.modules and "mujoco" not in str(entry_point):
+        return nullcontext()
+    from sim2wire.envs.physics.mujoco_batch import warning_once
+
+    return warning_once()
+
+
+def make_gym_env(name: str, rendered: bool = False) -> Env:
+    if ":" in name and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # Where `my_module:MyEnv-v0` is most likely to be.
+    options: dict[str, Any] = {"render_mode": "rgb_array"} if rendered else {}
+    try:
+        with warnings.catch_warnings(), _mujoco_warning_once(name):
+            warnings.filterwarnings("error", ".*render_mode")
+            env = gymnasium.make(name, disable_env_checker=True, **options)
+    except Exception as error:  # Making one runs the user's code, which may raise anything.
+        reason = (
+            "it has no render mode rgb_array" if "render_mode" in str(error) else one_line(error)
+        )
+        raise InputError(f"Gymnasium can't make {name}: {reason}.") from error
+    limited = env.spec is not None and env.spec.max_episode_steps is not None
+    return env if limited else gymnasium.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
+
+
+def _try_out(env: Env, name: str, width: int) -> float:
+    """Find an environment's mistakes before any work is done. Return the seconds a step takes."""
+    try:
+        first, _ = env.reset(seed=0)
+        env.action_space.seed(0)
+        action = env.action_space.sample()
+        second, reward, _, _, _ = env.step(action)
+        cost_s = min(timeit.repeat(lambda: env.step(action), env.reset, number=1, repeat=3))
+        float(reward)
+        sizes = {spaces.flattener(env.observation_space)(each).size for each in (first, second)}
+    except Exception as error:
+        raise InputError(
+            f"{name} fails at its first reset or step ({type(error).__name__}: {one_line(error)}); "
+            "try gymnasium.utils.env_checker.check_env on it."
+        ) from error
+    if sizes != {width}:
+        raise InputError(
+            f"The observations of {name} don't have the shape of its observation_space."
+        )
+    return cost_s
+
+
+class GymTask:
+    defines_success, privileged_size = False, 0
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reward_terms: Sequence[str] = ()
+        self.preset: Mapping[str, Any] = {}
+        with make_gym_env(name) as env:
+            self._observations = spaces.observation_columns(env.observation_space, name)
+            self._actions = spaces.action_columns(env.action_space, name)
+            step_s = getattr(env.unwrapped, "dt", None)
+            rate_hz = 1 / step_s if step_s else env.metadata.get("render_fps") or _DEFAULT_RATE_HZ
+            self._step_cost_s = _try_out(env, name, len(self._observations))
+            self._mujoco_batch = _mujoco_batch(env)
+        self.is_batched = self._mujoco_batch is not None
+        self.inputs = [column.name for column in self._observations]
+        description = {
+            "name": name.rpartition(":")[2],
+            "rate_hz": float(np.clip(rate_hz, 1, 1000)),
+            "sensors": {c.name: {"kind": "value", "range": c.bounds} for c in self._observations},
+            "actuators": {
+                c.name: {"unit": "", "range": c.bounds, "safe": "off"} for c in self._actions
+            },
+        }
+        self.robot = validate(Robot, description, name)
+
+    def sensing(self, *, one_hot: bool = True) -> Sensing:
+        if one_hot:
+            count = sum(len(column.categories or [None]) for column in self._observations)
+            spaces.check_feature_count(count, self.name)
+        return SpaceSensing(self._observations, one_hot=one_hot)
+
+    def actuation(self, discrete: bool | None = None) -> Actuation:
+        choices = self._actions[0].categories
+        if discrete is not None and discrete != (choices is not None):
+            raise InputError(f"{self.name} has {'discrete' if choices else 'continuous'} actions")
+        if choices:
+            return Lookup(torch.arange(choices.start, choices.stop))
+        return Scaling([column.bounds for column in self._actions])
+
+    def make_env(
+        self,
+        copies: int,
+        seed: int,
+        *,
+        training: bool = False,
+        rendered: bool = False,
+        privileged: bool = False,
+        capture: Capture = as_it_is,
+        warp: torch.device | None = None,
+    ) -> BatchEnv:
+        """Only training takes a shortcut, so every score is that of Gymnasium's own environment."""
+        if training and self._mujoco_batch:
+            from sim2wire.envs.physics.engine import engine_for
+
+            return self._mujoco_batch(copies, engine_for(seed, warp), capture)
+
+        def make_batch(seeds: Sequence[int]) -> GymBatch:
+            return GymBatch(
+                [make_gym_env(self.name, rendered) for _ in seeds], len(self.inputs), seeds
+            )
+
+        seeds = np.random.SeedSequence(seed).generate_state(copies).tolist()
+        processes = processes_that_pay(copies, self._step_cost_s)
+        return GymWorkers(make_batch, seeds, processes) if processes > 1 else make_batch(seeds)
+
+    def make_plant(self, seed: int, flaws: Flaws | None = None) -> GymPlant:
+        if flaws:
+            raise InputError(f"Faults: {min(flaws.model_fields_set)} needs a robot with a model.")
+        return GymPlant(self.robot, self.make_env(1, seed))
+
+    def files(self) -> list[Path]:
+        return []
+
+
+def _mujoco_batch(env: Env) -> Callable[..., BatchEnv] | None:
+    """The batched form of an environment, if it is one of Gymnasium's own and unaltered."""
+    spec: Any = env.spec
+    inner: Any = env.unwrapped
+    stock = type(inner).__module__.startswith("gymnasium.envs.mujoco.")
+    if not stock or spec.kwargs or spec.additional_wrappers:
+        return None
+    from sim2wire.envs.gym.mujoco_vec_env import RULES, MujocoBatch
+
+    if spec.id not in RULES:
+        return None
+    return partial(
+        MujocoBatch, RULES[spec.id], inner.fullpath, inner.frame_skip, spec.max_episode_steps
+    )

@@ -1,0 +1,95 @@
+"""Find a task by its name.
+
+Loading a robot's folder or a `module:Env-v0` runs its code. So a name that a user gives goes to
+`load_task`, and a name that was read from a file goes to `load_stored_task`.
+"""
+
+import difflib
+from pathlib import Path
+
+import gymnasium
+
+from sim2wire.envs.gym.task import GymTask
+from sim2wire.envs.task import Task
+from sim2wire.envs.trust import folder_location, is_trusted, module_location, trust
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.robot_file import BUNDLED, robot_folder
+
+_GYMNASIUM_IDS = {f"sim2wire/{name.capitalize()}-v0": name for name in BUNDLED}
+
+
+def register_robots() -> None:
+    for gymnasium_id, name in _GYMNASIUM_IDS.items():
+        gymnasium.register(gymnasium_id, "sim2wire.envs.gym_env:RobotEnv", kwargs={"robot": name})
+
+
+def plain_name(name: str | Path) -> str:
+    """A bundled robot trains faster than its Gymnasium adapter, and gives a policy for the rig."""
+    return _GYMNASIUM_IDS.get(str(name).removeprefix("sim2wire.envs:"), str(name))
+
+
+def load_robot(name: str, folder: Path, *, from_a_run: bool = False) -> Task:
+    from sim2wire.envs.robot.task import RobotTask
+
+    return RobotTask(name, folder, from_a_run=from_a_run)
+
+
+def load_task(name: str | Path) -> Task:
+    """`name` is a bundled robot, the path of a robot's folder, or a Gymnasium id.
+
+    The user has named it, so from now on a policy, a log or a run may name it too.
+    """
+    trust_task(name)
+    return _load(plain_name(name))
+
+
+def trust_task(name: str | Path) -> None:
+    """Remember that the user has named this task, without loading it."""
+    if location := _location_of_code(plain_name(name)):
+        trust(location)
+
+
+def load_stored_task(name: str, source: Path) -> Task:
+    """The task that the file `source` names, if it is built in or the user has named it before."""
+    name = plain_name(name)
+    if (location := _location_of_code(name)) and not is_trusted(location):
+        raise InputError(
+            f"{source} names the task {name}, which you have not used before, and loading it would "
+            f"run its code ({location}). If you trust that code, name the task with --task."
+        )
+    if ":" in name and not location:
+        raise InputError(
+            f"{source} names the task {name}, whose module is not here; name the task with --task."
+        )
+    try:
+        return _load(name)
+    except InputError as error:
+        raise InputError(
+            f"{source} names a task that can't be loaded; name another with --task. {error}"
+        ) from error
+
+
+def _location_of_code(name: str) -> str | None:
+    """None for a bundled robot, a registered Gymnasium id, and a name that leads nowhere."""
+    if folder := robot_folder(name):
+        return None if name in BUNDLED else folder_location(folder)
+    return module_location(name.partition(":")[0]) if ":" in name else None
+
+
+def _load(name: str) -> Task:
+    if folder := robot_folder(name):
+        return load_robot(name, folder)
+    if ":" in name or name in gymnasium.registry:
+        return GymTask(name)
+    if Path(name).is_dir():
+        raise InputError(
+            f"The folder {Path(name)} has no robot.toml, so it is not a robot's folder."
+        )
+    known = {each.lower(): each for each in [*BUNDLED, *gymnasium.registry]}
+    nearest = difflib.get_close_matches(name.lower(), known, n=1)
+    cure = (
+        f"did you mean '{known[nearest[0]]}'?"
+        if nearest
+        else f"name {', '.join(BUNDLED)}, a robot's folder or a Gymnasium id."
+    )
+    raise InputError(f"There is no task '{name}'; {cure}")

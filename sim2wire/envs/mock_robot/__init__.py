@@ -1,0 +1,1 @@
+"""A simulated robot behind simulated devices: what `sim2wire mock` serves."""

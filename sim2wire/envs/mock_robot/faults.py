@@ -1,0 +1,100 @@
+"""What can be wrong with a simulated robot itself: its physics, its wear and its wiring."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from sim2wire.spec.errors import InputError, suggest
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.validation import Fraction, NonNegative, Record
+
+Factor = Annotated[float, Field(ge=0.01, le=100)]
+Pair = Annotated[
+    tuple[str, str], BeforeValidator(lambda x: x.split(",") if isinstance(x, str) else x)
+]
+WIRING = {"flip", "swap", "dead", "scale", "scale_by", "offset", "offset_by"}
+WIRING |= {"flip_motor", "swap_motors", "dead_motor"}
+
+
+class Flaws(Record):
+    """docs/how-to/simulated-device.md says what each does."""
+
+    lag_s: Annotated[float, Field(ge=0, le=1)] = 0
+    mass: Factor | None = None
+    friction: Factor | None = None
+    motor_gain: Factor | None = None
+    backlash: NonNegative = 0
+    stiction: Fraction = 0
+    sag: Fraction = 0
+    unheld: bool = False
+
+    flip: str | None = None
+    swap: Pair | None = None
+    dead: str | None = None
+    scale: str | None = None
+    scale_by: Annotated[float, Field(ge=1e-3, le=1e3)] = 4
+    offset: str | None = None
+    offset_by: Annotated[float, Field(ge=-1e3, le=1e3)] = 0.5
+    flip_motor: str | None = None
+    swap_motors: Pair | None = None
+    dead_motor: str | None = None
+
+
+class Wiring:
+    """Between a robot's true channels and those of its devices. A bus servo's go together."""
+
+    def __init__(self, robot: Robot, flaws: Flaws) -> None:
+        sensors, motors = list(robot.sensor_channels), list(robot.actuators)
+
+        def find(key: str, names: list[str]) -> list[int]:
+            """`imu.gyro` names its three axes."""
+            given, found = getattr(flaws, key) or (), []
+            for name in [given] if isinstance(given, str) else given:
+                own = [
+                    i for i, x in enumerate(names) if name in (x, x.rpartition("_")[0] * ("." in x))
+                ]
+                if not own:
+                    raise InputError(f"Faults: {key}: there is no '{name}'; {suggest(name, names)}")
+                if name in robot.servos and key in ("scale", "flip_motor", "swap_motors"):
+                    raise InputError(f"Faults: {key} doesn't apply to a bus servo.")
+                found += own
+            return found
+
+        def of_servos(key: str) -> list[int]:
+            named = (sensors[column] for column in find(key, sensors))
+            return [motors.index(name) for name in named if name in robot.servos]
+
+        self._is_count = [name in robot.encoders for name in sensors]
+        self._sensors, self._motors = np.arange(len(sensors)), np.arange(len(motors))
+        self._scales, self._signs = np.ones(len(sensors)), np.ones(len(motors))
+        self._offsets, self._shifts = np.zeros(len(sensors)), np.zeros(len(motors))
+        for order, pair in (
+            (self._sensors, find("swap", sensors)),
+            (self._motors, find("swap_motors", motors) or of_servos("swap")),
+        ):
+            order[pair] = order[pair[::-1]]
+        self._scales[find("flip", sensors)] = -1
+        self._scales[find("scale", sensors)] *= flaws.scale_by
+        self._scales[find("dead", sensors)] = 0
+        self._signs[find("flip_motor", motors) + of_servos("flip")] = -1
+        self._shifts[of_servos("offset")] = flaws.offset_by
+        for column in find("offset", sensors):
+            a_count = getattr(robot.sensor_channels[sensors[column]], "resolution", 1)
+            self._offsets[column] = flaws.offset_by / a_count
+        self.dead_motors = find("dead_motor", motors)
+
+    def read(self, truth: Sequence[float]) -> list[float]:
+        values = (np.take(truth, self._sensors) * self._scales + self._offsets).tolist()
+        return [round(x) if whole else x for x, whole in zip(values, self._is_count, strict=True)]
+
+    def delivered(self, command: Sequence[float | None]) -> list[float | None]:
+        """A swap undoes itself, so one order serves both ways."""
+        parts = zip(command, self._signs.tolist(), self._shifts.tolist(), strict=True)
+        true = [None if value is None else sign * (value - shift) for value, sign, shift in parts]
+        return [true[column] for column in self._motors]
+
+    def reported(self, truth: Sequence[float], *, shifted: bool) -> list[float]:
+        values = np.take(truth, self._motors) * self._signs + self._shifts * shifted
+        return [*map(float, values)]

@@ -1,0 +1,161 @@
+"""A robot behind a simulated device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2wire.envs.mock_robot.support_harness import Hand
+from sim2wire.envs.physics.engine import Engine
+from sim2wire.envs.robot.directions import actuator_directions
+from sim2wire.envs.robot.model import RobotModel
+from sim2wire.envs.robot.physics import Physics
+from sim2wire.envs.robot.success_tracker import Judge
+from sim2wire.envs.robot.task_file import TaskFile
+from sim2wire.envs.state import State
+from sim2wire.hardware.mock import Episode
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.robot_file import RobotFile
+
+ONLY_COPY = np.arange(1)
+_LETS_GO_AFTER_S, _PICKED_UP_AFTER_S = 0.5, 1.0
+
+
+class RobotPlant:
+    """One draw of the robot's physics. An episode lasts while it is driven.
+
+    One that would sag or fall is first held in its rest pose, and is picked up after a fall. One
+    that topples has a light hand on it, from any stop until a policy takes over.
+    """
+
+    def __init__(self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int) -> None:
+        self.robot: Robot = robot
+        self.episodes: list[Episode] = []
+        self.physics = Physics(robot, model, 1, Engine(seed))
+        self.physics.reset(ONLY_COPY)
+        self.physics.refresh(ONLY_COPY)
+        self.setpoints: Sequence[Sequence[float]] | None = None if robot.setpoints else [[]]
+        """What the host asks for at each tick of an episode, the last for good. It can't be
+        judged without."""
+        self._task, self._model, self._judge = task, model, Judge(robot, task, 1)
+        self._frozen = bool(model.base or robot.servos or robot.start.held) and not model.topples
+        self._lain_s, self._failed, self._hand, self._let_go = 0.0, False, None, False
+        if model.base and model.topples:
+            self._hand = Hand(self.physics.batch, model.base, np.random.default_rng([seed, 2]))
+            self._hand.hold(True)
+            self.physics.step(self.physics.at_rest(), robot.period_s, robot.period_s)
+        in_physics = [*(x for name, imu in robot.imus.items() for x in imu.channels(name))]
+        in_physics += robot.encoders
+        self._order = [in_physics.index(name) for name in robot.sensor_channels]
+        self._holds = [
+            each.safe == "hold" and name not in robot.servos
+            for name, each in robot.actuators.items()
+        ]
+        self._command = self._previous_command = self.physics.at_rest()
+        self._episode: Episode | None = None
+        self._powered = self._given = [True] * len(self._holds)
+        self._set([None] * len(self._holds), driven=False)
+
+    def sense(self) -> list[float]:
+        values = self._counts()
+        if imus := self.physics.imus:
+            inertial = imus.read_held(ONLY_COPY) if self._frozen else imus.read()
+            values = inertial[0].tolist() + values
+        return [values[column] for column in self._order]
+
+    def directions(self) -> dict[str, str]:
+        """Which way each actuator moves its joint, in words."""
+        return actuator_directions(self.robot, self._model)
+
+    def loads(self) -> list[float]:
+        loads: list[float] = self.physics.loads()[0].tolist()
+        return loads
+
+    def drive(self, command: Sequence[float] | None) -> None:
+        self.apply(command or [None] * len(self._holds), driven=command is not None)
+
+    def apply(self, command: Sequence[float | None], *, driven: bool) -> None:
+        self._set(command, driven=driven)
+
+    def _set(self, command: Sequence[float | None], *, driven: bool) -> None:
+        given = [each is not None for each in command]
+        if given != self._given:
+            self._command = np.where(self._given, self.physics.at_rest(), self._command)
+            self._given, self._powered = given, np.logical_or(given, self._holds).tolist()
+            self.physics.power(ONLY_COPY, self._powered)
+        self._command = np.where(given, np.array([command], np.float32), self._command)
+        if driven and not self._episode:
+            self._episode, self._failed = Episode(0.0 if self.setpoints else None), False
+            self._judge.reset(ONLY_COPY)
+            self.episodes.append(self._episode)
+        elif self._episode and not driven:
+            self._episode.finished, self._episode = True, None
+            if self.physics.shoves:
+                self.physics.shoves.reset(ONLY_COPY)
+
+    def at_rest(self) -> list[float]:
+        values: list[float] = self._resting()[0].tolist()
+        return values
+
+    def advance(self, seconds: float) -> None:
+        self._frozen &= not self._episode
+        if self._frozen:
+            return
+        if not all(self._given):
+            self._command = np.where(self._given, self._command, self._resting())
+        self.physics.step(self._command, seconds, seconds)
+
+    def end_period(self) -> None:
+        previous, self._previous_command = self._previous_command, self._command
+        physics, period_s = self.physics, self.robot.period_s
+        fallen = bool(physics.imus and physics.imus.fallen())
+        if self._hand:
+            ticks = self._episode.ticks if self._episode else 0
+            # A nudge moves one motor. When more move, a policy is at work, and a hand hinders.
+            self._let_go = bool(ticks) and (self._let_go or (self._command != previous).sum() > 1)
+            self._hand.hold(ticks * period_s < _LETS_GO_AFTER_S and not (fallen or self._let_go))
+        if not (episode := self._episode):
+            self._lain_s = (self._lain_s + period_s) * fallen
+            put_back = self.robot.start.held and not (self._frozen or self._hand)
+            if put_back or (self._lain_s >= _PICKED_UP_AFTER_S and self._model.base):
+                self._pick_up()
+            return
+        episode.ticks += 1
+        self._failed |= fallen
+        if physics.shoves:
+            physics.shoves.advance(period_s)
+        if self.setpoints:
+            asked = np.array([self.setpoints[min(episode.ticks, len(self.setpoints)) - 1]])
+            episode_s = np.array([(episode.ticks + 1) * period_s])
+            truth = physics.truth.values(self._command, previous, asked, episode_s)
+            self._score(episode, physics.truth.state(truth))
+
+    def _counts(self) -> list[float]:
+        counts: list[float] = self.physics.counts()[0].tolist()
+        return counts
+
+    def _resting(self) -> NDArray[np.float32]:
+        """One that holds keeps the goal that it took at the stop, so that it doesn't creep."""
+        return np.asarray(np.where(self._holds, self._command, self.physics.at_rest()))
+
+    def _score(self, episode: Episode, state: State) -> None:
+        task, judge = self._task, self._judge
+        episode.score = (episode.score or 0) + sum(map(float, task.terms(state)))
+        self._failed |= task.defines("failed") and bool(task.failed(state))
+        judge.watch(state)
+        if (success := judge.success()) is not None:
+            episode.success = bool(success[0]) and not self._failed
+            episode.held_s = int(judge.held_ticks[0]) / self.robot.rate_hz
+        if (error := judge.error()) is not None:
+            episode.error = float(error[0])
+
+    def _pick_up(self) -> None:
+        """Wheels keep their angles, so that their counts don't jump."""
+        batch, encoders = self.physics.batch, self.robot.encoders.values()
+        addresses = zip(self._model.encoder_addresses, encoders, strict=True)
+        wheels = [address for address, encoder in addresses if encoder.speed_only]
+        pose = self._model.model.qpos0.copy()
+        pose[wheels] = batch.bind("qpos")[0, wheels]
+        batch.bind("qpos")[0], batch.bind("qvel")[0] = pose, 0
+        self.physics.refresh(ONLY_COPY)
+        self._frozen, self._lain_s = not self._hand, 0.0

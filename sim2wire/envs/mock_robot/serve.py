@@ -1,0 +1,243 @@
+"""Serve a task as a simulated device, in this process or in another."""
+
+import gc
+import inspect
+import json
+import logging
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, cast
+
+from sim2wire._util.files import check_output_path, keep_previous_version
+from sim2wire.envs.loading import load_task
+from sim2wire.envs.mock_robot.faults import WIRING, Flaws
+from sim2wire.envs.task import Task
+from sim2wire.hardware.mock import Assembly, Episode, Faults, Plant, choose_outlet, serve
+from sim2wire.hardware.mock.device import Period
+from sim2wire.hardware.mock.ports import Outlet
+from sim2wire.runtime.connection import Ports, name_ports
+from sim2wire.runtime.setpoints import Steering, Values
+from sim2wire.spec import identified
+from sim2wire.spec.calibration import Calibration, check_calibration_path
+from sim2wire.spec.errors import InputError, Sim2WireError, suggest
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.setpoints import checked_values
+from sim2wire.spec.validation import check_seed, validate
+
+if TYPE_CHECKING:
+    from sim2wire.envs.mock_robot.plant import RobotPlant
+
+_log = logging.getLogger(__name__)
+
+Served = str | dict[str, str]
+"""A port, or for a robot with several devices, the port of each."""
+
+
+@dataclass(frozen=True)
+class MockReport:
+    score: float | None
+    """From its own true state: a robot's last episode, or the mean of a Gymnasium task's."""
+    scored: int
+    """How many of the last finished episodes that is."""
+    episodes: list[Episode]
+    status: str
+    """How it last stopped: `booted`, `stopped` by the host, `watchdog` or `emergency-stop`."""
+
+
+def mock(
+    task: str | Path,
+    *,
+    link: str | Path | None = None,
+    port: Ports | None = None,
+    calibration: str | Path | None = None,
+    lockstep: bool = False,
+    faults: Mapping[str, Any] | None = None,
+    setpoints: Values | Sequence[Values] | None = None,
+    trace: str | Path | None = None,
+    seed: int = 0,
+    stop: StopRequest | None = None,
+    on_ready: Callable[[Served], None] | None = None,
+) -> MockReport:
+    """Serve `task` until a signal or `stop` ends it. `seed` draws the physics and the faults.
+
+    No setpoint crosses the wire, so to keep the score it must be told the host's: one set for
+    good, or a list with one for each tick of an episode.
+    """
+    is_robot = bool((loaded := load_task(task)).files())
+    identified.mention(loaded.files())
+    plant, assembly = assemble(loaded, faults or {}, check_seed(seed), lockstep=lockstep)
+    if setpoints is not None:
+        _tell(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
+    outlets = _choose_outlets(plant.robot, port, link)
+    if calibration and not plant.robot.buses:
+        raise InputError(f"{plant.robot.name} has no bus servos, so it has no calibration.")
+    if calibration:
+        _check_is_not_real(Path(calibration))
+    if trace:
+        check_output_path(Path(trace))
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals(stop))
+        # Scanning all that torch has imported would stall the device for longer than its watchdog.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        for outlet in outlets.values():
+            stack.callback(outlet.unplug)
+            outlet.plug_in()
+        # Only now, so that a mock that can't serve leaves every file as it was.
+        if calibration:
+            assembly.calibration().save(Path(calibration))
+        if trace:
+            assembly.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
+        names = {name: outlet.name for name, outlet in outlets.items()}
+        (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
+        serve({assembly.devices[name]: outlet for name, outlet in outlets.items()}, stop)
+    scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
+    if is_robot:  # Its episodes are of any length, and the first may be a preflight's.
+        scores = scores[-1:]
+    return MockReport(
+        statistics.fmean(scores) if scores else None, len(scores), plant.episodes, assembly.status
+    )
+
+
+def assemble(
+    task: Task, faults: Mapping[str, Any], seed: int, *, lockstep: bool
+) -> tuple[Plant, Assembly]:
+    """`faults` are those of its devices, and flaws of the robot itself."""
+    known = [*Faults.model_fields, *Flaws.model_fields]
+    for key in faults.keys() - known:
+        raise InputError(f"Faults: '{key}' is not a known key; {suggest(key, known)}")
+    own = {key: value for key, value in faults.items() if key in Flaws.model_fields}
+    planned = validate(Faults, {key: faults[key] for key in faults.keys() - own}, "Faults")
+    plant = task.make_plant(seed, validate(Flaws, own, "Faults") if own else None)
+    # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
+    wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING)
+    build = zlib.crc32(repr(wiring).encode()) if wiring else 0
+    directions = cast("RobotPlant", plant).directions() if plant.robot.buses else None
+    return plant, Assembly(
+        plant, lockstep=lockstep, faults=planned, seed=seed, build=build, directions=directions
+    )
+
+
+def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
+    steering = Steering(plant.robot, ticks[0] if ticks else {}, None)
+    values, rows = dict(zip(plant.robot.setpoint_ranges, steering.at(0), strict=True)), []
+    for given in ticks:
+        values |= checked_values(plant.robot.setpoints, given)
+        rows.append(list(values.values()))
+    if plant.robot.setpoints:
+        cast("RobotPlant", plant).setpoints = rows or [list(values.values())]
+
+
+def _choose_outlets(robot: Robot, port: Ports | None, link: str | Path | None) -> dict[str, Outlet]:
+    names = list(robot.parts())
+    ports, outlets = name_ports(port, names) if port else {}, {}
+    for name in names:
+        its_link = Path(f"{link}-{name}" if names[1:] else link) if link else None
+        baud = robot.buses[name].baud if name in robot.buses else robot.baud
+        outlets[name] = choose_outlet(ports.get(name), its_link, baud)
+    return outlets
+
+
+def _check_is_not_real(path: Path) -> None:
+    check_calibration_path(path)
+    if not path.exists():
+        return
+    found = Calibration.load(path)
+    identities = [joint.servo for joint in found.joints.values()]
+    identities += [found.board.identity] if found.board else []
+    if not all(identity.startswith("mock:") for identity in identities):
+        raise InputError(f"{path} is a real robot's calibration; name another file for the mock's.")
+
+
+def _announce(port: Served) -> None:
+    several = isinstance(port, dict) and " and ".join(map("=".join, port.items()))
+    _log.info("Serving on %s.", several or port)
+
+
+def _open_trace(path: Path) -> TextIO:
+    try:
+        if path.is_file() and path.stat().st_size:
+            keep_previous_version(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("w", buffering=1, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}.") from error
+
+
+def _tracer(file: TextIO) -> Callable[[Period], None]:
+    return lambda period: print(json.dumps({"t": time.time(), **period._asdict()}), file=file)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+class MockDevice:
+    """`mock` in a process of its own, which ends with the `with` block or with this process.
+
+    It takes the options of `mock`, and starts up while the caller gets on with other work.
+    """
+
+    def __init__(self, task: str | Path, **options: Any) -> None:
+        inspect.signature(mock).bind(task, **options)  # A mistyped option fails here and now.
+        with tempfile.TemporaryFile("w+") as file:  # Setpoints may be too long for a command line.
+            json.dump({"task": task, **options}, file, default=_plain)
+            file.seek(0)
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "sim2wire.envs.mock_robot.subprocess_main",
+                    str(file.fileno()),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=[file.fileno()],
+                start_new_session=True,  # Ctrl-C is for the host; a board doesn't see it.
+            )
+        self._port: Served | None = None
+        self._report: MockReport | None = None
+
+    @property
+    def port(self) -> Served:
+        """The device's port. The first use waits until it is ready."""
+        self._port = self._port or self._hear()["port"]
+        return self._port
+
+    def finish(self) -> MockReport:
+        """Stop serving, and return the device's own account."""
+        if self._report is None:
+            assert self.port
+            assert self._process.stdin
+            self._process.stdin.close()
+            report = self._hear()
+            report["episodes"] = [Episode(**each) for each in report["episodes"]]
+            self._report = MockReport(**report)
+        return self._report
+
+    def __enter__(self) -> "MockDevice":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._report is None:
+            self._process.terminate()
+        with self._process:  # Closes its pipes, and waits for it.
+            pass
+
+    def _hear(self) -> Any:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise Sim2WireError(f"The simulated device died, with status {self._process.wait()}.")
+        message = json.loads(line)
+        if "error" in message:
+            raise (InputError if message["bad_input"] else Sim2WireError)(message["error"])
+        return message

@@ -1,0 +1,1 @@
+"""The physics back ends: MuJoCo on the CPU, and MuJoCo Warp."""

@@ -1,0 +1,76 @@
+"""Making and stepping a `mujoco.batch.Batch`."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+from numpy.typing import NDArray
+
+from sim2wire._util.cores import usable_cores
+from sim2wire.spec.errors import TrainingError, one_line
+
+_WORK_A_THREAD = 150  # In steps of one joint. With less, waking a thread costs more than it saves.
+_DIVERGED = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+]
+
+Ids = NDArray[np.intp]
+
+
+@functools.cache
+def _log_once(message: str) -> None:
+    logging.getLogger(__name__).warning("MuJoCo: %s", message)
+
+
+@contextmanager
+def warning_once(tell: Callable[[str], None] = _log_once) -> Iterator[None]:
+    """MuJoCo repeats a model's warnings for every copy that is loaded, and logs them to a file."""
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(tell)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)
+
+
+class CpuBatch(Batch):  # type: ignore[misc]
+    def advance(self, steps: int, model_name: str) -> Any:
+        """Return a mask of the copies that must be reset. Here there is none: it is an error."""
+        try:
+            self.step(nstep=steps)
+        except SimulationError as error:
+            raise TrainingError(f"The simulation failed: {one_line(error)}.") from error
+        # MuJoCo answers a divergence by quietly starting again, which would pass for physics.
+        if self.warning[:, _DIVERGED, 1].any():
+            raise TrainingError(
+                f"The simulation diverged; shorten the timestep in {model_name}, "
+                "or check its masses and gains."
+            )
+
+    def contact_forces(self) -> NDArray[np.float64]:
+        """On each body, as the integrator's last stage left them. The batch must be persistent."""
+        forces = np.empty((self.nsim, self.model.nbody, 6))
+        for copy in range(self.nsim):
+            mujoco.mj_rnePostConstraint(self.model, self.get_data(copy, self._scratch))
+            forces[copy] = self._scratch.cfrc_ext
+        return forces
+
+    @functools.cached_property
+    def _scratch(self) -> mujoco.MjData:
+        return mujoco.MjData(self.model)
+
+
+def new_batch(
+    model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False
+) -> CpuBatch:
+    """`steps` is how many a call will take."""
+    stages = 4 if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1
+    threads = min(copies * steps * stages * model.nv // _WORK_A_THREAD, copies, usable_cores())
+    return CpuBatch(model, copies, max(threads, 1), persistent)

@@ -1,0 +1,1 @@
+"""A robot's folder as a training environment."""

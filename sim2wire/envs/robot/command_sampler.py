@@ -1,0 +1,68 @@
+"""Setpoints in simulation: every few seconds, new ones from anywhere in their ranges."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sim2wire.envs.physics.engine import Array, Engine
+from sim2wire.spec.robot_file import RobotFile
+
+
+class Wander:
+    def __init__(self, robot: RobotFile, copies: int, engine: Engine) -> None:
+        self._plan, self._period_s, self._engine = (
+            robot.simulation.setpoints,
+            robot.period_s,
+            engine,
+        )
+        self._count, ranges = len(robot.setpoints), [*robot.setpoint_ranges.values()]
+        self._low, self._high = engine.array(np.reshape(ranges, (-1, 2)).T)
+        sizes = [len(each.columns(name)) for name, each in robot.setpoints.items()]
+        self._owner = engine.array(np.repeat(np.arange(len(sizes)), sizes), int)
+        self._is_speed = engine.array([x.kind == "speed" for x in robot.setpoints.values()], bool)
+        self.values, self._step = (engine.zeros((copies, len(ranges))) for _ in range(2))
+        self._ticks_left = engine.zeros(copies)
+
+    def reset(self, ids: Array) -> None:
+        if self._count:
+            self._choose(ids, glide=0)
+
+    def hold(self, ids: Array) -> None:
+        """Keep the setpoints of these copies as they are until they are next reset."""
+        self._step[ids] = 0
+        self._ticks_left[ids] = math.inf
+
+    def advance(self) -> None:
+        """By one tick."""
+        if self._count:
+            self.values += self._step
+            self._ticks_left -= 1
+            if len(due := self._engine.places(self._ticks_left <= 0)):
+                self._choose(due, self._plan.glide)
+
+    def _choose(self, ids: Array, glide: float) -> None:
+        uniform, maths, count = self._engine.uniform, self._engine.maths, len(ids)
+        # Rounding must not add a tick to a time that is a whole number of them.
+        ticks = maths.ceil(uniform(*self._plan.every_s, (count, 1)) / self._period_s - 1e-3).clip(1)
+        goal = uniform(self._low, self._high, (count, len(self._low)))
+        luck = uniform(0, 1, (count, self._count))
+        goal[(self._is_speed & (luck < self._plan.stop))[:, self._owner]] = 0
+        glides = (~self._is_speed & (luck < glide))[:, self._owner]
+        self.values[ids] = maths.where(glides, self.values[ids], goal)
+        self._step[ids] = (goal - self.values[ids]) / ticks
+        self._ticks_left[ids] = ticks[:, 0]
+
+
+def wandering(robot: RobotFile, seed: int) -> Iterator[dict[str, list[float]]]:
+    """The setpoints of each tick in turn, by name."""
+    wander = Wander(robot, 1, Engine([seed, 1]))
+    wander.reset(np.arange(1))
+    while True:
+        values = iter(wander.values[0].tolist())
+        yield {
+            # A glide's rounding may carry it a hair past the end of its range.
+            name: [min(max(next(values), low), high) for low, high in each.columns(name).values()]
+            for name, each in robot.setpoints.items()
+        }
+        wander.advance()

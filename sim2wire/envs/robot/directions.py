@@ -1,0 +1,55 @@
+"""Which way each actuator and sensor of a model is positive, in words for an onlooker.
+
+The model's x is ahead, its y is to the left, and its z is up.
+"""
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2wire.envs.robot.model import RobotModel
+from sim2wire.spec.robot import Robot
+
+_SIDES = ("its front", "its back"), ("its left", "its right"), ("above", "below")
+
+
+def actuator_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]:
+    """Empty for an actuator that acts on no single joint."""
+    model, data = robot_model.model, _at_rest(robot_model.model)
+    directions = dict.fromkeys(robot.actuators, "")
+    for name, actuator in zip(robot.actuators, robot_model.actuator_ids, strict=True):
+        if model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT:
+            joint = model.actuator_trnid[actuator, 0]
+            axis = data.xaxis[joint] * model.actuator_gear[actuator, 0]
+            directions[name] = _in_words(axis, turns=_is_hinge(model, joint))
+    return directions
+
+
+def sensor_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]:
+    """The movement that makes each channel rise."""
+    model, data = robot_model.model, _at_rest(robot_model.model)
+    directions = {}
+    for name, encoder in robot.encoders.items():
+        joint = model.joint(encoder.joint).id
+        directions[name] = _in_words(data.xaxis[joint], turns=_is_hinge(model, joint))
+    for (name, imu), site in zip(robot.imus.items(), robot_model.imu_sites, strict=True):
+        axes = data.site_xmat[site].reshape(3, 3).T
+        words = [_in_words(axis, turns=is_gyro) for is_gyro in (True, False) for axis in axes]
+        directions |= dict(zip(imu.channels(name), words, strict=True))
+    return directions
+
+
+def _at_rest(model: mujoco.MjModel) -> mujoco.MjData:
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    return data
+
+
+def _is_hinge(model: mujoco.MjModel, joint: int) -> bool:
+    return bool(model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE)
+
+
+def _in_words(axis: NDArray[np.float64], *, turns: bool) -> str:
+    nearest = int(np.abs(axis).argmax())
+    side = _SIDES[nearest][int(axis[nearest] < 0)]
+    return f"anticlockwise, seen from {side}" if turns else f"toward {side}"

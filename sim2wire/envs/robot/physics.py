@@ -1,0 +1,168 @@
+"""Copies of a robot in an engine, each with physics of its own."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import mujoco
+import numpy as np
+
+from sim2wire.envs.physics.engine import Array, Engine
+from sim2wire.envs.robot.model import Motors, RobotModel
+from sim2wire.envs.robot.pushes import Shoves
+from sim2wire.envs.robot.scatter import joint_sizes, scattered_columns
+from sim2wire.envs.robot.sim_state import Truth
+from sim2wire.envs.state import Scatter, named
+from sim2wire.sensors.imu.simulation import Imus
+from sim2wire.spec.robot_file import RobotFile
+
+_VARIED = (
+    "body_mass",
+    "body_inertia",
+    "body_ipos",
+    "dof_damping",
+    "dof_frictionloss",
+    "geom_friction",
+)
+
+
+class Physics:
+    def __init__(self, robot: RobotFile, model: RobotModel, copies: int, engine: Engine) -> None:
+        compiled, actuators, array = model.model, robot.actuators.values(), engine.array
+        self._robot, self._model, self._engine = robot, model, engine
+        self._longest_step_s = float(compiled.opt.timestep)
+        self.batch = engine.batch(
+            compiled, copies, math.ceil(robot.period_s / self._longest_step_s)
+        )
+        self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
+        self._control, self._timestep_s = self.batch.bind("ctrl"), self.batch.expand("opt.timestep")
+        self._modelled = {field: array(getattr(compiled, field)) for field in _VARIED}
+        self._encoder_addresses = array(model.encoder_addresses, int)
+        self._rest = array(compiled.qpos0[model.encoder_addresses])
+        self._resolutions = array([each.resolution for each in robot.encoders.values()])
+
+        self._motors = Motors(*map(array, model.motors))
+        self._actuator_ids = array(model.actuator_ids, int)
+        self._control_addresses = array(model.control_addresses, int)
+        dead_zones = [each.dead_zone for each in actuators]
+        self.has_dead_zones = any(dead_zones)
+        self._modelled_dead_zones = array(dead_zones)
+        self._dead_zones = engine.zeros((copies, len(actuators))) + self._modelled_dead_zones
+        self.motor_gain = engine.zeros((copies, len(actuators))) + 1
+        is_servo = np.array([each.kind == "position" for each in actuators])
+        joints = compiled.actuator_trnid[model.actuator_ids, 0] * is_servo
+        self._servo_addresses = array(compiled.jnt_qposadr[joints], int)
+        self._servo_gears = array(compiled.actuator_gear[model.actuator_ids, 0] * is_servo)
+
+        self.pinned: Mapping[str, Array] = {}
+        """For some of `Randomise`'s ranges, a value for each copy, or NaN to draw one."""
+        self.truth = Truth(robot, model, self.batch, engine)
+        self.imus = Imus(robot, model, self.batch, engine) if robot.imus else None
+        self.shoves = None
+        if pushes := robot.simulation.pushes:
+            force = self.batch.bind("xfrc_applied")[:, compiled.body(pushes.body).id, :2]
+            self.shoves = Shoves(pushes, force, engine)
+
+    def reset(self, ids: Array) -> None:
+        """Put these copies at rest, with newly drawn parameters."""
+        ranges, modelled, expand = (
+            self._robot.simulation.randomise,
+            self._modelled,
+            self.batch.expand,
+        )
+        mass = self.draw("mass", ids, self._model.model.nbody)
+        friction = self.draw("friction", ids, self._model.model.nv)
+        expand("body_mass")[ids] = modelled["body_mass"] * mass
+        expand("body_inertia")[ids] = modelled["body_inertia"] * mass[..., None]
+        expand("dof_damping")[ids] = modelled["dof_damping"] * friction
+        expand("dof_frictionloss")[ids] = modelled["dof_frictionloss"] * friction
+        self.motor_gain[ids] = self.draw("motor_gain", ids, len(self._robot.actuators))
+        self._dead_zones[ids] = self._modelled_dead_zones
+        if ranges.grip != (1, 1):
+            grip = self.draw("grip", ids, 1)
+            expand("geom_friction")[ids, :, 0] = modelled["geom_friction"][:, 0] * grip
+        if most_m := ranges.centre_of_mass_m:
+            body, shift = self._model.heaviest, self._engine.uniform(-most_m, most_m, (len(ids), 3))
+            expand("body_ipos")[ids, body] = modelled["body_ipos"][body] + shift
+        if self._model.longest_delay_s:
+            # MuJoCo stretches any delay shorter than a step to a whole one, so round those.
+            delay_s = self.draw("delay_s", ids, 1)
+            expand("actuator_delay")[ids] = delay_s * (delay_s > self._longest_step_s / 2)
+        self.power(ids, [True] * len(self._robot.actuators))
+        self.batch.set_const(ids)
+        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        for part in (self.imus, self.shoves):
+            if part:
+                part.reset(ids)
+
+    def draw(self, name: str, ids: Array, count: int, varies: Array | None = None) -> Array:
+        """`count` values for each of these copies, from that range of `Randomise`.
+
+        Where the mask `varies` is false, they are the low end of the range.
+        """
+        low, high = getattr(self._robot.simulation.randomise, name)
+        drawn, maths = self._engine.uniform(low, high, (len(ids), count)), self._engine.maths
+        if varies is not None:
+            drawn = maths.where(varies, drawn, low)
+        if name not in self.pinned:
+            return drawn
+        return maths.where(maths.isnan(pins := self.pinned[name][ids, None]), drawn, pins)
+
+    def remove_dead_zones(self, ids: Array) -> None:
+        """Until these copies are next reset."""
+        self._dead_zones[ids] = 0
+
+    def refresh(self, ids: Array) -> None:
+        """Work out points and sensors for copies that were placed, and have taken no step."""
+        self.batch.forward(ids, mujoco.mjtStage.mjSTAGE_VEL.value)
+
+    def place(self, ids: Array, scatter: Scatter) -> None:
+        for name, (position, velocity) in scatter.items():
+            joint = named("joint", name, self._model.joints)
+            addresses = int(joint.qposadr[0]), int(joint.dofadr[0])
+            if joint_sizes(joint) == (1, 1):
+                self._qpos[ids, addresses[0]] = position
+                self._qvel[ids, addresses[1]] = velocity
+                continue
+            columns = scattered_columns(joint, position, velocity, len(ids))
+            for live, start, values in zip(
+                (self._qpos, self._qvel), addresses, columns, strict=True
+            ):
+                live[ids, start : start + values.shape[1]] = self._engine.from_tensor(values)
+
+    def power(self, ids: Array, on: Sequence[bool]) -> None:
+        """Connect each motor, or cut it off at once, whatever the delay."""
+        gain, bias = self._motors.at(self.motor_gain[ids])
+        for column, actuator in enumerate(self._robot.actuators.values()):
+            if not on[column]:
+                gain[:, column] = bias[:, column, :2] = 0
+                # The rest is back-EMF, which brakes only while the circuit is closed.
+                bias[:, column] *= actuator.safe == "brake"
+        self.batch.expand("actuator_gainprm")[ids[:, None], self._actuator_ids] = gain
+        self.batch.expand("actuator_biasprm")[ids[:, None], self._actuator_ids] = bias
+
+    def at_rest(self) -> Array:
+        """The commands that ask for no movement: no effort, and each servo's present position."""
+        return self._engine.joined([self._qpos[:, self._servo_addresses] * self._servo_gears + 0.0])
+
+    def step(self, command: Array, seconds: Array, nominal_s: float) -> Array:
+        """Advance each copy by its own `seconds`, in as many steps as `nominal_s` needs.
+
+        Return a mask of any that could not be, if the engine goes on without them.
+        """
+        steps = max(math.ceil(nominal_s / self._longest_step_s - 0.05), 1)
+        if self.has_dead_zones:
+            command = command - command.clip(-self._dead_zones, self._dead_zones)
+        self._control[:, self._control_addresses] = command
+        self._timestep_s[:] = seconds / steps
+        return self.batch.advance(steps, self._model.path.name)
+
+    def loads(self) -> Array:
+        """Each actuator's force, as a share of its limit, or 0 if it has none."""
+        model, ids = self._model.model, self._model.actuator_ids
+        limits = np.abs(model.actuator_forcerange[ids]).max(1) * model.actuator_forcelimited[ids]
+        return self.batch.bind("actuator_force")[:, ids] / np.where(limits, limits, np.inf)
+
+    def counts(self) -> Array:
+        """Each encoder's whole counts from the rest pose."""
+        angles = self._qpos[:, self._encoder_addresses] - self._rest
+        return self._engine.rounded(angles / self._resolutions)

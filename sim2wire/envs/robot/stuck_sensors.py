@@ -1,0 +1,37 @@
+"""The guard's check for encoders that stay the same while an actuator works, for many copies."""
+
+import numpy as np
+
+from sim2wire.envs.physics.engine import Array, Engine
+from sim2wire.spec.limits import WORKING_SHARE, Limits
+from sim2wire.spec.robot import Robot
+
+
+class StuckEncoders:
+    """Each of the limits watches a group of encoders: a single one, or all of them."""
+
+    def __init__(self, robot: Robot, copies: int, engine: Engine) -> None:
+        limits = Limits.of(robot)
+        groups, commands = limits.stuck_encoders, limits.commands.values()
+        members = [[name in group.channels for name in robot.encoders] for group in groups]
+        self._members = engine.array(np.reshape(members, (len(groups), len(robot.encoders))), bool)
+        self._limits_s = engine.array([group.seconds for group in groups])
+        self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
+        self._is_position = engine.array([each.is_position for each in commands])
+        self._where = engine.maths.where
+        self._worked_s = engine.zeros((copies, len(groups)))
+        # What asks for no work: an effort of 0, or the goal when the group last moved.
+        self._idle_commands = engine.zeros((copies, len(groups), len(commands)))
+
+    def reset(self, ids: Array, command: Array) -> None:
+        self._worked_s[ids] = 0
+        self._idle_commands[ids] = command[ids, None] * self._is_position
+
+    def update(self, changes: Array, command: Array, elapsed_s: Array) -> Array:
+        """Take in one tick. Return a mask of the copies that the guard would stop."""
+        moved = ((changes != 0)[:, None] & self._members).any(2)
+        idle = command[:, None] * self._is_position
+        self._idle_commands = self._where(moved[..., None], idle, self._idle_commands)
+        working = (abs(command[:, None] - self._idle_commands) > self._thresholds).any(2)
+        self._worked_s = (self._worked_s + elapsed_s[:, None] * working) * ~moved
+        return (self._worked_s >= self._limits_s).any(1)

@@ -1,0 +1,140 @@
+"""A robot's folder as a task: robot.toml, an MJCF model and task.py."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from sim2wire.controller.action import Actuation
+from sim2wire.controller.observation import Sensing
+from sim2wire.controller.robot_action import robot_actuation
+from sim2wire.controller.robot_observation import RobotSensing, robot_inputs
+from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.envs.mock_robot.faulty_plant import FlawedPlant
+from sim2wire.envs.mock_robot.plant import RobotPlant
+from sim2wire.envs.physics.engine import Engine, engine_for
+from sim2wire.envs.robot.model import RobotModel
+from sim2wire.envs.robot.physics import Physics
+from sim2wire.envs.robot.scatter import from_version_1
+from sim2wire.envs.robot.task_file import TaskFile
+from sim2wire.envs.robot.vec_env import RobotBatch
+from sim2wire.envs.task import Capture, as_it_is
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.identified import FILE as IDENTIFIED
+from sim2wire.spec.identified import load_identified
+from sim2wire.spec.robot_file import load_robot_file
+
+_KNOCK, _WATCHED_S = 0.002, 2.0
+_SAGGED = {"rad": 0.1, "m": 0.01}
+
+
+class Sags(InputError):
+    pass
+
+
+class RobotTask:
+    is_batched = True
+
+    def __init__(
+        self, name: str, folder: Path, *, identified: bool = True, from_a_run: bool = False
+    ) -> None:
+        self.name = name
+        self._folder = folder
+        self.file = load_robot_file(folder / "robot.toml")
+        self._identified = None
+        if identified and (folder / IDENTIFIED).exists():
+            self._identified = load_identified(folder / IDENTIFIED, self.file)
+            self.file = self.file.randomised(
+                self._identified.randomise.model_dump(exclude_unset=True)
+            )
+        self.model = RobotModel(self.file, folder, self._identified)
+        self._task = TaskFile(folder / "task.py")
+        if from_a_run:
+            self._task.migrate_scatter = partial(from_version_1, self.model.joints)
+        self.robot = self.file.without_simulation()
+        self.defines_success = self._task.defines("success")
+        self.inputs = robot_inputs(self.robot)
+        self.preset: Mapping[str, Any] = self.file.training
+        self._is_pure, before = False, self._task.memory()
+        for training in (False, True):  # Find the task file's mistakes before any work is done.
+            trial = self.make_env(2, 0, training=training, privileged=training)
+            self.privileged_size = trial.reset().shape[1] - len(self.inputs)
+            trial.step(torch.zeros(2, len(self.robot.actuators)))
+        self.reward_terms: Sequence[str] = self._task.reward_terms or []
+        self._is_pure = self._task.memory() == before
+        if not self.file.start.held and (sagging := self._sagging()):
+            raise Sags(
+                f"{folder / 'robot.toml'}: while it is stopped, {sagging} falls from the rest "
+                "pose, and would be zeroed wherever it lands; draw the model as it lies, or set "
+                "held = true under [start] and hold it there at each start."
+            )
+
+    def _sagging(self) -> str | None:
+        """An incremental encoder whose joint doesn't stay put, even after the slightest knock."""
+        robot, copies = self.file, np.arange(1)
+        zeroed = [x not in robot.servos and not y.speed_only for x, y in robot.encoders.items()]
+        if not any(zeroed):
+            return None
+        physics = Physics(robot, self.model, 1, Engine(0))
+        physics.reset(copies)
+        physics.power(copies, [each.safe == "hold" for each in robot.actuators.values()])
+        physics.batch.bind("qvel")[:] = _KNOCK
+        physics.step(physics.at_rest(), _WATCHED_S, _WATCHED_S)
+        moved = zip(robot.encoders.items(), physics.counts()[0] * zeroed, strict=True)
+        far = (name for (name, x), counts in moved if abs(counts) * x.resolution > _SAGGED[x.unit])
+        return next(far, None)
+
+    def sensing(self, *, one_hot: bool = True) -> Sensing:
+        return RobotSensing(self.robot)
+
+    def actuation(self, discrete: bool | None = None) -> Actuation:
+        return robot_actuation(self.robot, bool(discrete))
+
+    def make_env(
+        self,
+        copies: int,
+        seed: int,
+        *,
+        training: bool = False,
+        rendered: bool = False,
+        privileged: bool = False,
+        capture: Capture = as_it_is,
+        warp: torch.device | None = None,
+    ) -> RobotBatch:
+        return RobotBatch(
+            self.file,
+            self.model,
+            self._task,
+            copies,
+            engine_for(seed, warp),
+            training=training,
+            privileged=privileged and self._task.defines("privileged"),
+            capture=capture if self._is_pure else as_it_is,
+        )
+
+    def make_plant(self, seed: int, flaws: Flaws | None = None) -> RobotPlant:
+        if not flaws:
+            return RobotPlant(self.file, self.model, self._task, seed)
+        factors = flaws.model_dump(include={"mass", "friction", "motor_gain"}, exclude_none=True)
+        task = self.varied({name: (each, each) for name, each in factors.items()}, flaws.lag_s)
+        return FlawedPlant(task.file, task.model, self._task, seed, flaws)
+
+    def as_first_modelled(self) -> "RobotTask":
+        """Without what `identify` found before."""
+        return RobotTask(self.name, self._folder, identified=False) if self._identified else self
+
+    def varied(self, randomise: Mapping[str, Any], longest_lag_s: float = 0) -> "RobotTask":
+        """With other ranges for its physics, and room for that much more delay."""
+        other = copy.copy(self)
+        other.file = self.file.randomised(randomise)
+        if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.longest_delay_s:
+            other.model = RobotModel(other.file, self._folder, self._identified, longest_lag_s)
+        return other
+
+    def files(self) -> list[Path]:
+        fitted = [self._folder / IDENTIFIED] if self._identified else []
+        return [self._folder / "robot.toml", self._task.path, *self.model.files(), *fitted]

@@ -1,0 +1,79 @@
+"""Several devices as one. They tick together, and losing any of them stops them all."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+from sim2wire.hardware.device import Description, Device, Reading, Status
+from sim2wire.hardware.servo_bus.bus import ServoBus
+from sim2wire.spec.errors import InputError
+
+
+class Together:
+    """Time and reading numbers are the first device's."""
+
+    def __init__(
+        self, devices: Sequence[Device], now_s: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._devices, self._now_s = devices, now_s
+        parts = [device.describe() for device in devices]
+        if len({(part.simulated, part.lockstep) for part in parts}) > 1:
+            raise InputError(
+                "These ports mix simulated devices with real ones, or lockstep with real time."
+            )
+        self._description = dataclasses.replace(
+            parts[0],
+            identity="+".join(part.identity for part in parts),
+            sensors=tuple(channel for part in parts for channel in part.sensors),
+            actuators=tuple(channel for part in parts for channel in part.actuators),
+        )
+        self._readings: list[Reading] = []
+
+    @property
+    def damaged_frames(self) -> int:
+        return sum(device.damaged_frames for device in self._devices)
+
+    def describe(self) -> Description:
+        return self._description
+
+    def read(self, timeout_s: float) -> Reading | None:
+        deadline_s = self._now_s() + timeout_s
+        readings = [device.read(deadline_s - self._now_s()) for device in self._devices]
+        self._readings = parts = [each for each in readings if each]
+        if len(parts) < len(readings):
+            return None
+        return parts[0]._replace(
+            status=next((x.status for x in parts if x.status is not Status.ARMED), Status.ARMED),
+            sensors=[value for part in parts for value in part.sensors],
+            applied=[value for part in parts for value in part.applied],
+            received_s=parts[-1].received_s,
+            loads=[value for part in parts for value in part.loads or [0.0] * len(part.applied)],
+        )
+
+    def rehearse(self, reading: Reading) -> None:
+        for device, part in zip(self._devices, self._readings, strict=True):
+            device.rehearse(part)
+
+    def arm(self) -> None:
+        self.read(1.0)  # So that a fault in a later device keeps the first from being armed.
+        buses = [device for device in self._devices if isinstance(device, ServoBus)]
+        for _ in itertools.zip_longest(*(bus.arming() for bus in buses)):
+            pass
+        for device in self._devices:
+            if device not in buses:
+                device.arm()
+
+    def write(self, reading: Reading, command: Sequence[float]) -> None:
+        for device, part in zip(self._devices, self._readings, strict=True):
+            device.write(part, command[: len(part.applied)])
+            command = command[len(part.applied) :]
+
+    def halt(self) -> None:
+        for device in self._devices:
+            device.halt()
+
+    def stop(self) -> bool:
+        self.halt()  # None must wait while we find that another has gone.
+        confirmations = [device.stop() for device in self._devices]
+        return all(confirmations)

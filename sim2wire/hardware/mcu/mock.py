@@ -1,0 +1,132 @@
+"""A simulated microcontroller: firmware between a line and a plant. No I/O."""
+
+import dataclasses
+import math
+
+from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Status
+from sim2wire.hardware.mcu import messages
+from sim2wire.hardware.mcu.framing import Deframer
+from sim2wire.hardware.mcu.messages import Kind, Message
+from sim2wire.hardware.mcu.mock_firmware import Firmware
+from sim2wire.hardware.mock.device import Planned, SimulatedDevice
+from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.mock.line import microseconds
+from sim2wire.hardware.mock.plant import Plant
+from sim2wire.spec.errors import InputError
+
+_CHATTER = b"rst:0x1 (POWERON_RESET)\r\nboot: ready\r\n\0\xf8\x80"
+_FIRST_HELLO = Kind.HELLO, messages.next_hello(0)
+_BEFORE_WRAP_US = 3 * MICROSECONDS
+
+
+class Board(SimulatedDevice):
+    def __init__(
+        self,
+        plant: Plant,
+        *,
+        lockstep: bool = False,
+        faults: Faults | None = None,
+        seed: int = 0,
+        build: int = 0,
+    ) -> None:
+        robot = plant.robot
+        if (
+            len(robot.sensor_channels) > messages.MAX_SENSORS
+            or len(robot.actuators) > messages.MAX_ACTUATORS
+        ):
+            raise InputError(
+                f"{robot.name} has more channels than the wire protocol carries: "
+                f"{messages.MAX_SENSORS} sensors and {messages.MAX_ACTUATORS} actuators."
+            )
+        super().__init__(plant, lockstep=lockstep, faults=faults or Faults(), seed=seed)
+        identity = f"mock:{robot.name}:{build:x}" if build else f"mock:{robot.name}"
+        self.description = dataclasses.replace(
+            self.description,
+            identity=identity,
+            simulated=True,
+            lockstep=lockstep,
+            never_driven=True,
+            wired_as_modelled=not build,
+        )
+        self._emergency_stop = False
+        self.reset()
+        self._sensed = self._sense()
+
+    @property
+    def armed(self) -> bool:
+        return self.firmware.status is Status.ARMED
+
+    @property
+    def status(self) -> str:
+        return self.firmware.status.name.lower().replace("_", "-")
+
+    def reset(self, boot_s: float = 0.0) -> None:
+        """Restart the firmware, as a brown-out does. It hears nothing until it has booted."""
+        self.firmware = Firmware(self.description, self._pins, near_wrap=self._faults.near_wrap)
+        self.firmware.set_emergency_stop(self._emergency_stop)
+        self._deframer = Deframer()
+        self._booted_us = self.now_us + microseconds(boot_s)
+        self._clock_origin_us = self._faults.near_wrap * (CLOCK_MODULUS - _BEFORE_WRAP_US)
+        self._clock_origin_us -= round(self.now_us * (1 + self._faults.drift))
+        if self._faults.chatter:
+            self._outbound.put(_CHATTER, self.now_us)
+
+    def hear(self, request: Message) -> None:
+        """The host sends a frame now."""
+        if request[:2] == _FIRST_HELLO:  # A pty has no DTR, but this shows a port being opened.
+            if self._faults.reset_on_open_s:
+                self.reset(self._faults.reset_on_open_s)
+            elif self._faults.chatter:
+                self._outbound.put(_CHATTER, self.now_us)
+        if self.plugged_in:
+            self._inbound.send(request.to_frame(), self.now_us)
+        self.run_until(self.now_us)
+
+    @property
+    def _device_us(self) -> int:
+        return self._clock_origin_us + math.ceil(self.now_us * (1 + self._faults.drift))
+
+    def _watchdog_due_us(self) -> float:
+        return (self.firmware.watchdog_due_us - self._clock_origin_us) / (1 + self._faults.drift)
+
+    def _act_on(self, arrived: bytes) -> None:
+        self.firmware.check_watchdog(self._device_us)
+        if self.now_us >= self._booted_us:
+            for request in messages.parse(self._deframer.feed(arrived)):
+                self._handle(request)
+
+    def _handle(self, request: Message) -> None:
+        is_reading = request.kind == Kind.READ and not self.firmware.repeats_last(request)
+        if is_reading:
+            self._mark_reading()
+        was_armed = self.armed
+        if reply := self.firmware.handle(request, self._device_us):
+            self._outbound.send(reply.to_frame(), self.now_us)
+            if is_reading and (reading := self.firmware.last_reading):
+                self._sensed, self._reading_number = list(reading.sensors), reading.number
+        if self.armed and not was_armed:
+            self._schedule_faults()
+        if self.description.never_driven and self._is_driving():
+            self.description = dataclasses.replace(self.description, never_driven=False)
+            self.firmware.description = self.description
+
+    def _is_driving(self) -> bool:
+        """A board with no actuators of its own is armed along with the robot's servos."""
+        applied = self.firmware.applied
+        return self.armed and (not applied or applied != list(self._pins.at_rest()))
+
+    def _sense(self) -> list[float]:
+        return self.firmware.sense()
+
+    def _applied(self) -> list[float]:
+        return self.firmware.applied
+
+    def _own_faults(self) -> Planned:
+        return [
+            (self._faults.reset_at_s, self.reset),
+            (self._faults.emergency_stop_at_s, lambda: self._begin(self._set_emergency_stop)),
+        ]
+
+    def _set_emergency_stop(self, pressed: bool) -> None:
+        self._emergency_stop = pressed
+        self.firmware.set_emergency_stop(pressed)

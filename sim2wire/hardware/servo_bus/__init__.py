@@ -1,0 +1,1 @@
+"""Dynamixel and Feetech servos, driven straight from the host."""

@@ -1,0 +1,1 @@
+"""ROBOTIS Dynamixel servos of the X series, on Protocol 2.0."""

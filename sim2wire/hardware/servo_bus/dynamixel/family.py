@@ -1,0 +1,171 @@
+"""ROBOTIS's X series, on Protocol 2.0."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from sim2wire.hardware.servo_bus.config import MODELS
+from sim2wire.hardware.servo_bus.family import Report, ServoFamily, Unit
+from sim2wire.hardware.servo_bus.packets import DynamixelCodec, Register
+from sim2wire.spec.errors import InputError
+
+REGISTERS = {
+    "model": Register(0, 2),
+    "firmware": Register(6),
+    "id": Register(7),
+    "return_delay": Register(9),
+    "drive_mode": Register(10),
+    "mode": Register(11),
+    "offset": Register(20, 4, signed=True),
+    "tag": Register(24, 4),  # Moving Threshold, which only sets the flag Moving.
+    "max_celsius": Register(31),
+    "max_decivolts": Register(32, 2),
+    "min_decivolts": Register(34, 2),
+    "max_effort": Register(36, 2),
+    "max_current": Register(38, 2),
+    "max_position": Register(48, 4),
+    "min_position": Register(52, 4),
+    "torque": Register(64),
+    "alarm": Register(70),
+    "watchdog": Register(98, signed=True),
+    "torque_limit": Register(100, 2, signed=True),  # Goal PWM
+    "goal_current": Register(102, 2, signed=True),
+    "profile": Register(108, 8),  # Acceleration and velocity: 0 is no limit.
+    "goal": Register(116, 4, signed=True),
+    "load": Register(124, 2, signed=True),  # Present PWM
+    "current": Register(126, 2, signed=True),
+    "position": Register(132, 4, signed=True),
+    "decivolts": Register(144, 2),
+    "celsius": Register(146),
+}
+CURRENT_MODE, POSITION_MODE, EXTENDED_POSITION_MODE = 0, 3, 4
+FULL_EFFORT = 885
+WATCHDOG_UNIT_S = 0.02
+INDIRECT_ADDRESSES = 168
+_INDIRECT_DATA = (224, 208)  # The second is where early firmware of the XL330 has it.
+_MAPPED = {
+    "position": "torque alarm watchdog load position decivolts celsius goal",
+    "effort": "torque alarm watchdog current position decivolts celsius torque_limit goal_current",
+}
+"""For each kind of actuator: what a tick reads, and then the four bytes that it writes."""
+_TORQUE_ON_BY_GOAL = 0x08
+_GOAL_WITHIN = 8  # Counts, or units of current.
+_REPLY = struct.Struct("<xBBbhiHB")
+_BLOCK_BYTES = _REPLY.size - 1
+_PLAUSIBLE_DECIVOLTS = range(20, 300)
+
+
+class Dynamixel(ServoFamily):
+    """Its indirect addresses gather scattered registers, so that one short read gets them all."""
+
+    codec, registers = DynamixelCodec(), REGISTERS
+    bauds = (1_000_000, 57_600, 115_200, 2_000_000, 3_000_000, 4_000_000, 4_500_000, 9600)
+    tags = range(11, 75)
+    alarms: ClassVar = {1: "voltage", 4: "heat", 8: "encoder", 16: "electrical", 32: "overload"}
+    if_silent = "stops, with its torque still on"
+
+    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+        settings, mode = unit.settings, POSITION_MODE
+        if unit.actuator.kind == "effort":
+            mode = CURRENT_MODE
+        elif settings["offset"] or settings["mode"] == EXTENDED_POSITION_MODE:
+            mode = EXTENDED_POSITION_MODE  # An offset may put a position where no goal can be.
+        return {"mode": mode, "drive_mode": settings["drive_mode"] & ~_TORQUE_ON_BY_GOAL}
+
+    def crosses_the_wrap(self, unit: Unit) -> bool:
+        return unit.settings["mode"] != POSITION_MODE
+
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+        return {"mode": EXTENDED_POSITION_MODE}, 0
+
+    def prepare(self) -> None:
+        for unit in self.units:
+            self._check_current(unit)
+            self._map_registers(unit)
+        ids = [unit.servo.id for unit in self.units]
+        for address in _INDIRECT_DATA:
+            self.block = Register(address, _BLOCK_BYTES)
+            self.goal = Register(address + _BLOCK_BYTES, 4)
+            found = self.wire.insist_on_reading(ids, self.block)
+            volts = [_REPLY.unpack(b"\0" + data)[-2] for data in found.values()]
+            if len(volts) == len(ids) and all(each in _PLAUSIBLE_DECIVOLTS for each in volts):
+                return
+        raise InputError(
+            f"The servos on {self.wire.link.name} don't keep their indirect data at one address; "
+            "bring the firmware of each up to date, with DYNAMIXEL Wizard."
+        )
+
+    def decode(self, unit: Unit, reply: bytes) -> Report:
+        torque, alarm, watchdog, load, position, decivolts, celsius = _REPLY.unpack(reply)
+        lapse = None
+        if not decivolts:  # The indirect addresses are in RAM, and have gone.
+            lapse = "reset"
+        elif watchdog <= 0 or not torque:
+            lapse = "watchdog" if watchdog < 0 else "torque"
+        limit: float = self._limit(unit)
+        if unit.actuator.kind == "effort":
+            limit = max(map(abs, unit.actuator.range)) / self._amps_a_unit(unit)
+        return Report(position, load / limit, decivolts / 10, celsius, alarm, lapse)
+
+    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+        if unit.actuator.kind == "effort":
+            return struct.pack("<hh", self._limit(unit), int(goal / self._amps_a_unit(unit)))
+        return struct.pack("<i", round(goal))
+
+    def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
+        # To clear a tripped watchdog lets the old goal loose, which for a current has no bound.
+        wheels = [unit.servo.id for unit in self.units if unit.actuator.kind == "effort"]
+        periods = math.ceil(round(self.robot.silence_limit_s / WATCHDOG_UNIT_S, 6))
+
+        def close_enough(servo: int, written: bytes, found: bytes) -> bool:
+            """Without torque, some firmware is said to keep its goals at its present values."""
+            layout = "<2xh" if servo in wheels else "<i"
+            (ours,), (theirs,) = struct.unpack(layout, written), struct.unpack(layout, found)
+            return bool(abs(ours - theirs) <= _GOAL_WITHIN)
+
+        self.set("torque", dict.fromkeys(wheels, 0))
+        yield
+        self.set_each("watchdog", lambda _: 0)
+        yield
+        self.wire.set(self.goal, goals, "goal", close_enough)
+        yield
+        self.set_each("watchdog", lambda _: periods)
+        yield
+        limit = REGISTERS["torque_limit"]
+        self.wire.try_to_set(limit, {x.servo.id: limit.encode(self._limit(x)) for x in self.units})
+        yield
+        self.set_each("profile", lambda _: 0)
+        yield
+        self.set_each("torque", lambda _: 1)
+        yield
+        self.set_each("torque_limit", self._limit)  # That firmware would have lost it.
+
+    def _limit(self, unit: Unit) -> int:
+        return min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"]) or 1
+
+    def _amps_a_unit(self, unit: Unit) -> float:
+        return MODELS[unit.servo.model].amps_a_unit or 0.0
+
+    def _check_current(self, unit: Unit) -> None:
+        most = unit.settings["max_current"] * self._amps_a_unit(unit)
+        if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > most + 1e-9:
+            raise InputError(
+                f"The servo {unit} allows {most:.3g} A, which is less than its range; "
+                "raise its Current Limit, or train with a narrower range."
+            )
+
+    def _map_registers(self, unit: Unit) -> None:
+        spans = [REGISTERS[name].span for name in _MAPPED[unit.actuator.kind].split()]
+        wanted = b"".join(
+            self.codec.number(x) for span in spans for x in range(span.start, span.stop)
+        )
+        table, servo = Register(INDIRECT_ADDRESSES, len(wanted)), unit.servo.id
+        if self.wire.insist_on_reading([servo], table).get(servo) == wanted:
+            return
+        if unit.settings["torque"]:  # They are locked then, and to switch it off may drop a load.
+            raise InputError(
+                f"Another program has left the torque of {unit} on; support the robot, and switch "
+                "the servos' power off and on."
+            )
+        self.wire.set(table, {servo: wanted}, "indirect addresses")

@@ -1,0 +1,163 @@
+"""What the driver asks of a make of servo. Each instance serves one bus."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from sim2wire.hardware.device import LOCKSTEP_REPLY_S
+from sim2wire.hardware.link import Link
+from sim2wire.hardware.servo_bus.client import Wire
+from sim2wire.hardware.servo_bus.config import MODELS, Servo
+from sim2wire.hardware.servo_bus.packets import Codec, Register
+from sim2wire.spec.channels import Actuator
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.limits import Limits
+from sim2wire.spec.robot import Robot
+
+SIMULATED, LOCKSTEP = 253, 254
+"""The firmware versions by which a mock says what it is."""
+_READS_TO_AGREE = 6
+
+
+class Report(NamedTuple):
+    """What a servo says of itself at each tick."""
+
+    position: int
+    load: float
+    """As a share of its torque limit."""
+    volts: float
+    celsius: int
+    alarm: int
+    """Its error flags."""
+    lapse: str | None
+    """Why it isn't as arming left it: `reset`, `watchdog` or `torque`."""
+
+
+@dataclass
+class Unit:
+    """One servo, as robot.toml has it and as it was found."""
+
+    name: str
+    servo: Servo
+    actuator: Actuator
+    settings: dict[str, int]
+
+    def __str__(self) -> str:
+        return f"{self.name} (id {self.servo.id})"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.servo, self.settings)
+
+
+def fingerprint(servo: Servo, settings: Mapping[str, int]) -> str:
+    """Servos have no serial number, so `calibrate` leaves a random tag in each."""
+    mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
+    backwards = " reversed" if settings.get("drive_mode", 0) & 1 else ""
+    tag, offset = settings["tag"], settings["offset"]
+    return f"{mock}{servo.model} id {servo.id} tag {tag} offset {offset}{backwards}"
+
+
+def model_name(number: int) -> str:
+    return next((name for name, each in MODELS.items() if each.number == number), f"model {number}")
+
+
+class ServoFamily:
+    codec: ClassVar[Codec]
+    registers: ClassVar[dict[str, Register]]
+    bauds: ClassVar[tuple[int, ...]]
+    tags: ClassVar[range]
+    alarms: ClassVar[dict[int, str]]
+    if_silent: ClassVar[str]
+    """What a servo does when the host dies."""
+    block: Register
+    """What a tick reads."""
+    goal: Register
+    """What a tick writes."""
+
+    def __init__(
+        self, link: Link, robot: Robot, now_s: Callable[[], float] = time.monotonic
+    ) -> None:
+        """Find the servos of `robot`, which has one bus. This changes nothing in them."""
+        (bus,) = robot.buses.values()
+        self.robot, self.wire = robot, Wire(link, self.codec, bus.baud, now_s)
+        self.limits = Limits.of(robot)
+        self.units = []
+        for name, servo in bus.servos.items():
+            unit = Unit(name, servo, robot.actuators[name], {})
+            self.refresh(unit)
+            if (number := unit.settings["model"]) != MODELS[servo.model].number:
+                raise InputError(
+                    f"The servo {unit} is a {model_name(number)}, where {servo.model} belongs."
+                )
+            self.units.append(unit)
+            if self.lockstep:
+                self.wire.slack_s = LOCKSTEP_REPLY_S
+
+    @property
+    def lockstep(self) -> bool:
+        return self.units[0].settings["firmware"] == LOCKSTEP
+
+    def refresh(self, unit: Unit) -> None:
+        """Read its settings, until two readings agree: a checksum alone may let damage through."""
+        table = Register(0, self.registers["torque"].address + 1)
+        seen, damaged = [], self.wire.damaged
+        for _ in range(_READS_TO_AGREE):
+            data = self.wire.read([unit.servo.id], table).get(unit.servo.id)
+            if data and data in seen:
+                found = {k: v for k, v in self.registers.items() if v.address < table.size}
+                unit.settings = {name: x.decode(data[x.span]) for name, x in found.items()}
+                return
+            seen.append(data)
+        subject = f"The servo {unit} on {self.wire.link.name}"
+        if self.wire.damaged > damaged:
+            cure = "Look for a second servo with that id, with `sim2wire scan`."
+            raise Fault("link", f"{subject} answers in garble.", cure)
+        cure = "Check its power, its cable and the baud rate, with `sim2wire scan`."
+        raise Fault("link", f"{subject} doesn't answer.", cure)
+
+    def set(self, name: str, values: Mapping[int, int]) -> None:
+        register = self.registers[name]
+        encoded = {servo: register.encode(value) for servo, value in values.items()}
+        self.wire.set(register, encoded, name.replace("_", " "))
+
+    def set_each(self, name: str, value: Callable[[Unit], int]) -> None:
+        self.set(name, {unit.servo.id: value(unit) for unit in self.units})
+
+    def store(self, unit: Unit, name: str, value: int) -> None:
+        """Change a setting for good. Its torque must be off."""
+        if unit.settings[name] != value:
+            self.set(name, {unit.servo.id: value})
+            unit.settings[name] = value
+
+    def changes_needed(self, unit: Unit) -> dict[str, int]:
+        """The settings that it must be given before it can be driven."""
+        wanted = self.wanted_settings(unit).items()
+        return {name: value for name, value in wanted if unit.settings[name] != value}
+
+    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+        raise NotImplementedError
+
+    def crosses_the_wrap(self, unit: Unit) -> bool:
+        """Whether it can pass from 4095 to 0, as it is set up now."""
+        return False
+
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+        """Those for a range about `middle` that holds the wrap, and how they shift its counts."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Get ready for ticks, without moving anything."""
+
+    def decode(self, unit: Unit, reply: bytes) -> Report | None:
+        """None if no servo could have said this."""
+        raise NotImplementedError
+
+    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+        """`goal` is a count, or for an effort, amps."""
+        raise NotImplementedError
+
+    def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
+        """No servo gets torque until its goal is known to be in place. It yields at each step."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Feetech servos of the STS series."""

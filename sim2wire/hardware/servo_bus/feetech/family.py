@@ -1,0 +1,96 @@
+"""Feetech's STS3215. It has no watchdog, and a goal switches its torque on."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN
+from sim2wire.hardware.servo_bus.family import Report, ServoFamily, Unit
+from sim2wire.hardware.servo_bus.packets import FeetechCodec, Register
+from sim2wire.spec.channels import wrap
+
+REGISTERS = {
+    "firmware": Register(0),
+    "model": Register(3, 2),
+    "id": Register(5),
+    "return_delay": Register(7),
+    "min_position": Register(9, 2),
+    "max_position": Register(11, 2),
+    "max_celsius": Register(13),
+    "max_decivolts": Register(14),
+    "min_decivolts": Register(15),
+    "max_effort": Register(16, 2),
+    "phase": Register(18),
+    "offset": Register(31, 2, sign_bit=11),
+    "mode": Register(33),
+    "tag": Register(39),  # The speed loop's integral gain, which position mode doesn't use.
+    "torque": Register(40),
+    "acceleration": Register(41),  # 0 is no limit.
+    "goal": Register(42, 2, sign_bit=15),
+    "goal_speed": Register(46, 2, sign_bit=15),
+    "torque_limit": Register(48, 2),
+    "lock": Register(55),
+    "position": Register(56, 2, sign_bit=15),
+    "load": Register(60, 2, sign_bit=10),
+    "decivolts": Register(62),
+    "celsius": Register(63),
+    "alarm": Register(65),
+}
+POSITION_MODE = 0
+FULL_EFFORT = 1000
+_TOP_SPEED = 3400  # Counts a second: about what it does unloaded.
+_COUNTS_TURNS = 0x10
+_LOAD_SIGN = 1 << 10
+_REPLY = struct.Struct("<BB7xH6xH2xHBB")
+
+
+class Feetech(ServoFamily):
+    codec, registers = FeetechCodec(), REGISTERS
+    bauds = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
+    tags = range(201, 255)
+    alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
+    if_silent = "goes on to its last goal, a short step away, and holds it"
+    block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
+
+    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+        return {"mode": POSITION_MODE, "phase": unit.settings["phase"] & ~_COUNTS_TURNS}
+
+    def store(self, unit: Unit, name: str, value: int) -> None:
+        if unit.settings[name] != value:
+            self.set("lock", {unit.servo.id: 0})  # Or the change is lost with the power.
+            super().store(unit, name, value)
+            self.set("lock", {unit.servo.id: 1})
+
+    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+        """It reports its sensor's count less its offset."""
+        before = unit.settings["offset"]
+        after = max(
+            wrap(before + middle - COUNTS_A_TURN // 2, COUNTS_A_TURN), 1 - COUNTS_A_TURN // 2
+        )
+        return {"offset": after}, before - after
+
+    def decode(self, unit: Unit, reply: bytes) -> Report | None:
+        alarm, torque, limit, position, load, decivolts, celsius = _REPLY.unpack(reply)
+        if position >= COUNTS_A_TURN or load >= 2 * _LOAD_SIGN or limit > FULL_EFFORT:
+            return None
+        own_limit = self._limit(unit)
+        lapse = "reset" if limit != own_limit else None if torque == 1 else "torque"
+        signed_load = _LOAD_SIGN - load if load >= _LOAD_SIGN else load
+        return Report(position, signed_load / own_limit, decivolts / 10, celsius, alarm, lapse)
+
+    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+        return struct.pack("<H", round(goal))
+
+    def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
+        self.set_each("torque_limit", self._limit)
+        yield
+        self.wire.set(self.goal, goals, "goal")
+        for name, value in {"acceleration": 0, "goal_speed": _TOP_SPEED, "torque": 1}.items():
+            yield
+            self.set(name, dict.fromkeys(goals, value))
+
+    def _limit(self, unit: Unit) -> int:
+        """Never the limit that it boots with: that is how a reboot shows, once a goal has come."""
+        return max(
+            min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"] - 1), 1
+        )

@@ -1,0 +1,293 @@
+"""A simulated servo bus: packets at the line's pace, servos that answer in turn, and a plant."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sim2wire.hardware.mock.device import Planned, SimulatedDevice
+from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.mock.shared_plant import Share
+from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT, Servo
+from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
+from sim2wire.hardware.servo_bus.families import FAMILIES
+from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
+from sim2wire.hardware.servo_bus.joint import counts_spanned, holds_the_wrap
+from sim2wire.hardware.servo_bus.mock_servo import (
+    SimulatedDynamixel,
+    SimulatedFeetech,
+    SimulatedServo,
+)
+from sim2wire.hardware.servo_bus.packets import BROADCAST, Instruction, Packet
+from sim2wire.spec.calibration import Mounting
+
+PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
+_FEETECH_DELAY_US = 50
+_HEALTH = {"overheat": {"celsius": 68}, "brownout": {"decivolts": 33}, "overload": {"alarm": 32}}
+
+
+class _Mounted(NamedTuple):
+    servo: SimulatedServo
+    zero: int
+    direction: int
+
+
+class SimulatedBus(SimulatedDevice):
+    """It counts as armed while some servo has torque and goals keep coming."""
+
+    def __init__(self, share: Share, *, lockstep: bool, faults: Faults, seed: int) -> None:
+        (self.bus,) = share.robot.buses.values()
+        paced = faults.model_copy(update={"baud": faults.baud or self.bus.baud})
+        super().__init__(share, lockstep=lockstep, faults=paced, seed=seed)
+        self._share, self._family = share, FAMILIES[self.bus.family]
+        self.codec, self._is_dynamixel = self._family.codec, self.bus.family == "dynamixel"
+        self._sensed = self._sense()
+        self._mounted = [
+            self._mount(name, servo, int(counts))
+            for (name, servo), counts in zip(self.bus.servos.items(), self._sensed, strict=True)
+        ]
+        self.servos = {
+            name: x.servo for name, x in zip(self.bus.servos, self._mounted, strict=True)
+        }
+        self._ailing = self.servos.get(faults.servo or "", self._mounted[-1].servo)
+        if faults.duplicate_id:
+            self._ailing["id"] = next(x for x in self.servos.values() if x is not self._ailing)[
+                "id"
+            ]
+        self._jammed_at: int | None = None
+        self._rest, self._heard_us, self._goal_us = b"", 0, -math.inf
+        self._armed, self._status, self._readings = False, "booted", 0
+
+    @property
+    def armed(self) -> bool:
+        return self._armed
+
+    @property
+    def status(self) -> str:
+        return self._status
+
+    @property
+    def is_busy(self) -> bool:
+        return min(self._inbound.next_due_us, self._outbound.next_due_us) < math.inf
+
+    def calibration(self) -> dict[str, Mounting]:
+        """The truth, which `calibrate` would find if a hand could move these joints."""
+        joints = {}
+        for (name, spec), (servo, zero, direction) in zip(
+            self.bus.servos.items(), self._mounted, strict=True
+        ):
+            sensor, settings = (
+                self._share.robot.encoders[name],
+                {x: servo[x] for x in servo.registers},
+            )
+            joints[name] = Mounting(
+                servo=fingerprint(spec, settings),
+                zero=(zero + servo.offset_sign * servo["offset"]) % COUNTS_A_TURN,
+                direction=1 if direction > 0 else -1,
+                range=None if sensor.continuous else sensor.range,
+            )
+        return joints
+
+    def hear(self, request: Packet) -> None:
+        """The host sends a packet now."""
+        if self.plugged_in:
+            packet = self.codec.encode(*request)
+            self._inbound.send(packet, self.now_us)
+            if self._faults.echo:
+                self._outbound.put(packet, self.now_us)
+        self.run_until(self.now_us)
+
+    def sync_read_of(self, packet: Packet) -> tuple[int, int, bytes] | None:
+        """Its address, its size and its ids."""
+        is_read = packet.body[0] in (Instruction.SYNC_READ, Instruction.FAST_SYNC_READ)
+        return self._fields(packet.body) if is_read and packet.id == BROADCAST else None
+
+    def is_tick(self, packet: Packet) -> bool:
+        """Whether it reads every servo's position."""
+        if not (asked := self.sync_read_of(packet)):
+            return False
+        address, size, ids = asked
+        places = self._family.registers["position"].address, SimulatedDynamixel.indirect_data
+        return len(ids) >= len(self.servos) and any(address <= x < address + size for x in places)
+
+    def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:
+        """As if calibrated before, or with `uncalibrated` as it comes from the factory."""
+        robot, rng, fresh = self._share.robot, self._rng, self._faults.uncalibrated
+        zero, direction = rng.randrange(COUNTS_A_TURN), rng.choice([1, -1])
+        if self._faults.near_wrap:
+            zero = COUNTS_A_TURN - 3
+        sensor, tag = robot.encoders[name], rng.choice(self._family.tags)
+        settings = {
+            "firmware": LOCKSTEP if self.lockstep else SIMULATED,
+            "tag": 10 if fresh else tag,
+        }
+        needs_help = not fresh and holds_the_wrap(zero, direction, sensor)
+        kind: type[SimulatedServo] = SimulatedFeetech
+        if self._is_dynamixel:
+            mode = dynamixel.EXTENDED_POSITION_MODE if needs_help else dynamixel.POSITION_MODE
+            if robot.actuators[name].kind == "effort" and not fresh:
+                mode = dynamixel.CURRENT_MODE
+            most_current = 1750 if "XL330" in spec.model else 1193
+            settings |= {"mode": mode, "return_delay": 250, "max_current": most_current}
+            kind = SimulatedDynamixel
+        elif needs_help:
+            middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
+            settings["offset"] = max(middle - COUNTS_A_TURN // 2, 1 - COUNTS_A_TURN // 2)
+        return _Mounted(kind(spec, zero + direction * counts, settings), zero, direction)
+
+    def _watchdog_due_us(self) -> float:
+        quiet_us = self._goal_us + self.description.watchdog_us if self._armed else math.inf
+        return min(quiet_us, *(each.servo.watchdog_due_us for each in self._mounted))
+
+    def _act_on(self, arrived: bytes) -> None:
+        if self.now_us >= self._watchdog_due_us():
+            self._measure()
+            for servo in self.servos.values():
+                if self.now_us >= servo.watchdog_due_us:
+                    servo.trip()
+                    self._status = "watchdog" if self._armed else self._status
+            self._drive()
+        if arrived:
+            rest = self._rest if self.now_us - self._heard_us < PACKET_GAP_US else b""
+            packets, self._rest, _ = self.codec.split(rest + arrived)
+            self._heard_us = self.now_us
+            for packet in packets:
+                self._handle(packet)
+
+    def _handle(self, packet: Packet) -> None:
+        if self.is_tick(packet):
+            self._mark_reading()
+            self._readings += 1
+            self._sensed, self._reading_number = self._sense(), self._readings
+        self._measure()
+        listening = [servo for servo in self.servos.values() if not servo.silent]
+        written = sum(servo.goals_written for servo in listening)
+        for delay_us, reply in self._replies(packet, listening):
+            self._outbound.send(reply, max(self.now_us, self._outbound.busy_until_us) + delay_us)
+        for servo in listening:
+            servo.hear(self.now_us)
+        if sum(servo.goals_written for servo in listening) > written:
+            self._goal_us = self.now_us
+        self._drive()
+
+    def _replies(self, packet: Packet, servos: list[SimulatedServo]) -> Iterator[tuple[int, bytes]]:
+        """Act on an instruction. Yield each reply, with the delay before it."""
+        kind, (address, size, rest) = packet.body[0], self._fields(packet.body)
+
+        def having(number: int) -> list[SimulatedServo]:
+            return [servo for servo in servos if number in (servo["id"], BROADCAST)]
+
+        if kind == Instruction.SYNC_WRITE:
+            for start in range(0, len(rest) - size, size + 1):
+                for servo in having(rest[start]):
+                    servo.write(address, rest[start + 1 : start + 1 + size])
+        elif kind == Instruction.SYNC_READ:
+            # A Dynamixel waits for the reply before its own, so a silent one silences the rest.
+            groups = map(having, rest)
+            for group in itertools.takewhile(bool, groups) if self._is_dynamixel else groups:
+                yield from self._answer(group, lambda x: (0, x.read(address, size)))
+        elif kind == Instruction.FAST_SYNC_READ and self._is_dynamixel:
+            yield from self._answer_as_one([having(number) for number in rest], address, size)
+        else:
+            answers = [
+                answer
+                for servo in sorted({each["id"] for each in having(packet.id)})
+                for answer in self._answer(having(servo), lambda x: self._obey(x, packet.body))
+            ]
+            yield from answers if packet.id != BROADCAST or kind == Instruction.PING else []
+
+    def _obey(self, servo: SimulatedServo, body: bytes) -> tuple[int, bytes]:
+        address, size, _ = self._fields(body)
+        match body[0]:
+            case Instruction.PING:
+                return 0, servo.read(0, 2) + servo.read(6, 1) if self._is_dynamixel else b""
+            case Instruction.READ:
+                return 0, servo.read(address, size)
+            case Instruction.WRITE:
+                return servo.write(address, body[1 + self.codec.length_bytes :]), b""
+            case Instruction.REBOOT if self._is_dynamixel:
+                servo.boot()
+                return 0, b""
+        return 2 * self._is_dynamixel, b""  # An unknown instruction.
+
+    def _answer(
+        self, servos: list[SimulatedServo], act: Callable[[SimulatedServo], tuple[int, bytes]]
+    ) -> Iterator[tuple[int, bytes]]:
+        """Servos with one id talk at once, and any that pulls the line low wins."""
+        replies = []
+        for servo in servos:
+            number, (error, data) = servo["id"], act(servo)
+            replies.append(self.codec.status(number, error | servo.status_error(), data))
+        if replies:
+            mixed = replies[0]
+            for other in replies[1:]:
+                mixed = bytes(a & b for a, b in itertools.zip_longest(mixed, other, fillvalue=255))
+            yield 2 * servos[0]["return_delay"] if self._is_dynamixel else _FEETECH_DELAY_US, mixed
+
+    def _answer_as_one(
+        self, groups: list[list[SimulatedServo]], address: int, size: int
+    ) -> Iterator[tuple[int, bytes]]:
+        """Each servo adds its part to one packet, with the CRC so far, and nothing is stuffed."""
+        codec, length = self.codec, len(groups) * (size + 4) + 1
+        data = codec.header + bytes([BROADCAST]) + codec.number(length) + codec.status_prefix
+        servos = [group[0] for group in itertools.takewhile(bool, groups)]
+        for servo in servos:
+            data += bytes([servo.status_error(), servo["id"]]) + servo.read(address, size)
+            data += codec.check(data)
+        if servos:
+            yield 2 * servos[0]["return_delay"], data
+
+    def _fields(self, body: bytes) -> tuple[int, int, bytes]:
+        width = self.codec.length_bytes
+        address, size = (int.from_bytes(body[x : x + width], "little") for x in (1, 1 + width))
+        return address, min(size, 250), body[1 + 2 * width :]
+
+    def _measure(self) -> None:
+        truth = zip(self._mounted, self._sense(), self._share.loads(), strict=True)
+        for (servo, zero, direction), counts, load in truth:
+            if servo is self._ailing and self._jammed_at is not None:
+                servo.measure(self._jammed_at, 1.0)
+            else:
+                servo.measure(zero + direction * int(counts), direction * load)
+
+    def _drive(self) -> None:
+        goals, was_armed = self._goals(), self._armed
+        recently = self.now_us - self._goal_us < self.description.watchdog_us
+        self._armed = recently and any(goal is not None for goal in goals)
+        self._share.steer(goals, driven=self._armed)
+        if self._armed and not was_armed:
+            self._status = "stopped"
+            self._schedule_faults()
+
+    def _goals(self) -> list[float | None]:
+        goals: list[float | None] = []
+        for (servo, zero, direction), channel in zip(
+            self._mounted, self.description.actuators, strict=True
+        ):
+            target, by_current = servo.target(), self._is_dynamixel and not servo["mode"]
+            if target is None or by_current != (channel.kind == "effort"):
+                goals.append(None)
+            else:
+                goals.append(direction * (target if by_current else (target - zero) * RAD_A_COUNT))
+        return goals
+
+    def _sense(self) -> list[float]:
+        return list(self._pins.sense())
+
+    def _applied(self) -> list[float]:
+        pairs = zip(self._goals(), self._share.at_rest(), strict=True)
+        return [at_rest if goal is None else goal for goal, at_rest in pairs]
+
+    def _own_faults(self) -> Planned:
+        faults = self._faults
+        ails = faults.servo_at_s if faults.servo_fault else None
+        return [(faults.reset_at_s, self._reboot), (ails, lambda: self._begin(self._set_ailing))]
+
+    def _reboot(self) -> None:
+        self._ailing.boot()
+        self._drive()
+
+    def _set_ailing(self, ailing: bool) -> None:
+        servo, fault = self._ailing, self._faults.servo_fault if ailing else None
+        servo.silent, self._jammed_at = fault == "silent", servo.shaft if fault == "jam" else None
+        servo.health = servo.healthy | _HEALTH.get(fault or "", {})

@@ -1,0 +1,122 @@
+"""Get the operator's word before arming."""
+
+import logging
+import os
+import select
+import signal
+import sys
+import termios
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sim2wire._util.terminal import printable, printable_lines
+from sim2wire.hardware.device import Device, read_patiently
+from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.interrupts import StopRequest
+
+_log = logging.getLogger(__name__)
+_POLL_S = 0.05
+# Save the cursor, go to the start of the line above, and then erase its rest and go back.
+_REWRITE_LINE_ABOVE = "\x1b7\x1b[A\r{}\x1b[K\x1b8"
+
+
+def ask_on_terminal(briefing: str) -> bool:
+    _require_a_terminal()
+    return agrees(briefing, "Arm it?")
+
+
+def brief_operator(briefing: Callable[[], list[str]], zeros: KeptZeros, *, ask: bool) -> bool:
+    """Show the briefing and, with `ask`, put the questions. Return False if an answer is no.
+
+    The briefing is made only after the question about the rest pose, whose answer changes it.
+    """
+    if not ask:
+        _log.info("%s", "\n".join(briefing()))
+        return True
+    _require_a_terminal()
+    if doubt := zeros.doubt:
+        if not agrees(doubt.problem, "Have you put it back in its rest pose?"):
+            return False
+        zeros.confirm_at_rest()
+    if ask_on_terminal("\n".join(briefing())):
+        return True
+    zeros.finish(None)
+    return False
+
+
+def _require_a_terminal() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
+
+
+def agrees(
+    briefing: str,
+    question: str,
+    stop: StopRequest | None = None,
+    live_line: Callable[[], str] | None = None,
+) -> bool:
+    """With no terminal, or on a request to stop, the answer is no.
+
+    `live_line` gives a line to show above the question, which is kept up to date.
+    """
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
+    shown = live_line() if live_line else ""
+    lines = filter(None, (briefing, shown, f"{question} [y/N] "))
+    print(printable_lines("\n".join(lines)), end="", file=sys.stderr, flush=True)
+    try:
+        while not select.select([sys.stdin], [], [], _POLL_S)[0]:
+            if stop and stop.requested:
+                return False
+            if live_line and (line := live_line()) != shown:
+                shown = line
+                print(
+                    _REWRITE_LINE_ABOVE.format(printable(line)), end="", file=sys.stderr, flush=True
+                )
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except KeyboardInterrupt:
+        return False
+
+
+@contextmanager
+def arming_signals() -> Iterator[list[int]]:
+    """Collect SIGUSR1 and SIGUSR2 for a whole run, so that a second one can't kill it."""
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGUSR1, signal.SIGUSR2)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def wait_for_signal(
+    received: list[int], device: Device, zeros: KeptZeros, stop: StopRequest
+) -> None:
+    """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
+    received.clear()  # One that came before the briefing was not an answer to it.
+    _say_which_signal(zeros)
+    while not stop.requested:
+        number = received.pop(0) if received else None
+        if number == signal.SIGUSR2:
+            zeros.confirm_at_rest()
+        if number and not zeros.doubt:
+            return
+        if number:
+            _say_which_signal(zeros)
+        read_patiently(device)  # So that a service whose robot has gone doesn't look ready.
+        time.sleep(_POLL_S)
+
+
+def _say_which_signal(zeros: KeptZeros) -> None:
+    if doubt := zeros.doubt:
+        _log.info("%s So SIGUSR1 won't arm it.", doubt.problem)
+        _log.info("Put it in its rest pose, and then arm it with: kill -USR2 %d", os.getpid())
+    else:
+        _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())

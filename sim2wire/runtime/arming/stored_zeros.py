@@ -1,0 +1,273 @@
+"""Keep the zeros of a board's incremental encoders from one run to the next.
+
+Such an encoder counts from wherever it stood at reset. Zeroing it afresh for each run would take a
+joint that the last run displaced for the rest pose, and every range would shift with it.
+"""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from sim2wire._util.files import read_json, write_atomically
+from sim2wire._util.user_folders import state_folder
+from sim2wire.hardware.device import (
+    CLOCK_MODULUS,
+    MICROSECONDS,
+    Reading,
+    Status,
+    read_patiently,
+)
+from sim2wire.runtime.arming.zeroing import Zeros
+from sim2wire.runtime.clock import Ticker, clock_for
+from sim2wire.runtime.connection import Connection
+from sim2wire.spec.calibration import Correction
+from sim2wire.spec.channels import COUNTER_MODULUS, wrap
+from sim2wire.spec.differences import list_some
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.policy_file.metadata import Metadata
+from sim2wire.spec.validation import Record, validate
+
+_log = logging.getLogger(__name__)
+_MOST_UNSEEN_READINGS = 64
+_CLOCK_ERROR_SHARE, _CLOCK_ERROR_S = 0.01, 2.0
+_LONGEST_COMPARABLE_S = 6000  # Any longer, and a clock that restarted might agree by chance.
+_WATCHED_S, _COASTING_S = 0.1, 1.0
+_PUT_IT_BACK = (
+    "Put the robot in its rest pose. Then answer at a terminal, or say so with --at-rest."
+)
+
+
+class _LastRun(Record):
+    """What the last run that armed this board left behind."""
+
+    format: Literal[1] = 1
+    zeros: Zeros
+    """In the board's own counts, before any correction."""
+    displaced: dict[str, float | None]
+    """How far each joint was left from its rest pose, or None if that isn't known."""
+    offsets: Zeros = Field(default_factory=dict)
+    """The same for each joint that was left nearly at rest, in the board's own counts."""
+    reading_number: int = 0
+    device_time_us: int = 0
+    host_time_s: float = 0.0
+    """The last three are those of one reading, by which a reset since then shows."""
+
+
+class KeptZeros:
+    """Call `for_preflight` or `for_policy` before arming, and `finish` after the last stop."""
+
+    def __init__(self, metadata: Metadata, connection: Connection, *, at_rest: bool) -> None:
+        """`at_rest` is the operator's word that the robot is in its rest pose now."""
+        self._robot = robot = metadata.robot
+        self._connection = connection
+        self._returns_to_rest = metadata.preflight.returns_to_rest if metadata.preflight else []
+        self._encoders = {
+            name: encoder
+            for name, encoder in robot.encoders.items()
+            if name not in robot.servos and not encoder.speed_only
+        }
+        self._zeros: Zeros = {}
+        self._displaced: dict[str, float | None] = {}
+        """The joints that have no zero, and can't be taken to be in the rest pose."""
+        self._offsets: Zeros = {}
+        """In counts: how far from the rest pose the other joints with no zero were left."""
+        if self._encoders:
+            assert connection.board
+            self._board = connection.board
+            self._channels = [each.name for each in self._board.describe().sensors]
+            self._first_reading = read_patiently(self._board)
+            if not at_rest:
+                self._recall()
+
+    @property
+    def positions(self) -> dict[str, float]:
+        """Where each joint whose zero is kept stood when the board was connected."""
+        return {name: self._position(name, self._first_reading) for name in self._zeros}
+
+    @property
+    def doubt(self) -> Fault | None:
+        """Why it can't be zeroed where it stands, unless somebody says that it is at rest."""
+        if not self._displaced:
+            return None
+        places = [
+            f"the position of {name} is unknown"
+            if distance is None
+            else f"{name} is {self._shown(name, distance)} from its rest pose"
+            for name, distance in self._displaced.items()
+        ]
+        problem = (
+            "The robot may not be in its rest pose, and its zero is lost, as after a reset of the "
+            f"board. Going by the last run, {list_some(places)}."
+        )
+        return Fault("displaced", problem, _PUT_IT_BACK)
+
+    def confirm_at_rest(self) -> None:
+        """The operator says that the robot is in its rest pose now."""
+        self._zeros, self._displaced, self._offsets = {}, {}, {}
+
+    def distrust(self, names: Iterable[str]) -> None:
+        """These encoders may have miscounted, so their joints may be anywhere."""
+        for name in self._zeros.keys() & names:
+            del self._zeros[name]
+            self._displaced[name] = None
+
+    def for_dry_run(self, resting: Zeros) -> Zeros:
+        """The operator moves the joints by hand, which the next run must know of too."""
+        return resting | self._zeros if self.doubt else self._keep(resting)
+
+    def for_preflight(self, resting: Zeros) -> Zeros:
+        """`resting` is what the sensors read now, with the robot still."""
+        if doubt := self.doubt:
+            raise doubt
+        for name, distance in self._distances(resting).items():
+            low, high = self._encoders[name].range
+            if not low <= distance <= high:
+                place = f"{name} is {self._shown(name, distance)} from its rest pose"
+                problem = f"The joint {place}, which is outside its range of {low:g} to {high:g}."
+                cure = "Move it back by hand. If it is in its rest pose, say so with --at-rest."
+                raise Fault("displaced", problem, cure, channel=name)
+        return self._keep(resting)
+
+    def for_policy(self, resting: Zeros) -> Zeros:
+        """A joint that returns to rest by itself is zeroed again, in case its encoder slipped."""
+        for name, distance in self._distances(resting).items():
+            if name not in self._returns_to_rest:
+                continue
+            if abs(distance) > self._encoders[name].still_within:
+                problem = (
+                    f"The joint {name} should return to its rest pose by itself, but it is "
+                    f"{self._shown(name, distance)} from there."
+                )
+                cure = "Free it. If it is in its rest pose, say so with --at-rest."
+                raise Fault("displaced", problem, cure, channel=name)
+            del self._zeros[name]
+        return self.for_preflight(resting)
+
+    def finish(self, fault: Fault | None) -> None:
+        """Note where the joints were left. If the board is gone or has reset, that is unknown."""
+        if not (self._zeros or self._displaced) or (fault and fault.cause in ("reset", "link")):
+            return
+        if fault and fault.cause in ("jump", "frozen"):
+            self.distrust([fault.channel] if fault.channel else self._encoders)
+        displaced, offsets = dict(self._displaced), dict(self._offsets)
+        with suppress(Fault):
+            first, last = self._watch()
+            for name in self._zeros:
+                encoder, position = self._encoders[name], self._position(name, last)
+                moved = position - self._position(name, first)
+                farthest = abs(position) + abs(moved) * _COASTING_S / _WATCHED_S
+                if farthest > encoder.still_within:
+                    displaced[name] = position
+                else:  # If this were forgotten, the zero could creep a little with every run.
+                    offsets[name] = position / encoder.resolution
+            self._save(last, displaced, offsets)
+
+    def _keep(self, resting: Zeros) -> Zeros:
+        if self._encoders:
+            found = {x: resting[x] - self._offsets.pop(x, 0) for x in self._encoders}
+            self._zeros = found | self._zeros
+            # If this process is killed, the next one must not think that nothing has moved.
+            self._save(read_patiently(self._board), dict.fromkeys(self._encoders), {})
+        return resting | self._zeros
+
+    def _recall(self) -> None:
+        if self._board.describe().never_driven:
+            return
+        last_run = self._load()
+        if last_run and self._has_not_reset_since(last_run):
+            known = last_run.zeros.keys() & self._encoders.keys()
+            self._zeros = {name: round(last_run.zeros[name] * self._scale(name)) for name in known}
+        lost = [x for x in self._encoders if x not in (*self._zeros, *self._returns_to_rest)]
+        displaced = last_run.displaced if last_run else self._displaced_since_reset()
+        self._displaced = {name: displaced[name] for name in lost if name in displaced}
+        offsets = last_run.offsets if last_run else {}
+        self._offsets = {x: round(offsets[x] * self._scale(x)) for x in lost if x in offsets}
+
+    def _has_not_reset_since(self, last_run: _LastRun) -> bool:
+        """A board that has been armed may still have reset, and been armed by somebody else."""
+        reading = self._first_reading
+        if reading.status is Status.BOOTED:
+            return False
+        if self._board.describe().lockstep:  # Its clock stands still between runs.
+            return True
+        if 0 < reading.number - last_run.reading_number <= _MOST_UNSEEN_READINGS:
+            return True
+        elapsed_s = time.time() - last_run.host_time_s
+        expected_us = last_run.device_time_us + round(elapsed_s * MICROSECONDS)
+        error_s = abs(wrap(reading.time_us - expected_us, CLOCK_MODULUS)) / MICROSECONDS
+        allowed_s = _CLOCK_ERROR_S + _CLOCK_ERROR_SHARE * elapsed_s
+        return 0 <= elapsed_s <= _LONGEST_COMPARABLE_S and error_s <= allowed_s
+
+    def _displaced_since_reset(self) -> dict[str, float | None]:
+        """With no record, a board that somebody else has armed shows only how far it has moved."""
+        if self._first_reading.status is Status.BOOTED:
+            return {}
+        counts = dict(zip(self._channels, self._first_reading.sensors, strict=True))
+        moved = {name: self._distance(name, counts[name], 0) for name in self._encoders}
+        return {x: y for x, y in moved.items() if abs(y) > self._encoders[x].still_within}
+
+    def _watch(self) -> tuple[Reading, Reading]:
+        """Two readings, a short time apart."""
+        first = last = read_patiently(self._board)
+        ticker = Ticker(clock_for(self._board.describe()), self._robot.period_s)
+        while ticker.wait() * ticker.period_s < _WATCHED_S:
+            last = self._board.read(ticker.patience_s()) or last
+        return first, last
+
+    def _distances(self, resting: Zeros) -> dict[str, float]:
+        return {x: self._distance(x, resting[x], zero) for x, zero in self._zeros.items()}
+
+    def _position(self, name: str, reading: Reading) -> float:
+        counts = reading.sensors[self._channels.index(name)]
+        return self._distance(name, counts, self._zeros[name])
+
+    def _distance(self, name: str, counts: float, zero: float) -> float:
+        encoder = self._encoders[name]
+        return wrap(wrap(int(counts - zero), COUNTER_MODULUS), encoder.modulus) * encoder.resolution
+
+    def _shown(self, name: str, distance: float) -> str:
+        return f"{distance:.2g} {self._encoders[name].unit}"
+
+    def _scale(self, name: str) -> float:
+        corrections = self._connection.calibration.board
+        return (corrections.sensors if corrections else {}).get(name, Correction()).scale or 1.0
+
+    def _path(self) -> Path:
+        identity = self._board.describe().identity
+        return (
+            state_folder() / "zeros" / f"{hashlib.sha256(identity.encode()).hexdigest():.32}.json"
+        )
+
+    def _load(self) -> _LastRun | None:
+        try:
+            path = self._path()
+            return validate(_LastRun, read_json(path), str(path)) if path.exists() else None
+        except OSError:
+            return None
+        except InputError:  # A damaged record says nothing of where the joints are.
+            return _LastRun(zeros={}, displaced=dict.fromkeys(self._encoders))
+
+    def _save(self, reading: Reading, displaced: dict[str, float | None], offsets: Zeros) -> None:
+        last_run = _LastRun(
+            zeros={name: zero / self._scale(name) for name, zero in self._zeros.items()},
+            displaced=displaced,
+            offsets={name: offset / self._scale(name) for name, offset in offsets.items()},
+            reading_number=reading.number,
+            device_time_us=reading.time_us,
+            host_time_s=time.time(),
+        )
+        try:
+            write_atomically(self._path(), last_run.model_dump_json().encode(), shared=True)
+        except OSError as error:
+            _log.warning(
+                "Can't store the encoders' zeros in %s (%s). Put the robot back in its rest pose "
+                "before its next run.",
+                error.filename,
+                error.strerror,
+            )

@@ -1,0 +1,130 @@
+"""A host that breaks the protocol's rules on purpose, but whose commands all pass the guard."""
+
+import logging
+from collections.abc import Sequence
+
+from sim2wire.hardware.device import MICROSECONDS, Description, Reading, Status
+from sim2wire.hardware.link import Link, arrivals
+from sim2wire.hardware.mcu import messages
+from sim2wire.hardware.mcu.framing import Deframer
+from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, REPLY, Kind, Message
+from sim2wire.hardware.mcu.microcontroller import Microcontroller
+from sim2wire.hardware.servo_bus.config import BITS_A_BYTE
+from sim2wire.runtime.bringup.conformance.keep_still import KeepStill
+from sim2wire.runtime.clock import Clock
+from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.loop import Loop
+from sim2wire.spec.errors import Fault
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.robot import DEFAULT_BAUD
+
+_log = logging.getLogger(__name__)
+_REPLY_S = 0.1
+
+
+class Violation(Exception):
+    pass
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise Violation(problem)
+
+
+def _show_text(line: str) -> None:
+    """Firmware may print during the handshake, such as why it refuses its emergency stop's pin."""
+    _log.info("device: %s", line)
+
+
+class Probe:
+    def __init__(self, link: Link, clock: Clock, baud: int = DEFAULT_BAUD) -> None:
+        self.link, self.clock, self.byte_s = link, clock, BITS_A_BYTE / baud
+        self.description = Microcontroller(link, clock.now_s, _show_text).describe()
+        self.period_s = self.description.period_us / MICROSECONDS
+        self.watchdog_s = self.description.watchdog_us / MICROSECONDS
+        self.codec, self.token = messages.TickCodec(self.description), 0
+        self._deframer, self._sequence = Deframer(), NUMBER_MODULUS - 50  # So that it wraps.
+        self.token_to_send, self._keep_still = 0, KeepStill(self.description)
+        self.record_with(None)
+
+    def message(self, kind: int, payload: bytes = b"") -> Message:
+        self._sequence = (self._sequence + 1) % NUMBER_MODULUS
+        return Message(kind, self._sequence, payload)
+
+    def send(self, kind: int, payload: bytes = b"") -> Message:
+        request = self.message(kind, payload)
+        self.link.send(request.to_frame())
+        return request
+
+    def reply_to(self, request: Message) -> bytes | None:
+        for data in arrivals(self.link, _REPLY_S + self.period_s, self.clock.now_s):
+            for reply in messages.parse(self._deframer.feed(data)):
+                if reply[:2] == (request.kind | REPLY, request.sequence):
+                    return reply.payload
+        return None
+
+    def ask(self, kind: Kind, payload: bytes = b"") -> bytes:
+        if (reply := self.reply_to(self.send(kind, payload))) is None:
+            raise Violation(f"{kind.name} got no reply")
+        return reply
+
+    def read(self) -> Reading:
+        try:
+            reading = self.codec.decode_reading(self.ask(Kind.READ))
+        except messages.Malformed as error:
+            raise Violation(f"a reading had {error}") from error
+        if reading.status is Status.EMERGENCY_STOP:
+            problem = "The emergency stop is pressed, or its wire is open."
+            raise Fault("emergency-stop", problem, "Release it, and check its wiring.")
+        return reading
+
+    def try_to_arm(self, reading: Reading) -> int:
+        reply = self.ask(Kind.ARM, messages.encode_number(reading.number))
+        require(len(reply) == 2, "the reply to ARM was not a token")
+        return messages.decode_number(reply)
+
+    def record_with(self, recorder: Recorder | None) -> None:
+        still = self._keep_still
+        self.loop = Loop(_Wire(self), self.clock, StopRequest(), still, still.limits, recorder)
+
+    def arm(self) -> None:
+        self.loop.start({}, armed=True)
+
+    def command(self, reading: Reading, token: int | None = None) -> None:
+        """Answer `reading` with no effort, and each position where it is."""
+        self.token_to_send = self.token if token is None else token
+        self.loop.tick += 1
+        try:
+            self.loop.answer(reading, self._keep_still)
+        except Fault as fault:
+            if fault.cause == "link":
+                raise
+            raise Violation(f"the guard allowed no command. {fault.problem}") from fault
+
+    def wait(self, seconds: float) -> None:
+        self.clock.sleep_until(self.clock.now_s() + seconds)
+
+    def stop(self) -> None:
+        self.reply_to(self.send(Kind.STOP))
+
+
+class _Wire:
+    """The probe as the loop's device."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+
+    def describe(self) -> Description:
+        return self._probe.description
+
+    def arm(self) -> None:
+        self._probe.token = self._probe.try_to_arm(self._probe.read())
+        require(self._probe.token, "ARM was refused, for a fresh reading")
+
+    def read(self, timeout_s: float) -> Reading:
+        return self._probe.read()
+
+    def write(self, reading: Reading, command: Sequence[float]) -> None:
+        probe = self._probe
+        payload = probe.codec.encode_command(probe.token_to_send, reading.number, command)
+        probe.send(Kind.COMMAND, payload)

@@ -1,0 +1,6 @@
+"""`doctor`: find what on this computer, or on its link, would spoil a run."""
+
+from sim2wire.runtime.bringup.doctor.examine import Diagnosis, doctor
+from sim2wire.runtime.bringup.doctor.known_problems import Problem
+
+__all__ = ["Diagnosis", "Problem", "doctor"]

@@ -1,0 +1,132 @@
+"""`excite`: move a robot gently at many frequencies, so that `identify` can learn from the log."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim2wire.runtime.connection import Ports
+from sim2wire.runtime.policy import Graph, Policy, Stepper
+from sim2wire.runtime.policy_run import RunResult
+from sim2wire.runtime.session import run
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.limits import Limits
+from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.policy_file.metadata import Metadata
+from sim2wire.spec.robot import applied_to, change_of
+
+ALGORITHM = "excitation"
+_WAVES, _LOWEST_HZ, _HIGHEST_HZ = 12, 0.3, 8.0
+_MOST_NUDGES = 2.0
+_FADE_S = 1.0
+_CALM_SPEED_SHARE, _CALM_RANGE_SHARE = 0.3, 0.25
+
+
+class _Waves(Stepper):
+    """The policy's graph still runs, for the guard's sake, but its commands go unused."""
+
+    def __init__(self, graph: Graph, metadata: Metadata) -> None:
+        robot, expected, column = metadata.robot, metadata.preflight, metadata.inputs.index
+        assert expected
+        actuators = [robot.actuators[name] for name in metadata.outputs]
+        self._sizes = np.array([expected.nudges[name].size for name in metadata.outputs])
+        self._is_position = np.array([each.kind == "position" for each in actuators])
+        self._low, self._high = np.array([each.range for each in actuators]).T
+        steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
+        self._steps = 0.99 * np.array([steps[name] for name in metadata.outputs])
+        self._applied = [column(applied_to(name)) for name in metadata.outputs]
+        self._changes = [column(change_of(name)) for name in robot.encoders]
+        self._calm_speeds = [_CALM_SPEED_SHARE * x.max_speed for x in robot.encoders.values()]
+        self._elapsed, self._centring = column(ELAPSED), _centring(metadata)
+
+        hertz = np.geomspace(_LOWEST_HZ, min(_HIGHEST_HZ, robot.rate_hz / 6), _WAVES)
+        rng = np.random.default_rng(0)
+        self._rates = math.tau * hertz * rng.uniform(0.9, 1.1, (len(actuators), _WAVES))
+        self._phases = rng.uniform(0, math.tau, self._rates.shape)
+        weights = np.where(self._is_position[:, None], hertz**-0.5, 1.0)
+        self._weights = weights * np.sqrt(2 / (weights**2).sum(1, keepdims=True))
+        self._seen: np.ndarray[Any, Any] = np.zeros(len(metadata.inputs))
+        self._time_s = self._strength = 0.0
+        self._start = np.zeros(len(actuators))
+        super().__init__(graph, metadata)
+
+    def act(self, observation: Sequence[float]) -> list[float]:
+        super().act(observation)
+        self._seen = seen = np.array(observation)
+        applied = seen[self._applied]
+        if not self._time_s:
+            self._start = applied * self._is_position
+        waves = (self._weights * np.sin(self._rates * self._time_s + self._phases)).sum(1)
+        nudges = (self._strength * waves - self._centring @ seen).clip(-_MOST_NUDGES, _MOST_NUDGES)
+        wanted = (self._start + self._sizes * nudges).clip(
+            applied - self._steps, applied + self._steps
+        )
+        command: list[float] = wanted.clip(self._low, self._high).astype(np.float32).tolist()
+        return command
+
+    def advance(self) -> None:
+        """It fades in, and backs off sharply while any joint is fast."""
+        super().advance()
+        elapsed_s = self._seen[self._elapsed]
+        fast = (np.abs(self._seen[self._changes]) / elapsed_s > self._calm_speeds).any()
+        self._strength = min(max(self._strength + elapsed_s / _FADE_S * (-10 if fast else 1), 0), 1)
+        self._time_s += elapsed_s
+
+
+def _centring(metadata: Metadata) -> np.ndarray[Any, Any]:
+    """In nudges for each input: a weak pull to rest, on the joint that each motor turns."""
+    robot, pulls = metadata.robot, np.zeros((len(metadata.outputs), len(metadata.inputs)))
+    assert metadata.preflight
+    channels, early = list(robot.sensor_channels), np.mean(metadata.preflight.answers, 0)[..., 2]
+    for answers, (name, actuator) in zip(early, robot.actuators.items(), strict=True):
+        moved = {
+            x: answers[channels.index(x)] for x, y in robot.encoders.items() if not y.continuous
+        }
+        if moved and actuator.kind != "position":
+            joint = max(moved, key=lambda x: abs(moved[x]))
+            room = _CALM_RANGE_SHARE * min(map(abs, robot.encoders[joint].range))
+            row, column = metadata.outputs.index(name), metadata.inputs.index(joint)
+            pulls[row, column] = np.sign(moved[joint]) / room
+    return pulls
+
+
+class _Excitation(Policy):
+    def __init__(self, policy: Policy) -> None:
+        origin = policy.metadata.provenance.model_copy(update={"algorithm": ALGORITHM})
+        self.metadata = policy.metadata.model_copy(
+            update={"provenance": origin, "tolerances": None}
+        )
+        self.sha256 = hashlib.sha256(f"{ALGORITHM} {policy.sha256}".encode()).hexdigest()
+        self._graph = policy._graph
+
+    def stepper(self) -> Stepper:
+        return _Waves(self._graph, self.metadata)
+
+
+def excite(
+    policy: Policy | str | Path, port: Ports, *, seconds: float = 40, **options: Any
+) -> RunResult:
+    """A run, with the options of `run`, whose commands are waves of at most twice a nudge's size.
+
+    Any policy for the robot will do: only its description of the robot is used.
+    """
+    policy = policy if isinstance(policy, Policy) else Policy.load(policy)
+    robot, expected = policy.metadata.robot, policy.metadata.preflight
+    if not expected:
+        raise InputError(f"{robot.name} is no robot with a model, so there is none to identify.")
+    if expected.topples or robot.start.held:
+        raise InputError(
+            f"{robot.name} would fall without its policy; give `identify` the logs of its runs."
+        )
+    unused = {x: [low for low, _ in y.columns(x).values()] for x, y in robot.setpoints.items()}
+    return run(
+        _Excitation(policy),
+        port,
+        seconds=seconds,
+        setpoints=unused,
+        purpose="excitation",
+        **options,
+    )

@@ -1,0 +1,214 @@
+"""One preflight, on a device that is connected and whose operator has agreed."""
+
+import dataclasses
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.bringup.preflight import passes
+from sim2wire.runtime.bringup.preflight.confirmations import (
+    Channel,
+    Confirmations,
+    channels_to_confirm,
+    in_words,
+    show_and_ask,
+)
+from sim2wire.runtime.bringup.preflight.device_rig import Bench, Interrupted, WentTooFar
+from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
+from sim2wire.runtime.bringup.preflight.findings import Finding, finding, motor_to_watch
+from sim2wire.runtime.bringup.preflight.loads import settle_doubts
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.nudges import perform
+from sim2wire.runtime.bringup.preflight.rest_pose import check_rest_pose
+from sim2wire.runtime.connection import Connection
+from sim2wire.runtime.log.recorder import Ending
+from sim2wire.runtime.log.recording import LogChoice, Recording
+from sim2wire.runtime.policy import Policy
+from sim2wire.runtime.priority import undisturbed
+from sim2wire.spec.differences import list_some
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.interrupts import StopRequest
+
+_log = logging.getLogger(__name__)
+CONFIRM_AT_A_TERMINAL = (
+    "Run `sim2wire preflight` at a terminal, without --yes, and answer its questions. "
+    "Your answers are stored."
+)
+
+
+@dataclass
+class PreflightResult:
+    passed: bool = False
+    """No mistake was found, and nothing is unchecked."""
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What the nudges can't measure, and nobody has confirmed."""
+    stopped_by: str | None = None
+    """`declined`, `interrupt` or the cause of a fault, if it didn't get to its end."""
+    fault: str | None = None
+    calibration: Path | None = None
+    """The file that a cure was written to."""
+    log: Path | None = None
+
+
+class Preflight:
+    """With `ask`, the operator confirms at a terminal what the nudges can't measure."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        connection: Connection,
+        stop: StopRequest,
+        *,
+        ask: bool,
+        confirm_again: bool = False,
+    ) -> None:
+        assert policy.metadata.preflight
+        self._policy, self._stop, self._ask = policy, stop, ask
+        self._robot, self._expected = policy.metadata.robot, policy.metadata.preflight
+        self._confirmations = Confirmations(self._expected, connection)
+        self._confirm_again = confirm_again
+        self.connection = connection
+        """Afterwards, its calibration has what the operator confirmed."""
+        self.result = PreflightResult()
+        self.fault: Fault | None = None
+        """Why the robot may not be armed. None after a pass, and after a request to stop."""
+
+    def run(self, zeros: KeptZeros, log: LogChoice) -> PreflightResult:
+        """It ends with the device stopped."""
+        device, result = self.connection.device, self.result
+        _log.info("A preflight of %s.", self._robot.name)
+        with Recording(log, self._policy, device.describe(), "preflight") as recording:
+            bench = Bench(self._policy, device, zeros.for_preflight, self._stop, recording.recorder)
+            try:
+                with undisturbed(real_time=not device.describe().lockstep):
+                    self._check(bench, zeros)
+            except Interrupted:
+                result.stopped_by = "interrupt"
+            except WentTooFar as event:
+                result.findings = [_too_far(event.encoder)]
+            except Fault as fault:
+                self.fault, result.stopped_by, result.fault = fault, fault.cause, str(fault)
+            finally:
+                device.stop()
+            result.passed = not (result.findings or result.unchecked or result.stopped_by)
+            self.fault = self.fault or _refusal(result)
+            stopped_by = self.fault.cause if self.fault else result.stopped_by or "time"
+            recording.ending = Ending(
+                stopped_by, self.fault, bench.loop.answered, bench.loop.missed
+            )
+        result.log = recording.path
+        if recording.problem:
+            _log.warning("%s", recording.problem)
+        self._store_confirmations()
+        if result.passed:
+            passes.remember_pass(self._policy.metadata, self.connection)
+        return result
+
+    def _check(self, bench: Bench, zeros: KeptZeros) -> None:
+        robot, expected, result = self._robot, self._expected, self.result
+        bench.settle()
+        out_of_pose = check_rest_pose(robot, bench, self.connection.holding)
+        self._forget_earlier_checks()
+        if out_of_pose:
+            result.findings = [out_of_pose]
+            return
+        seen = perform(robot, expected.nudges, expected.topples, bench)
+        bench.disarm()
+        found = diagnose(robot, expected, seen, self._stop_if_requested)
+        doubts = {x: found.doubts[x] for x in self._confirmations.open_doubts(found.doubts)}
+        if doubts and expected.second_pose:
+            found = settle_doubts(robot, expected.second_pose, bench, doubts)
+            bench.disarm()
+        for suspect in (*found.mistakes, *found.rivals.values()):
+            if suspect.is_of_direction_or_order:  # It may have been rewired since it was confirmed.
+                self._confirmations.remove(Channel(suspect.part, x) for x in suspect.names)
+            elif (suspect.kind, suspect.part) == ("dead", "sensor"):
+                zeros.distrust(suspect.names)
+        result.findings = [self._finding(x, found.rivals.get(x), bench) for x in found.mistakes]
+        self._confirm(self._confirmations.open_doubts(found.doubts), bench)
+
+    def _forget_earlier_checks(self) -> None:
+        """From here on the robot has no pass, unless this preflight gives it one."""
+        passes.void_pass(self._policy.metadata, self.connection)
+        stored = self._confirmations.stored()
+        if self._confirm_again:
+            self._confirmations.remove(stored)
+        elif stored:
+            _log.info(
+                "These were confirmed earlier: %s. If they have been rewired or remounted since, "
+                "use `sim2wire preflight --confirm-again`.",
+                list_some([channel.name for channel in stored]),
+            )
+
+    def _finding(self, mistake: Mistake, rival: Mistake | None, bench: Bench) -> Finding:
+        """Where a motor's mistake and a sensor's fit equally, the operator can see which it is."""
+        if not (self._ask and rival and (of_a_motor := motor_to_watch(mistake, rival))):
+            return finding(self._robot, mistake, rival)
+        if not self._operator_confirms(Channel("motor", of_a_motor.names[0]), bench):
+            return finding(self._robot, of_a_motor)
+        return finding(self._robot, rival if of_a_motor == mistake else mistake)
+
+    def _operator_confirms(self, channel: Channel, bench: Bench) -> bool:
+        moves = self._confirmations.moves(channel)
+        if agreed := show_and_ask(channel, moves, self._robot, self._expected, bench, self._stop):
+            self._confirmations.add(channel)
+        return agreed
+
+    def _confirm(self, doubts: list[Mistake], bench: Bench) -> None:
+        for channel, doubt in channels_to_confirm(doubts).items():
+            if not self._ask:
+                moves = self._confirmations.moves(channel)
+                self.result.unchecked.append(in_words(channel, doubt, moves))
+            elif not self._operator_confirms(channel, bench):
+                self.result.findings.append(self._refused(channel.name, doubt, doubts))
+
+    def _refused(self, name: str, doubt: Mistake, doubts: list[Mistake]) -> Finding:
+        """The operator didn't see a channel go the right way."""
+        if doubt.kind == "flipped":
+            doubt = doubt._replace(names=(name,))
+        swaps = [x for x in doubts if x.kind == "swapped" and name in x.names and x != doubt]
+        is_one_of_several_motors = doubt.part == "motor" and len(self._robot.actuators) > 1
+        found = finding(self._robot, doubt)
+        if not (swaps or is_one_of_several_motors):
+            return found
+        cure = f"{found.cure} But if another joint moved instead, those two are swapped."
+        return dataclasses.replace(found, cure=cure)
+
+    def _stop_if_requested(self) -> None:
+        if self._stop.requested:
+            raise Interrupted
+
+    def _store_confirmations(self) -> None:
+        calibration, path = self._confirmations.calibration, self.connection.calibration_path
+        if calibration == self.connection.calibration:
+            return
+        try:
+            if path is None:
+                raise InputError("This user has no home folder.")
+            calibration.save(path)
+        except (InputError, OSError) as error:
+            _log.warning("The confirmed directions can't be stored: %s", error)
+        else:
+            _log.info("The confirmed directions are updated in %s.", path)
+        self.connection = self.connection._replace(calibration=calibration)
+
+
+def _refusal(result: PreflightResult) -> Fault | None:
+    if result.findings:
+        cures = [each.cure for each in result.findings]
+        if any(each.fixable for each in result.findings):
+            cures.append("`sim2wire preflight` offers to change the calibration.")
+        problems = (each.problem for each in result.findings)
+        return Fault("preflight", " ".join(problems), " ".join(dict.fromkeys(cures)))
+    if result.unchecked:
+        problem = f"The wiring is not checked. Nudges can't measure {list_some(result.unchecked)}."
+        return Fault("not-checked", problem, CONFIRM_AT_A_TERMINAL)
+    return None
+
+
+def _too_far(encoder: str) -> Finding:
+    problem = f"The sensor {encoder} moved far more than in the model, so the nudge was stopped."
+    cure = "Check its counts_per_turn, its wiring and any gearing, and the motor's supply."
+    return Finding("scale", "sensor", (encoder,), 0.0, problem, cure, fixable=False)

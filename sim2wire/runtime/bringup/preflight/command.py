@@ -1,0 +1,79 @@
+"""`preflight`, from opening the ports to offering a cure."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from sim2wire.runtime.arming import consent
+from sim2wire.runtime.arming.briefing import describe_connected_robot, describe_preflight
+from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.bringup.preflight.check import Preflight, PreflightResult
+from sim2wire.runtime.bringup.preflight.findings import mended
+from sim2wire.runtime.connection import Connection, Ports, connect
+from sim2wire.runtime.log.recording import checked_log
+from sim2wire.runtime.policy import Policy
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+
+
+def preflight(
+    policy: Policy | str | Path,
+    port: Ports,
+    *,
+    calibration: str | Path | None = None,
+    yes: bool = False,
+    fix: bool = False,
+    at_rest: bool = False,
+    confirm_again: bool = False,
+    log: str | Path | bool = True,
+    stop: StopRequest | None = None,
+) -> PreflightResult:
+    """Asks before it arms, unless `yes`. Asks before it writes a cure, unless `fix`.
+
+    `confirm_again` asks again about the directions that a person has already confirmed.
+    """
+    if confirm_again and yes:
+        raise InputError("--confirm-again asks questions and --yes asks none; give only one.")
+    log = checked_log(log)
+    policy = policy if isinstance(policy, Policy) else Policy.load(policy)
+    robot, expected = policy.metadata.robot, policy.metadata.preflight
+    if not expected:
+        raise InputError(f"{robot.name} is no robot with a model, so nothing is expected of it.")
+    with ExitStack() as stack:
+        try:
+            connection = connect(robot, port, calibration, stack)
+            zeros = KeptZeros(policy.metadata, connection, at_rest=at_rest)
+        except Fault as fault:
+            return PreflightResult(stopped_by=fault.cause, fault=str(fault))
+
+        def briefing() -> list[str]:
+            lines = describe_connected_robot(robot, connection, zeros)
+            return [*lines, describe_preflight(robot, expected)]
+
+        if not consent.brief_operator(briefing, zeros, ask=not yes):
+            return PreflightResult(stopped_by="declined")
+        with stop_on_signals(stop) as stop:
+            check = Preflight(policy, connection, stop, ask=not yes, confirm_again=confirm_again)
+            result = check.run(zeros, log)
+            zeros.finish(check.fault)
+    _offer_cures(result, check.connection, fix=fix)
+    return result
+
+
+def _offer_cures(result: PreflightResult, connection: Connection, *, fix: bool) -> None:
+    calibration = connection.calibration
+    if any(each.kind == "unexplained" for each in result.findings):
+        return  # The others are guesses too, then.
+    board = connection.board.describe().identity if connection.board else ""
+    for found in result.findings:
+        question = "Write that to the calibration?"
+        if found.fixable and (fix or consent.agrees(f"{found.problem} {found.cure}", question)):
+            calibration = mended(calibration, board, found)
+    if calibration == connection.calibration:
+        return
+    if connection.calibration_path is None:
+        raise InputError(
+            f"{result.findings[0].problem} The cure can't be stored, as this user has no home "
+            "folder; set XDG_CONFIG_HOME."
+        )
+    calibration.save(connection.calibration_path)
+    result.calibration = connection.calibration_path

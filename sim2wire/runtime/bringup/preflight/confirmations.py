@@ -1,0 +1,166 @@
+"""The directions and orders that nudges can't measure, which a person confirms once instead.
+
+Each confirmation is stored with the robot's calibration.
+"""
+
+import logging
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sim2wire.runtime.arming.consent import agrees
+from sim2wire.runtime.bringup.preflight.device_rig import Bench, Interrupted
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake, Part
+from sim2wire.runtime.bringup.preflight.nudges import held, profile, within_range
+from sim2wire.runtime.connection import Connection
+from sim2wire.spec.calibration import Confirmation, Correction, Corrections
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.policy_file.reference_responses import Expectation
+from sim2wire.spec.robot import Robot
+
+_log = logging.getLogger(__name__)
+_TIME_TO_LOOK_S = 2.0
+
+
+class Channel(NamedTuple):
+    part: Part
+    name: str
+
+
+class Confirmations:
+    """What has been confirmed for the robot on a connection. `calibration` takes in new ones."""
+
+    def __init__(self, expected: Expectation, connection: Connection) -> None:
+        self._expected, self.calibration = expected, connection.calibration
+        self._board = connection.board.describe() if connection.board else None
+
+    def moves(self, channel: Channel) -> str:
+        """The way that is positive, by the policy's model. Empty if its file doesn't say."""
+        if channel.part == "sensor":
+            return self._expected.sensor_directions.get(channel.name, "")
+        return self._expected.nudges[channel.name].direction
+
+    def open_doubts(self, doubts: Iterable[Mistake]) -> list[Mistake]:
+        """Seeing any one of a doubt's channels move rightly rules it out."""
+        return [x for x in doubts if not any(self._holds(Channel(x.part, y)) for y in x.names)]
+
+    def stored(self) -> dict[Channel, Confirmation]:
+        """Every confirmation in the calibration, whether or not it still holds."""
+        board, joints = self.calibration.board, self.calibration.joints
+        found = {Channel("servo", x): y.confirmed for x, y in joints.items() if y.confirmed}
+        if board:
+            found |= {Channel("sensor", x): y for x, y in board.confirmed_sensors.items()}
+            found |= {Channel("motor", x): y for x, y in board.confirmed_actuators.items()}
+        return found
+
+    def add(self, channel: Channel) -> None:
+        seen = Confirmation(moves=self.moves(channel), direction=self._direction(channel))
+        self._store(channel, seen)
+
+    def remove(self, channels: Iterable[Channel]) -> None:
+        for channel in self.stored().keys() & channels:
+            self._store(channel, None)
+
+    def _store(self, channel: Channel, seen: Confirmation | None) -> None:
+        calibration, name = self.calibration, channel.name
+        if channel.part == "servo":
+            joint = calibration.joints[name].model_copy(update={"confirmed": seen})
+            change: dict[str, object] = {"joints": calibration.joints | {name: joint}}
+        else:
+            board = self._corrections()
+            key = "confirmed_sensors" if channel.part == "sensor" else "confirmed_actuators"
+            confirmed = {x: y for x, y in (getattr(board, key) | {name: seen}).items() if y}
+            change = {"board": board.model_copy(update={key: confirmed})}
+        self.calibration = calibration.model_copy(update=change)
+
+    def _holds(self, channel: Channel) -> bool:
+        if channel.part != "servo" and self._board and self._board.wired_as_modelled:
+            return self._direction(channel) == 1
+        seen = self.stored().get(channel)
+        if seen is None or seen.direction != self._direction(channel):
+            return False
+        return self.moves(channel) in ("", seen.moves)
+
+    def _direction(self, channel: Channel) -> Literal[1, -1]:
+        part, name = channel
+        if part == "servo":
+            return self.calibration.joints[name].direction
+        if part == "sensor":
+            return -1 if self._corrections().sensors.get(name, Correction()).scale < 0 else 1
+        return -1 if name in self._corrections().reversed else 1
+
+    def _corrections(self) -> Corrections:
+        assert self._board
+        return self.calibration.board or Corrections(identity=self._board.identity)
+
+
+def channels_to_confirm(doubts: Iterable[Mistake]) -> dict[Channel, Mistake]:
+    """Enough channels to rule every doubt out, each with the first doubt that needs it."""
+    chosen: dict[Channel, Mistake] = {}
+    for doubt in sorted(doubts, key=lambda each: len(each.names)):
+        if not any(Channel(doubt.part, name) in chosen for name in doubt.names):
+            chosen[Channel(doubt.part, doubt.names[0])] = doubt
+    return chosen
+
+
+def in_words(channel: Channel, doubt: Mistake, moves: str) -> str:
+    if doubt.kind == "swapped":
+        return f"the order of {' and '.join(doubt.names)}"
+    if not moves:
+        return f"the direction of {channel.name}"
+    should = "rise with a movement" if channel.part == "sensor" else "first move"
+    return f"the direction of {channel.name}, which should {should} {moves}"
+
+
+def show_and_ask(
+    channel: Channel,
+    moves: str,
+    robot: Robot,
+    expected: Expectation,
+    bench: Bench,
+    stop: StopRequest,
+) -> bool:
+    """Let the operator see one channel at work, and ask whether it went the right way."""
+    name, moves = channel.name, moves or "the way that is positive in the model"
+    if channel.part == "sensor":
+        unit = robot.sensor_channels[name].unit
+        answer = agrees(
+            f"The nudges can't check the sensor {name}. {_how_to_move(name, moves)}",
+            "Does that make this reading rise?",
+            stop,
+            lambda: f"  {name} reads {_rounded(bench.read_channels()[name], unit)} {unit}",
+        )
+    else:
+        _log.info("The nudges can't check %s. Watch it: it should first move %s.", name, moves)
+        bench.until_undisturbed(lambda _: _nudge_again(name, robot, expected, bench))
+        bench.disarm()
+        question = f"Did {name}, and no other joint, first move {moves}?"
+        if channel.part == "motor":  # Other joints may well swing as it moves.
+            question = f"Did {name} first move its own joint {moves}?"
+        answer = agrees("", question, stop)
+    if stop.requested:
+        raise Interrupted
+    return answer
+
+
+def _how_to_move(sensor: str, moves: str) -> str:
+    if ".accel_" in sensor:
+        return f"Tilt the robot by hand, so that the direction {moves} points more upwards."
+    return f"Move it {moves}, by hand."
+
+
+def _rounded(value: float, unit: str) -> str:
+    """Coarsely enough that noise doesn't make it flicker."""
+    digits = 3 if unit == "m" else 1
+    return f"{round(value, digits) + 0.0:+.{digits}f}"
+
+
+def _nudge_again(name: str, robot: Robot, expected: Expectation, bench: Bench) -> None:
+    if robot.actuators[name].kind != "position":
+        bench.settle()
+    holding = within_range(bench.at_rest(), robot)
+    added = profile(robot, name, expected.nudges[name])
+    goals = np.tile(holding, (len(added), 1))
+    goals[:, list(robot.actuators).index(name)] += added
+    bench.play(np.vstack([held(holding, _TIME_TO_LOOK_S, robot), within_range(goals, robot)]))

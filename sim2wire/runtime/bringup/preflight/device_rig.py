@@ -1,0 +1,256 @@
+"""A device as the nudges' rig. Its commands go through the control loop, as a policy's do."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sim2wire.hardware.device import Device, read_patiently
+from sim2wire.runtime.arming.zeroing import Zeros, zero_at_rest
+from sim2wire.runtime.bringup.preflight.nudges import Floats, rate_limited
+from sim2wire.runtime.clock import clock_for
+from sim2wire.runtime.log.recorder import Recorder
+from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.policy import Policy
+from sim2wire.spec.channels import FLOAT32_MAX
+from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.interrupts import StopRequest
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
+from sim2wire.spec.robot import Robot, applied_to, change_of
+
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+_MOST_TIMES_EXPECTED = 6
+_ATTEMPTS = 12
+_EFFORT_ERROR_SHARE, _POSITION_LAG_BINS, _ROUNDING = 0.05, 0.25, 1e-4
+_LONGEST_LAPSE_S = 1.0
+
+
+class Interrupted(Exception):
+    pass
+
+
+class WentTooFar(Exception):
+    def __init__(self, encoder: str) -> None:
+        self.encoder = encoder
+
+
+class _Disturbed(Exception):
+    """Lost frames changed a nudge, or hid too much of its answer."""
+
+
+class Playback(NamedTuple):
+    """Each has a row for each tick, as that tick ended."""
+
+    readings: Floats
+    applied: Floats
+    loads: Floats
+
+
+def preflight_limits(robot: Robot) -> Limits:
+    """A run's limits, without those that would stop at a mistake that the nudges are to name.
+
+    An IMU may have the wrong scale or sign, a sensor may be dead, and lost ticks are dealt with by
+    repeating a nudge.
+    """
+    limits = Limits.of(robot)
+    any_number = dict.fromkeys(limits.readings, (-FLOAT32_MAX, FLOAT32_MAX))
+    return dataclasses.replace(
+        limits,
+        readings=any_number | {name: limits.readings[name] for name in robot.encoders},
+        missed_ticks=MISSED_WINDOW_TICKS,
+        tilts_rad={},
+        stuck_encoders=(),
+        stuck_imus=(),
+    )
+
+
+class Bench:
+    """A `Rig` to the nudges, and a `CommandSource` to the loop."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        device: Device,
+        choose_zeros: Callable[[Zeros], Zeros],
+        stop: StopRequest,
+        recorder: Recorder | None,
+    ) -> None:
+        metadata = policy.metadata
+        assert metadata.preflight
+        self._robot = robot = metadata.robot
+        self._device, self._choose_zeros, self._stop = device, choose_zeros, stop
+        self._clock, self._limits = clock_for(device.describe()), preflight_limits(robot)
+        self.loop = Loop(device, self._clock, stop, metadata, self._limits, recorder)
+        # The policy's commands go unused, but the log needs its estimate of gravity.
+        self._stepper = policy.stepper()
+        self._setpoints = [low for low, _ in robot.setpoint_ranges.values()]
+
+        column = metadata.inputs.index
+        self._channels = [column(name) for name in robot.sensor_channels]
+        self._applied = [column(applied_to(name)) for name in robot.actuators]
+        self._outputs = [list(robot.actuators).index(name) for name in metadata.outputs]
+        on_device = [each.name for each in device.describe().actuators]
+        self._actuators = [on_device.index(name) for name in robot.actuators]
+        self._steps = np.array(self._limits.steps_per_tick)
+
+        expected = np.abs(metadata.preflight.answers).max((0, 1, 3))
+        farthest = dict(zip(robot.sensor_channels, expected * _MOST_TIMES_EXPECTED, strict=True))
+        self._watched = [name for name in robot.encoders if name not in robot.servos]
+        self._changes = [column(change_of(name)) for name in self._watched]
+        self._farthest = np.array(
+            [max(farthest[x], np.ptp(robot.encoders[x].range) / 20) for x in self._watched]
+        )
+
+        self._zeros: Zeros = {}
+        self._armed = self._has_repeated = False
+        self._goals: Floats | None = None
+        self._seen: dict[int, Floats] = {}
+        self._seen_loads: dict[int, Sequence[float]] = {}
+        self._seen_s = 0.0
+        self._travel = np.zeros(len(self._watched))
+
+    def settle(self) -> None:
+        """By its encoders alone, since a wrong IMU is for the nudges to find."""
+        self.disarm()
+        encoders = self._robot.model_copy(update={"sensors": self._robot.encoders})
+        if (resting := zero_at_rest(self._device, encoders, self._clock, self._stop)) is None:
+            raise Interrupted
+        self._zeros = self._zeros or self._choose_zeros(resting)
+
+    def watch(self, ticks: int) -> Floats:
+        self.disarm()
+        self.loop.start(self._zeros, armed=False)
+        return self._record(None, ticks).readings
+
+    def play(self, goals: Floats, bin_ticks: int | None = None) -> Floats:
+        playback = self.play_and_record(goals)
+        if bin_ticks:
+            self._check_undisturbed(goals, playback, bin_ticks)
+        return playback.readings
+
+    def play_and_record(self, goals: Floats) -> Playback:
+        if not self._armed:
+            self._armed, self._travel = True, np.zeros(len(self._watched))
+            self.loop.start(self._zeros, armed=True)
+        try:
+            return self._record(goals, len(goals))
+        except Fault as fault:
+            if fault.cause == "jump" and fault.channel in self._watched:
+                raise WentTooFar(fault.channel) from fault
+            raise
+
+    def at_rest(self) -> Floats:
+        if self._armed:
+            return self._seen[self.loop.tick][self._applied]
+        return np.array(read_patiently(self._device).applied)[self._actuators]
+
+    def read_channels(self) -> dict[str, float]:
+        """Each channel in its unit, whatever its range. An encoder counts from its rest pose."""
+        names = [each.name for each in self._device.describe().sensors]
+        values = dict(zip(names, read_patiently(self._device).sensors, strict=True))
+        for name, encoder in self._robot.encoders.items():
+            values[name] = (values[name] - self._zeros[name]) * encoder.resolution
+        return values
+
+    def until_undisturbed(self, attempt: Callable[[bool], T]) -> T:
+        for count in range(_ATTEMPTS):
+            if count and not self._has_repeated:
+                _log.info("The link is losing frames, so some nudges are repeated.")
+                self._has_repeated = True
+            self._seen_s = self._clock.now_s()
+            try:
+                return attempt(count > 0)
+            except _Disturbed:
+                continue
+            except Fault as fault:
+                # After a long silence, as when this program was suspended, nobody expects motion.
+                is_brief = self._clock.now_s() - self._seen_s < _LONGEST_LAPSE_S
+                if not (fault.cause in ("link", "watchdog") and is_brief and self.disarm()):
+                    raise
+        lost = self.loop.missed / max(self.loop.missed + self.loop.answered, 1)
+        raise Fault(
+            "link",
+            f"The link lost {lost:.0%} of readings, and lost frames spoilt {_ATTEMPTS} tries at "
+            "one nudge. That says nothing about the robot's wiring.",
+            CHECK_THE_LINK,
+        )
+
+    def disarm(self) -> bool:
+        """Return False if the device was armed, and doesn't confirm the stop."""
+        was_armed, self._armed = self._armed, False
+        return not was_armed or self._device.stop()
+
+    @property
+    def state(self) -> Sequence[float]:
+        return self._stepper.state
+
+    def act(self, observation: Sequence[float]) -> Sequence[float]:
+        self._stepper.act(observation)
+        seen, tick = np.array(observation), self.loop.tick
+        self._seen[tick], self._seen_loads[tick] = seen, self.loop.reading.loads
+        self._seen_s = self._clock.now_s()
+        command = applied = seen[self._applied]
+        if self._goals is not None:
+            self._travel += seen[self._changes]
+            for index in np.flatnonzero(np.abs(self._travel) > self._farthest):
+                raise WentTooFar(self._watched[index])
+            goal = self._goals[min(tick - next(iter(self._seen)), len(self._goals) - 1)]
+            command = np.clip(goal, applied - self._steps, applied + self._steps)
+        action: list[float] = command[self._outputs].tolist()
+        return action
+
+    def advance(self) -> None:
+        self._stepper.advance()
+
+    def warm(self) -> None:
+        pass
+
+    def _record(self, goals: Floats | None, ticks: int) -> Playback:
+        """It begins at the first reading that comes. Readings that are lost are filled in."""
+        self._goals, self._seen, self._seen_loads = goals, {}, {}
+        while not self._seen or self.loop.tick not in self._seen or self._span() < ticks:
+            if not self.loop.run(self, 1, lambda _: self._setpoints):
+                raise Interrupted
+        heard = np.array(list(self._seen)) - next(iter(self._seen))
+        rows, wanted = np.array(list(self._seen.values())), np.arange(1, ticks + 1)
+        # No command answers a lost reading, so the next reading shows what stayed applied.
+        next_heard = np.searchsorted(heard, wanted)
+        readings = np.array([np.interp(wanted, heard, x) for x in rows[:, self._channels].T]).T
+        loads = [each or [0.0] * len(self._actuators) for each in self._seen_loads.values()]
+        return Playback(
+            readings,
+            rows[:, self._applied][next_heard],
+            np.array(loads)[:, self._actuators][next_heard],
+        )
+
+    def _span(self) -> int:
+        return self.loop.tick - next(iter(self._seen))
+
+    def _check_undisturbed(self, goals: Floats, playback: Playback, bin_ticks: int) -> None:
+        """Compare the commands that the device really applied with those that were planned."""
+        start = next(iter(self._seen.values()))[self._applied]
+        planned = rate_limited(start, goals, self._limits)
+        # An effort that is one tick late changes all that follows. A servo just arrives later.
+        allowed = np.where(
+            [limit.is_position for limit in self._limits.commands.values()],
+            _POSITION_LAG_BINS
+            * bin_ticks
+            * np.abs(np.diff(planned, axis=0, prepend=[start])).sum(0),
+            _EFFORT_ERROR_SHARE * np.abs(planned).sum(0),
+        )
+        errors = np.abs(playback.applied - planned).sum(0)
+        channels = list(self._robot.sensor_channels)
+        for column, (name, limit) in enumerate(self._limits.commands.items()):
+            # The driver keeps a goal near its joint, so a limp servo's goals are not as planned
+            # on any link. That servo is for the diagnosis to name.
+            if name in self._robot.servos:
+                lag = planned[:, column] - playback.readings[:, channels.index(name)]
+                if np.abs(lag).max() > limit.lead:
+                    errors[column] = 0
+        longest_gap = np.diff(list(self._seen)).max() - 1
+        if longest_gap > bin_ticks or (errors > allowed + _ROUNDING * len(goals)).any():
+            raise _Disturbed

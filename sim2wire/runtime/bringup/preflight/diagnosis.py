@@ -1,0 +1,117 @@
+"""Which mistake, if any, best explains a robot's answers to the nudges. Pure arithmetic."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sim2wire.runtime.bringup.preflight.likelihood import Expected, Likelihood
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake, suspects
+from sim2wire.runtime.bringup.preflight.nudges import Answers
+from sim2wire.spec.channels import Encoder
+from sim2wire.spec.policy_file.reference_responses import Expectation, has_a_mirror_image
+from sim2wire.spec.robot import Robot
+
+# Costs are in nats. These were set on simulated robots, from seeds that the benchmark doesn't use.
+CONVINCING, AS_LIKELY = 8.0, 2.0
+_COST_OF_A_FREE_NUMBER = 2.0
+_MOST_MISTAKES = 3
+_WORST_FIT = 4.0
+_LEAST_FOLLOWING, _FEEBLE = 0.3, 0.2
+_LEVEL_WITHIN_M_S2 = 1.5
+_UNLOADED_COUNTS = 1.5
+
+
+class Diagnosis(NamedTuple):
+    mistakes: list[Mistake]
+    rivals: dict[Mistake, Mistake]
+    """For some of those, another that would explain the answers about as well."""
+    doubts: dict[Mistake, float]
+    """Reversals and swaps that aren't ruled out, each with the evidence for it, in nats."""
+
+
+def diagnose(
+    robot: Robot,
+    expectation: Expectation,
+    seen: Answers,
+    between_steps: Callable[[], None] = lambda: None,
+) -> Diagnosis:
+    """`between_steps` is called often, and may raise to end the work."""
+    likelihood = Likelihood(robot, expectation, seen, between_steps)
+    expected = Expected(np.array(expectation.rest), np.array(expectation.answers))
+    if dead := list(_plainly_dead(robot, expected, seen)):
+        return Diagnosis(dead, {}, {})
+    candidates = list(suspects(robot))
+    penalties = [_COST_OF_A_FREE_NUMBER * (each.kind == "scale") for each in candidates]
+    mistakes, rivals = list[Mistake](), dict[Mistake, Mistake]()
+    while True:
+        evidence = (likelihood.evidence(expected, candidates) - penalties).tolist()
+        gains = dict(zip(candidates, evidence, strict=True))
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < CONVINCING or len(mistakes) == _MOST_MISTAKES:
+            break
+        others = [each for each in gains if each[:3] != best[:3]]
+        if others and gains[rival := max(others, key=gains.__getitem__)] > gains[best] - AS_LIKELY:
+            rivals[best] = rival
+        mistakes.append(best)
+        expected = likelihood.changed(expected, best)
+
+    # A weak motor, or a joint that rubs, is wired rightly, and is for `identify`.
+    mistakes = [x for x in mistakes if not (x[:2] == ("scale", "motor") and _FEEBLE < x.amount < 1)]
+    worst, misfit = likelihood.worst_fit(expected)
+    if misfit > _WORST_FIT:
+        return Diagnosis([*mistakes, Mistake("unexplained", "robot", (worst,))], rivals, {})
+    offsets = seen.rest - expected.rest.mean(0)
+    mistakes += [
+        Mistake("offset", "sensor", (name,), float(offset))
+        for name, offset in zip(robot.sensor_channels, offsets, strict=True)
+        if ".accel_" in name and abs(offset) > _LEVEL_WITHIN_M_S2
+    ]
+    if mistakes:
+        return Diagnosis(mistakes, rivals, {})
+    doubts = {
+        each: gain
+        for each, gain in gains.items()
+        if each.is_of_direction_or_order and gain > -CONVINCING
+    }
+    doubts |= _mirror_image(robot, likelihood, expected, doubts)
+    return Diagnosis([], {}, _motors_with_their_sensors(robot, expectation) | doubts)
+
+
+def _motors_with_their_sensors(robot: Robot, expectation: Expectation) -> dict[Mistake, float]:
+    """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
+    if has_a_mirror_image(robot) and not expectation.reward_is_asymmetric:
+        return {}  # It does its task just as well with everything reversed.
+    motors = [name for name in robot.actuators if name not in robot.servos]
+    return {Mistake("flipped", "motor", (name,)): 0.0 for name in motors}
+
+
+def _mirror_image(
+    robot: Robot, likelihood: Likelihood, expected: Expected, doubts: dict[Mistake, float]
+) -> dict[Mistake, float]:
+    """An arm that stands straight up looks the same with all its servos reversed, but not one."""
+    sags = dict(zip(robot.sensor_channels, expected.rest.mean(0), strict=True))
+    unloaded = tuple(
+        name
+        for name in robot.servos
+        if abs(sags[name]) < _UNLOADED_COUNTS * robot.encoders[name].resolution
+    )
+    settled = tuple(x for x in unloaded if Mistake("flipped", "servo", (x,)) not in doubts)
+    if not settled:
+        return {}
+    (gain,) = likelihood.evidence(expected, [Mistake("flipped", "servo", unloaded)])
+    return {Mistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}
+
+
+def _plainly_dead(robot: Robot, expected: Expected, seen: Answers) -> Iterator[Mistake]:
+    """A live IMU has noise, and a live servo follows its goal."""
+    for column, (name, channel) in enumerate(robot.sensor_channels.items()):
+        if not isinstance(channel, Encoder) and not np.ptp(seen.answers[:, column]) > 1e-9:
+            yield Mistake("dead", "sensor", (name,))
+        if name in robot.servos:
+            row = list(robot.actuators).index(name)
+            usual, answer = expected.answers[:, row, column].mean(0), seen.answers[row, column]
+            # A limp joint may be falling meanwhile, so look past any steady drift.
+            terms = np.array([usual, np.ones(len(usual)), np.arange(len(usual))]).T
+            if abs(np.linalg.lstsq(terms, answer, rcond=None)[0][0]) < _LEAST_FOLLOWING:
+                yield Mistake("dead", "servo", (name,))

@@ -1,0 +1,151 @@
+"""Each mistake in words, with its cure, and the change to a calibration that is one."""
+
+import math
+from dataclasses import dataclass
+
+from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.spec.calibration import Calibration, Correction, Corrections
+from sim2wire.spec.channels import GRAVITY
+from sim2wire.spec.robot import Robot
+
+_USUAL_WITHIN = 1.2
+_WRONG_EDGES = "counting the wrong edges does that. Nudges are rough; check a full turn by hand"
+_USUAL_FACTORS = {
+    "encoder": dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
+    "gyro": {180 / math.pi: "it is probably in degrees a second"},
+    "accel": {1 / GRAVITY: "it is probably in g"},
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    """`flipped`, `swapped`, `scale`, `offset`, `dead` or `unexplained`."""
+    part: str
+    """`sensor`, `motor`, `servo` or `robot`."""
+    names: tuple[str, ...]
+    amount: float
+    problem: str
+    cure: str
+    fixable: bool
+    """A change to the calibration would mend it."""
+
+
+def finding(robot: Robot, mistake: Mistake, rival: Mistake | None = None) -> Finding:
+    kind, part, names, amount = _rounded(mistake)
+    problem, fixable = statement(robot, mistake), False
+    match kind, part:
+        case "flipped", "servo":
+            cure, fixable = "Reverse its direction in the calibration.", True
+        case "flipped", "sensor":
+            cure, fixable = "Reverse it in the calibration, or in its wiring or firmware.", True
+        case "flipped", _:
+            fixable = sum(robot.actuators[names[0]].range) == 0
+            cure = "Swap its leads."
+            if fixable:
+                cure = "Swap its leads, or reverse it in the calibration."
+        case "swapped", "servo":
+            cure = "Exchange their ids in robot.toml, or the servos, and calibrate again."
+        case "swapped", _:
+            cure = "Exchange their plugs, or their lines in the firmware."
+        case "scale", "sensor":
+            fixable = amount in (usual := _usual(names[0]))
+            cure = "Check its unit, its counts_per_turn and any gearing."
+            if fixable:
+                cure = f"If that is {amount:.3g}, mend it in the calibration or the firmware: "
+                cure += f"{usual[amount]}."
+        case "scale", _:
+            cure = "Check its supply, and how the firmware turns a command into a duty cycle."
+        case "offset", _:
+            pose = "in its rest pose" if part == "servo" else "level"
+            cure, fixable = f"If the robot was {pose}, move that zero in the calibration.", True
+        case "dead", "sensor":
+            cure = "Check its plug, its supply and its coupling."
+        case "dead", _:
+            cure = "Check its power and its leads, and look for a jam."
+        case _:
+            cure = "Check that the robot is held as asked, is free to move, and is like its model."
+    if rival:
+        problem, fixable = f"{problem} Or, as likely: {statement(robot, rival)}", False
+        cure = "The nudges can't tell which. " + (
+            "Run `sim2wire preflight` at a terminal, without --yes, and watch the motor."
+            if motor_to_watch(mistake, rival)
+            else "Check both."
+        )
+    return Finding(kind, part, names, amount, problem, cure, fixable)
+
+
+def motor_to_watch(mistake: Mistake, rival: Mistake) -> Mistake | None:
+    """Of two mistakes that fit equally, the one that an onlooker can see, if there is just one."""
+    visible = [x for x in (mistake, rival) if x.part == "motor" and x.is_of_direction_or_order]
+    return visible[0] if len(visible) == 1 else None
+
+
+def statement(robot: Robot, mistake: Mistake) -> str:
+    kind, part, names, amount = mistake
+    noun, reads = (f"{part}s", "read") if len(names) > 1 else (part, "reads")
+    subject = f"The {noun} {' and '.join(names)}"
+    subject = f"The {part}" if names == (part,) else subject
+    match kind, part:
+        case "flipped", _:
+            return f"{subject} {'reads' if part == 'sensor' else 'turns'} backwards."
+        case "swapped", _:
+            return f"{subject} are swapped."
+        case "scale", "motor":
+            return f"{subject} is about {amount:.2g} times as strong as the model's."
+        case "scale", _:
+            return f"{subject} {reads} about {amount:.2g} times the truth."
+        case "offset", _:
+            return f"{subject} is {amount:+.2g} {robot.sensor_channels[names[0]].unit} off at rest."
+        case "dead", "sensor":
+            return f"{subject} never changed."
+        case "dead", _:
+            return f"{subject} didn't move."
+    return f"The answers of {names[0]} are unlike the model's, and no single mistake explains them."
+
+
+def _usual(channel: str) -> dict[float, str]:
+    return _USUAL_FACTORS[channel.partition(".")[2].partition("_")[0] or "encoder"]
+
+
+def _rounded(mistake: Mistake) -> Mistake:
+    """A nudge gives a scale only roughly, so one near a usual slip is taken to be that."""
+    if mistake[:2] == ("scale", "sensor"):
+        for factor in _usual(mistake.names[0]):
+            if 1 / _USUAL_WITHIN < mistake.amount / factor < _USUAL_WITHIN:
+                return mistake._replace(amount=factor)
+    return mistake
+
+
+def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
+    """`board` is the identity of the robot's microcontroller, if it has one."""
+    if found.part == "servo":
+        old = calibration.joints[name := found.names[0]]
+        low, high = old.range or (0, 0)
+        change: dict[str, object] = {
+            "direction": -old.direction,
+            "range": old.range and (-high, -low),
+            "confirmed": None,
+        }
+        if found.kind == "offset":
+            zero = (old.zero + old.direction * round(found.amount / RAD_A_COUNT)) % COUNTS_A_TURN
+            change = {
+                "zero": zero,
+                "range": old.range and (low - found.amount, high - found.amount),
+            }
+        joints = calibration.joints | {name: old.model_copy(update=change)}
+        return calibration.model_copy(update={"joints": joints})
+    before = calibration.board or Corrections(identity=board)
+    sensors, turned = dict(before.sensors), set(before.reversed)
+    if found.part == "motor":
+        turned ^= set(found.names)
+    for name in found.names if found.part == "sensor" else ():
+        scale, offset = (was := sensors.get(name, Correction())).scale, was.offset
+        if found.kind == "offset":
+            offset += found.amount / scale
+        else:
+            scale /= -1 if found.kind == "flipped" else found.amount
+        sensors[name] = Correction(scale=scale, offset=offset)
+    after = before.model_copy(update={"sensors": sensors, "reversed": sorted(turned)})
+    return calibration.model_copy(update={"board": after})

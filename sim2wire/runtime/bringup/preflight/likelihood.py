@@ -1,0 +1,179 @@
+"""How likely a robot's answers to the nudges are, with and without each mistake.
+
+A mistake changes the expected answers. Its cost, in nats, is how unlikely the real answers then are
+beside the simulated robot that they most resemble.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.nudges import Answers, Floats
+from sim2wire.spec.policy_file.reference_responses import BINS, Expectation
+from sim2wire.spec.robot import Robot
+
+Indices = NDArray[np.intp]
+
+_MODEL_ERROR, _SHARE_OF_SPREAD, _TAIL = 0.12, 0.35, 4.0
+_REST_WEIGHT = 4.0
+# In numbers compared. Past the first, only the simulated robots that fit best are tried.
+_MOST_WORK, _WORK_PER_STEP = 40_000_000, 500_000
+
+
+class Expected(NamedTuple):
+    """A row for each simulated robot."""
+
+    rest: Floats
+    answers: Floats
+    """By simulated robot, actuator, sensor channel and bin."""
+
+
+class Rewiring(NamedTuple):
+    """What each of several mistakes does to a list of channels, with a row for each mistake."""
+
+    touched: Indices
+    sources: Indices
+    """For each channel, the one whose signal it carries."""
+    factors: Floats
+
+    @classmethod
+    def of(cls, mistakes: Sequence[Mistake], names: Sequence[str]) -> "Rewiring":
+        """The mistakes must be of one kind, and have equally many names."""
+        index = {name: column for column, name in enumerate(names)}
+        touched = np.array([[index[x] for x in each.names] for each in mistakes], np.intp)
+        rewiring = cls.none(len(mistakes), len(names))._replace(touched=touched)
+        rows = np.arange(len(mistakes))[:, None]
+        rewiring.sources[rows, touched] = touched[:, mistakes[0].order]
+        rewiring.factors[rows, touched] = [[each.factor] for each in mistakes]
+        return rewiring
+
+    @classmethod
+    def none(cls, mistakes: int, channels: int) -> "Rewiring":
+        sources = np.tile(np.arange(channels), (mistakes, 1))
+        return cls(sources[:, :0], sources, np.ones(sources.shape))
+
+    def apply(self, values: Floats) -> Floats:
+        """From `[..., channel]` to `[..., mistake, channel]`."""
+        return np.asarray(values[..., self.sources] * self.factors)
+
+
+def surprise(error: Floats, variance: Floats) -> Floats:
+    """In nats, by Student's t, whose long tails keep one odd value from deciding anything."""
+    return np.asarray(
+        (_TAIL + 1) / 2 * np.log1p(error**2 / variance / _TAIL) + np.log(variance) / 2
+    )
+
+
+class Likelihood:
+    def __init__(
+        self,
+        robot: Robot,
+        expectation: Expectation,
+        seen: Answers,
+        between_steps: Callable[[], None],
+    ) -> None:
+        self._seen, self._between_steps = seen, between_steps
+        self._channels, self._actuators = list(robot.sensor_channels), list(robot.actuators)
+        ticks = np.array([expectation.nudges[name].ticks for name in robot.actuators])
+        counts = np.array([getattr(x, "resolution", 0) for x in robot.sensor_channels.values()])
+        # The baseline is noisy too, and every joint has a little play.
+        noise = seen.noise**2 * (1 / ticks[:, None] + 0.25)
+        self._floor = (noise + (2.5 * counts) ** 2 + 1e-12)[..., None]
+        for name in robot.servos:
+            if robot.actuators[name].kind == "position":
+                # It follows its goal however it is mounted, in a way that its own gains decide.
+                self._floor[self._actuators.index(name), self._channels.index(name)] = 1
+        is_accel = np.array([".accel_" in name for name in self._channels])
+        self._rest_floor = np.where(is_accel, 0.5, np.maximum(0.7 * counts, 1e-3)) ** 2
+
+    def changed(self, expected: Expected, mistake: Mistake) -> Expected:
+        rows, columns = self._rewirings([mistake])
+        answers = expected.answers[:, rows.sources[0]][:, :, columns.sources[0]]
+        factors = np.outer(rows.factors, columns.factors)[..., None]
+        return Expected(columns.apply(expected.rest)[:, 0], factors * answers)
+
+    def evidence(self, expected: Expected, mistakes: Sequence[Mistake]) -> Floats:
+        """By how many nats each mistake lowers the cost.
+
+        A mistake changes only the answers to its own actuators and of its own sensors, so only
+        those are compared again.
+        """
+        variance, rest_variance = _model_variance(expected.answers), expected.rest.var(0)
+        cells = surprise(self._seen.answers - expected.answers, self._floor + variance).sum(3)
+        at_rest = surprise(self._seen.rest - expected.rest, self._rest_floor + rest_variance)
+        costs = cells.sum((1, 2)) + _REST_WEIGHT * at_rest.sum(1)
+
+        work_each = 2 * BINS * (len(self._channels) + len(self._actuators))
+        best = np.argsort(costs)[: max(_MOST_WORK // (work_each * len(mistakes)), 1)]
+        rest, model = (
+            expected.rest[best],
+            _Model(expected.answers[best], variance[best], cells[best]),
+        )
+        per_step = max(_WORK_PER_STEP // (work_each * len(best)), 1)
+
+        groups: dict[tuple[str, str, int], list[int]] = {}
+        for index, each in enumerate(mistakes):
+            groups.setdefault((each.kind, each.part, len(each.names)), []).append(index)
+        gains = np.zeros(len(mistakes))
+        for group in groups.values():
+            for start in range(0, len(group), per_step):
+                self._between_steps()
+                chosen = group[start : start + per_step]
+                rows, columns = self._rewirings([mistakes[index] for index in chosen])
+                spread = self._rest_floor + columns.factors**2 * rest_variance[columns.sources]
+                rest_costs = surprise(self._seen.rest - columns.apply(rest), spread).sum(2)
+                totals = model.cells.sum((1, 2))[:, None] + self._cost_change(model, rows, columns)
+                gains[chosen] = costs.min() - (totals + _REST_WEIGHT * rest_costs).min(0)
+        return gains
+
+    def worst_fit(self, expected: Expected) -> tuple[str, float]:
+        """The sensor that fits worst, and by how many standard deviations."""
+        deviations = np.sqrt(self._floor + _model_variance(expected.answers))
+        by_channel = (np.abs(self._seen.answers - expected.answers) / deviations).mean((1, 3))
+        misfits = by_channel[by_channel.max(1).argmin()]
+        return self._channels[misfits.argmax()], float(misfits.max())
+
+    def _rewirings(self, mistakes: Sequence[Mistake]) -> tuple[Rewiring, Rewiring]:
+        """Of the actuators, and of the sensors. A servo is both."""
+        rows = Rewiring.none(len(mistakes), len(self._actuators))
+        columns = Rewiring.none(len(mistakes), len(self._channels))
+        if mistakes[0].part != "sensor":
+            rows = Rewiring.of(mistakes, self._actuators)
+        if mistakes[0].part != "motor":
+            columns = Rewiring.of(mistakes, self._channels)
+        return rows, columns
+
+    def _cost_change(self, model: "_Model", rows: Rewiring, columns: Rewiring) -> Floats:
+        """By simulated robot and mistake."""
+        mistake = np.arange(len(rows.sources))[:, None, None]
+
+        def change(row: Indices, column: Indices) -> Floats:
+            source = slice(None), rows.sources[mistake, row], columns.sources[mistake, column]
+            factor = (rows.factors[mistake, row] * columns.factors[mistake, column])[..., None]
+            error = self._seen.answers[row, column] - factor * model.answers[source]
+            variance = self._floor[row, column] + factor**2 * model.variance[source]
+            return np.asarray(surprise(error, variance).sum(4) - model.cells[:, row, column])
+
+        every_row = np.arange(len(self._actuators))[None, :, None]
+        every_column = np.arange(len(self._channels))[None, None, :]
+        own_rows, own_columns = rows.touched[:, :, None], columns.touched[:, None, :]
+        counted_twice = change(own_rows, own_columns).sum((2, 3))
+        changes = change(own_rows, every_column), change(every_row, own_columns)
+        return np.asarray(sum(each.sum((2, 3)) for each in changes) - counted_twice)
+
+
+class _Model(NamedTuple):
+    """The simulated robots that are being tried."""
+
+    answers: Floats
+    variance: Floats
+    cells: Floats
+    """The cost of each sensor's answer to each actuator, with no further mistake."""
+
+
+def _model_variance(answers: Floats) -> Floats:
+    peak = np.abs(answers).max(3, keepdims=True)
+    return np.asarray((_MODEL_ERROR * peak) ** 2 + _SHARE_OF_SPREAD**2 * answers.var(0))

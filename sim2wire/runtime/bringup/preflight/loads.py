@@ -1,0 +1,192 @@
+"""Tell a reversed or swapped servo by the weight that it bears, in two poses.
+
+A servo follows its goal however it is mounted. But the load that it reports shows which way
+gravity pulls its joint, and how hard.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sim2wire.runtime.bringup.preflight.device_rig import Bench, Playback
+from sim2wire.runtime.bringup.preflight.diagnosis import AS_LIKELY, CONVINCING, Diagnosis
+from sim2wire.runtime.bringup.preflight.likelihood import Rewiring, surprise
+from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.nudges import Floats, held, ticks_in, within_range
+from sim2wire.spec.limits import Limits
+from sim2wire.spec.policy_file.reference_responses import SecondPose
+from sim2wire.spec.robot import Robot
+
+SWING_RAD = 0.08
+"""Each pose is approached from this far on each side, so that friction cancels."""
+_GLIDE_RAD_S = 0.4
+_SETTLING_S, _AVERAGED_S = 0.3, 0.16
+_CLEAR_LAG_RAD = 0.02
+
+# Loads are shares of a servo's torque limit.
+_NOISE, _MODEL_ERROR, _UNLOADED, _CLEAR_PUSH = 0.012, 0.2, 0.04, 0.03
+_SCALES = np.geomspace(0.6, 3, 9)  # On all loads alike: a weaker supply, or heavier parts.
+_TIMES_MEASURED = 2
+_WORST_FIT = 4.0
+_WITH_A_MARGIN = 1.5
+
+
+def settle_doubts(
+    robot: Robot, poses: SecondPose, bench: Bench, doubts: dict[Mistake, float]
+) -> Diagnosis:
+    """Weigh the arm in its rest pose and then, if that leaves doubts, in its second pose."""
+    model = LoadModel.of(robot, poses)
+    rest, second = model.goals
+
+    def weigh(pose: Floats) -> Floats | None:
+        return bench.until_undisturbed(partial(_weigh, pose, robot, bench))
+
+    at_rest = weigh(rest)
+    if at_rest is None or not (
+        found := _diagnose(model.at_rest(), np.array([at_rest] * 2), doubts)
+    ):
+        return Diagnosis([], {}, doubts)
+    # The second pose is known to be safe only with the mistakes that the first can't show.
+    left = [each for each in found.doubts if _is_one_mistake(each)]
+    safe_with = model.at_rest().undecided(left)
+    if not left or len(safe_with) < len(left) or np.array_equal(rest, second):
+        return found
+    bent = weigh(second)
+    bench.until_undisturbed(lambda _: bench.play(_glide(bench.at_rest(), rest, robot)))
+    if bent is None:
+        return found
+    return _diagnose(model, np.array([at_rest, bent]), doubts) or found
+
+
+def _weigh(pose: Floats, robot: Robot, bench: Bench, is_repeat: bool) -> Floats | None:
+    """Each servo's load in a pose, reached from above and from below. None if that isn't clear."""
+    low, high = within_range(pose - SWING_RAD, robot), within_range(pose + SWING_RAD, robot)
+    bench.play(np.vstack([_glide(bench.at_rest(), low, robot), held(low, _SETTLING_S, robot)]))
+    swing_s = 2 * SWING_RAD / min(Limits.of(robot).steps_per_tick) * robot.period_s
+    moves = [
+        bench.play_and_record(held(goal, swing_s + _SETTLING_S + _AVERAGED_S, robot))
+        for goal in (high, pose, low, pose)
+    ]
+    settled = [np.median(x.loads[-ticks_in(_AVERAGED_S, robot) :], axis=0) for x in moves[1::2]]
+    sign = _sign_of_loads(robot, Playback(*map(np.vstack, zip(*moves, strict=True))))
+    return None if sign is None else np.asarray(sign * np.mean(settled, axis=0))
+
+
+def _sign_of_loads(robot: Robot, playback: Playback) -> float | None:
+    """Makers differ on which way a load is positive. A servo that lags pushes toward its goal."""
+    own_channels = [list(robot.sensor_channels).index(name) for name in robot.actuators]
+    lags = playback.applied - playback.readings[:, own_channels]
+    lags -= np.median(lags, axis=0)
+    pushes = playback.loads - np.median(playback.loads, axis=0)
+    is_lagging = np.abs(lags) > _CLEAR_LAG_RAD
+    toward_goal = (pushes * np.sign(lags) * is_lagging).sum(0) / np.maximum(is_lagging.sum(0), 1)
+    for sign in (1.0, -1.0):
+        if (sign * toward_goal > _CLEAR_PUSH).all():
+            return sign
+    return None
+
+
+def _glide(start: Floats, end: Floats, robot: Robot) -> Floats:
+    step = min(_GLIDE_RAD_S * robot.period_s, *Limits.of(robot).steps_per_tick)
+    ticks = max(int(np.ceil(np.abs(end - start).max() / step)), 1)
+    return np.linspace(start, end, ticks + 1)[1:]
+
+
+class LoadModel(NamedTuple):
+    """The loads that gravity puts on each servo near two poses."""
+
+    names: list[str]
+    goals: Floats
+    loads: Floats
+    """Both have a row for each pose."""
+    slopes: Floats
+
+    @classmethod
+    def of(cls, robot: Robot, poses: SecondPose) -> "LoadModel":
+        goals, loads = [poses.rest_goals, poses.goals], [poses.rest_loads, poses.loads]
+        return cls(list(robot.actuators), np.array(goals), np.array(loads), np.array(poses.slopes))
+
+    def at_rest(self) -> "LoadModel":
+        """As if the second pose were the rest pose too."""
+        return self._replace(goals=self.goals[[0, 0]], loads=self.loads[[0, 0]])
+
+    def undecided(self, mistakes: Sequence[Mistake]) -> dict[Mistake, float]:
+        """Those that a healthy arm's loads may not rule out, and by how many nats they may not."""
+        shortfalls = self.evidence(self.loads, mistakes) + _WITH_A_MARGIN * CONVINCING
+        return {x: y for x, y in zip(mistakes, shortfalls.tolist(), strict=True) if y > 0}
+
+    def with_mistakes(self, mistakes: Sequence[Mistake]) -> Floats:
+        """By mistake, pose and servo. A miswired arm takes another pose than it is told to."""
+        predictions = []
+        for mistake in mistakes:
+            rewiring = Rewiring.of([mistake], self.names)
+            moved = rewiring.apply(self.goals)[:, 0] - self.goals
+            predictions.append(rewiring.apply(self.loads + moved @ self.slopes.T)[:, 0])
+        return np.reshape(predictions, (len(mistakes), *self.loads.shape))
+
+    def changed(self, mistake: Mistake) -> "LoadModel":
+        rewiring = Rewiring.of([mistake], self.names)
+        slopes = rewiring.apply(rewiring.apply(self.slopes)[:, 0].T)[:, 0].T
+        return self._replace(loads=self.with_mistakes([mistake])[0], slopes=slopes)
+
+    def evidence(self, measured: Floats, mistakes: Sequence[Mistake]) -> Floats:
+        """By how many nats each mistake makes the measured loads more likely."""
+        costs = _costs(measured, np.concatenate([[self.loads], self.with_mistakes(mistakes)]))
+        return np.asarray(costs[0] - costs[1:])
+
+
+def _errors(measured: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+    """By scale and prediction: the errors and their variances.
+
+    The second pose counts by its change from the first, since a wrong mass is the same in both.
+    """
+    seen, expected = (np.diff(each, axis=-2, prepend=0) for each in (measured, predicted))
+    scaled = _SCALES[:, None, None, None] * expected
+    return seen - scaled, _NOISE**2 + _MODEL_ERROR**2 * (scaled**2 + seen**2) / 2
+
+
+def _costs(measured: Floats, predicted: Floats) -> Floats:
+    return np.asarray(_TIMES_MEASURED * surprise(*_errors(measured, predicted)).sum((2, 3)).min(0))
+
+
+def _is_one_mistake(doubt: Mistake) -> bool:
+    return doubt.part == "servo" and (doubt.kind == "swapped" or len(doubt.names) == 1)
+
+
+def _diagnose(model: LoadModel, measured: Floats, doubts: dict[Mistake, float]) -> Diagnosis | None:
+    """Add what the loads show to the evidence from the nudges. None if they fit nothing."""
+    single = list(filter(_is_one_mistake, doubts))
+    mistakes, rivals, gains = list[Mistake](), dict[Mistake, Mistake](), dict[Mistake, float]()
+    while single:
+        evidence = model.evidence(measured, single) + [doubts[each] for each in single]
+        gains = dict(zip(single, evidence.tolist(), strict=True))
+        best, *others = sorted(single, key=lambda each: -gains[each])
+        if gains[best] < CONVINCING:
+            break
+        if others and gains[others[0]] > gains[best] - AS_LIKELY:
+            rivals[best] = others[0]
+        mistakes.append(best)
+        model, single = model.changed(best), others
+
+    errors, variances = _errors(measured, model.loads[None])
+    if (np.abs(errors) / np.sqrt(variances)).max((1, 2, 3)).min() > _WORST_FIT:
+        return None
+    if mistakes:
+        return Diagnosis(mistakes, rivals, {})
+    left = {each: gain for each, gain in (doubts | gains).items() if gain > -CONVINCING}
+    return Diagnosis([], {}, left | _mirror_image(model, measured, doubts.keys() - left.keys()))
+
+
+def _mirror_image(
+    model: LoadModel, measured: Floats, ruled_out: set[Mistake]
+) -> dict[Mistake, float]:
+    """Servos that bear weight only in the second pose may look the same if all are reversed."""
+    at_rest = dict(zip(model.names, model.loads[0], strict=True))
+    unloaded = tuple(name for name, load in at_rest.items() if abs(load) < _UNLOADED)
+    settled = tuple(x for x in unloaded if Mistake("flipped", "servo", (x,)) in ruled_out)
+    if not settled:
+        return {}
+    (gain,) = model.evidence(measured, [Mistake("flipped", "servo", unloaded)])
+    return {Mistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}

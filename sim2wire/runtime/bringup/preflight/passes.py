@@ -1,0 +1,60 @@
+"""Remember when a robot passed its preflight. A pass is for one model, device and calibration."""
+
+import hashlib
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from sim2wire._util.files import read_json, write_atomically
+from sim2wire._util.user_folders import state_folder
+from sim2wire.runtime.connection import Connection
+from sim2wire.spec.errors import InputError
+from sim2wire.spec.policy_file.metadata import Metadata
+from sim2wire.spec.validation import Record, validate
+
+FORMAT = 2
+"""A pass of format 1 is void: it doesn't say which model it was for, or what it left open."""
+
+
+class _Pass(Record):
+    format: Literal[2] = 2
+    robot: str
+    device: str
+    time: datetime
+
+
+def _path(metadata: Metadata, connection: Connection) -> Path:
+    assert metadata.preflight
+    parts = [
+        metadata.robot.fingerprint,
+        metadata.preflight.model_dump_json(exclude_defaults=True),  # It stands for the model.
+        connection.device.describe().identity,
+        connection.calibration.model_dump_json(exclude={"format"}, exclude_defaults=True),
+    ]
+    digest = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+    return state_folder() / "preflights" / f"{FORMAT}-{digest}.json"
+
+
+def time_of_pass(metadata: Metadata, connection: Connection) -> datetime | None:
+    with suppress(OSError, InputError):
+        path = _path(metadata, connection)
+        return validate(_Pass, read_json(path), str(path)).time
+    return None
+
+
+def remember_pass(metadata: Metadata, connection: Connection) -> None:
+    """Where nothing can be written, every run has its preflight."""
+    identity, now = connection.device.describe().identity, datetime.now().astimezone()
+    passed = _Pass(robot=metadata.robot.name, device=identity, time=now)
+    with suppress(OSError):
+        path = _path(metadata, connection)
+        write_atomically(path, passed.model_dump_json().encode(), shared=True)
+
+
+def void_pass(metadata: Metadata, connection: Connection) -> bool:
+    """Return whether there was one."""
+    with suppress(OSError):
+        _path(metadata, connection).unlink()
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""The safety checks on every reading and every command."""

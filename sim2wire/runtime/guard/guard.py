@@ -1,0 +1,160 @@
+"""The checks between a device and a policy, in both directions. Pure logic: no I/O, no clock.
+
+The guard never changes a command. It lets a tick through, or it ends the run.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from sim2wire.hardware.device import Status, as_float32
+from sim2wire.runtime.guard.stuck_sensors import Freezes
+from sim2wire.runtime.guard.tilt import ImuGuard
+from sim2wire.spec.channels import FLOAT32_MAX
+from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
+from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.robot import applied_to, change_of
+
+_CLOCK_WINDOW_TICKS = 100
+_CLOCK_TOLERANCE = 0.1
+_ROUNDING_SHARE = 1e-6  # Of the largest command: what float32 may add to a step.
+_EXPORT_AGAIN = "Export the policy again."
+
+
+def check_status(status: Status) -> None:
+    if status is Status.ARMED:
+        return
+    if status is Status.BOOTED:
+        raise Fault("reset", "The device restarted.", "Check its power.")
+    if status is Status.WATCHDOG:
+        problem = "The device's watchdog tripped: commands came late or not at all."
+        raise Fault("watchdog", problem, CHECK_THE_LINK)
+    raise Fault("device", "The device stopped.", "Check that no other program has its port.")
+
+
+class Guard:
+    """Each check returns quietly, or raises the Fault that ends the run."""
+
+    def __init__(
+        self, limits: Limits, signal_names: Sequence[str], actuators: Sequence[str]
+    ) -> None:
+        column = {name: column for column, name in enumerate(signal_names)}
+        self._limits = limits
+        self._elapsed = column[ELAPSED]
+        self._sensor_limits = [
+            (column[name], *_outwards(bounds), name) for name, bounds in limits.readings.items()
+        ]
+        self._speed_limits = [
+            (column[change_of(name)], limit.is_exceeded, name)
+            for name, limit in limits.speeds.items()
+        ]
+        self._command_limits = []
+        for name in actuators:
+            limit, applied = limits.commands[name], column[applied_to(name)]
+            low, high = _outwards((limit.low, limit.high))
+            step = limit.step + _ROUNDING_SHARE * max(-low, high)
+            self._command_limits.append((low, high, applied, step, name))
+            if not limit.is_position:  # An effort reads 0 when stopped, wherever its range lies.
+                low, high = min(low, 0.0), max(high, 0.0)
+            self._sensor_limits.append((applied, low, high, applied_to(name)))
+        self._freezes, self._imus = Freezes(limits, column), ImuGuard(limits, column)
+        self._last_tick = -1
+        self._missed: deque[int] = deque()
+        self._clock_since_tick, self._device_elapsed_s = -1, 0.0
+
+    def check_silence(self, tick: int) -> None:
+        """No reading came in this tick."""
+        missed = tick - max(self._last_tick, 0)
+        if missed >= self._limits.missed_in_a_row:
+            silent_ms = (missed + 1) * self._limits.period_s * 1000
+            raise Fault("link", f"No reading came for {silent_ms:.0f} ms.", "Check the cable.")
+
+    def check_signals(self, signals: Sequence[float]) -> None:
+        elapsed_s = signals[self._elapsed]
+        if not 0 < elapsed_s < 60:
+            problem = "The device sent a reading that is no newer than the last one."
+            raise Fault("stale", problem, "Check its firmware's clock.")
+        for column, low, high, name in self._sensor_limits:
+            if not low <= signals[column] <= high:  # Written so that NaN fails.
+                raise _bad_reading(name, signals[column], low, high)
+        for column, is_exceeded, name in self._speed_limits:
+            if is_exceeded(signals[column], elapsed_s):
+                raise Fault(
+                    "jump",
+                    f"The reading {name} moved by {signals[column]:.3g} in "
+                    f"{elapsed_s * 1000:.3g} ms, which is past its max_speed of "
+                    f"{self._limits.speeds[name].max_speed:g} per second.",
+                    "Check the encoder's wiring.",
+                    channel=name,
+                )
+
+    def check_command(self, command: Sequence[float], signals: Sequence[float]) -> None:
+        for value, (low, high, applied, step, name) in zip(
+            command, self._command_limits, strict=True
+        ):
+            if not low <= value <= high:
+                problem = _out_of_range(f"The command for {name}", value, low, high)
+                raise Fault("command", problem, _EXPORT_AGAIN)
+            if abs(value - signals[applied]) > step:
+                raise Fault(
+                    "slew",
+                    f"The command for {name} went from {signals[applied]:g} to {value:g}, "
+                    "faster than its max_rate allows.",
+                    _EXPORT_AGAIN,
+                )
+
+    def check_trends(self, tick: int, signals: Sequence[float], state: Sequence[float]) -> None:
+        """The checks over many ticks, which can wait until the command has been sent."""
+        self._missed.extend(range(max(self._last_tick + 1, tick - MISSED_WINDOW_TICKS), tick))
+        self._last_tick = tick
+        while self._missed and self._missed[0] <= tick - MISSED_WINDOW_TICKS:
+            self._missed.popleft()
+        if len(self._missed) > self._limits.missed_ticks:
+            raise Fault(
+                "missed",
+                f"{len(self._missed)} of the last {min(tick + 1, MISSED_WINDOW_TICKS)} ticks were "
+                "missed.",
+                CHECK_THE_LINK,
+            )
+        if not math.isfinite(sum(state)):
+            raise Fault("command", "The policy's state is not finite.", _EXPORT_AGAIN)
+        self._check_clock(tick, signals[self._elapsed])
+        self._freezes.check(signals, signals[self._elapsed])
+        self._imus.check(signals, state, signals[self._elapsed])
+
+    def _check_clock(self, tick: int, elapsed_s: float) -> None:
+        """Speeds are estimated by the device's clock, so a wrong one misleads the policy."""
+        if self._clock_since_tick < 0:
+            self._clock_since_tick = tick
+            return
+        self._device_elapsed_s += elapsed_s
+        if (ticks := tick - self._clock_since_tick) >= _CLOCK_WINDOW_TICKS:
+            pace = self._device_elapsed_s / (ticks * self._limits.period_s)
+            if abs(pace - 1) > _CLOCK_TOLERANCE:
+                raise Fault(
+                    "clock",
+                    f"The device's clock runs at {pace:.3g} times this computer's.",
+                    "Check that it counts microseconds.",
+                )
+            self._clock_since_tick, self._device_elapsed_s = tick, 0.0
+
+
+def _outwards(bounds: tuple[float, float]) -> tuple[float, float]:
+    """A value that sits on a limit may have been rounded to float32, to just outside it."""
+    low, high = bounds
+    return min(low, as_float32(low)), max(high, as_float32(high))
+
+
+def _bad_reading(name: str, value: float, low: float, high: float) -> Fault:
+    cure = "Move the robot back into its range, and check that sensor's sign and scale."
+    if not abs(value) <= FLOAT32_MAX:
+        cure = "Check that sensor, and the firmware."
+    problem = _out_of_range(f"The reading {name}", value, low, high)
+    return Fault("sensor", problem, cure, channel=name)
+
+
+def _out_of_range(subject: str, value: float, low: float, high: float) -> str:
+    if abs(value) <= FLOAT32_MAX:
+        return f"{subject} is {value:g}, outside its range of {low:g} to {high:g}."
+    return f"{subject} is {value:g}, which is not a finite number."

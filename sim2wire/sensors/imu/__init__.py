@@ -1,0 +1,1 @@
+"""An IMU: a gyro and an accelerometer."""

@@ -1,0 +1,91 @@
+"""The metadata of a policy file, and what it means for two controllers to be equal."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, model_validator
+
+from sim2wire.spec.policy_file.reference_responses import BINS, Expectation
+from sim2wire.spec.policy_file.tolerances import Tolerances
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.validation import Positive, Record
+
+METADATA_KEY = "sim2wire"
+FORMAT = 2
+"""A file of format 2 or later ends in a checksum."""
+TOLERANCE = 1e-5
+"""Equal controllers agree on each action and next state to within this share of its range."""
+
+
+def disagreement(actual: ArrayLike, expected: ArrayLike, spans: ArrayLike) -> float:
+    """The largest difference as a share of its column's range, and infinity for any NaN."""
+    gap = np.abs(np.asarray(actual, np.float64) - np.asarray(expected, np.float64))
+    worst = float(np.max(gap / np.maximum(spans, np.finfo(np.float32).tiny), initial=0.0))
+    return math.inf if math.isnan(worst) else worst
+
+
+def check_column_names(robot: Robot, inputs: list[str], outputs: list[str]) -> None:
+    """Raise ValueError unless a policy with these inputs and outputs can be one of `robot`."""
+    if unknown := set(inputs) - robot.offered_inputs().keys():
+        raise ValueError(f"the robot has no input '{min(unknown)}'.")
+    if sorted(outputs) != sorted(robot.actuators):
+        raise ValueError("the outputs are not the robot's actuators.")
+
+
+class Provenance(Record):
+    task: str
+    algorithm: str
+    seed: int | None
+    steps: int | None
+    """Either may be unknown, for a policy that was trained elsewhere."""
+    score: float | None
+    versions: dict[str, str]
+
+
+class SelfTest(Record):
+    """What the trained controller did, a row a step, for the file to repeat on another CPU."""
+
+    observation: Annotated[list[list[float]], Field(min_length=1)]
+    state: list[list[float]]
+    action: list[list[float]]
+    next_state: list[list[float]]
+
+
+class Metadata(Record):
+    format: Literal[1, 2] = 2
+    robot: Robot
+    inputs: list[str]
+    """The name of each column of `observation`."""
+    outputs: list[str]
+    """The actuator for each column of `action`."""
+    state_spans: list[Positive]
+    """The width of the range of each column of `state`."""
+    provenance: Provenance
+    self_test: SelfTest
+    preflight: Expectation | None = None
+    tolerances: Tolerances | None = None
+    """A Gymnasium task has neither."""
+
+    @model_validator(mode="after")
+    def _names_are_the_robots(self) -> "Metadata":
+        check_column_names(self.robot, self.inputs, self.outputs)
+        if expected := self.preflight:
+            members, channels = len(expected.rest), len(self.robot.sensor_channels)
+            shapes = (members, channels), (members, len(self.outputs), channels, BINS)
+            if shapes != (np.shape(expected.rest), np.shape(expected.answers)) or (
+                expected.nudges.keys() != self.robot.actuators.keys()
+            ):
+                raise ValueError("the preflight's channels are not the robot's.")
+        return self
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON, without the long lists of numbers."""
+        bulk = {"self_test": True, "preflight": {"rest", "answers", "second_pose"}}
+        return self.model_dump(mode="json", exclude=bulk)  # type: ignore[arg-type]
+
+    @property
+    def action_spans(self) -> list[float]:
+        ranges = [self.robot.actuators[name].range for name in self.outputs]
+        return [high - low for low, high in ranges]

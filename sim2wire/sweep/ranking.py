@@ -1,0 +1,119 @@
+"""What a sweep ends with: a table, a plot, and the best settings."""
+
+import csv
+import io
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sim2wire.analysis.learning_curves import mean_and_margin
+from sim2wire.sweep.journal import Journal, Plan, Trial
+from sim2wire.sweep.space import Span, settings_at
+from sim2wire.train.config import NULL, SETTINGS_FORMAT
+
+TABLE = "table.csv"
+PLOT = "scores.png"
+BEST_SETTINGS = "best.toml"
+_COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class Standing:
+    settings: dict[str, Any]
+    score: float | None
+    """The mean over its seeds. None if it failed."""
+    margin: float | None
+    """Half the width of that mean's 95% interval."""
+    scores: list[float]
+    outcome: str
+    """`complete`, `stopped early`, `unfinished`, or why it failed."""
+
+
+def ranked(journal: Journal) -> list[Standing]:
+    """Only a trial that finished every seed can come first, however lucky another's were."""
+    plan, trials = journal.plan, journal.trials
+    if not plan.space and trials:  # Each was one seed of the same settings.
+        sound = sorted((x for x in trials if not x.failure), key=lambda x: x.point["seed"])
+        scores = [score for each in sound for score in each.scores]
+        together = Trial(point={}, scores=scores, complete=len(scores) == plan.seeds, seconds=0)
+        trials = ([together] if sound else []) + [each for each in trials if each.failure]
+    order = sorted(trials, key=lambda x: (not x.complete, x.score is None, -(x.score or 0)))
+    return [_standing(plan, each) for each in order]
+
+
+def _standing(plan: Plan, trial: Trial) -> Standing:
+    margin = float(mean_and_margin(trial.scores)[1]) if trial.complete else math.nan
+    cut_short = "stopped early" if plan.space else "unfinished"
+    outcome = trial.failure or ("complete" if trial.complete else cut_short)
+    settings = settings_at(plan.space, trial.point)
+    return Standing(
+        settings, trial.score, None if math.isnan(margin) else margin, trial.scores, outcome
+    )
+
+
+def summary_files(journal: Journal) -> dict[str, bytes]:
+    """The content of each file that sums up the trials so far, by its name."""
+    if not journal.trials:
+        return {}
+    standings = ranked(journal)
+    files = {TABLE: _table(standings), PLOT: _plot(journal.plan, standings)}
+    if standings[0].outcome == "complete":
+        files[BEST_SETTINGS] = _settings_file(journal.plan, standings[0])
+    return files
+
+
+def _table(standings: list[Standing]) -> bytes:
+    table = csv.writer(text := io.StringIO())
+    table.writerow(["rank", *standings[0].settings, "score", "margin", "seeds", "outcome"])
+    for rank, each in enumerate(standings, 1):
+        values = (x if isinstance(x, str) else json.dumps(x) for x in each.settings.values())
+        table.writerow([rank, *values, each.score, each.margin, len(each.scores), each.outcome])
+    return text.getvalue().encode()
+
+
+def _settings_file(plan: Plan, best: Standing) -> bytes:
+    settings = {"algo": plan.algo} | plan.settings | best.settings
+    # Without a null, the file stays in format 1, which an older sim2wire can read too.
+    version = SETTINGS_FORMAT if _has_none(list(settings.values())) else 1
+    lines = ["# For `sim2wire train --config`.", f"format = {version}"]
+    lines += [f"{key} = {_as_toml(value)}" for key, value in settings.items()]
+    return "\n".join([*lines, ""]).encode()
+
+
+def _has_none(value: Any) -> bool:
+    return any(map(_has_none, value)) if isinstance(value, list) else value is None
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_toml, value))}]"
+    return json.dumps(NULL if value is None else value)  # TOML writes these as JSON does.
+
+
+def _plot(plan: Plan, standings: list[Standing]) -> bytes:
+    from matplotlib.figure import Figure
+
+    keys, scored = list(plan.space) or [""], [x for x in standings if x.score is not None]
+    columns, rows = min(len(keys), _COLUMNS), math.ceil(len(keys) / _COLUMNS)
+    figure = Figure(figsize=(1.5 + 4 * columns, 3.6 * rows), layout="constrained")
+    for index, key in enumerate(keys, 1):
+        axes, dimension = figure.add_subplot(rows, columns, index), plan.space.get(key, [None])
+        for standing in scored:
+            value, complete = standing.settings.get(key), standing.outcome == "complete"
+            x: Any = value if isinstance(dimension, Span) else dimension.index(value)
+            colour = "C1" if standing is standings[0] else "C0" if complete else "silver"
+            axes.plot([x] * len(standing.scores), standing.scores, ".", color=colour, alpha=0.6)
+            axes.plot(x, standing.score or 0, "o" if complete else "x", color=colour)
+        if not isinstance(dimension, Span):
+            labels = [str(each) if key else "" for each in dimension]
+            axes.set_xticks(range(len(dimension)), labels, parse_math=False)
+        elif dimension.is_logarithmic:
+            axes.set(xscale="log", xlim=(dimension.low / 1.2, dimension.high * 1.2))
+            axes.tick_params(which="minor", labelbottom=False)
+        axes.set(xlabel=key, ylabel="score")
+    figure.suptitle(
+        "Means and their seeds: the best in orange, and × where stopped early", fontsize=10
+    )
+    figure.savefig(image := io.BytesIO(), format="png", dpi=100)
+    return image.getvalue()

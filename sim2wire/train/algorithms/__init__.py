@@ -1,0 +1,1 @@
+"""The deep RL algorithms, one file each. `registry.py` lists them by name."""

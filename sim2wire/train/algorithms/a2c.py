@@ -1,0 +1,94 @@
+"""Advantage actor-critic (Mnih and others, 2016), for either kind of action.
+
+Each short rollout gives one gradient step, with an entropy bonus. With rollouts of one step the
+advantage is the TD error, and this is Sutton and Barto's one-step actor-critic. Unlike those, it
+uses Adam and generalised advantages, and measures advantages in standard deviations of the returns.
+"""
+
+from functools import partial
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.spec.validation import Fraction, NonNegative, Positive
+from sim2wire.train.algorithms import on_policy
+from sim2wire.train.algorithms.on_policy import Batch, Gradients, Networks, OnPolicyConfig, State
+from sim2wire.train.core.collector import Collector, Rollout
+from sim2wire.train.core.learner import Count
+
+
+class Config(OnPolicyConfig):
+    rollout: Count = 8
+    learning_rate: Positive = 2e-3
+    entropy_bonus: NonNegative = 0.001
+    gae_lambda: Fraction = 1.0
+
+
+class OneStepConfig(Config):
+    rollout: Annotated[int, Field(ge=1, le=1)] = 1
+    learning_rate: Positive = 1e-3
+    entropy_bonus: NonNegative = 0.0
+
+
+class Lesson(NamedTuple):
+    """All that a rollout has to teach, which may be applied to later weights than it came from."""
+
+    gradients: Gradients
+    features: Tensor
+    returns: Tensor
+    metrics: tuple[Tensor, ...]
+
+
+def study(config: Config, nets: Networks, state: State, rollout: Rollout) -> Lesson:
+    advantages, returns = on_policy.advantages_and_returns(
+        nets.critic, state, rollout, config.gamma, config.gae_lambda
+    )
+    features, scale = (
+        rollout.features.flatten(0, 1),
+        state.return_moments.including(returns).scaler(),
+    )
+    batch = Batch(
+        state.moments.normalise(features),
+        rollout.action.flatten(0, 1),
+        advantages / scale.std,
+        scale.normalise(returns),
+    )
+    gradients, metrics = on_policy.gradients(config, nets, state.weights, batch)
+    return Lesson(gradients, features, returns, metrics)
+
+
+def apply(config: Config, state: State, learning_rate: Tensor, lesson: Lesson) -> State:
+    return State(
+        on_policy.stepped(config, state.weights, lesson.gradients, learning_rate),
+        state.moments.including(lesson.features),
+        state.return_moments.including(lesson.returns),
+    )
+
+
+def update(
+    config: Config, nets: Networks, state: State, learning_rate: Tensor, rollout: Rollout
+) -> tuple[State, tuple[Tensor, ...]]:
+    lesson = study(config, nets, state, rollout)
+    return apply(config, state, learning_rate, lesson), lesson.metrics
+
+
+class A2c:
+    metrics = on_policy.METRICS
+    replay = None
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
+        self.update = collector.call(partial(update, config, self.nets))
+
+    def actor(self) -> Actor:
+        return on_policy.actor_of(self.nets, self.state)
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config = self._config
+        rollout = on_policy.gather(config, self.nets, self.state, self._collector, self._generator)
+        self.state, metrics = self.update(self.state, config.learning_rate_at(progress), rollout)
+        return metrics

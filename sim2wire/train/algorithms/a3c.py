@@ -1,0 +1,106 @@
+"""Asynchronous advantage actor-critic (Mnih and others, 2016): A2C in several processes.
+
+Each worker has its own environments. It copies the shared weights, plays a rollout, and applies its
+gradient to the shared weights as they have since become. Unlike the paper, the optimiser is Adam,
+its step is taken under a lock, and the workers pause now and then for evaluations and checkpoints.
+"""
+
+import math
+import multiprocessing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire._util.workers import FORK, Workers
+from sim2wire.controller.controller import Actor
+from sim2wire.envs.task import Task
+from sim2wire.spec.errors import InputError
+from sim2wire.train.algorithms import a2c, on_policy
+from sim2wire.train.capture.captured import copy_all
+from sim2wire.train.capture.trees import leaves, mapped
+from sim2wire.train.core.collector import Collector
+
+_LESSONS_A_ROUND = 8  # For each worker, though a quicker one takes more of them.
+
+Report = tuple[int, list[float], list[float]]
+"""A worker's steps in a round, the returns of the episodes that it finished, and its metrics."""
+
+
+class Config(a2c.Config):
+    workers: Annotated[int, Field(ge=1, le=256)] = 2
+
+
+def check(config: Config, task: Task) -> None:
+    task.sensing()
+    if multiprocessing.current_process().daemon:
+        raise InputError("A pool's worker may not start a3c's processes; use a2c there.")
+
+
+class A3c:
+    metrics = on_policy.METRICS
+    replay = None
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
+        self.study = collector.call(partial(a2c.study, config, self.nets))
+        self.apply = collector.call(partial(a2c.apply, config))
+        self._lessons_left = FORK.Value("q")  # Its lock guards the shared state too.
+        self._workers: Workers | None = None
+
+    def actor(self) -> Actor:
+        return on_policy.actor_of(self.nets, self.state)
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, collector = self._config, self._collector
+        workers = self._workers or self._start_workers(progress)
+        wanted = (collector.pause_at - collector.steps) / (config.envs * config.rollout)
+        self._lessons_left.value = math.ceil(min(max(wanted, 1), _LESSONS_A_ROUND * config.workers))
+        workers.ask([progress] * config.workers)
+        reports: list[Report] = workers.answers()
+        for steps, returns, _ in reports:
+            collector.steps += steps
+            collector.finished_returns += returns
+        return tuple(torch.tensor(next(metrics for _, _, metrics in reports if metrics)))
+
+    def _start_workers(self, progress: float) -> Workers:
+        self.state = mapped(lambda each: each.clone().share_memory_(), self.state)
+        self._own_state = mapped(torch.clone, self.state)
+        self._learn_once(progress)  # So that the workers inherit every graph, ready captured.
+        seeds = torch.randint(2**31, (self._config.workers,), generator=self._generator).tolist()
+        self._workers = Workers([partial(self._as_worker, seed) for seed in seeds], "training A3C")
+        self._collector.cleanup.callback(self._workers.close)
+        return self._workers
+
+    @contextmanager
+    def _as_worker(self, seed: int) -> Iterator[Callable[[float], Report]]:
+        self._generator.manual_seed(seed)
+        with closing(self._collector.open_env(seed)):
+            yield self._work
+
+    def _work(self, progress: float) -> Report:
+        collector, metrics = self._collector, []
+        collector.steps, collector.finished_returns = 0, []
+        while self._claim_lesson():
+            metrics = self._learn_once(progress)
+        return collector.steps, collector.finished_returns, metrics
+
+    def _claim_lesson(self) -> bool:
+        with self._lessons_left.get_lock():
+            self._lessons_left.value -= 1
+            return bool(self._lessons_left.value >= 0)
+
+    def _learn_once(self, progress: float) -> list[float]:
+        config, shared, own = self._config, self.state, self._own_state
+        with self._lessons_left.get_lock():
+            copy_all(leaves(own), leaves(shared))
+        rollout = on_policy.gather(config, self.nets, own, self._collector, self._generator)
+        lesson, learning_rate = self.study(own, rollout), config.learning_rate_at(progress)
+        with self._lessons_left.get_lock():
+            copy_all(leaves(shared), leaves(self.apply(shared, learning_rate, lesson)))
+        return [float(each) for each in lesson.metrics]

@@ -1,0 +1,175 @@
+"""Actor-critic with experience replay (Wang and others, 2017), for discrete actions.
+
+The critic learns Retrace targets. The policy's gradient has truncated importance weights and their
+bias correction, and is kept within a trust region around a running average of past policies. Unlike
+the paper, its copies run in step, the two networks share no layers, it uses Adam, it normalises
+features, and each rollout is followed by a fixed number of replays, not a Poisson one.
+"""
+
+from functools import partial
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
+from sim2wire.train.algorithms.off_policy import State
+from sim2wire.train.algorithms.on_policy import METRICS, explore
+from sim2wire.train.core.collector import Collector, Rollout
+from sim2wire.train.core.distributions import Categorical
+from sim2wire.train.core.learner import Capacity, Copies, Count, Layers
+from sim2wire.train.core.maths import chosen, retrace, td_target
+from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+from sim2wire.train.core.replay import Replay
+
+_TINY = 1e-6
+
+
+class Config(Record):
+    envs: Copies = 8
+    rollout: Count = 16
+    hidden: Layers = (64, 64)
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    entropy_bonus: NonNegative = 0.01
+    max_gradient_norm: Positive = 10.0
+    buffer_size: Capacity = 20_000
+    replay_ratio: Annotated[int, Field(ge=0, le=1000)] = 4
+    truncation: Positive = 10.0
+    trust_region: Positive | None = 1.0
+    tau: Fraction = 0.01
+
+
+class Networks(NamedTuple):
+    policy: Categorical
+    critic: Mlp
+    """Gives the value of each action."""
+
+
+class Weights(NamedTuple):
+    policy: Trainable
+    critic: Trainable
+    average_policy: Tensor
+
+
+class Sequences(NamedTuple):
+    """A rollout with a row for each copy, and the probabilities with which it chose."""
+
+    features: Tensor
+    action: Tensor
+    reward: Tensor
+    next_features: Tensor
+    terminated: Tensor
+    ended: Tensor
+    behaviour: Tensor
+
+
+def ascent(
+    config: Config, probs: Tensor, behaviour: Tensor, values: Tensor, action: Tensor, target: Tensor
+) -> Tensor:
+    """The gradient of the objective by each action's probability: the paper's equation 9."""
+    baseline = (probs * values).sum(1, keepdim=True)
+    ratios = probs / (behaviour + _TINY)
+    taken = action[:, None] == torch.arange(probs.shape[1], device=action.device)
+    truncated = ratios.clamp(max=config.truncation) * (target[:, None] - baseline) / (probs + _TINY)
+    correction = (1 - config.truncation / (ratios + _TINY)).relu() * (values - baseline)
+    return taken * truncated + correction - config.entropy_bonus * (probs + _TINY).log()
+
+
+def within_trust_region(ascent: Tensor, probs: Tensor, average: Tensor, delta: float) -> Tensor:
+    """The nearest direction along which KL(average ‖ policy) grows by at most δ: equation 12."""
+    slope = -average / (probs + _TINY)
+    excess = ((slope * ascent).sum(1, keepdim=True) - delta).relu()
+    return ascent - excess / (slope * slope).sum(1, keepdim=True) * slope
+
+
+def losses(
+    both: Tensor,
+    config: Config,
+    nets: Networks,
+    weights: Weights,
+    moments: Moments,
+    batch: Sequences,
+) -> tuple[Tensor, ...]:
+    """Their sum, and then `METRICS`. `both` is the policy's weights, and then the critic's."""
+    policy, critic = both.split([nets.policy.net.weight_count, nets.critic.weight_count])
+    rows = Sequences(*(field.transpose(0, 1).flatten(0, 1) for field in batch))
+    features, reached = moments.normalise(rows.features), moments.normalise(rows.next_features)
+    probs, values = nets.policy.probs(policy, features), nets.critic(critic, features)
+    value = chosen(values, rows.action)
+    with torch.no_grad():
+        next_value = (nets.policy.probs(policy, reached) * nets.critic(critic, reached)).sum(1)
+        error = td_target(rows.reward, next_value, rows.terminated, config.gamma) - value
+        ratio = chosen(probs / (rows.behaviour + _TINY), rows.action)
+        errors, ratios, ended = (
+            each.view(config.rollout, -1) for each in (error, ratio, rows.ended)
+        )
+        target = value + retrace(errors, ratios, ended, config.gamma).flatten()
+        direction = ascent(config, probs, rows.behaviour, values, rows.action, target)
+        if config.trust_region:
+            average = nets.policy.probs(weights.average_policy, features)
+            direction = within_trust_region(direction, probs, average, config.trust_region)
+        entropy = -(probs * (probs + _TINY).log()).sum(1).mean()
+    policy_error, critic_error = -(probs * direction).sum(1).mean(), ((value - target) ** 2).mean()
+    return policy_error + critic_error, policy_error, critic_error, entropy
+
+
+def update(
+    config: Config, nets: Networks, weights: Weights, moments: Moments, batch: Sequences
+) -> tuple[Weights, tuple[Tensor, ...]]:
+    trainables = weights.policy, weights.critic
+    both = torch.cat([each.weights for each in trainables])
+    gradient, (_, *metrics) = gradient_of(losses, both, config, nets, weights, moments, batch)
+    gradients = gradient.split([len(each.weights) for each in trainables])
+    policy, critic = (
+        adam(trainable, clip_norm(its_gradient, config.max_gradient_norm), config.learning_rate)
+        for trainable, its_gradient in zip(trainables, gradients, strict=True)
+    )
+    average = weights.average_policy.lerp(policy.weights, config.tau)
+    return Weights(policy, critic, average), tuple(metrics)
+
+
+def digest(
+    policy: Categorical, weights: Tensor, moments: Moments, rollout: Rollout
+) -> tuple[Sequences, Moments]:
+    features = rollout.features.flatten(0, 1)
+    behaviour = policy.probs(weights, moments.normalise(features)).view(*rollout.action.shape, -1)
+    sequences = Sequences(*(field.transpose(0, 1) for field in (*rollout, behaviour)))
+    return sequences, moments.including(features)
+
+
+class Acer:
+    metrics = METRICS
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        features, device = collector.sensing.feature_size, collector.device
+        sizes = features, *config.hidden, collector.actuation.size
+        self.nets = Networks(Categorical(Mlp(sizes, "tanh")), Mlp(sizes, "relu"))
+        policy, critic = (each.initial_weights(generator).to(device) for each in self.nets)
+        weights = Weights(Trainable.starting_at(policy), Trainable.starting_at(critic), policy)
+        self.state = State(weights, Moments.unit(features, device=device))
+        self.replay = Replay(max(config.buffer_size // config.rollout, 1), Sequences)
+        self.digest = collector.call(partial(digest, self.nets.policy))
+        self.update = collector.repeated(partial(update, config, self.nets))
+
+    def actor(self) -> Actor:
+        weights, moments = self.state
+        return Actor(self.nets.policy.net, weights.policy.weights, moments.scaler())
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, policy, (weights, moments) = self._config, self.nets.policy, self.state
+        parameters = weights.policy.weights, moments
+        draws = policy.draw((config.rollout, config.envs), self._generator)
+        rollout = self._collector.collect(partial(explore, policy), parameters, draws)
+        fresh, moments = self.digest(*parameters, rollout)
+        self.replay.add(fresh)
+        weights, metrics = self.update(weights, moments, Sequences(*(each[None] for each in fresh)))
+        replayed = self.replay.sample((config.replay_ratio, config.envs), self._generator)
+        weights, metrics = self.update(weights, moments, replayed)
+        self.state = State(weights, moments)
+        return metrics

@@ -1,0 +1,160 @@
+"""Deterministic policy gradients, for continuous actions: DDPG (Lillicrap and others, 2016) and TD3
+(Fujimoto and others, 2018), which is DDPG with two critics, a slower actor and a noisy target.
+
+Unlike the papers, it normalises features by running statistics, uses n-step returns, explores with
+white noise by default, and pushes back on an actor whose tanh saturates and so stops learning.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, NonNegative
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.critics import Critics, Networks
+from sim2wire.train.core.maths import ornstein_uhlenbeck
+from sim2wire.train.core.optimiser import Trainable, adam, gradient_of
+from sim2wire.train.core.replay import Transitions
+
+Few = Annotated[int, Field(ge=1, le=10)]
+
+
+class Config(OffPolicyConfig):
+    noise: Literal["gaussian", "ou"] = "gaussian"
+    noise_std: NonNegative = 0.2
+    ou_theta: Fraction = 0.15
+    saturation_cost: NonNegative = 1e-3
+    critics: Few = 1
+    policy_delay: Few = 1
+    target_noise_std: NonNegative = 0.0
+
+
+class Td3Config(Config):
+    critics: Few = 2
+    policy_delay: Few = 2
+    target_noise_std: NonNegative = 0.2
+
+
+class Weights(NamedTuple):
+    actor: Trainable
+    critics: Trainable
+    actor_target: Tensor
+    critics_target: Tensor
+
+
+def actor_loss(
+    weights: Tensor, config: Config, nets: Networks, critics: Tensor, features: Tensor
+) -> Tensor:
+    unsquashed = replace(nets.actor, squashed=False)(weights, features)
+    value = nets.critics.first(critics, features, unsquashed.tanh())
+    return config.saturation_cost * (unsquashed * unsquashed).mean() - value.mean()
+
+
+def update(
+    config: Config,
+    nets: Networks,
+    weights: Weights,
+    moments: Moments,
+    group: tuple[Transitions, Tensor],
+) -> tuple[Weights, tuple[Tensor, Tensor]]:
+    """Update the critics on each of a group of batches, and then the actor and the targets once."""
+    critics, (batches, target_noise) = weights.critics, group
+    for index in range(config.policy_delay):
+        batch = Transitions(*(field[index] for field in batches))
+        features, reached = (
+            moments.normalise(batch.features),
+            moments.normalise(batch.next_features),
+        )
+        next_action = nets.actor(weights.actor_target, reached)
+        if config.target_noise_std:
+            noise = config.target_noise_std * target_noise[index].clamp(-2.5, 2.5)
+            next_action = (next_action + noise).clamp(-1, 1)
+        next_value = nets.critics.lowest(weights.critics_target, reached, next_action)
+        gradient, (critic_error,) = gradient_of(
+            nets.critics.loss,
+            critics.weights,
+            features,
+            batch.action,
+            batch.reward + batch.discount * next_value,
+        )
+        critics = adam(critics, gradient, config.learning_rate)
+
+    gradient, (actor_error,) = gradient_of(
+        actor_loss, weights.actor.weights, config, nets, critics.weights, features
+    )
+    actor = adam(weights.actor, gradient, config.learning_rate)
+    actor_target = weights.actor_target.lerp(actor.weights, config.tau)
+    critics_target = weights.critics_target.lerp(critics.weights, config.tau)
+    return Weights(actor, critics, actor_target, critics_target), (actor_error, critic_error)
+
+
+def explore(
+    config: Config,
+    net: Mlp,
+    parameters: tuple[Tensor, Moments, Tensor],
+    features: Tensor,
+    noise: Tensor,
+) -> Tensor:
+    weights, moments, warming_up = parameters
+    action = net(weights, moments.normalise(features)) + config.noise_std * noise
+    uniform = (noise / 2**0.5).erf()  # As correlated as the noise is.
+    return torch.where(warming_up, uniform, action).clamp(-1, 1)
+
+
+class Ddpg:
+    metrics = ("actor_loss", "critic_loss")
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._generator, device = config, generator, collector.device
+        features, actions = collector.feature_size, collector.actuation.size
+        self.nets = Networks(
+            Mlp((collector.sensing.feature_size, *config.hidden, actions), "relu", squashed=True),
+            Critics(features + actions, config.hidden, config.critics),
+        )
+        actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
+        weights = Weights(
+            Trainable.starting_at(actor), Trainable.starting_at(critics), actor, critics
+        )
+        self.state = State(weights, Moments.unit(features, device=device))
+        self.update = collector.repeated(partial(update, config, self.nets))
+        self._experience = Experience(config, collector, generator)
+        self.replay = self._experience.replay
+        self._noise = torch.randn((config.envs, actions), generator=generator)
+
+    def actor(self) -> Actor:
+        return Actor(self.nets.actor, self.state.weights.actor.weights, self.state.moments.scaler())
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, (weights, moments) = self._config, self.state
+        parameters = (
+            weights.actor.weights,
+            moments,
+            torch.tensor(self._experience.warming_up),
+        )
+        moments = self._experience.gather(
+            partial(explore, config, self.nets.actor), parameters, self._draw_noise(), moments
+        )
+        losses: tuple[Tensor, ...] = ()
+        for batches in self._experience.batches(config.policy_delay):
+            shape = batches.action.shape if config.target_noise_std else (len(batches.action), 0)
+            target_noise = torch.randn(shape, generator=self._generator)
+            weights, losses = self.update(weights, moments, (batches, target_noise))
+        self.state = State(weights, moments)
+        return losses
+
+    def _draw_noise(self) -> Tensor:
+        draws = torch.randn((self._config.rollout, *self._noise.shape), generator=self._generator)
+        if self._config.noise == "ou":
+            for step, draw in enumerate(draws):
+                draws[step] = self._noise = ornstein_uhlenbeck(
+                    self._noise, draw, self._config.ou_theta
+                )
+        return draws

@@ -1,0 +1,124 @@
+"""Deep Q-learning (Mnih and others, 2015), for discrete actions.
+
+By default the online network picks the next action and the target network values it: Double DQN
+(van Hasselt and others, 2016). Unlike those papers, it uses Adam and n-step returns, normalises
+features, and by default lets the target network trail smoothly. By default errors are squared:
+Huber's loss discounts the rare transitions that end an episode, and the values then drift upwards.
+"""
+
+from functools import partial
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, Positive
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import Rate, Ratio, Steps
+from sim2wire.train.core.maths import chosen, huber, linear
+from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+from sim2wire.train.core.replay import Transitions
+
+
+class Config(OffPolicyConfig):
+    tau: Fraction = 0.02
+    updates_per_step: Ratio = 0.25
+    target_every: Steps | None = None
+    double: bool = True
+    final_epsilon: Fraction = 0.05
+    exploration_share: Rate = 0.2
+    loss: Literal["mse", "huber"] = "mse"
+    max_gradient_norm: Positive | None = 10.0
+    max_gradient_value: Positive | None = None
+
+
+class Weights(NamedTuple):
+    online: Trainable
+    target: Tensor
+
+
+def next_value(config: Config, net: Mlp, weights: Weights, reached: Tensor) -> Tensor:
+    values = net(weights.target, reached)
+    chooser = net(weights.online.weights, reached) if config.double else values
+    return chosen(values, chooser.argmax(1))
+
+
+def loss(
+    weights: Tensor, config: Config, net: Mlp, features: Tensor, action: Tensor, target: Tensor
+) -> Tensor:
+    error = chosen(net(weights, features), action) - target
+    return (huber(error) if config.loss == "huber" else error * error).mean()
+
+
+def clipped(config: Config, gradient: Tensor) -> Tensor:
+    if config.max_gradient_value:
+        return gradient.clamp(-config.max_gradient_value, config.max_gradient_value)
+    return clip_norm(gradient, config.max_gradient_norm) if config.max_gradient_norm else gradient
+
+
+def update(
+    config: Config, net: Mlp, weights: Weights, moments: Moments, batch: Transitions
+) -> tuple[Weights, tuple[Tensor, Tensor]]:
+    features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
+    target = batch.reward + batch.discount * next_value(config, net, weights, reached)
+    gradient, (error,) = gradient_of(
+        loss, weights.online.weights, config, net, features, batch.action, target
+    )
+    online = adam(weights.online, clipped(config, gradient), config.learning_rate)
+    trailing = (
+        weights.target if config.target_every else weights.target.lerp(online.weights, config.tau)
+    )
+    return Weights(online, trailing), (error, target.mean())
+
+
+def explore(
+    net: Mlp, parameters: tuple[Tensor, Moments], features: Tensor, random: Tensor
+) -> Tensor:
+    """`random` is the action to take, or -1 to take the best."""
+    weights, moments = parameters
+    return torch.where(random < 0, net(weights, moments.normalise(features)).argmax(1), random)
+
+
+class Dqn:
+    metrics = ("loss", "value")
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        features, self._choices = collector.sensing.feature_size, collector.actuation.size
+        self.net = Mlp((features, *config.hidden, self._choices), "relu")
+        initial = self.net.initial_weights(generator).to(collector.device)
+        weights = Weights(Trainable.starting_at(initial), initial)
+        self.state = State(weights, Moments.unit(features, device=collector.device))
+        self.update = collector.repeated(partial(update, config, self.net))
+        self._experience = Experience(config, collector, generator)
+        self.replay = self._experience.replay
+
+    def actor(self) -> Actor:
+        return Actor(self.net, self.state.weights.online.weights, self.state.moments.scaler())
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, (weights, moments), before = self._config, self.state, self._collector.steps
+        parameters = weights.online.weights, moments
+        moments = self._experience.gather(
+            partial(explore, self.net), parameters, self._draw_actions(progress), moments
+        )
+        every = config.target_every
+        if every and self._collector.steps // every > before // every:
+            weights = weights._replace(target=weights.online.weights)
+        metrics: tuple[Tensor, ...] = ()
+        for batches in self._experience.batches():
+            weights, metrics = self.update(weights, moments, batches)
+        self.state = State(weights, moments)
+        return metrics
+
+    def _draw_actions(self, progress: float) -> Tensor:
+        config, shape = self._config, (self._config.rollout, self._config.envs)
+        epsilon = linear(1, config.final_epsilon, progress / config.exploration_share)
+        explores = torch.rand(shape, generator=self._generator) < (
+            1 if self._experience.warming_up else epsilon
+        )
+        return torch.randint(self._choices, shape, generator=self._generator).where(explores, -1)

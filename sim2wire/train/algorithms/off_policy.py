@@ -1,0 +1,84 @@
+"""What the off-policy algorithms share: their settings, and the way from a rollout to batches."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, Positive, Record
+from sim2wire.train.core.collector import Collector, Explore, Rollout
+from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Capacity, Copies, Count, Layers, Ratio
+from sim2wire.train.core.maths import n_step
+from sim2wire.train.core.replay import Replay, Transitions
+
+Weights = TypeVar("Weights")
+
+
+class OffPolicyConfig(Record):
+    envs: Copies = 4
+    rollout: Count = 16
+    hidden: Layers = (128, 128)
+    batch_size: Count = 128
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    tau: Fraction = 0.01
+    n_step: Annotated[int, Field(ge=1, le=100)] = 3
+    updates_per_step: Ratio = 0.5
+    learning_starts: Annotated[int, Field(ge=0)] = 1000
+    buffer_size: Capacity = 1_000_000
+
+
+class State(NamedTuple, Generic[Weights]):
+    weights: Weights
+    moments: Moments
+
+
+def digest(
+    config: OffPolicyConfig, rollout: Rollout, moments: Moments
+) -> tuple[Transitions, Moments]:
+    reward, discount, last = n_step(
+        rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
+    )
+    reached = rollout.next_features.gather(0, last[..., None].expand_as(rollout.features))
+    fields = rollout.features, rollout.action, reward, reached, discount
+    rows = Transitions(*(field.flatten(0, 1) for field in fields))
+    return rows, moments.including(rows.features)
+
+
+class Experience:
+    def __init__(
+        self, config: OffPolicyConfig, collector: Collector, generator: torch.Generator
+    ) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.replay = Replay(config.buffer_size, Transitions)
+        self.digest = collector.call(partial(digest, config))
+        self._updates_owed = 0.0
+
+    @property
+    def warming_up(self) -> bool:
+        return self._collector.steps < self._config.learning_starts
+
+    def gather(self, explore: Explore, parameters: Any, draws: Tensor, moments: Moments) -> Moments:
+        """Put a rollout in the replay, and return the features' moments with it included."""
+        config, rollout = self._config, self._collector.collect(explore, parameters, draws)
+        rows, moments = self.digest(rollout, moments)
+        self.replay.add(rows)
+        past_warm_up = max(self._collector.steps - config.learning_starts, 0)
+        earning = min(config.envs * config.rollout, past_warm_up)
+        self._updates_owed += earning * config.updates_per_step
+        return moments
+
+    def batches(self, *group: int) -> Iterator[Transitions]:
+        """The batches that are due, in stacks of `[updates, *group, batch_size, ...]`.
+
+        A group of batches goes to one update, and counts as that many.
+        """
+        together, size = group[0] if group else 1, self._config.batch_size
+        while due := int(self._updates_owed / together):
+            count = min(due, max(MOST_ROWS_AT_ONCE // (together * size), 1))
+            self._updates_owed -= count * together
+            yield self.replay.sample((count, *group, size), self._generator)

@@ -1,0 +1,163 @@
+"""What the on-policy algorithms share: a stochastic policy, a critic of states, and their step.
+
+The two share no layers and no optimiser, and features and returns are normalised, so that one set
+of defaults suits rewards of any size.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
+from sim2wire.train.core.collector import Collector, Rollout
+from sim2wire.train.core.distributions import Distribution, distribution_for
+from sim2wire.train.core.learner import Copies, Count, Layers
+from sim2wire.train.core.maths import gae, linear, td_target
+from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+
+METRICS = ("policy_loss", "critic_loss", "entropy")
+
+
+class OnPolicyConfig(Record):
+    envs: Copies = 16
+    rollout: Count = 64
+    hidden: Layers = (64, 64)
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    final_learning_rate_share: Fraction = 0.1
+    entropy_bonus: NonNegative = 0.0
+    initial_std: Positive = 0.6
+    max_gradient_norm: Positive = 0.5
+
+    def learning_rate_at(self, progress: float) -> Tensor:
+        return torch.tensor(
+            self.learning_rate * linear(1, self.final_learning_rate_share, progress)
+        )
+
+
+class Networks(NamedTuple):
+    policy: Distribution
+    critic: Mlp
+
+
+class Weights(NamedTuple):
+    policy: Trainable
+    critic: Trainable
+
+
+class State(NamedTuple):
+    weights: Weights
+    moments: Moments
+    return_moments: Moments
+
+
+class Batch(NamedTuple):
+    """Features, advantages and returns are normalised."""
+
+    features: Tensor
+    action: Tensor
+    advantage: Tensor
+    returns: Tensor
+
+
+Gradients = tuple[Tensor, Tensor]
+Objective = Callable[[Tensor, Tensor], Tensor]
+"""From the actions' log probabilities and their advantages, what the policy should raise."""
+
+
+def start(
+    config: OnPolicyConfig, collector: Collector, generator: torch.Generator, *, bernoulli: bool
+) -> tuple[Networks, State]:
+    features, device = collector.feature_size, collector.device
+    sizes = collector.sensing.feature_size, *config.hidden
+    policy = distribution_for(collector.actuation, sizes, config.initial_std, bernoulli=bernoulli)
+    nets = Networks(policy, Mlp((features, *config.hidden, 1), "tanh"))
+    initial = (Trainable.starting_at(each.initial_weights(generator).to(device)) for each in nets)
+    moments = Moments.unit(features, device=device), Moments.unit(device=device)
+    return nets, State(Weights(*initial), *moments)
+
+
+def actor_of(nets: Networks, state: State) -> Actor:
+    return Actor(*nets.policy.mode(state.weights.policy.weights), state.moments.scaler())
+
+
+def explore(
+    policy: Distribution, parameters: tuple[Tensor, Moments], features: Tensor, draw: Tensor
+) -> Tensor:
+    weights, moments = parameters
+    return policy.sample(weights, moments.normalise(features), draw)
+
+
+def gather(
+    config: OnPolicyConfig,
+    nets: Networks,
+    state: State,
+    collector: Collector,
+    generator: torch.Generator,
+) -> Rollout:
+    draws = nets.policy.draw((config.rollout, config.envs), generator)
+    parameters = state.weights.policy.weights, state.moments
+    return collector.collect(partial(explore, nets.policy), parameters, draws)
+
+
+def value(critic: Mlp, state: State, features: Tensor) -> Tensor:
+    output = critic(state.weights.critic.weights, state.moments.normalise(features)).squeeze(1)
+    mean, std = state.return_moments.scaler()
+    return mean + std * output
+
+
+def advantages_and_returns(
+    critic: Mlp, state: State, rollout: Rollout, gamma: float, lam: float
+) -> tuple[Tensor, Tensor]:
+    """Generalised advantages and λ-returns, a row for each step of each copy."""
+    rows = Rollout(*(field.flatten(0, 1) for field in rollout))
+    values, next_values = (value(critic, state, x) for x in (rows.features, rows.next_features))
+    errors = td_target(rows.reward, next_values, rows.terminated, gamma) - values
+    advantages = gae(errors.view_as(rollout.ended), rollout.ended, gamma, lam).flatten()
+    return advantages, values + advantages
+
+
+def policy_loss(
+    weights: Tensor,
+    config: OnPolicyConfig,
+    policy: Distribution,
+    batch: Batch,
+    objective: Objective,
+) -> tuple[Tensor, Tensor]:
+    log_prob, entropy = policy.log_prob_and_entropy(weights, batch.features, batch.action)
+    return -objective(log_prob, batch.advantage).mean() - config.entropy_bonus * entropy, entropy
+
+
+def critic_loss(weights: Tensor, critic: Mlp, batch: Batch) -> Tensor:
+    error = critic(weights, batch.features).squeeze(1) - batch.returns
+    return (error * error).mean()
+
+
+def gradients(
+    config: OnPolicyConfig,
+    nets: Networks,
+    weights: Weights,
+    batch: Batch,
+    objective: Objective = torch.mul,
+) -> tuple[Gradients, tuple[Tensor, ...]]:
+    """By default, the plain policy gradient: that of log π(a|s) × advantage. Also `METRICS`."""
+    for_policy, (policy_error, entropy) = gradient_of(
+        policy_loss, weights.policy.weights, config, nets.policy, batch, objective
+    )
+    for_critic, (critic_error,) = gradient_of(
+        critic_loss, weights.critic.weights, nets.critic, batch
+    )
+    return (for_policy, for_critic), (policy_error, critic_error, entropy)
+
+
+def stepped(
+    config: OnPolicyConfig, weights: Weights, gradients: Gradients, learning_rate: Tensor
+) -> Weights:
+    clipped = (clip_norm(each, config.max_gradient_norm) for each in gradients)
+    return Weights(*(adam(*pair, learning_rate) for pair in zip(weights, clipped, strict=True)))

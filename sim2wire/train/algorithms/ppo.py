@@ -1,0 +1,91 @@
+"""Proximal policy optimisation (Schulman and others, 2017), for either kind of action.
+
+Unlike the paper, the actor and the critic share no layers and no optimiser, and features, returns
+and advantages are all normalised.
+"""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Fraction, Positive
+from sim2wire.train.algorithms import on_policy
+from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, State, Weights
+from sim2wire.train.core.collector import Collector, Rollout
+from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Count
+from sim2wire.train.core.maths import standardised
+from sim2wire.train.core.replay import picked
+
+
+class Config(OnPolicyConfig):
+    batch_size: Count = 256
+    gae_lambda: Fraction = 0.95
+    epochs: Count = 8
+    clip: Positive = 0.2
+
+
+def objective(clip: float, old_log_prob: Tensor, log_prob: Tensor, advantage: Tensor) -> Tensor:
+    ratio = (log_prob - old_log_prob).exp()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def update(
+    config: Config,
+    nets: Networks,
+    weights: Weights,
+    learning_rate: Tensor,
+    given: tuple[Batch, Tensor],
+) -> tuple[Weights, tuple[Tensor, ...]]:
+    batch, old_log_prob = given
+    clipped = partial(objective, config.clip, old_log_prob)
+    gradients, metrics = on_policy.gradients(config, nets, weights, batch, clipped)
+    return on_policy.stepped(config, weights, gradients, learning_rate), metrics
+
+
+def prepare(
+    config: Config, nets: Networks, state: State, rollout: Rollout
+) -> tuple[tuple[Batch, Tensor], Moments, Moments]:
+    """A rollout as rows to learn from, and the moments of features and returns with it included."""
+    advantages, returns = on_policy.advantages_and_returns(
+        nets.critic, state, rollout, config.gamma, config.gae_lambda
+    )
+    return_moments = state.return_moments.including(returns)
+    # The features keep the scale that they were acted on with, so that each ratio starts at 1.
+    raw, action = rollout.features.flatten(0, 1), rollout.action.flatten(0, 1)
+    features = state.moments.normalise(raw)
+    log_prob, _ = nets.policy.log_prob_and_entropy(state.weights.policy.weights, features, action)
+    batch = Batch(features, action, standardised(advantages), return_moments.normalise(returns))
+    return (batch, log_prob), state.moments.including(raw), return_moments
+
+
+class Ppo:
+    metrics = on_policy.METRICS
+    replay = None
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=False)
+        self.prepare = collector.call(partial(prepare, config, self.nets))
+        self.update = collector.repeated(partial(update, config, self.nets))
+
+    def actor(self) -> Actor:
+        return on_policy.actor_of(self.nets, self.state)
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, weights = self._config, self.state.weights
+        rollout = on_policy.gather(config, self.nets, self.state, self._collector, self._generator)
+        rows, *moments = self.prepare(self.state, rollout)
+        count = config.envs * config.rollout
+        size, together = min(config.batch_size, count), max(MOST_ROWS_AT_ONCE // count, 1)
+        for first in range(0, config.epochs, together):
+            orders = [
+                torch.randperm(count, generator=self._generator)[count % size :]
+                for _ in range(min(together, config.epochs - first))
+            ]
+            batches = picked(rows, torch.cat(orders).view(-1, size))
+            weights, metrics = self.update(weights, config.learning_rate_at(progress), batches)
+        self.state = State(weights, *moments)
+        return metrics

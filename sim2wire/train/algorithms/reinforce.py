@@ -1,0 +1,101 @@
+"""REINFORCE (Williams, 1992): the policy gradient from whole episodes, for either kind of action.
+
+Each copy plays one episode, and one gradient step follows. Returns are normalised, after a learnt
+baseline is taken off unless `baseline` is false. Unlike the paper, the step is on a fixed number of
+the episodes' steps, drawn at random, and where a time limit cuts an episode the critic values the
+rest.
+"""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.spec.validation import Positive
+from sim2wire.train.algorithms import on_policy
+from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, State
+from sim2wire.train.capture.trees import mapped
+from sim2wire.train.core.collector import Collector, Rollout
+from sim2wire.train.core.learner import Count
+from sim2wire.train.core.maths import episode_returns, standardised
+from sim2wire.train.core.replay import picked
+
+
+class Config(OnPolicyConfig):
+    rollout: Count = 16
+    batch_size: Count = 2048
+    learning_rate: Positive = 5e-3
+    baseline: bool = True
+    restart_at_zero_reward: bool = False
+
+
+def update(
+    config: Config,
+    nets: Networks,
+    state: State,
+    learning_rate: Tensor,
+    steps: tuple[Tensor, Tensor, Tensor],
+) -> tuple[State, tuple[Tensor, ...]]:
+    features, action, returns = steps
+    baseline = on_policy.value(nets.critic, state, features) if config.baseline else 0
+    return_moments = state.return_moments.including(returns)
+    normalised = standardised(returns - baseline), return_moments.normalise(returns)
+    batch = Batch(state.moments.normalise(features), action, *normalised)
+    gradients, metrics = on_policy.gradients(config, nets, state.weights, batch)
+    weights = on_policy.stepped(config, state.weights, gradients, learning_rate)
+    return State(weights, state.moments.including(features), return_moments), metrics
+
+
+class Reinforce:
+    metrics = on_policy.METRICS
+    replay = None
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._collector, self._generator = config, collector, generator
+        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
+        self.value = collector.call(partial(on_policy.value, self.nets.critic))
+        self.update = collector.call(partial(update, config, self.nets))
+        self._parts: list[Rollout] = []
+        self._finished = torch.zeros(config.envs)
+        self._metrics: tuple[Tensor, ...] = ()
+
+    def actor(self) -> Actor:
+        return on_policy.actor_of(self.nets, self.state)
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        """Learn once each copy has finished an episode. Later ones would favour the short."""
+        part = on_policy.gather(
+            self._config, self.nets, self.state, self._collector, self._generator
+        )
+        self._parts.append(mapped(lambda each: each.to("cpu", copy=True), part))
+        self._finished += self._parts[-1].ended.sum(0)
+        if self._finished.all():
+            self._metrics = self._learn(
+                Rollout(*map(torch.cat, zip(*self._parts, strict=True))), progress
+            )
+            self._parts.clear()
+            self._finished.zero_()
+            self._collector.restart()
+        return self._metrics
+
+    def _learn(self, played: Rollout, progress: float) -> tuple[Tensor, ...]:
+        config = self._config
+        last, copies = played.ended.argmax(0), torch.arange(config.envs)
+        rest = self.value(self.state, played.next_features[last, copies]).cpu()
+        returns = episode_returns(
+            played.reward,
+            rest,
+            played.terminated,
+            played.ended,
+            config.gamma,
+            restart_at_zero_reward=config.restart_at_zero_reward,
+        )
+        in_first_episode = (torch.arange(len(returns))[:, None] <= last).flatten().nonzero()[:, 0]
+        draws = torch.randint(
+            len(in_first_episode), (config.batch_size,), generator=self._generator
+        )
+        rows = tuple(each.flatten(0, 1) for each in (played.features, played.action, returns))
+        steps = picked(rows, in_first_episode[draws])
+        self.state, metrics = self.update(self.state, config.learning_rate_at(progress), steps)
+        return metrics

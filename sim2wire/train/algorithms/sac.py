@@ -1,0 +1,142 @@
+"""Soft actor-critic (Haarnoja and others, 2018), with a learnt temperature, for continuous actions.
+
+Unlike the paper, it normalises features by running statistics, and uses n-step returns, which leave
+out the entropy of the steps in between. The exported action is the squashed mean.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.controller import Actor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Moments
+from sim2wire.spec.validation import Positive
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.critics import Critics, Networks
+from sim2wire.train.core.optimiser import Trainable, adam, gradient_of
+from sim2wire.train.core.replay import Transitions
+
+_LOG_STD_RANGE = (-5.0, 2.0)
+
+
+class Config(OffPolicyConfig):
+    initial_temperature: Positive = 0.2
+    entropy_per_action: float = -1.0
+
+
+class Weights(NamedTuple):
+    actor: Trainable
+    critics: Trainable
+    log_temperature: Trainable
+    critics_target: Tensor
+
+
+def sample(net: Mlp, weights: Tensor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Return tanh(mean + std × noise), and its log probability. The net gives mean and log std."""
+    mean, log_std = net(weights, features).split([noise.shape[1]] * 2, dim=1)
+    log_std = log_std.clamp(*_LOG_STD_RANGE)
+    action = (mean + log_std.exp() * noise).tanh()
+    squeezed = (1 + 1e-6 - action * action).log()
+    return action, (-0.5 * noise * noise - 0.5 * math.log(math.tau) - log_std - squeezed).sum(1)
+
+
+def actor_loss(
+    weights: Tensor,
+    nets: Networks,
+    critics: Tensor,
+    temperature: Tensor,
+    features: Tensor,
+    noise: Tensor,
+) -> tuple[Tensor, Tensor]:
+    action, log_prob = sample(nets.actor, weights, features, noise)
+    value = nets.critics.lowest(critics, features, action)
+    return (temperature * log_prob - value).mean(), -log_prob.mean()
+
+
+def update(
+    config: Config,
+    nets: Networks,
+    weights: Weights,
+    moments: Moments,
+    given: tuple[Transitions, Tensor, Tensor],
+) -> tuple[Weights, tuple[Tensor, Tensor, Tensor]]:
+    batch, noise, next_noise = given
+    features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
+    temperature = weights.log_temperature.weights.exp()
+
+    next_action, log_prob = sample(nets.actor, weights.actor.weights, reached, next_noise)
+    next_value = nets.critics.lowest(weights.critics_target, reached, next_action)
+    target = batch.reward + batch.discount * (next_value - temperature * log_prob)
+    gradient, (critic_error,) = gradient_of(
+        nets.critics.loss, weights.critics.weights, features, batch.action, target
+    )
+    critics = adam(weights.critics, gradient, config.learning_rate)
+
+    gradient, (actor_error, entropy) = gradient_of(
+        actor_loss, weights.actor.weights, nets, critics.weights, temperature, features, noise
+    )
+    actor = adam(weights.actor, gradient, config.learning_rate)
+
+    # The temperature falls while the entropy is above its target, and rises while it is below.
+    surplus = entropy - config.entropy_per_action * noise.shape[1]
+    log_temperature = adam(weights.log_temperature, surplus, config.learning_rate)
+    critics_target = weights.critics_target.lerp(critics.weights, config.tau)
+    return Weights(actor, critics, log_temperature, critics_target), (
+        actor_error,
+        critic_error,
+        entropy,
+    )
+
+
+def explore(
+    net: Mlp, parameters: tuple[Tensor, Moments], features: Tensor, noise: Tensor
+) -> Tensor:
+    """An untrained actor is nearly uniform, so it serves for the warm-up too."""
+    weights, moments = parameters
+    return sample(net, weights, moments.normalise(features), noise)[0]
+
+
+class Sac:
+    metrics = ("actor_loss", "critic_loss", "entropy")
+
+    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
+        self._config, self._generator, device = config, generator, collector.device
+        features, self._actions = collector.feature_size, collector.actuation.size
+        self.nets = Networks(
+            Mlp((collector.sensing.feature_size, *config.hidden, 2 * self._actions), "relu"),
+            Critics(features + self._actions, config.hidden, 2),
+        )
+        actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
+        log_temperature = torch.tensor(math.log(config.initial_temperature), device=device)
+        start = Trainable.starting_at
+        weights = Weights(start(actor), start(critics), start(log_temperature), critics)
+        self.state = State(weights, Moments.unit(features, device=device))
+        self.update = collector.repeated(partial(update, config, self.nets))
+        self._experience = Experience(config, collector, generator)
+        self.replay = self._experience.replay
+
+    def actor(self) -> Actor:
+        net, weights = self.nets.actor.with_outputs(
+            self.state.weights.actor.weights, lambda last: last[:, : self._actions]
+        )
+        return Actor(replace(net, squashed=True), weights, self.state.moments.scaler())
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        config, (weights, moments) = self._config, self.state
+        draws = torch.randn((config.rollout, config.envs, self._actions), generator=self._generator)
+        parameters = weights.actor.weights, moments
+        moments = self._experience.gather(
+            partial(explore, self.nets.actor), parameters, draws, moments
+        )
+        metrics: tuple[Tensor, ...] = ()
+        for batches in self._experience.batches():
+            noise = torch.randn((2, *batches.action.shape), generator=self._generator)
+            weights, metrics = self.update(weights, moments, (batches, *noise))
+        self.state = State(weights, moments)
+        return metrics

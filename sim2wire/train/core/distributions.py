@@ -1,0 +1,112 @@
+"""Stochastic policies on top of a network, as pure functions of flat weights."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sim2wire.controller.action import Actuation
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.train.core.maths import chosen, gaussian_log_prob
+
+_OUTPUT_GAIN = 0.01  # Start with no preference.
+
+
+def _log_prob_and_entropy(logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    log_probs = logits.log_softmax(1)
+    return chosen(log_probs, action), -(log_probs.exp() * log_probs).sum(1).mean()
+
+
+@dataclass(frozen=True)
+class Categorical:
+    net: Mlp
+
+    def initial_weights(self, generator: torch.Generator) -> Tensor:
+        return self.net.initial_weights(generator, _OUTPUT_GAIN)
+
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return -(-torch.rand((*shape, self.net.sizes[-1]), generator=generator).log()).log()
+
+    def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
+        """The Gumbel-max trick."""
+        return (self.net(weights, features) + draw).argmax(1)
+
+    def log_prob_and_entropy(
+        self, weights: Tensor, features: Tensor, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return _log_prob_and_entropy(self.net(weights, features), action)
+
+    def probs(self, weights: Tensor, features: Tensor) -> Tensor:
+        return self.net(weights, features).log_softmax(1).exp()
+
+    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
+        """The network of the actor that doesn't explore, and its weights."""
+        return self.net, weights
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """For two actions. The network's one output is the log odds of the second."""
+
+    net: Mlp
+
+    def initial_weights(self, generator: torch.Generator) -> Tensor:
+        return self.net.initial_weights(generator, _OUTPUT_GAIN)
+
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return torch.rand(shape, generator=generator)
+
+    def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
+        return (draw < self.net(weights, features).squeeze(1).sigmoid()).long()
+
+    def log_prob_and_entropy(
+        self, weights: Tensor, features: Tensor, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        log_odds = self.net(weights, features)
+        return _log_prob_and_entropy(torch.cat([torch.zeros_like(log_odds), log_odds], 1), action)
+
+    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
+        return self.net.with_outputs(weights, lambda last: torch.cat([0 * last, last], 1))
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The network gives the mean. A log standard deviation for each action follows its weights."""
+
+    net: Mlp
+    initial_std: float
+
+    def initial_weights(self, generator: torch.Generator) -> Tensor:
+        log_std = torch.full((self.net.sizes[-1],), math.log(self.initial_std))
+        return torch.cat([self.net.initial_weights(generator, _OUTPUT_GAIN), log_std])
+
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return torch.randn((*shape, self.net.sizes[-1]), generator=generator)
+
+    def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
+        net_weights, log_std = weights.split([self.net.weight_count, self.net.sizes[-1]])
+        return torch.add(self.net(net_weights, features), log_std.exp() * draw)
+
+    def log_prob_and_entropy(
+        self, weights: Tensor, features: Tensor, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        net_weights, log_std = weights.split([self.net.weight_count, self.net.sizes[-1]])
+        entropy = (log_std + 0.5 * math.log(math.tau * math.e)).sum()
+        return gaussian_log_prob(action, self.net(net_weights, features), log_std), entropy
+
+    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
+        return self.net, weights[: self.net.weight_count]
+
+
+Distribution = Bernoulli | Categorical | Gaussian
+
+
+def distribution_for(
+    actuation: Actuation, sizes: tuple[int, ...], initial_std: float, *, bernoulli: bool
+) -> Distribution:
+    """`sizes` are those of the features and the hidden layers."""
+    if bernoulli and actuation.discrete and actuation.size == 2:
+        return Bernoulli(Mlp((*sizes, 1), "tanh"))
+    net = Mlp((*sizes, actuation.size), "tanh")
+    return Categorical(net) if actuation.discrete else Gaussian(net, initial_std)

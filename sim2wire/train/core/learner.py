@@ -1,0 +1,58 @@
+"""What the trainer asks of an algorithm, and the types of the settings that algorithms share."""
+
+import re
+from typing import Annotated, Any, Protocol
+
+from pydantic import BeforeValidator, Field
+from torch import Tensor
+
+from sim2wire.controller.controller import AnyActor
+from sim2wire.train.core.replay import Replay
+
+MOST_ROWS_AT_ONCE = 32_768
+"""Batches are gathered many at a time, which is quicker, but up to this many rows."""
+
+
+def as_list(value: object) -> object:
+    if isinstance(value, str) and not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
+        raise ValueError(f"write whole numbers as in 64,64, not as '{value}'.")
+    return (
+        value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+    )
+
+
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+    Field(max_length=16),
+    BeforeValidator(as_list),
+]
+Copies = Annotated[int, Field(ge=1, le=65_536)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Steps = Annotated[int, Field(ge=1, le=10**12)]
+Capacity = Annotated[int, Field(ge=1, le=10**9)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+Ratio = Annotated[float, Field(gt=0, le=1000)]
+
+
+class LearnerConfig(Protocol):
+    @property
+    def envs(self) -> int: ...
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+class Learner(Protocol):
+    state: Any
+    """Nested named tuples of tensors. With `replay`, it is all that a checkpoint must keep."""
+
+    @property
+    def replay(self) -> Replay[Any] | None: ...
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The names of what `advance` returns."""
+
+    def advance(self, progress: float) -> tuple[Tensor, ...]:
+        """Collect one rollout and learn from it. `progress` goes from 0 to 1 over the run."""
+
+    def actor(self) -> AnyActor:
+        """The actor as it is now, without exploration."""

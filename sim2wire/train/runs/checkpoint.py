@@ -1,0 +1,128 @@
+"""Checkpoints: safetensors files, which hold tensors and JSON and never a pickle."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from sim2wire._util.files import replacing
+from sim2wire.controller.controller import Actor, AnyActor
+from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.normalisation import Scaler
+from sim2wire.controller.table_actor import Discretiser, Table, TableActor
+from sim2wire.spec.errors import InputError, TrainingError, one_line
+from sim2wire.spec.validation import Record, check_format, validate
+from sim2wire.train.config import RunConfig
+
+FORMAT = 1
+_KEY = "sim2wire"
+_CONFIG_KEY = "sim2wire.config"
+
+
+class Progress(Record):
+    format: Literal[1] = 1
+    network: Mlp | Table
+    steps: int
+    train_seconds: float
+    score: float | None
+    """Of these very weights. None if they were saved between evaluations."""
+    success: float | None
+
+
+def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
+    """Each tensor in nested named tuples, under a dotted name."""
+    if isinstance(tree, Tensor):
+        yield prefix, tree
+    elif tree is not None:
+        for name, branch in tree._asdict().items():
+            yield from named_tensors(f"{prefix}.{name}", branch)
+
+
+def misfit(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"{path} doesn't fit its run's config.json ({problem}). It comes from another run, or "
+        "config.json was edited; put the original back."
+    )
+
+
+def required(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tensor:
+    if name not in tensors:
+        raise misfit(path, f"it has no {name}")
+    return tensors[name]
+
+
+def filled(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
+    """Undo `named_tensors`, into the form and onto the devices of `template`."""
+    if isinstance(template, Tensor):
+        tensor = required(path, tensors, prefix)
+        if tensor.shape != template.shape:
+            shapes = f"{list(tensor.shape)}, not {list(template.shape)}"
+            raise misfit(path, f"the shape of {prefix} is {shapes}")
+        return tensor.to(template.device)
+    branches = template._asdict().items()
+    return type(template)(*(filled(path, f"{prefix}.{x}", each, tensors) for x, each in branches))
+
+
+def save(
+    path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor], config: RunConfig
+) -> None:
+    """`config` is that of the run, so that another run can tell that this isn't its own."""
+    metadata = {_KEY: progress.model_dump_json(), _CONFIG_KEY: config.model_dump_json()}
+    tensors = {**actor.state_dict(prefix="actor."), **more}
+    # safetensors refuses tensors that share memory, as a target network does at first.
+    tensors = {
+        name: each.to("cpu", copy=not name.startswith("replay")) for name, each in tensors.items()
+    }
+    try:
+        with replacing(path) as scratch:
+            safetensors.torch.save_file(tensors, scratch, metadata)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise TrainingError(f"Can't write {path}: {one_line(error)}.") from error
+
+
+def load(path: Path, prefix: str = "") -> tuple[Progress, dict[str, Tensor]]:
+    """Read a checkpoint's progress, and the tensors whose names start with `prefix`."""
+    with _opened(path) as file:
+        data = json.loads((file.metadata() or {})[_KEY])
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in names}
+    check_format(data, FORMAT, str(path))
+    return validate(Progress, data, str(path)), tensors
+
+
+def load_config(path: Path) -> RunConfig | None:
+    """The configuration of the run that saved a checkpoint. None if it is too old to say."""
+    with _opened(path) as file:
+        text = (file.metadata() or {}).get(_CONFIG_KEY)
+        return validate(RunConfig, json.loads(text), str(path)) if text else None
+
+
+def load_actor(path: Path) -> tuple[Progress, AnyActor]:
+    progress, tensors = load(path, "actor.")
+
+    def part(name: str) -> Tensor:
+        return required(path, tensors, f"actor.{name}")
+
+    if isinstance(progress.network, Table):
+        return progress, TableActor(part("values"), Discretiser(*map(part, Discretiser._fields)))
+    return progress, Actor(progress.network, part("weights"), Scaler(part("mean"), part("std")))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or not a checkpoint ({one_line(error)}).") from error
+
+
+def all_finite(tree: Any) -> bool:
+    sums = [tensor.sum().double() for _, tensor in named_tensors("", tree)]
+    return bool(torch.stack(sums).isfinite().all())

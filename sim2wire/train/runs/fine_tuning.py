@@ -1,0 +1,52 @@
+"""Start a run from the weights of another."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from sim2wire.envs.task import Task
+from sim2wire.spec.errors import InputError
+from sim2wire.train.algorithms.registry import find_algorithm
+from sim2wire.train.config import RunConfig, new_config
+from sim2wire.train.runs.run_folder import RunFolder
+
+_SHAPING = ("hidden", "critics", "bins", "ranges")
+
+
+def config_from(
+    source: RunFolder, task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]
+) -> RunConfig:
+    """The source's algorithm and settings, with those given. The networks must keep their shape."""
+    old = source.config
+    if not source.last.exists():
+        raise InputError(f"{source.path} has no checkpoint to start from.")
+    if algorithm not in (None, old.algorithm) or find_algorithm(old.algorithm).steps is None:
+        raise InputError(f"{source.path} is a run of {old.algorithm}, which can't start that one.")
+    config = new_config(
+        task, old.algorithm, seed, old.settings | {"discrete": old.discrete, **given}
+    )
+    before, after = (
+        x.learner_config().model_dump() | {"discrete": x.discrete} for x in (old, config)
+    )
+    for key in (*_SHAPING, "discrete"):
+        if before.get(key) != after.get(key):
+            raise InputError(f"{source.path} has {key} {before[key]}, which --init can't change.")
+    trained = source.task()
+    source.controller(trained, last=True)  # It refuses a checkpoint from another run.
+    for was, now in itertools.zip_longest(*(_ends(each, old.discrete) for each in (trained, task))):
+        if was != now:
+            raise InputError(
+                f"The networks of {source.path} have {was or 'nothing'} where {task.name} needs "
+                f"{now or 'nothing'}; train it without --init."
+            )
+    return config.model_copy(update={"init": str(source.path.absolute())})
+
+
+def _ends(task: Task, discrete: bool) -> list[str]:
+    """What a run's networks take in and give out."""
+    return [
+        *(each.name for each in task.sensing(one_hot=False).features),
+        f"{task.sensing().feature_size} features and {task.privileged_size} privileged values",
+        *task.robot.actuators,
+        f"{task.actuation(discrete).size} actions",
+    ]
