@@ -86,12 +86,12 @@ def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
     for robot in robots:
         task = load_task(robot)
         env = task.make_env(COPIES, 0, training=True, privileged=True, capture=CheckedCall)
-        batch, actuation, observation = env.physics.batch, task.actuation(), env.reset()
+        batch, action_pipeline, observation = env.physics.batch, task.action_pipeline(), env.reset()
         substeps = round(task.robot.period_s / batch.model.opt.timestep)
-        actions = np.random.default_rng(0).normal(0, 0.4, (STEPS, COPIES, actuation.size))
+        actions = np.random.default_rng(0).normal(0, 0.4, (STEPS, COPIES, action_pipeline.size))
         ours_s = bare_s = 0.0
         for index, action in enumerate(torch.from_numpy(actions).float()):
-            command = actuation(action, observation[:, : len(task.inputs)])
+            command = action_pipeline(action, observation[:, : len(task.inputs)])
             before = batch.state.copy()
             batch.ctrl[:, task.model.control_addresses] = command.numpy()
             began_s = time.perf_counter()

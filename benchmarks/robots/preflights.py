@@ -20,9 +20,9 @@ from sim_to_real import device, policy_for, wear, wiring_mistake
 from sim2wire.export import export
 from sim2wire.runtime import preflight, run
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
-from sim2wire.runtime.bringup.preflight.nudges import Answers
+from sim2wire.runtime.bringup.preflight.nudges import Responses
 from sim2wire.scaffold import new
-from sim2wire.spec.policy_file.reference_responses import Expectation, Nudge
+from sim2wire.spec.policy_file.reference_responses import Nudge, ReferenceResponses
 from sim2wire.spec.robot import Robot
 from sim2wire.train import train
 
@@ -129,7 +129,7 @@ def diagnosis() -> None:
         )
         rng = np.random.default_rng(0)
         answers = 0.3 * np.eye(count)[..., None] + rng.normal(0, 0.02, (count, count, 8))
-        expected = Expectation(
+        expected = ReferenceResponses(
             topples=False,
             nudges=dict.fromkeys(robot.actuators, Nudge(size=1, ticks=2)),
             rest=np.zeros((24, count)).tolist(),
@@ -137,7 +137,7 @@ def diagnosis() -> None:
         )
         answers[[1, 5]] = answers[[5, 1]]
         began_s = time.perf_counter()
-        found = diagnose(robot, expected, Answers(np.zeros(count), np.zeros(count), answers))
+        found = diagnose(robot, expected, Responses(np.zeros(count), np.zeros(count), answers))
         print(f"{count} motors: {time.perf_counter() - began_s:.1f} s, {found.mistakes}")
 
 

@@ -26,10 +26,10 @@ from mcap.writer import Writer
 
 from sim2wire.analysis import identify, report
 from sim2wire.envs import load_task
-from sim2wire.envs.mock_robot.serve import assemble
-from sim2wire.envs.robot.command_sampler import wandering
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
+from sim2wire.envs.robot.command_sampler import sample_setpoints
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_outlet, serve
+from sim2wire.hardware.mock import choose_mock_port, serve
 from sim2wire.runtime import Log, Policy, excite, run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
@@ -61,19 +61,19 @@ def wear(rng: np.random.Generator) -> dict:
 @contextmanager
 def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]:
     """Over ptys, in lockstep. Yields the options for `run`, and the plant."""
-    plant, assembly = assemble(task_called(robot), faults, seed, lockstep=True)
-    outlets = {name: choose_outlet(None, None, 0) for name in assembly.devices}
+    plant, simulated_robot = make_simulated_robot(task_called(robot), faults, seed, lockstep=True)
+    outlets = {name: choose_mock_port(None, None, 0) for name in simulated_robot.devices}
     for outlet in outlets.values():
         outlet.plug_in()
     stop = StopRequest()
-    served = {assembly.devices[name]: outlet for name, outlet in outlets.items()}
+    served = {simulated_robot.devices[name]: outlet for name, outlet in outlets.items()}
     thread = threading.Thread(target=serve, args=(served, stop))
     thread.start()
     with TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = folder
         options = {"port": {name: outlet.name for name, outlet in outlets.items()}, "yes": True}
         if plant.robot.buses:
-            assembly.calibration().save(path := Path(folder) / "calibration.json")
+            simulated_robot.calibration().save(path := Path(folder) / "calibration.json")
             options["calibration"] = path
         try:
             yield options, plant
@@ -143,7 +143,9 @@ def one_report(seed: int) -> tuple[str, bool, str] | None:
     rng, robot = np.random.default_rng(seed), ROBOTS[seed % len(ROBOTS)]
     faults, kind, names = planted_cause(robot, rng)
     task = task_called(robot)
-    ticks = list(itertools.islice(wandering(task.file, seed), round(10 * task.robot.rate_hz)))
+    ticks = list(
+        itertools.islice(sample_setpoints(task.file, seed), round(10 * task.robot.rate_hz))
+    )
     steer = bool(task.robot.setpoints) and (
         lambda t: ticks[min(round(t * task.robot.rate_hz), len(ticks) - 1)]
     )

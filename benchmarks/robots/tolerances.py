@@ -12,9 +12,9 @@ import typer
 from sim2wire.analysis import stress
 from sim2wire.analysis.robustness.perturbations import sensor_groups
 from sim2wire.envs import load_task
-from sim2wire.envs.mock_robot.serve import assemble
-from sim2wire.envs.robot.command_sampler import wandering
-from sim2wire.hardware.mock import choose_outlet, serve
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
+from sim2wire.envs.robot.command_sampler import sample_setpoints
+from sim2wire.hardware.mock import choose_mock_port, serve
 from sim2wire.runtime import Policy, run
 from sim2wire.spec.interrupts import StopRequest
 
@@ -61,20 +61,23 @@ def disturb_sensors(plant, factor, level, seed):
 def fly(policy, task, faults, seed, disturbance=None):
     """One episode through a pty, in lockstep. Return whether it succeeded, and why it stopped."""
     robot, ticks = task.robot, task.file.episode_ticks
-    plant, assembly = assemble(task, faults, seed, lockstep=True)
+    plant, simulated_robot = make_simulated_robot(task, faults, seed, lockstep=True)
     if disturbance:
         disturb_sensors(plant, *disturbance, seed)
     steer = False
     if robot.setpoints:
         asked = [
-            values for values, _ in zip(wandering(task.file, seed), range(ticks), strict=False)
+            values
+            for values, _ in zip(sample_setpoints(task.file, seed), range(ticks), strict=False)
         ]
         plant.setpoints = [np.hstack(list(values.values())).tolist() for values in asked]
 
         def steer(time_s):
             return asked[min(round(time_s * robot.rate_hz), ticks - 1)]
 
-    outlets = {device: choose_outlet(None, None, 0) for device in assembly.devices.values()}
+    outlets = {
+        device: choose_mock_port(None, None, 0) for device in simulated_robot.devices.values()
+    }
     for outlet in outlets.values():
         outlet.plug_in()
     thread = threading.Thread(target=serve, args=(outlets, stop := StopRequest()))
@@ -83,10 +86,10 @@ def fly(policy, task, faults, seed, disturbance=None):
         with TemporaryDirectory() as folder:
             calibration = Path(folder) / "calibration.json" if robot.buses else None
             if calibration:
-                assembly.calibration().save(calibration)
+                simulated_robot.calibration().save(calibration)
             result = run(
                 policy,
-                {name: outlets[device].name for name, device in assembly.devices.items()},
+                {name: outlets[device].name for name, device in simulated_robot.devices.items()},
                 calibration=calibration,
                 seconds=task.file.simulation.episode_s,
                 steer=steer,

@@ -9,7 +9,7 @@ with atheris.instrument_imports(include=["sim2wire"]):
     from sim2wire.envs import load_task
     from sim2wire.hardware.mcu import framing, messages
     from sim2wire.hardware.mcu.microcontroller import Microcontroller
-    from sim2wire.hardware.mock import Board
+    from sim2wire.hardware.mock import SimulatedBoard
     from sim2wire.hardware.mock.pacing import pace
     from sim2wire.spec.errors import Sim2WireError
 
@@ -43,7 +43,7 @@ def one_input(data: bytes) -> None:
     framing.cobs_decode(data)
 
     parts = data.split(b"\xa5")
-    board = Board(PLANT, lockstep=bool(cut & 1))
+    board = SimulatedBoard(PLANT, lockstep=bool(cut & 1))
     pace(board).exchange(b"".join(map(framing.frame, parts[:12])), 0.0)
     assert all(abs(volts) <= 4 for volts in board.firmware.applied)
 

@@ -14,8 +14,8 @@ import typer
 
 from sim2wire.envs import MockDevice, load_task
 from sim2wire.hardware.mock import Faults
-from sim2wire.hardware.mock.line import Line
-from sim2wire.hardware.servo_bus.joint import Joint
+from sim2wire.hardware.mock.line import SimulatedLine
+from sim2wire.hardware.servo_bus.joint import ServoJoint
 from sim2wire.runtime.connection import connect
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
@@ -111,10 +111,10 @@ def damage(replies: int = 500_000):
         device = rig.connect()
         device.arm()
         family, unit = device._family, device._family.units[0]
-        joint = Joint(family, unit, rig.assembly.calibration().joints[unit.name])
+        joint = ServoJoint(family, unit, rig.simulated_robot.calibration().joints[unit.name])
         clean = b"\0" + family.wire.read([1], family.block)[1]
         packet, prefix = family.codec.status(1, 0, clean[1:]), len(family.codec.status_prefix)
-        line = Line(Faults(corrupt=1), random.Random(0), to_host=True)
+        line = SimulatedLine(Faults(corrupt=1), random.Random(0), to_host=True)
         passed = taken = wrong = worst = 0
         for _ in range(replies):
             line.send(packet, 0)

@@ -21,16 +21,18 @@ SCORES = {"furuta": 400} | ({"balancer": 830, "arm": 330, "quadruped": 400} if O
 WARM_UP, TICKS = 3, 30
 
 
-def steps_a_second(name: str, copies: int, warp: torch.device | None) -> float:
+def steps_per_second(name: str, num_envs: int, warp: torch.device | None) -> float:
     task = load_task(name)
     low, high = torch.tensor([each.range for each in task.robot.actuators.values()]).T
-    commands = (low + high) / 2 + (high - low) / 10 * torch.randn(WARM_UP + TICKS, copies, len(low))
-    with closing(task.make_env(copies, 0, training=True, warp=warp)) as env:
+    commands = (low + high) / 2 + (high - low) / 10 * torch.randn(
+        WARM_UP + TICKS, num_envs, len(low)
+    )
+    with closing(task.make_env(num_envs, 0, training=True, warp=warp)) as env:
         times_s = []
         for command in commands.to(env.reset().device):
             float(env.step(command).reward[0])  # That waits for a GPU.
             times_s.append(time.perf_counter())
-    return copies * TICKS / (times_s[-1] - times_s[WARM_UP - 1])
+    return num_envs * TICKS / (times_s[-1] - times_s[WARM_UP - 1])
 
 
 def seconds_to(score: float, name: str, backend: str) -> str:
@@ -44,9 +46,9 @@ def main() -> None:
     print("| Task | Copies | Steps a second: CPU | Warp |")
     torch.set_num_threads(1)
     for name in TASKS:
-        for copies in COPIES:
-            rates = (f"{steps_a_second(name, copies, warp):,.0f}" for warp in (None, WARP))
-            print(f"| {name} | {copies} | {' | '.join(rates)} |", flush=True)
+        for num_envs in COPIES:
+            rates = (f"{steps_per_second(name, num_envs, warp):,.0f}" for warp in (None, WARP))
+            print(f"| {name} | {num_envs} | {' | '.join(rates)} |", flush=True)
     print("| Task | Score | Seconds, once compiled: CPU | Warp |")
     for name, score in SCORES.items():
         times = (seconds_to(score, name, backend) for backend in ("cpu", "warp"))

@@ -17,7 +17,7 @@ TASK = "Pendulum-v1"
 SETTINGS = {"hidden": (256, 256), "batch_size": 256, "learning_starts": 0}
 
 
-def updates_a_second(algo: str, device: str, eager: bool, updates: int) -> float:
+def updates_per_second(algo: str, device: str, eager: bool, updates: int) -> float:
     task, config = load_task(TASK), ALGORITHMS[algo].config(**SETTINGS)
     collector = Collector(task, config.envs, 0, device=torch.device(device), eager=eager)
     learner = ALGORITHMS[algo].learner(config, collector, torch.Generator())
@@ -53,7 +53,7 @@ def seconds(device: str, width: int, batch_size: int) -> float:
 def main(device: str = "cuda", updates: int = 1000, seeds: int = 3, steps: int = 6000):
     print("| Algorithm | Captured | Eager | Ratio | Median score, captured | Eager |")
     for algo in ("ddpg", "sac"):
-        fast, slow = (updates_a_second(algo, device, eager, updates) for eager in (False, True))
+        fast, slow = (updates_per_second(algo, device, eager, updates) for eager in (False, True))
         runs = (
             [score(algo, device, e, seed, steps) for seed in range(seeds)] for e in (False, True)
         )

@@ -12,9 +12,9 @@ import typer
 
 from sim2wire.analysis import evaluate
 from sim2wire.envs import MockDevice, load_task
-from sim2wire.envs.mock_robot.serve import assemble
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_outlet, serve
+from sim2wire.hardware.mock import choose_mock_port, serve
 from sim2wire.runtime import Policy, run
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import train
@@ -88,10 +88,10 @@ def furuta(seeds: int = 5):
 
 def balances(policy, task, loss, seed):
     """One run through a pty in lockstep. The mock is a thread, which starts in no time."""
-    plant, assembly = assemble(task, {"drop": loss}, seed, lockstep=True)
-    outlet, stop = choose_outlet(None, None, 0), StopRequest()
+    plant, simulated_robot = make_simulated_robot(task, {"drop": loss}, seed, lockstep=True)
+    outlet, stop = choose_mock_port(None, None, 0), StopRequest()
     outlet.plug_in()
-    thread = threading.Thread(target=serve, args=({assembly.devices["board"]: outlet}, stop))
+    thread = threading.Thread(target=serve, args=({simulated_robot.devices["board"]: outlet}, stop))
     thread.start()
     try:
         result = run(policy, outlet.name, seconds=10, yes=True, log=False, preflight=False)

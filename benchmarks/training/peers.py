@@ -257,7 +257,7 @@ def a2c(seeds: int = 15, limit_s: float = 20):
         print(f"| a2c | {kind} | {summary(ours)} | {summary(theirs)} | {ratio:.1f} |", flush=True)
 
 
-def steps_a_second(run: dict) -> float:
+def steps_per_second(run: dict) -> float:
     """From the first mark on, when compiling and warming up are over."""
     (first_steps, first_s, _), (last_steps, last_s, _) = run["curve"][0], run["curve"][-1]
     return (last_steps - first_steps) / (last_s - first_s)
@@ -293,7 +293,7 @@ def same_work(seeds: int = 5, only: str = ""):
                 for seed in range(seeds):
                     runs["sbx"].append(theirs(seed))
                     runs["sim2wire"].append(own(seed))
-            rates = [list(map(steps_a_second, each)) for each in runs.values()]
+            rates = [list(map(steps_per_second, each)) for each in runs.values()]
             ours, sb3, sbx = map(statistics.median, rates)
             peaks = (f"{each[0]['peak_mb']:.0f}" for each in runs.values())
             cells = spread(rates[0]), f"{sb3:,.0f}", spread(rates[2]), f"{ours / max(sb3, sbx):.2f}"

@@ -13,14 +13,14 @@ from sim2wire.envs import load_task
 COPIES, STEPS, ROUNDS = 256, 100, 3
 ENVPOOL = """
 import sys, time, envpool, numpy as np
-env = envpool.make_gymnasium(sys.argv[1], num_envs={copies}, num_threads=int(sys.argv[2]))
-actions = np.random.default_rng(0).uniform(-1, 1, ({steps}, {copies}, *env.action_space.shape))
+env = envpool.make_gymnasium(sys.argv[1], num_envs={num_envs}, num_threads=int(sys.argv[2]))
+actions = np.random.default_rng(0).uniform(-1, 1, ({steps}, {num_envs}, *env.action_space.shape))
 env.reset()
 began = time.perf_counter()
 for action in actions:
     env.step(action)
 print(time.perf_counter() - began)
-""".format(copies=COPIES, steps=STEPS)  # noqa: UP032
+""".format(num_envs=COPIES, steps=STEPS)  # noqa: UP032
 
 
 def ours_and_bare(name: str) -> tuple[float, float, int]:

@@ -45,7 +45,9 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
 
 
 @contextmanager
-def replacing(path: Path, *, keep_previous: bool = False, shared: bool = False) -> Iterator[Path]:
+def atomic_replacement(
+    path: Path, *, keep_previous: bool = False, shared: bool = False
+) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is whole and on disk.
 
     Pass `keep_previous` for any file that a user named, or may have edited. If that is a
@@ -76,7 +78,7 @@ def replacing(path: Path, *, keep_previous: bool = False, shared: bool = False) 
 def write_atomically(
     path: Path, content: bytes, *, keep_previous: bool = False, shared: bool = False
 ) -> None:
-    with replacing(path, keep_previous=keep_previous, shared=shared) as scratch:
+    with atomic_replacement(path, keep_previous=keep_previous, shared=shared) as scratch:
         scratch.write_bytes(content)
 
 
@@ -87,7 +89,7 @@ def keep_previous_version(path: Path) -> Path:
     is taken, and so on.
     """
     previous = path.with_name(f"{path.stem}.previous{path.suffix}")
-    with replacing(previous) as scratch:
+    with atomic_replacement(previous) as scratch:
         shutil.copyfile(path, scratch)
         if previous.exists():
             numbered = (previous.with_stem(f"{previous.stem}-{n}") for n in itertools.count(1))

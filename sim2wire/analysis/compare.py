@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sim2wire._util.files import replacing
+from sim2wire._util.files import atomic_replacement
 from sim2wire._util.key_value import parse_pairs
 from sim2wire.analysis.learning_curves import Curve, draw_bands, mean_and_margin
 from sim2wire.envs.loading import load_task
@@ -106,7 +106,7 @@ def _sum_up(results: dict[str, list[Any]], title: str, comparison: Comparison) -
     curves = {method: [_curve(each.run) for each in runs] for method, runs in results.items()}
     comparison.methods.extend(_standing(x, results[x], curves[x]) for x in results)
     with (
-        replacing(comparison.table) as scratch,
+        atomic_replacement(comparison.table) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         table = csv.DictWriter(file, list(asdict(comparison.methods[0])))

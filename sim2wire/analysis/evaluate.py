@@ -43,8 +43,8 @@ class PolicyPlayer:
         self._inputs = [inputs[name] for name in metadata.inputs]
         self._outputs = [metadata.outputs.index(name) for name in task.robot.actuators]
 
-    def initial_state(self, copies: int) -> Tensor:
-        return torch.zeros(copies, self._state_size)
+    def initial_state(self, num_envs: int) -> Tensor:
+        return torch.zeros(num_envs, self._state_size)
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         action, next_state = self._policy(observation.numpy().take(self._inputs, 1), state.numpy())

@@ -76,7 +76,9 @@ def controller_figure(controller: Controller, task: Task) -> "Figure":
         (shape, moves), space = _layout(env, task), env.observation_space
         blocked = _never_acted_in(env) if hasattr(env, "P") and not space.start else []
     cells = torch.arange(space.start, space.start + space.n, dtype=torch.float32)[:, None]
-    values = torch.cat([controller.actor(controller.sensing(x, x)[0]) for x in cells.split(256)])
+    values = torch.cat(
+        [controller.actor(controller.observation_pipeline(x, x)[0]) for x in cells.split(256)]
+    )
     return _grid_figure(values.amax(1).view(shape), values.argmax(1), moves, blocked)
 
 

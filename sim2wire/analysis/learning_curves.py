@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim2wire._util.files import replacing
+from sim2wire._util.files import atomic_replacement
 from sim2wire.analysis.pictures import render_picture
 
 _POINTS = 200
@@ -52,5 +52,5 @@ def draw_bands(curves: Mapping[str, Sequence[Curve]], title: str, path: Path) ->
     for text in [*axes[0].legend().get_texts(), figure.suptitle(f"{title}: means, with 95% bands")]:
         text.set_parse_math(False)
     # The plot is ours, in a folder that we made, and a resumed sweep draws it again.
-    with replacing(path) as scratch:
+    with atomic_replacement(path) as scratch:
         render_picture(figure, scratch)

@@ -23,7 +23,7 @@ Floats = NDArray[np.floating[Any]]
 _TIMING = ("late_us", "latency_us")
 
 
-class Flight:
+class LogArrays:
     def __init__(self, path: str | Path) -> None:
         log = Log(path)
         self.path, self.header = log.path, log.header

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sim2wire._util.files import check_output_path, replacing
+from sim2wire._util.files import atomic_replacement, check_output_path
 from sim2wire.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def check_picture_path(path: Path) -> Path:
 
 def save_picture(figure: "Figure", path: Path) -> None:
     """Any different picture at that path is kept beside it."""
-    with replacing(path, keep_previous=True) as scratch:
+    with atomic_replacement(path, keep_previous=True) as scratch:
         render_picture(figure, scratch)
 
 

@@ -7,13 +7,13 @@ import mujoco
 import numpy as np
 
 from sim2wire.analysis.second_pose import second_pose
-from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.envs.mock_robot.plant import RobotPlant
 from sim2wire.envs.robot.directions import actuator_directions, sensor_directions
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.nudges import (
-    Answers,
     Floats,
+    Responses,
     T,
     held,
     perform,
@@ -21,7 +21,11 @@ from sim2wire.runtime.bringup.preflight.nudges import (
 )
 from sim2wire.spec.channels import Actuator
 from sim2wire.spec.limits import Limits
-from sim2wire.spec.policy_file.reference_responses import Expectation, Nudge, has_a_mirror_image
+from sim2wire.spec.policy_file.reference_responses import (
+    Nudge,
+    ReferenceResponses,
+    is_mirror_symmetric,
+)
 from sim2wire.spec.robot import Robot
 
 _MEMBERS = 24
@@ -69,7 +73,7 @@ class _SimulatedRig:
         return np.asarray(self._units * self._plant.sense())
 
 
-def expectation(task: RobotTask) -> Expectation:
+def expectation(task: RobotTask) -> ReferenceResponses:
     task = task.varied(_QUIET, longest_lag_s=_LAGS_S[1])
     nudges, rng = _choose_nudges(task), np.random.default_rng(0)
     members, trained = [], task.file.simulation.randomise
@@ -81,13 +85,13 @@ def expectation(task: RobotTask) -> Expectation:
         ranges = {
             name: tuple(np.multiply(getattr(trained, name), x)) for name, x in factors.items()
         }
-        flaws = Flaws(lag_s=_LAGS_S[1] * rng.uniform() ** 3)
+        flaws = RobotFaults(lag_s=_LAGS_S[1] * rng.uniform() ** 3)
         members.append(_answers(task.varied(ranges), nudges, seed, flaws))
     rest, _, answers = (
         np.char.mod("%.3g", each).astype(float).tolist() for each in zip(*members, strict=True)
     )
     directions = actuator_directions(task.robot, task.model)
-    return Expectation(
+    return ReferenceResponses(
         topples=task.model.topples,
         nudges={x: y.model_copy(update={"direction": directions[x]}) for x, y in nudges.items()},
         rest=rest,
@@ -95,7 +99,7 @@ def expectation(task: RobotTask) -> Expectation:
         sensor_directions=sensor_directions(task.robot, task.model),
         returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
         second_pose=second_pose(task),
-        reward_is_asymmetric=has_a_mirror_image(task.robot) and _reward_is_asymmetric(task),
+        reward_is_asymmetric=is_mirror_symmetric(task.robot) and _reward_is_asymmetric(task),
     )
 
 
@@ -106,8 +110,8 @@ def _reward_is_asymmetric(task: RobotTask) -> bool:
     task = task.varied({"centre_of_mass_m": 0.0})
 
     def score(command: float) -> float:
-        plant = task.make_plant(0, Flaws())
-        plant.physics.shoves = None
+        plant = task.make_plant(0, RobotFaults())
+        plant.physics.pushes = None
         _SimulatedRig(plant).play(held(np.array([command]), _MIRRORED_S, robot))
         return plant.episodes[0].score or 0.0
 
@@ -135,9 +139,9 @@ def _returns_to_rest(task: RobotTask, name: str) -> bool:
     return True
 
 
-def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: Flaws) -> Answers:
+def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: RobotFaults) -> Responses:
     plant = task.make_plant(seed, flaws)
-    plant.setpoints, plant.physics.shoves = None, None
+    plant.setpoints, plant.physics.pushes = None, None
     rig = _SimulatedRig(plant)
     if task.model.topples:
         rig.settle()
@@ -155,7 +159,7 @@ def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
     )
     nudges = {name: _first_nudge(each, robot) for name, each in robot.actuators.items()}
     for longer_s in (*_BINS_S[1:], None):
-        moved = np.abs(_answers(task, nudges, 0, Flaws()).answers[:, columns]).max(2)
+        moved = np.abs(_answers(task, nudges, 0, RobotFaults()).answers[:, columns]).max(2)
         before = dict(nudges)
         for (name, nudge), row in zip(before.items(), moved, strict=True):
             if robot.actuators[name].kind == "position" or not columns:

@@ -35,16 +35,18 @@ def check(task: str | Path) -> Check:
 
 def check_loaded(loaded: Task) -> Check:
     checked_preset(loaded)
-    sensing, actuation = loaded.sensing(), loaded.actuation()
+    observation_pipeline, action_pipeline = loaded.observation_pipeline(), loaded.action_pipeline()
     generator = torch.Generator().manual_seed(0)
     for training in (False, True):
         with closing(loaded.make_env(_COPIES, 0, training=training, privileged=training)) as env:
             observation = env.reset()
             for tick in range(_TICKS):
-                action = torch.rand((_COPIES, actuation.size), generator=generator) * 2 - 1
+                action = torch.rand((_COPIES, action_pipeline.size), generator=generator) * 2 - 1
                 readings = observation[:, : len(loaded.inputs)]
                 step = env.step(
-                    actuation(action.argmax(1) if actuation.discrete else action, readings)
+                    action_pipeline(
+                        action.argmax(1) if action_pipeline.discrete else action, readings
+                    )
                 )
                 if not (step.reward.isfinite().all() and step.next_observation.isfinite().all()):
                     raise InputError(
@@ -56,6 +58,6 @@ def check_loaded(loaded: Task) -> Check:
                         "`scatter`, and each sensor's range and max_speed."
                     )
                 observation = step.observation
-    features = {each.name: each.range for each in sensing.features}
+    features = {each.name: each.range for each in observation_pipeline.features}
     fit = identified.file_among(loaded.files())
     return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from sim2wire.envs import MockDevice
-from sim2wire.envs.robot.command_sampler import wandering
+from sim2wire.envs.robot.command_sampler import sample_setpoints
 from sim2wire.runtime import Policy, RunResult, run
-from sim2wire.runtime.setpoints import Source, Steering, Values
+from sim2wire.runtime.setpoints import SetpointTracker, Source, Values
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import load_robot_file, robot_folder
@@ -91,13 +91,13 @@ def _each_tick(
         if not (robot.setpoints and (folder := robot_folder(str(task)))):
             return None
         return list(
-            itertools.islice(wandering(load_robot_file(folder / "robot.toml"), seed), count)
+            itertools.islice(sample_setpoints(load_robot_file(folder / "robot.toml"), seed), count)
         )
     first, source = ({}, setpoints) if callable(setpoints) else (setpoints, None)
-    steering, ticks = Steering(robot, first, source), list[Values]()
+    setpoint_tracker, ticks = SetpointTracker(robot, first, source), list[Values]()
     for tick in range(count):
-        values = iter(steering.at(tick * robot.period_s))
-        if name := steering.lacking():
+        values = iter(setpoint_tracker.at(tick * robot.period_s))
+        if name := setpoint_tracker.lacking():
             raise InputError(f"The setpoint {name} must be given from the start.")
         sizes = {name: len(each.columns(name)) for name, each in robot.setpoints.items()}
         ticks.append({name: list(itertools.islice(values, size)) for name, size in sizes.items()})

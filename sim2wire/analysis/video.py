@@ -11,12 +11,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sim2wire._util.files import check_output_path, replacing
-from sim2wire.envs.task import BatchEnv, Task
+from sim2wire._util.files import atomic_replacement, check_output_path
+from sim2wire.envs.task import Task, VecEnv
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, require_extra
 from sim2wire.train.core.evaluation import Player, play
 
-_MOST_FRAMES_A_SECOND = 30
+_MAX_FRAMES_PER_SECOND = 30
 _LONGEST_S = 60
 
 
@@ -35,13 +35,13 @@ def film(player: Player, task: Task, seed: int, path: Path) -> None:
         os.environ.setdefault("MUJOCO_GL", "egl")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     rate_hz = task.robot.rate_hz
-    stride = math.ceil(rate_hz / _MOST_FRAMES_A_SECOND)
+    stride = math.ceil(rate_hz / _MAX_FRAMES_PER_SECOND)
     pace: dict[str, Any] = {"fps": rate_hz / stride, "macro_block_size": 2}
     if path.suffix.lower() == ".gif":
         pace = {"duration": 1000 * stride / rate_hz, "loop": 0}
     with (
         closing(task.make_env(1, seed, rendered=True)) as env,
-        replacing(path, keep_previous=True) as scratch,
+        atomic_replacement(path, keep_previous=True) as scratch,
     ):
         frames = _frames(player, env, stride, round(_LONGEST_S * rate_hz))
         first = next(frames)  # If nothing can be drawn, no writer is started.
@@ -50,14 +50,14 @@ def film(player: Player, task: Task, seed: int, path: Path) -> None:
                 writer.append_data(frame)
 
 
-def _frames(player: Player, env: BatchEnv, stride: int, ticks: int) -> Iterator[NDArray[Any]]:
+def _frames(player: Player, env: VecEnv, stride: int, ticks: int) -> Iterator[NDArray[Any]]:
     for tick, moment in enumerate(itertools.islice(play(player, env), ticks)):
         over = moment.step.terminated | moment.step.truncated  # The next episode is on show.
         if tick == 0 or (tick % stride == 0 and not over):
             yield _render(env)
 
 
-def _render(env: BatchEnv) -> NDArray[Any]:
+def _render(env: VecEnv) -> NDArray[Any]:
     try:
         frame = env.render()
     except Exception as error:  # Each graphics library fails in its own way.

@@ -21,7 +21,7 @@ from sim2wire.train.devices import torch_threads
 from sim2wire.train.runs.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from sim2wire.envs.robot.vec_env import RobotBatch
+    from sim2wire.envs.robot.vec_env import RobotVecEnv
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def view(
     import mujoco.viewer
 
     period_s, others = loaded.robot.period_s, set(threading.enumerate())
-    with closing(cast("RobotBatch", loaded.make_env(1, check_seed(seed)))) as env, torch_threads():
+    with closing(cast("RobotVecEnv", loaded.make_env(1, check_seed(seed)))) as env, torch_threads():
         moves = _playing(player, env) if player else _left_to_itself(env, period_s)
         with mujoco.viewer.launch_passive(env.scene.model, env.scene.data) as window:
             began_s, ticks = time.monotonic(), 0
@@ -73,13 +73,13 @@ def _check_for_a_screen() -> None:
         raise Sim2WireError("There is no screen to view it on; `sim2wire eval --video` needs none.")
 
 
-def _playing(player: Player, env: "RobotBatch") -> Iterator[None]:
+def _playing(player: Player, env: "RobotVecEnv") -> Iterator[None]:
     for _ in itertools.chain.from_iterable(play(player, env) for _ in itertools.count()):
         env.pose_scene()
         yield
 
 
-def _left_to_itself(env: "RobotBatch", period_s: float) -> Iterator[None]:
+def _left_to_itself(env: "RobotVecEnv", period_s: float) -> Iterator[None]:
     import mujoco
 
     model, data = env.scene.model, env.scene.data

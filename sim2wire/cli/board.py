@@ -112,8 +112,8 @@ def summarise(result: "RunResult", *, armed: bool = True) -> str:
         )
     if result.damaged:
         lines.append(f"{result.damaged} damaged frames were thrown away.")
-    if strays := [f"{name} for {ticks}" for name, ticks in result.out_of_range.items()]:
-        lines.append(f"Inputs were outside their range in training: {', '.join(strays)} ticks.")
+    if monitor := [f"{name} for {ticks}" for name, ticks in result.out_of_range.items()]:
+        lines.append(f"Inputs were outside their range in training: {', '.join(monitor)} ticks.")
     if result.log or result.log_problem:
         lines.append(result.log_problem or f"The log is {result.log}.")
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sim2wire._util.terminal import printable
+from sim2wire._util.terminal import escape_controls
 from sim2wire.cli.board import AtRestOption, CalibrationOption, PolicyArgument, YesOption
 from sim2wire.cli.bringup import RecordOption
 from sim2wire.cli.describing import describe_success, limit_rows
@@ -69,7 +69,7 @@ def report(
         result = report(log, page, task=task)
         causes = [f"{rank}. {each.claim}" for rank, each in enumerate(result.causes[:3], 1)]
         lines = [*result.notes, *(causes or ["Nothing stands out."]), f"The page is {result.page}."]
-        output.finish(result, "\n".join(map(printable, lines)))
+        output.finish(result, "\n".join(map(escape_controls, lines)))
 
 
 def identify(

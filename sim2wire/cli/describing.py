@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sim2wire._util.terminal import printable
+from sim2wire._util.terminal import escape_controls
 from sim2wire.cli.board import PolicyArgument
 from sim2wire.cli.output import JsonOption, reporting
 from sim2wire.spec.policy_file.tolerances import FACTORS, Factor, Tolerances
@@ -63,7 +63,7 @@ def _describe(summary: dict[str, Any]) -> str:
         f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
     ]
     # A line break in a name must not pass for a line of ours.
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(escape_controls, lines))
 
 
 def _describe_tolerances(found: Tolerances) -> list[str]:

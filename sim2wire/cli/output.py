@@ -11,7 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from sim2wire._util.terminal import printable_lines
+from sim2wire._util.terminal import escape_controls_in_lines
 from sim2wire.spec.errors import Sim2WireError, one_line
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
@@ -27,7 +27,7 @@ class PrintableFormatter(logging.Formatter):
     """A logged line may quote a file, so it is made safe for the terminal too."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return printable_lines(super().format(record))
+        return escape_controls_in_lines(super().format(record))
 
 
 class Output:
@@ -36,12 +36,12 @@ class Output:
 
     def finish(self, result: Any, words: str, failure: str | None = None, status: int = 1) -> None:
         if failure:
-            print(printable_lines(failure), file=sys.stderr)
+            print(escape_controls_in_lines(failure), file=sys.stderr)
         if self._as_json:
             data = result if isinstance(result, dict) else dataclasses.asdict(result)
             words = json.dumps(data, default=str)
         if words:
-            print(printable_lines(words), file=self._stdout, flush=True)
+            print(escape_controls_in_lines(words), file=self._stdout, flush=True)
         if failure:
             raise typer.Exit(status)
 

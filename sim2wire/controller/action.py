@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Actuation(nn.Module):
+class ActionPipeline(nn.Module):
     size: int
     """The number of actuators, or of choices if `discrete`."""
     discrete: bool
@@ -15,7 +15,7 @@ class Actuation(nn.Module):
         raise NotImplementedError
 
 
-class Scaling(Actuation):
+class ActionScaling(ActionPipeline):
     """Maps -1 to 1 onto each actuator's range, and clips to it."""
 
     low: Tensor
@@ -36,7 +36,7 @@ class Scaling(Actuation):
         return (self.middle + self.half_width * action).clamp(self.low, self.high)
 
 
-class Lookup(Actuation):
+class ActionLookup(ActionPipeline):
     """Maps the index of a choice to its row of a table."""
 
     table: Tensor

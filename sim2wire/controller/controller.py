@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from sim2wire.controller.action import Actuation
+from sim2wire.controller.action import ActionPipeline
 from sim2wire.controller.networks.mlp import Mlp
 from sim2wire.controller.normalisation import Scaler
-from sim2wire.controller.observation import Sensing
+from sim2wire.controller.observation import ObservationPipeline
 from sim2wire.controller.table_actor import TableActor
 
 _NEAR_TIE = 1e-4
@@ -43,19 +43,28 @@ AnyActor = Actor | TableActor
 
 
 class Controller(nn.Module):
-    def __init__(self, sensing: Sensing, actor: AnyActor, actuation: Actuation) -> None:
+    def __init__(
+        self,
+        observation_pipeline: ObservationPipeline,
+        actor: AnyActor,
+        action_pipeline: ActionPipeline,
+    ) -> None:
         super().__init__()
-        self.sensing, self.actor, self.actuation = sensing, actor, actuation
-        self.state_spans = sensing.state_spans
+        self.observation_pipeline, self.actor, self.action_pipeline = (
+            observation_pipeline,
+            actor,
+            action_pipeline,
+        )
+        self.state_spans = observation_pipeline.state_spans
 
-    def initial_state(self, copies: int) -> Tensor:
-        return self.sensing.initial_state(copies)
+    def initial_state(self, num_envs: int) -> Tensor:
+        return self.observation_pipeline.initial_state(num_envs)
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        features, next_state = self.sensing(observation, state)
+        features, next_state = self.observation_pipeline(observation, state)
         output = self.actor(features)
-        action = output.argmax(1) if self.actuation.discrete else output
-        return self.actuation(action, observation), next_state
+        action = output.argmax(1) if self.action_pipeline.discrete else output
+        return self.action_pipeline(action, observation), next_state
 
     def nearly_best(self, observation: Tensor, state: Tensor) -> Tensor:
-        return self.actor.nearly_best(self.sensing(observation, state)[0])
+        return self.actor.nearly_best(self.observation_pipeline(observation, state)[0])

@@ -9,7 +9,7 @@ _VARIANCE_FLOOR = 1e-8
 _MOST_DEVIATIONS = 10.0
 
 
-class Moments(NamedTuple):
+class RunningMeanStd(NamedTuple):
     """The mean and variance of all the rows seen so far."""
 
     mean: Tensor
@@ -17,18 +17,18 @@ class Moments(NamedTuple):
     seen: Tensor
 
     @classmethod
-    def unit(cls, *shape: int, device: torch.device | None = None) -> "Moments":
+    def unit(cls, *shape: int, device: torch.device | None = None) -> "RunningMeanStd":
         zeros = torch.zeros(shape, dtype=torch.float64, device=device)
         return cls(zeros, zeros + 1, zeros.new_zeros(()))
 
-    def including(self, rows: Tensor) -> "Moments":
+    def including(self, rows: Tensor) -> "RunningMeanStd":
         """Chan's rule for merging two samples."""
         rows = rows.double()
         seen = self.seen + len(rows)
         share, mean = len(rows) / seen, rows.mean(0)
         between = (mean - self.mean) ** 2 * share * (1 - share)
         within = torch.lerp(self.variance, ((rows - mean) ** 2).mean(0), share)
-        return Moments(torch.lerp(self.mean, mean, share), within + between, seen)
+        return RunningMeanStd(torch.lerp(self.mean, mean, share), within + between, seen)
 
     def normalise(self, values: Tensor) -> Tensor:
         return self.scaler().normalise(values)

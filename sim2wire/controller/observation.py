@@ -8,7 +8,7 @@ from torch import Tensor, nn
 HUGE = 1e9  # Beyond any real reading, yet no product of it with a weight overflows.
 
 
-def bounded(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+def clamp_finite(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """Clamp, with NaN taken as 0: a plain clamp would let it through."""
     return torch.where(values.isnan(), 0.0, values).clamp(low, high)  # type: ignore[arg-type]
 
@@ -20,7 +20,7 @@ class Feature(NamedTuple):
     """How many whole numbers it may be, if it is discrete."""
 
 
-class Sensing(nn.Module):
+class ObservationPipeline(nn.Module):
     features: list[Feature]
     state_spans: list[float]
     """The width of the range of each column of the state."""
@@ -29,8 +29,8 @@ class Sensing(nn.Module):
     def feature_size(self) -> int:
         return len(self.features)
 
-    def initial_state(self, copies: int) -> Tensor:
-        return torch.zeros(copies, len(self.state_spans))
+    def initial_state(self, num_envs: int) -> Tensor:
+        return torch.zeros(num_envs, len(self.state_spans))
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the features and the next state, both finite for any input."""

@@ -6,8 +6,8 @@ import math
 import torch
 from torch import Tensor
 
-from sim2wire.controller.action import Actuation, Lookup, Scaling
-from sim2wire.controller.observation import HUGE, bounded
+from sim2wire.controller.action import ActionLookup, ActionPipeline, ActionScaling
+from sim2wire.controller.observation import HUGE, clamp_finite
 from sim2wire.controller.robot_observation import robot_inputs
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.limits import Limits
@@ -17,38 +17,40 @@ MAX_CHOICES = 1024
 _DEAD_ZONE_RAMP = 0.02  # Of the range. A true step would make the command chatter about 0.
 
 
-def robot_actuation(robot: Robot, discrete: bool) -> Actuation:
+def make_action_pipeline(robot: Robot, discrete: bool) -> ActionPipeline:
     """Only the stages that some actuator needs."""
     actuators = robot.actuators.values()
-    actuation: Actuation = _levels(robot) if discrete else Scaling([x.range for x in actuators])
-    stages: dict[type[Stage], bool] = {
-        PastTheDeadZone: any(each.dead_zone for each in actuators) and not discrete,
-        Smoothed: any(each.smoothing_s for each in actuators),
-        NearTheJoint: bool(robot.servos),
-        RateLimited: any(each.max_rate for each in actuators),
+    action_pipeline: ActionPipeline = (
+        _levels(robot) if discrete else ActionScaling([x.range for x in actuators])
+    )
+    stages: dict[type[ActionStage], bool] = {
+        DeadZoneCompensation: any(each.dead_zone for each in actuators) and not discrete,
+        LowPassFilter: any(each.smoothing_s for each in actuators),
+        MaxRelativeTarget: bool(robot.servos),
+        RateLimit: any(each.max_rate for each in actuators),
     }
     for stage, needed in stages.items():
-        actuation = stage(actuation, robot) if needed else actuation
-    return actuation
+        action_pipeline = stage(action_pipeline, robot) if needed else action_pipeline
+    return action_pipeline
 
 
-def _levels(robot: Robot) -> Lookup:
+def _levels(robot: Robot) -> ActionLookup:
     for name, actuator in robot.actuators.items():
         if not actuator.levels:
             raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
     levels = [each.levels for each in robot.actuators.values()]
     if math.prod(map(len, levels)) > MAX_CHOICES:
         raise InputError(f"the levels in robot.toml make over {MAX_CHOICES} combinations")
-    return Lookup(torch.tensor(list(itertools.product(*levels)), dtype=torch.float32))
+    return ActionLookup(torch.tensor(list(itertools.product(*levels)), dtype=torch.float32))
 
 
-class Stage(Actuation):
+class ActionStage(ActionPipeline):
     """Changes the commands of the stage before it, and keeps them within their ranges."""
 
     low: Tensor
     high: Tensor
 
-    def __init__(self, inner: Actuation, robot: Robot) -> None:
+    def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__()
         self.inner, self.size, self.discrete = inner, inner.size, inner.discrete
         low, high = torch.tensor([each.range for each in robot.actuators.values()]).T
@@ -57,17 +59,17 @@ class Stage(Actuation):
 
     def applied(self, observation: Tensor) -> Tensor:
         """A stopped position actuator reports where it is, so it ramps in from there."""
-        return bounded(observation[:, -len(self.low) :], self.low, self.high)
+        return clamp_finite(observation[:, -len(self.low) :], self.low, self.high)
 
 
-class PastTheDeadZone(Stage):
+class DeadZoneCompensation(ActionStage):
     """Maps each command onto the part of its range that has an effect."""
 
     gap: Tensor
     kept: Tensor
     ramp: Tensor
 
-    def __init__(self, inner: Actuation, robot: Robot) -> None:
+    def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__(inner, robot)
         reach = torch.maximum(-self.low, self.high)
         self.register_buffer("gap", torch.tensor([x.dead_zone for x in robot.actuators.values()]))
@@ -80,12 +82,12 @@ class PastTheDeadZone(Stage):
         return command.clamp(self.low, self.high)
 
 
-class Smoothed(Stage):
+class LowPassFilter(ActionStage):
     """A first-order low-pass, from the command that was applied."""
 
     share: Tensor
 
-    def __init__(self, inner: Actuation, robot: Robot) -> None:
+    def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__(inner, robot)
         smoothing_s = torch.tensor([each.smoothing_s for each in robot.actuators.values()])
         self.register_buffer("share", robot.period_s / (robot.period_s + smoothing_s))
@@ -95,13 +97,13 @@ class Smoothed(Stage):
         return (applied + self.share * (wanted - applied)).clamp(self.low, self.high)
 
 
-class NearTheJoint(Stage):
+class MaxRelativeTarget(ActionStage):
     """Keeps each bus servo's goal within its `max_lead` of its angle."""
 
     columns: Tensor
     lead: Tensor
 
-    def __init__(self, inner: Actuation, robot: Robot) -> None:
+    def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__(inner, robot)
         inputs, columns, leads = robot_inputs(robot), [], []
         for name, limit in Limits.of(robot).commands.items():
@@ -111,17 +113,17 @@ class NearTheJoint(Stage):
         self.register_buffer("lead", torch.tensor(leads))
 
     def forward(self, action: Tensor, observation: Tensor) -> Tensor:
-        angle = bounded(observation.index_select(1, self.columns), -HUGE, HUGE)
+        angle = clamp_finite(observation.index_select(1, self.columns), -HUGE, HUGE)
         goal = self.inner.forward(action, observation).clamp(angle - self.lead, angle + self.lead)
         return goal.clamp(self.low, self.high)
 
 
-class RateLimited(Stage):
+class RateLimit(ActionStage):
     """Keeps each command within a tick's step of the one applied."""
 
     step: Tensor
 
-    def __init__(self, inner: Actuation, robot: Robot) -> None:
+    def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__(inner, robot)
         steps = torch.tensor(Limits.of(robot).steps_per_tick)
         self.register_buffer("step", torch.minimum(steps, 2 * (self.high - self.low)))

@@ -5,24 +5,24 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sim2wire.controller.observation import HUGE, Feature, Sensing, bounded
+from sim2wire.controller.observation import HUGE, Feature, ObservationPipeline, clamp_finite
 from sim2wire.spec.channels import GRAVITY, Imu
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_input, change_input
 
 _SHORTEST_PERIODS = 0.01
 _LONGEST_S = 60.0
 
 
 def robot_inputs(robot: Robot) -> list[str]:
-    """The columns of the observation that `RobotSensing` takes."""
+    """The columns of the observation that `RobotObservationPipeline` takes."""
     return [
         *(channel for name, imu in robot.imus.items() for channel in imu.channels(name)),
         *robot.encoders,
-        *map(change_of, robot.encoders),
+        *map(change_input, robot.encoders),
         ELAPSED,
         *robot.setpoint_ranges,
-        *map(applied_to, robot.actuators),
+        *map(applied_input, robot.actuators),
     ]
 
 
@@ -30,7 +30,7 @@ def _unit(vector: Tensor) -> Tensor:
     return vector / ((vector * vector).sum(1, keepdim=True) + 1e-20).sqrt()
 
 
-class Encoders(nn.Module):
+class EncoderFeatures(nn.Module):
     """Angles, and speeds estimated from them, which are its state.
 
     A joint that turns freely shows as a sine and a cosine, which don't jump where it wraps.
@@ -72,7 +72,7 @@ class Encoders(nn.Module):
         angle, change = readings.split([len(self.state_spans)] * 2, dim=1)
         # A first-order low-pass of change / elapsed. Using the measured time keeps a missed tick
         # from doubling the speed.
-        previous = bounded(state, self.min_speed, self.max_speed)
+        previous = clamp_finite(state, self.min_speed, self.max_speed)
         speed = (change + self.smoothing_s * previous) / (elapsed_s + self.smoothing_s)
         speed = speed.clamp(self.min_speed, self.max_speed)
         angles = [angle.index_select(1, self.limited)] if len(self.limited) else []
@@ -82,7 +82,7 @@ class Encoders(nn.Module):
         return [*angles, speed], speed
 
 
-class Attitude(nn.Module):
+class ImuFeatures(nn.Module):
     """An IMU's readings, and the direction of gravity along its axes, which is its state.
 
     A complementary filter: the gyro turns the estimate, and the accelerometer draws it back. From
@@ -107,7 +107,7 @@ class Attitude(nn.Module):
         self, readings: Tensor, elapsed_s: Tensor, state: Tensor
     ) -> tuple[list[Tensor], Tensor]:
         gyro, accel = readings.split([3, 3], dim=1)
-        down = bounded(state, -1, 1)
+        down = clamp_finite(state, -1, 1)
         gravity = _unit(down - elapsed_s * (self._cross(gyro, down) + self._pull * accel))
         return [readings, gravity], gravity
 
@@ -118,14 +118,14 @@ class Attitude(nn.Module):
 
 def turn_clock(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     """The clock's sine and cosine, and its next state. A state of zeros is an angle of 0."""
-    sine, versine = bounded(state, -2, 2).split([1, 1], dim=1)
+    sine, versine = clamp_finite(state, -2, 2).split([1, 1], dim=1)
     cosine, turn_sine, turn_cosine = 1 - versine, angle.sin(), angle.cos()
     turned = [sine * turn_cosine + cosine * turn_sine, cosine * turn_cosine - sine * turn_sine]
     hand = _unit(torch.cat(turned, dim=1))
     return hand, torch.cat([hand[:, :1], 1 - hand[:, 1:]], dim=1)
 
 
-class History(nn.Module):
+class ObservationHistory(nn.Module):
     """Earlier frames, the latest first. Before there are any, each is the present one.
 
     Its state is those frames, and then a 1 once it has begun.
@@ -149,13 +149,13 @@ class History(nn.Module):
         self.register_buffer("high", high.clone())
 
     def forward(self, frame: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        kept, begun = bounded(state, self.low, self.high).split([len(self.features), 1], dim=1)
+        kept, begun = clamp_finite(state, self.low, self.high).split([len(self.features), 1], dim=1)
         earlier = torch.where(begun > 0.5, kept, torch.cat([frame] * self._ticks, dim=1))
         shifted = torch.cat([frame, earlier], dim=1)[:, : len(self.features)]
         return earlier, torch.cat([shifted, begun.clamp(1, 1)], dim=1)
 
 
-class RobotSensing(Sensing):
+class RobotObservationPipeline(ObservationPipeline):
     """The features are a frame (sensors and last commands), setpoints, the clock, earlier frames.
 
     The state starts with each IMU's gravity, where the guard looks for it.
@@ -172,21 +172,25 @@ class RobotSensing(Sensing):
         self.register_buffer("low", low.clamp(min=-HUGE))
         self.register_buffer("high", high.clamp(max=HUGE))
 
-        parts: list[Attitude | Encoders] = [Attitude(*each) for each in robot.imus.items()]
-        parts += [Encoders(robot)] if robot.encoders else []
+        parts: list[ImuFeatures | EncoderFeatures] = [
+            ImuFeatures(*each) for each in robot.imus.items()
+        ]
+        parts += [EncoderFeatures(robot)] if robot.encoders else []
         self.parts, self._wanted = nn.ModuleList(parts), robot.features
         self._setpoints = len(robot.setpoint_ranges)
         self._widths = [*(part.width for part in parts), 1, self._setpoints + len(robot.actuators)]
 
         frame = [feature for part in parts for feature in part.features]
         if self._wanted.previous_action:
-            frame += [Feature(name, ranges[name]) for name in map(applied_to, robot.actuators)]
+            frame += [Feature(name, ranges[name]) for name in map(applied_input, robot.actuators)]
         self.features = [*frame, *(Feature(*each) for each in robot.setpoint_ranges.items())]
         spans = [part.state_spans for part in parts]
         if self._wanted.phase_s:
             self.features += [Feature("phase.sin", (-1, 1)), Feature("phase.cos", (-1, 1))]
             spans.append([2.0, 2.0])
-        self.history = History(frame, self._wanted.history) if self._wanted.history else None
+        self.history = (
+            ObservationHistory(frame, self._wanted.history) if self._wanted.history else None
+        )
         if self.history:
             self.features += self.history.features
             spans.append(self.history.state_spans)
@@ -194,7 +198,7 @@ class RobotSensing(Sensing):
         self.state_spans = [span for each in spans for span in each]
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        *readings, elapsed_s, given = bounded(observation, self.low, self.high).split(
+        *readings, elapsed_s, given = clamp_finite(observation, self.low, self.high).split(
             self._widths, dim=1
         )
         states = iter(state.split(self._state_widths, dim=1))

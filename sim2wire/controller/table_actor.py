@@ -24,13 +24,13 @@ class Discretiser(NamedTuple):
     """Equal bins for each feature, whose outermost reach to infinity. Each field is per feature."""
 
     low: Tensor
-    bins_a_unit: Tensor
+    bins_per_unit: Tensor
     last_bin: Tensor
     stride: Tensor
 
     def rows(self, features: Tensor) -> Tensor:
         """The row of the table for each row of features."""
-        bins = ((features - self.low) * self.bins_a_unit).clamp(min=0).minimum(self.last_bin)
+        bins = ((features - self.low) * self.bins_per_unit).clamp(min=0).minimum(self.last_bin)
         return (bins.long() * self.stride).sum(1)
 
 
@@ -96,7 +96,7 @@ class TableActor(nn.Module):
 
     def nearly_best(self, features: Tensor) -> Tensor:
         """The choices that rounding might make best: near a bin's edge, those of both sides."""
-        nudge = (_NEAR_AN_EDGE / self.discretiser.bins_a_unit).nan_to_num(posinf=0)
+        nudge = (_NEAR_AN_EDGE / self.discretiser.bins_per_unit).nan_to_num(posinf=0)
         nudge = nudge * (features != features.round())  # A whole number has not been rounded.
         best = torch.stack([self(features + side * nudge).argmax(1) for side in (-1, 0, 1)], 1)
         return torch.zeros(len(best), self.network.choices, dtype=torch.bool).scatter(1, best, True)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.task import BatchEnv
+from sim2wire.envs.task import VecEnv
 
 Observation = NDArray[np.float32]
 
@@ -30,16 +30,19 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
         render_mode: str | None = None,
     ) -> None:
         self._task, self._scatter = load_task(robot), scatter
-        self._sensing, self._actuation = self._task.sensing(), self._task.actuation(discrete)
-        self._batch: BatchEnv | None = None
-        self.robot, self.render_mode = self._task.robot, render_mode
-        self.feature_names = [each.name for each in self._sensing.features]
-        self.metadata = {**self.metadata, "render_fps": round(self._task.robot.rate_hz)}
-        limits = np.abs(np.array([each.range for each in self._sensing.features], np.float32)).max(
-            1
+        self._observation_pipeline, self._action_pipeline = (
+            self._task.observation_pipeline(),
+            self._task.action_pipeline(discrete),
         )
+        self._batch: VecEnv | None = None
+        self.robot, self.render_mode = self._task.robot, render_mode
+        self.feature_names = [each.name for each in self._observation_pipeline.features]
+        self.metadata = {**self.metadata, "render_fps": round(self._task.robot.rate_hz)}
+        limits = np.abs(
+            np.array([each.range for each in self._observation_pipeline.features], np.float32)
+        ).max(1)
         self.observation_space = spaces.Box(-limits, limits)
-        size = self._actuation.size
+        size = self._action_pipeline.size
         self.action_space = spaces.Discrete(size) if discrete else spaces.Box(-1, 1, (size,))
 
     def reset(
@@ -50,12 +53,12 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
             self.close()
             batch_seed = int(self.np_random.integers(2**32))
             self._batch = self._task.make_env(1, batch_seed, training=self._scatter)
-        self._state = self._sensing.initial_state(1)
+        self._state = self._observation_pipeline.initial_state(1)
         return self._sense(self._batch.reset()), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        dtype = torch.int64 if self._actuation.discrete else torch.float32
-        command = self._actuation(
+        dtype = torch.int64 if self._action_pipeline.discrete else torch.float32
+        command = self._action_pipeline(
             torch.tensor(np.asarray(action)[None], dtype=dtype), self._readings
         )
         assert self._batch, "reset comes first"
@@ -66,7 +69,7 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
 
     def _sense(self, readings: torch.Tensor) -> Observation:
         self._readings = readings
-        features, self._state = self._sensing.forward(readings, self._state)
+        features, self._state = self._observation_pipeline.forward(readings, self._state)
         return features[0].numpy()
 
     def render(self) -> Any:

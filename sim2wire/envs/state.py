@@ -29,7 +29,7 @@ def named(kind: str, name: str, items: Mapping[str, T]) -> T:
 
 
 class Base(NamedTuple):
-    """A floating base. Each vector is `[copies, 3]`, along the base's own axes."""
+    """A floating base. Each vector is `[num_envs, 3]`, along the base's own axes."""
 
     position: Tensor
     """In the world."""

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sim2wire.controller.action import Actuation
-from sim2wire.controller.observation import Sensing
-from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.controller.action import ActionPipeline
+from sim2wire.controller.observation import ObservationPipeline
+from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.hardware.mock import Plant
 from sim2wire.spec.robot import Robot
 
@@ -18,7 +18,7 @@ Capture = Callable[[Callable[..., Any]], Callable[..., Any]]
 """Makes a function of tensors quicker. Its result then lasts only until its next call."""
 
 
-def as_it_is(function: Callable[..., Any]) -> Callable[..., Any]:
+def without_capture(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
@@ -40,13 +40,13 @@ class Step(NamedTuple):
     """The reward's named terms, a column each. Training gets none of these three."""
 
 
-class BatchEnv(Protocol):
+class VecEnv(Protocol):
     """Copies of an environment that reset themselves.
 
     Observations and actions are those of the policy file: readings in, commands out.
     """
 
-    copies: int
+    num_envs: int
 
     def reset(self) -> Tensor: ...
 
@@ -75,26 +75,26 @@ class Task(Protocol):
     preset: Mapping[str, Any]
     """robot.toml's `[training]`."""
 
-    def sensing(self, *, one_hot: bool = True) -> Sensing:
+    def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
         """A network takes a discrete value as one-hot features, and a table as it is."""
 
-    def actuation(self, discrete: bool | None = None) -> Actuation:
+    def action_pipeline(self, discrete: bool | None = None) -> ActionPipeline:
         """The task's own kind of action, or the kind asked for: InputError if it has none."""
 
     def make_env(
         self,
-        copies: int,
+        num_envs: int,
         seed: int,
         *,
         training: bool = False,
         rendered: bool = False,
         privileged: bool = False,
-        capture: Capture = as_it_is,
+        capture: Capture = without_capture,
         warp: torch.device | None = None,
-    ) -> BatchEnv:
+    ) -> VecEnv:
         """With `warp`, one for training is stepped by MuJoCo Warp, and its tensors are there."""
 
-    def make_plant(self, seed: int, flaws: Flaws | None = None) -> Plant: ...
+    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> Plant: ...
 
     def files(self) -> list[Path]:
         """Those that define a robot, robot.toml first. A Gymnasium task has none."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from sim2wire._util.files import copy_together, read_toml
 from sim2wire.envs.loading import load_robot
 from sim2wire.envs.task import Task
-from sim2wire.spec.differences import Difference, list_some
+from sim2wire.spec.differences import Difference, join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED, RobotFile, load_robot_file, robot_folder
 from sim2wire.train.runs.robot_edits import edits_that_need_training
@@ -63,8 +63,8 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
     if is_a_guess and settings and unused:
         raise InputError(
             f"{folder.absolute()} may be another robot of the same name: it differs from the "
-            f"trained one in {list_some(unused)}. To take its "
-            f"{list_some([each.key for each in settings])} anyway, name it with --task. "
+            f"trained one in {join_first_few(unused)}. To take its "
+            f"{join_first_few([each.key for each in settings])} anyway, name it with --task. "
             f"Or export the run as it was, with --task {own}"
         )
     if unused:
@@ -72,7 +72,7 @@ def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
             "%s has edits that are NOT in this policy, because they need training: %s. "
             "To use them, train on the folder again; --init %s starts from this run's weights.",
             folder,
-            list_some(unused),
+            join_first_few(unused),
             run.path,
         )
     return Edits(settings, unused)
@@ -103,7 +103,7 @@ def with_settings(trained: Task, settings: list[Difference]) -> Iterator[Task]:
         try:
             task = load_robot(trained.name, folder, from_a_run=True)
         except InputError as error:
-            keys = list_some([each.key for each in settings])
+            keys = join_first_few([each.key for each in settings])
             raise InputError(f"The trained robot can't take the new {keys}: {error}") from error
         yield task
 

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from sim2wire.controller.action import Actuation
+from sim2wire.controller.action import ActionPipeline
 from sim2wire.spec.errors import InputError, one_line
 
 # onnxruntime 1.19 reads up to IR 10 and opset 21.
@@ -22,12 +22,12 @@ OPSET = 18
 class Exportable(Protocol):
     """A torch module that is a whole controller."""
 
-    actuation: Actuation
+    action_pipeline: ActionPipeline
     state_spans: list[float]
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]: ...
 
-    def initial_state(self, copies: int) -> Tensor: ...
+    def initial_state(self, num_envs: int) -> Tensor: ...
 
     def nearly_best(self, observation: Tensor, state: Tensor) -> Tensor:
         """The choices that rounding might make best."""

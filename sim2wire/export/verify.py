@@ -53,7 +53,7 @@ def record(controller: Exportable, task: Task) -> Reference:
     observation, state = map(torch.cat, zip(*rows, strict=True))
     action, next_state = controller(observation, state)
     tied = torch.zeros(len(action), 0, dtype=torch.bool)
-    if controller.actuation.discrete:
+    if controller.action_pipeline.discrete:
         tied = controller.nearly_best(observation, state)
     return Reference(observation, state, action.reshape(len(action), -1), next_state, tied)
 
@@ -64,7 +64,7 @@ def check_equal(graph: Graph, controller: Exportable, task: Task, reference: Ref
     expected = reference.action.numpy().copy()
     rows, choices = (reference.tied & (reference.tied.sum(1, keepdim=True) > 1)).nonzero().T
     for row, choice in zip(rows.tolist(), choices[:, None], strict=True):
-        command = controller.actuation(choice, reference.observation[row, None]).numpy()
+        command = controller.action_pipeline(choice, reference.observation[row, None]).numpy()
         if (command == action[row]).all():
             expected[row] = action[row]
     low, high = _limits(task)

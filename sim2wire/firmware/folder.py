@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sim2wire._util.files import check_output_path, read_json, replacing
+from sim2wire._util.files import atomic_replacement, check_output_path, read_json
 from sim2wire.firmware import source
-from sim2wire.hardware.device import Description, describe_robot
+from sim2wire.hardware.device import DeviceDescription, describe_robot
 from sim2wire.runtime.bringup.doctor.known_problems import baud_traps
 from sim2wire.runtime.robot_lookup import find_robot
 from sim2wire.spec.errors import InputError
@@ -95,7 +95,7 @@ def _write_all_or_none(folder: Path, files: dict[str, bytes]) -> None:
         check_output_path(folder / _MANIFEST)
         with ExitStack() as stack:
             for name, content in reversed(files.items()):  # The stack replaces the last first.
-                stack.enter_context(replacing(folder / name)).write_bytes(content)
+                stack.enter_context(atomic_replacement(folder / name)).write_bytes(content)
     except BaseException:
         for each in new_folders:
             with suppress(OSError):
@@ -118,7 +118,7 @@ def _read_manifest(path: Path) -> _Manifest:
     return validate(_Manifest, data, str(path))
 
 
-def _sketch_for(device: Description) -> bytes:
+def _sketch_for(device: DeviceDescription) -> bytes:
     """A complete example if one has these very channels, and otherwise one to fill in."""
     for example in (LIBRARY / "examples").iterdir():
         robot = find_robot(example.name)
@@ -127,7 +127,7 @@ def _sketch_for(device: Description) -> bytes:
     return source.blank_sketch(device).encode()
 
 
-def _wiring(device: Description) -> set[tuple[str, ...]]:
+def _wiring(device: DeviceDescription) -> set[tuple[str, ...]]:
     return {(x.name, x.kind, x.unit, x.safe) for x in device.sensors + device.actuators}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import Channel, Description, Reading, Status
+from sim2wire.hardware.device import ChannelDescription, DeviceDescription, Reading, Status
 from sim2wire.hardware.mcu import messages
 
 _FRAME_BYTES = 7  # A type, a sequence number and a CRC.
@@ -25,19 +25,19 @@ def _bytes(text: str) -> str:
     return text.encode().decode("latin-1")
 
 
-def _constants(prefix: str, channels: Sequence[Channel]) -> list[str]:
+def _constants(prefix: str, channels: Sequence[ChannelDescription]) -> list[str]:
     names = [f"{prefix}_{c_name(each.name)}" for each in channels]
     distinct = len(set(names)) == len(names)
     return names if distinct else [f"{name}_{index}" for index, name in enumerate(names)]
 
 
-def _channel(channel: Channel) -> str:
+def _channel(channel: ChannelDescription) -> str:
     numbers = ", ".join(f"{each:.9e}f" for each in (channel.low, channel.high, channel.resolution))
     codes = f"S2W_{channel.kind.upper()}, S2W_{channel.safe.upper()}"
     return f"    {{{codes}, {numbers}, {c_string(channel.name)}, {c_string(channel.unit)}}},"
 
 
-def header(device: Description, baud: int) -> str:
+def header(device: DeviceDescription, baud: int) -> str:
     sensors, actuators = len(device.sensors), len(device.actuators)
     channels, codec = device.sensors + device.actuators, messages.TickCodec(device)
     reading = Reading(0, 0, Status.BOOTED, [0] * sensors, [0] * actuators)
@@ -80,7 +80,7 @@ static const s2w_robot ROBOT = {{
 """
 
 
-def blank_sketch(device: Description) -> str:
+def blank_sketch(device: DeviceDescription) -> str:
     reads = [
         f"  readings[{name}].counts = 0;  // Replace with its count."
         if each.kind == "encoder"

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import Description, Device, Reading
-from sim2wire.spec.calibration import Corrections
+from sim2wire.hardware.device import Device, DeviceDescription, Reading
+from sim2wire.spec.calibration import BoardCalibration
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 from sim2wire.spec.errors import InputError, suggest
 
 
-class Corrected:
-    def __init__(self, device: Device, corrections: Corrections, source: str) -> None:
+class CalibratedDevice:
+    def __init__(self, device: Device, corrections: BoardCalibration, source: str) -> None:
         described = device.describe()
         sensors = {each.name: column for column, each in enumerate(described.sensors)}
         actuators = {each.name: each for each in described.actuators}
@@ -38,7 +38,7 @@ class Corrected:
     def damaged_frames(self) -> int:
         return self._device.damaged_frames
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         return self._device.describe()
 
     def read(self, timeout_s: float) -> Reading | None:
@@ -56,8 +56,8 @@ class Corrected:
                 values[column] = (values[column] - correction.offset) * correction.scale
         return reading._replace(sensors=values, applied=self._signed(reading.applied))
 
-    def rehearse(self, reading: Reading) -> None:
-        self._device.rehearse(reading)
+    def send_dummy_command(self, reading: Reading) -> None:
+        self._device.send_dummy_command(reading)
 
     def arm(self) -> None:
         self._device.arm()

@@ -5,12 +5,12 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 
-from sim2wire.hardware.device import Description, Device, Reading, Status
+from sim2wire.hardware.device import Device, DeviceDescription, Reading, Status
 from sim2wire.hardware.servo_bus.bus import ServoBus
 from sim2wire.spec.errors import InputError
 
 
-class Together:
+class CompositeDevice:
     """Time and reading numbers are the first device's."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Together:
     def damaged_frames(self) -> int:
         return sum(device.damaged_frames for device in self._devices)
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         return self._description
 
     def read(self, timeout_s: float) -> Reading | None:
@@ -51,9 +51,9 @@ class Together:
             loads=[value for part in parts for value in part.loads or [0.0] * len(part.applied)],
         )
 
-    def rehearse(self, reading: Reading) -> None:
+    def send_dummy_command(self, reading: Reading) -> None:
         for device, part in zip(self._devices, self._readings, strict=True):
-            device.rehearse(part)
+            device.send_dummy_command(part)
 
     def arm(self) -> None:
         self.read(1.0)  # So that a fault in a later device keeps the first from being armed.

@@ -28,7 +28,7 @@ class Status(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Channel:
+class ChannelDescription:
     name: str
     kind: Literal["value", "encoder", "effort", "position"]
     """To a device, a velocity is an effort: a command that is 0 at rest."""
@@ -40,20 +40,20 @@ class Channel:
     safe: SafeState = "off"
     absolute: bool = False
     """An encoder whose counts are from the rest pose already."""
-    if_silent: str = ""
+    on_host_loss: str = ""
     """What an actuator does when the host dies, if that is not to take its safe state."""
 
 
 @dataclass(frozen=True)
-class Description:
+class DeviceDescription:
     """All that a device says of itself."""
 
     robot: str
     identity: str
     period_us: int
     watchdog_us: int
-    sensors: tuple[Channel, ...]
-    actuators: tuple[Channel, ...]
+    sensors: tuple[ChannelDescription, ...]
+    actuators: tuple[ChannelDescription, ...]
     simulated: bool = False
     lockstep: bool = False
     never_driven: bool = False
@@ -84,12 +84,12 @@ class Device(Protocol):
     def damaged_frames(self) -> int:
         """How many it has had to throw away."""
 
-    def describe(self) -> Description: ...
+    def describe(self) -> DeviceDescription: ...
 
     def read(self, timeout_s: float) -> Reading | None:
         """Ask for a reading, and return None if it doesn't come in time."""
 
-    def rehearse(self, reading: Reading) -> None:
+    def send_dummy_command(self, reading: Reading) -> None:
         """Load the link as a command does, with nothing that the device would accept."""
 
     def arm(self) -> None:
@@ -105,7 +105,7 @@ class Device(Protocol):
         """Put every actuator in its safe state. Never raises; says if the device confirmed it."""
 
 
-def read_patiently(device: Device) -> Reading:
+def read_with_retries(device: Device) -> Reading:
     """One reading outside any loop, from a link that may lose some."""
     timeout_s = LOCKSTEP_REPLY_S if device.describe().lockstep else _PATIENT_REPLY_S
     for _ in range(_PATIENT_ATTEMPTS):
@@ -118,10 +118,10 @@ def as_float32(value: float) -> float:
     return float(np.float32(value))
 
 
-def describe_robot(robot: Robot) -> Description:
+def describe_robot(robot: Robot) -> DeviceDescription:
     """What a device built for `robot` says of itself, at the wire's precision."""
     sensors = tuple(
-        Channel(
+        ChannelDescription(
             name,
             sensor.kind,
             sensor.unit,
@@ -132,7 +132,7 @@ def describe_robot(robot: Robot) -> Description:
         for name, sensor in robot.sensor_channels.items()
     )
     actuators = tuple(
-        Channel(
+        ChannelDescription(
             name,
             "position" if actuator.kind == "position" else "effort",
             actuator.unit,
@@ -142,11 +142,11 @@ def describe_robot(robot: Robot) -> Description:
         )
         for name, actuator in robot.actuators.items()
     )
-    return Description(
+    return DeviceDescription(
         robot=robot.name,
         identity="",
         period_us=round(robot.period_s * MICROSECONDS),
-        watchdog_us=round(robot.silence_limit_s * MICROSECONDS),
+        watchdog_us=round(robot.watchdog_timeout_s * MICROSECONDS),
         sensors=sensors,
         actuators=actuators,
     )

@@ -8,7 +8,7 @@ _log = logging.getLogger(__name__)
 _MOST_WAITING = 1000
 
 
-class Notices:
+class BackgroundPrinter:
     def __init__(self) -> None:
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         # Started now, so that it doesn't inherit the loop's real-time priority.

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Description, Reading
+from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, DeviceDescription, Reading
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_input, change_input
 
 _HALF_COUNTER = COUNTER_MODULUS // 2
 
 
-class Columns(Protocol):
+class PolicyColumns(Protocol):
     """What a source of commands takes in and gives out, as a policy's metadata does."""
 
     @property
@@ -24,14 +24,16 @@ class Columns(Protocol):
     def outputs(self) -> list[str]: ...
 
 
-class Binding:
+class ChannelBinding:
     """Turns readings into named signals, signals into observations, and actions into commands.
 
     Counts and times are differenced here, in integers, because they wrap and because float32
     would lose their small digits.
     """
 
-    def __init__(self, metadata: Columns, device: Description, zeros: dict[str, float]) -> None:
+    def __init__(
+        self, metadata: PolicyColumns, device: DeviceDescription, zeros: dict[str, float]
+    ) -> None:
         """`zeros` holds what each encoder and each gyro read at rest."""
         sensors = [channel.name for channel in device.sensors]
         encoders = metadata.robot.encoders
@@ -39,9 +41,9 @@ class Binding:
         """The name of each value of a command."""
         self.signal_names = [
             *sensors,
-            *map(change_of, encoders),
+            *map(change_input, encoders),
             ELAPSED,
-            *map(applied_to, self.actuators),
+            *map(applied_input, self.actuators),
             *metadata.robot.setpoint_ranges,
         ]
         self._encoders = [

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from sim2wire.hardware.device import LOCKSTEP_REPLY_S, Description
+from sim2wire.hardware.device import LOCKSTEP_REPLY_S, DeviceDescription
 
 _SPIN_S = 300e-6  # A sleep may overrun by about this much.
 
@@ -54,7 +54,7 @@ class LockstepClock:
         return LOCKSTEP_REPLY_S
 
 
-def clock_for(device: Description) -> Clock:
+def clock_for(device: DeviceDescription) -> Clock:
     return LockstepClock() if device.lockstep else RealClock()
 
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from sim2wire.hardware.calibrated import Corrected
-from sim2wire.hardware.composite import Together
+from sim2wire.hardware.calibrated import CalibratedDevice
+from sim2wire.hardware.composite import CompositeDevice
 from sim2wire.hardware.device import Device
 from sim2wire.hardware.link import SerialLink
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
@@ -105,9 +105,9 @@ def connect(
                     f"{path} corrects the board {corrections.identity}, and this is {identity}; "
                     "delete its `board`, and run `sim2wire preflight`."
                 )
-            board = Corrected(board, corrections, str(path))
+            board = CalibratedDevice(board, corrections, str(path))
         devices.append(board)
-    device = Together(devices) if devices[1:] else devices[0]
+    device = CompositeDevice(devices) if devices[1:] else devices[0]
     holding = tuple(unit.name for bus in buses for unit in bus.units if unit.settings["torque"])
     return Connection(device, board, found or Calibration(robot=robot.name), path, holding)
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from sim2wire.hardware.device import Channel, Description, describe_robot
-from sim2wire.spec.differences import list_some
+from sim2wire.hardware.device import ChannelDescription, DeviceDescription, describe_robot
+from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 
@@ -19,7 +19,7 @@ _CHANNEL_FIELDS = {
 _DEVICE_FIELDS = {"robot": "name", "period_us": "period (µs)", "watchdog_us": "watchdog time (µs)"}
 
 
-def check_match(robot: Robot, device: Description) -> None:
+def check_match(robot: Robot, device: DeviceDescription) -> None:
     if found := differences(robot, device, "on the device"):
         raise InputError(
             f"The device is not the robot that this policy is for ({found}), so connect that "
@@ -27,7 +27,7 @@ def check_match(robot: Robot, device: Description) -> None:
         )
 
 
-def differences(robot: Robot, other: Description, there: str) -> str:
+def differences(robot: Robot, other: DeviceDescription, there: str) -> str:
     """List, in words, how `other` differs from a policy's robot. Order doesn't count."""
     expected = describe_robot(robot)
     found = [
@@ -35,11 +35,14 @@ def differences(robot: Robot, other: Description, there: str) -> str:
         *_compare_channels("sensor", expected.sensors, other.sensors, there),
         *_compare_channels("actuator", expected.actuators, other.actuators, there),
     ]
-    return list_some(found)
+    return join_first_few(found)
 
 
 def _compare_channels(
-    role: str, expected: Sequence[Channel], actual: Sequence[Channel], there: str
+    role: str,
+    expected: Sequence[ChannelDescription],
+    actual: Sequence[ChannelDescription],
+    there: str,
 ) -> Iterator[str]:
     found = {channel.name: channel for channel in actual}
     if len(found) < len(actual):

@@ -10,5 +10,5 @@ def inspect(policy: str | Path) -> dict[str, Any]:
     """Load and self-test a policy file, and return its metadata without the test's vectors."""
     metadata = Policy.load(policy).metadata
     summary = metadata.summary()
-    summary["robot"]["watchdog_s"] = metadata.robot.silence_limit_s
+    summary["robot"]["watchdog_s"] = metadata.robot.watchdog_timeout_s
     return summary | {"self_test_steps": len(metadata.self_test.action)}

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from sim2wire.hardware.device import Description, Reading
-from sim2wire.runtime.binding import Binding, Columns
+from sim2wire.hardware.device import DeviceDescription, Reading
+from sim2wire.runtime.binding import ChannelBinding, PolicyColumns
 from sim2wire.runtime.clock import Clock, Ticker
 from sim2wire.runtime.guard.guard import Guard, check_status
 from sim2wire.runtime.log.recorder import Recorder
@@ -33,7 +33,7 @@ class CommandSource(Protocol):
 class DrivenDevice(Protocol):
     """The part of a `Device` that the loop uses."""
 
-    def describe(self) -> Description: ...
+    def describe(self) -> DeviceDescription: ...
 
     def arm(self) -> None: ...
 
@@ -46,7 +46,7 @@ def _no_setpoints(seconds: float) -> Sequence[float]:
     return ()
 
 
-class Loop:
+class ControlLoop:
     """A fault comes out of any method as a `Fault`. The caller must then stop the device."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Loop:
         device: DrivenDevice,
         clock: Clock,
         stop: StopRequest,
-        columns: Columns,
+        columns: PolicyColumns,
         limits: Limits,
         recorder: Recorder | None,
     ) -> None:
@@ -70,7 +70,7 @@ class Loop:
 
     def start(self, zeros: dict[str, float], *, armed: bool) -> None:
         """Begin a stretch of ticks. Unless it is `armed`, commands are logged but not sent."""
-        self._binding = Binding(self._columns, self._device.describe(), zeros)
+        self._binding = ChannelBinding(self._columns, self._device.describe(), zeros)
         self._guard = Guard(self._limits, self._binding.signal_names, self._binding.actuators)
         self._earlier_ticks += self.tick + 1
         self.tick, self._armed = -1, armed

@@ -103,8 +103,8 @@ class Policy:
     def initial_state(self, batch: int = 1) -> Floats:
         return np.zeros((batch, len(self.metadata.state_spans)), np.float32)
 
-    def stepper(self) -> "Stepper":
-        return Stepper(self._graph, self.metadata)
+    def stepper(self) -> "PolicyStepper":
+        return PolicyStepper(self._graph, self.metadata)
 
     def _run_self_test(self, name: str) -> None:
         metadata, test = self.metadata, self.metadata.self_test
@@ -126,7 +126,7 @@ class Policy:
             )
 
 
-class Stepper:
+class PolicyStepper:
     """The policy for one robot, a tick at a time, in buffers that are bound once."""
 
     def __init__(self, graph: Graph, metadata: Metadata) -> None:

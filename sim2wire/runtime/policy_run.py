@@ -8,11 +8,11 @@ from pathlib import Path
 from sim2wire.hardware.device import Device
 from sim2wire.runtime.arming.zeroing import Zeros, zero_at_rest
 from sim2wire.runtime.clock import Clock
-from sim2wire.runtime.guard.out_of_distribution import Strays
+from sim2wire.runtime.guard.out_of_distribution import OutOfDistributionMonitor
 from sim2wire.runtime.log.recorder import Recorder
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.loop import ControlLoop
 from sim2wire.runtime.policy import Policy
-from sim2wire.runtime.setpoints import Steering
+from sim2wire.runtime.setpoints import SetpointTracker
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.limits import Limits
@@ -42,8 +42,8 @@ class RunResult:
 class _WatchedPolicy:
     """A policy as a source of commands, whose inputs are compared with those of training."""
 
-    def __init__(self, policy: Policy, strays: Strays) -> None:
-        self._stepper, self._strays = policy.stepper(), strays
+    def __init__(self, policy: Policy, monitor: OutOfDistributionMonitor) -> None:
+        self._stepper, self._monitor = policy.stepper(), monitor
         self._observation: Sequence[float] = ()
 
     @property
@@ -56,7 +56,7 @@ class _WatchedPolicy:
 
     def advance(self) -> None:
         self._stepper.advance()
-        self._strays.watch(self._observation)
+        self._monitor.watch(self._observation)
 
     def warm(self) -> None:
         self._stepper.warm()
@@ -70,7 +70,7 @@ class PolicyRun:
     stop: StopRequest
     recorder: Recorder | None = None
     dry_run: bool = False
-    steering: Steering | None = None
+    setpoint_tracker: SetpointTracker | None = None
     tell: Callable[[str], None] = lambda line: None
     choose_zeros: Callable[[Zeros], Zeros] = lambda resting: resting
     """From what the sensors read once the robot is still, the zeros to use."""
@@ -80,12 +80,12 @@ class PolicyRun:
     def run(self, seconds: float | None = None) -> RunResult:
         """Zero, arm and drive the device. However this ends, it ends by stopping the device."""
         result, metadata, device = RunResult(), self.policy.metadata, self.device
-        limits, strays = Limits.of(metadata.robot), Strays(metadata, self.tell)
-        loop = Loop(device, self.clock, self.stop, metadata, limits, self.recorder)
+        limits, monitor = Limits.of(metadata.robot), OutOfDistributionMonitor(metadata, self.tell)
+        loop = ControlLoop(device, self.clock, self.stop, metadata, limits, self.recorder)
         ticks = math.inf if seconds is None else max(round(seconds / limits.period_s), 1)
         damaged_before = device.damaged_frames
         try:
-            if self._drive(loop, _WatchedPolicy(self.policy, strays), ticks):
+            if self._drive(loop, _WatchedPolicy(self.policy, monitor), ticks):
                 result.stopped_by = "time"
         except Fault as fault:
             self.fault = fault
@@ -94,19 +94,22 @@ class PolicyRun:
             result.stop_confirmed = device.stop()
         result.ticks, result.missed = loop.answered, loop.missed
         result.damaged = device.damaged_frames - damaged_before
-        result.out_of_range = strays.ticks_outside()
+        result.out_of_range = monitor.ticks_outside()
         return result
 
-    def _drive(self, loop: Loop, source: _WatchedPolicy, ticks: float) -> bool:
+    def _drive(self, loop: ControlLoop, source: _WatchedPolicy, ticks: float) -> bool:
         """Return whether it ran to the end."""
         robot = self.policy.metadata.robot
         resting = zero_at_rest(self.device, robot, self.clock, self.stop)
         if resting is None or self.stop.requested:
             return False
-        zeros, steering = self.choose_zeros(resting), self.steering or Steering(robot, {}, None)
-        steering.catch_up()
+        zeros, setpoint_tracker = (
+            self.choose_zeros(resting),
+            self.setpoint_tracker or SetpointTracker(robot, {}, None),
+        )
+        setpoint_tracker.catch_up()
         loop.start(zeros, armed=not self.dry_run)
-        if not loop.run(source, ticks, steering.at):
+        if not loop.run(source, ticks, setpoint_tracker.at):
             return False
         loop.check_still_armed()
         return not self.stop.requested

@@ -10,7 +10,7 @@ _PRIORITY = 40  # Below the kernel's interrupt threads, at 50, which carry our b
 
 
 @contextmanager
-def undisturbed(*, real_time: bool) -> Iterator[None]:
+def real_time_scheduling(*, real_time: bool) -> Iterator[None]:
     with ExitStack() as restore:
         # A full collection can outlast the watchdog, and a tick makes no cycles to collect.
         if gc.isenabled():

@@ -15,18 +15,18 @@ from sim2wire.runtime.arming.briefing import (
     describe_start,
     describe_success,
 )
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
-from sim2wire.runtime.background_printer import Notices
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
+from sim2wire.runtime.background_printer import BackgroundPrinter
 from sim2wire.runtime.bringup.preflight import passes
 from sim2wire.runtime.bringup.preflight.check import Preflight
 from sim2wire.runtime.clock import clock_for
 from sim2wire.runtime.connection import Connection, Ports, connect
-from sim2wire.runtime.log.recorder import Ending, Purpose
+from sim2wire.runtime.log.recorder import Purpose, StopRecord
 from sim2wire.runtime.log.recording import LogChoice, Recording, checked_log
 from sim2wire.runtime.policy import Policy
 from sim2wire.runtime.policy_run import PolicyRun, RunResult
-from sim2wire.runtime.priority import undisturbed
-from sim2wire.runtime.setpoints import Lines, Source, Steering, Values
+from sim2wire.runtime.priority import real_time_scheduling
+from sim2wire.runtime.setpoints import SetpointLineReader, SetpointTracker, Source, Values
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.policy_file.metadata import Metadata
@@ -81,9 +81,9 @@ def run(
 
     with ExitStack() as stack:
         signals = stack.enter_context(consent.arming_signals()) if arm_on_signal else None
-        notices = stack.enter_context(closing(Notices()))
-        source = Lines(robot, 0, notices.add) if steer is True else steer or None
-        steering = Steering(robot, setpoints or {}, source)
+        notices = stack.enter_context(closing(BackgroundPrinter()))
+        source = SetpointLineReader(robot, 0, notices.add) if steer is True else steer or None
+        setpoint_tracker = SetpointTracker(robot, setpoints or {}, source)
         try:
             connection = connect(
                 robot, port, calibration, stack, lambda x: notices.add(f"device: {x}")
@@ -91,7 +91,7 @@ def run(
             device = connection.device
             if not (dry_run or allow_low_success or device.describe().simulated):
                 _check_success(metadata.tolerances)
-            zeros = KeptZeros(metadata, connection, at_rest=at_rest)
+            zeros = StoredZeros(metadata, connection, at_rest=at_rest)
             _check_speed(device, policy)
         except Fault as fault:
             return RunResult(stopped_by=fault.cause, fault=str(fault))
@@ -108,14 +108,14 @@ def run(
         choose_zeros = zeros.for_dry_run if dry_run else zeros.for_policy
         clock = clock_for(device.describe())
         policy_run = PolicyRun(
-            policy, device, clock, stop, None, dry_run, steering, notices.add, choose_zeros
+            policy, device, clock, stop, None, dry_run, setpoint_tracker, notices.add, choose_zeros
         )
         try:
             if signals is not None and not dry_run:
                 consent.wait_for_signal(signals, device, zeros, stop)
             elif zeros.doubt and not dry_run:
                 raise zeros.doubt
-            _wait_for_positions(steering, robot.start.timeout_s, stop)
+            _wait_for_positions(setpoint_tracker, robot.start.timeout_s, stop)
             if needs_preflight and not stop.requested:
                 connection = _pass_preflight(policy, connection, zeros, stop, at_a_terminal, log)
         except Fault as fault:
@@ -142,7 +142,7 @@ def _check_success(tolerances: Tolerances | None) -> None:
 def _briefing(
     metadata: Metadata,
     connection: Connection,
-    zeros: KeptZeros,
+    zeros: StoredZeros,
     passed_at: datetime | None,
     needs_preflight: bool,
 ) -> list[str]:
@@ -163,7 +163,7 @@ def _briefing(
 def _pass_preflight(
     policy: Policy,
     connection: Connection,
-    zeros: KeptZeros,
+    zeros: StoredZeros,
     stop: StopRequest,
     ask: bool,
     log: LogChoice,
@@ -187,16 +187,18 @@ def _void_pass_if_suspect(result: RunResult, metadata: Metadata, connection: Con
         _log.info("A miswired robot would end like this, so the next run repeats the preflight.")
 
 
-def _wait_for_positions(steering: Steering, timeout_s: float, stop: StopRequest) -> None:
+def _wait_for_positions(
+    setpoint_tracker: SetpointTracker, timeout_s: float, stop: StopRequest
+) -> None:
     deadline_s = time.monotonic() + timeout_s
-    steering.catch_up()
-    if name := steering.lacking():
+    setpoint_tracker.catch_up()
+    if name := setpoint_tracker.lacking():
         _log.info("Waiting for the setpoint %s.", name)
-    while (name := steering.lacking()) and not stop.requested:
-        if time.monotonic() > deadline_s or steering.source_has_ended:
+    while (name := setpoint_tracker.lacking()) and not stop.requested:
+        if time.monotonic() > deadline_s or setpoint_tracker.source_has_ended:
             raise Fault("setpoint", f"The setpoint {name} never came.", "Check what steers it.")
         time.sleep(_POLL_S)
-        steering.catch_up()
+        setpoint_tracker.catch_up()
 
 
 def _check_speed(device: Device, policy: Policy) -> None:
@@ -204,9 +206,9 @@ def _check_speed(device: Device, policy: Policy) -> None:
         return
     robot, tolerances = policy.metadata.robot, policy.metadata.tolerances
     speed = link_speed.measure(device, policy, _TRIAL_TRIPS)
-    if problem := link_speed.too_slow(speed, robot.rate_hz, robot.guard.missed_ticks):
+    if problem := link_speed.speed_problem(speed, robot.rate_hz, robot.guard.missed_ticks):
         raise Fault("slow-link", problem, "`sim2wire doctor` looks for the cause.")
-    if tolerances and (problem := link_speed.beyond_tolerance(speed, tolerances.limits)):
+    if tolerances and (problem := link_speed.tolerance_problem(speed, tolerances.limits)):
         raise Fault("slow-link", problem, "Mend the link, or train with more of that.")
 
 
@@ -214,8 +216,8 @@ def _drive(run: PolicyRun, seconds: float | None, log: LogChoice, purpose: Purpo
     device = run.device.describe()
     with Recording(log, run.policy, device, purpose, dry_run=run.dry_run) as recording:
         run.recorder = recording.recorder
-        with undisturbed(real_time=not device.lockstep):
+        with real_time_scheduling(real_time=not device.lockstep):
             result = run.run(seconds)
-        recording.ending = Ending(result.stopped_by, run.fault, result.ticks, result.missed)
+        recording.ending = StopRecord(result.stopped_by, run.fault, result.ticks, result.missed)
     result.log, result.log_problem = recording.path, recording.problem
     return result

@@ -42,7 +42,7 @@ class Remote:
         return {name: self._new.pop(name) for name in list(self._new)}
 
 
-class Lines:
+class SetpointLineReader:
     """A source of `NAME=VALUE` on a pipe or a terminal, any number to a line. The latest counts."""
 
     def __init__(self, robot: Robot, descriptor: int, complain: Callable[[str], None]) -> None:
@@ -87,7 +87,7 @@ class Lines:
         return True
 
 
-class Steering:
+class SetpointTracker:
     """The values that the policy is given. With no source, those given first last for good."""
 
     def __init__(self, robot: Robot, first: Values, source: Source | None) -> None:
@@ -120,7 +120,7 @@ class Steering:
 
     @property
     def source_has_ended(self) -> bool:
-        return isinstance(self._source, Lines) and self._source.ended
+        return isinstance(self._source, SetpointLineReader) and self._source.ended
 
     def catch_up(self) -> None:
         """Before arming. A speed that came meanwhile may be stale by then, and is dropped."""

@@ -9,7 +9,7 @@ import mujoco
 
 from sim2wire.analysis.robot_check import check_loaded
 from sim2wire.envs.physics.mujoco_batch import warning_once
-from sim2wire.envs.robot.task import RobotTask, Sags
+from sim2wire.envs.robot.task import RestPoseSagsError, RobotTask
 from sim2wire.hardware.servo_bus.config import MODELS
 from sim2wire.scaffold import rest_pose
 from sim2wire.scaffold.model_reader import Source, read_model
@@ -94,7 +94,7 @@ def new(
 def _try_out(stage: Path) -> list[str]:
     try:
         check_loaded(RobotTask(str(stage), stage))
-    except Sags:
+    except RestPoseSagsError:
         with (stage / "robot.toml").open("a", encoding="utf-8") as file:
             file.write("\n[start]\nheld = true  # stopped, it falls from its rest pose\n")
         check_loaded(RobotTask(str(stage), stage))

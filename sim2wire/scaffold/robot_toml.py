@@ -3,7 +3,7 @@
 import math
 import re
 
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
 from sim2wire.scaffold.motors import Motor
 from sim2wire.scaffold.names import quoted
 from sim2wire.scaffold.task_templates import Starter, span
@@ -47,7 +47,7 @@ model = "{MODEL_FILE}"
 def _joint(motor: Motor, servo: str | None) -> str:
     unit, is_position = motor.joint_unit, motor.kind == "position"
     sensor = [f"[sensors.{motor.name}]", 'kind = "encoder"', f"joint = {quoted(motor.joint)}"]
-    sensor += [f'unit = "{unit}"', f"counts_per_turn = {COUNTS_A_TURN}"]
+    sensor += [f'unit = "{unit}"', f"counts_per_turn = {COUNTS_PER_TURN}"]
     sensor[-1] += "" if servo else "  # a guess: put in yours, after quadrature and gearing"
     if unit == "m":
         sensor.append("metres_per_turn = 0.04")

@@ -11,7 +11,7 @@ from sim2wire.scaffold.rest_pose import posed, root_of
 from sim2wire.spec.errors import InputError, suggest
 
 _SAMPLES = 40_000
-_CELLS_A_REACH = 10
+_CELLS_PER_REACH = 10
 _LARGEST_CELLS, _SMALLEST_CELLS = 7, 4
 
 
@@ -86,7 +86,7 @@ def _largest_box(
     points: NDArray[np.float64], near: NDArray[np.float64]
 ) -> NDArray[np.float64] | None:
     """A cube of cells that all hold points, as close to `near` as one of its size can be."""
-    origin, cell_m = points.min(0), np.ptp(points, axis=0).max() / 2 / _CELLS_A_REACH
+    origin, cell_m = points.min(0), np.ptp(points, axis=0).max() / 2 / _CELLS_PER_REACH
     if not cell_m:
         return None
     cells = ((points - origin) / cell_m).astype(int)

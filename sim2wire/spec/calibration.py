@@ -10,7 +10,7 @@ from pydantic import Field
 
 from sim2wire._util.files import check_output_path, read_json, write_atomically
 from sim2wire._util.user_folders import config_folder
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
 from sim2wire.spec.channels import Range
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Record, check_format, validate
@@ -27,10 +27,10 @@ class Confirmation(Record):
     """−1 if the calibration reversed the channel at the time."""
 
 
-class Mounting(Record):
+class JointCalibration(Record):
     servo: str
     """What tells this very servo from others, and the settings that its counts depend on."""
-    zero: Annotated[int, Field(ge=0, lt=COUNTS_A_TURN)]
+    zero: Annotated[int, Field(ge=0, lt=COUNTS_PER_TURN)]
     """Its count in the rest pose."""
     direction: Literal[1, -1]
     """−1 if its count falls as the joint's angle rises."""
@@ -39,18 +39,18 @@ class Mounting(Record):
     confirmed: Confirmation | None = None
 
 
-class Correction(Record):
+class SensorCorrection(Record):
     """The truth is (reading − offset) × scale. An encoder is zeroed at rest, and has no offset."""
 
     scale: Annotated[float, Field(ge=-1e4, le=1e4)] = 1.0
     offset: float = 0.0
 
 
-class Corrections(Record):
+class BoardCalibration(Record):
     """For the channels of one microcontroller."""
 
     identity: str
-    sensors: dict[str, Correction] = Field(default_factory=dict)
+    sensors: dict[str, SensorCorrection] = Field(default_factory=dict)
     reversed: list[str] = Field(default_factory=list)
     """Actuators."""
     confirmed_sensors: dict[str, Confirmation] = Field(default_factory=dict)
@@ -60,8 +60,8 @@ class Corrections(Record):
 class Calibration(Record):
     format: Literal[1, 2] = 2
     robot: str
-    joints: dict[str, Mounting] = Field(default_factory=dict)
-    board: Corrections | None = None
+    joints: dict[str, JointCalibration] = Field(default_factory=dict)
+    board: BoardCalibration | None = None
 
     @classmethod
     def load(cls, path: Path) -> "Calibration":

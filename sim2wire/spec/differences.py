@@ -82,10 +82,10 @@ def find_differences(ours: Any, theirs: Any, path: tuple[str, ...] = ()) -> Iter
 
 def describe_differences(differences: Sequence[Difference], ours: str, theirs: str) -> str:
     """List them in words. `ours` and `theirs` name the two sides, as in "in the policy"."""
-    return list_some([_describe(each, ours, theirs) for each in differences])
+    return join_first_few([_describe(each, ours, theirs) for each in differences])
 
 
-def list_some(items: Sequence[str]) -> str:
+def join_first_few(items: Sequence[str]) -> str:
     """The first few, and how many more there are."""
     shown = "; ".join(items[:_MOST_SHOWN])
     more = len(items) - _MOST_SHOWN

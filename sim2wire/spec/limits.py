@@ -79,7 +79,7 @@ class Limits:
             stuck_encoders.append(StuckLimit(None, tuple(encoders), robot.guard.frozen_s))
         return cls(
             period_s=robot.period_s,
-            silence_s=robot.silence_limit_s,
+            silence_s=robot.watchdog_timeout_s,
             commands={name: _command_limit(robot, name) for name in robot.actuators},
             missed_ticks=robot.guard.missed_ticks,
             readings={name: channel.range for name, channel in robot.sensor_channels.items()},
@@ -100,7 +100,7 @@ class Limits:
         return [limit.step for limit in self.commands.values()]
 
     @property
-    def missed_in_a_row(self) -> int:
+    def max_consecutive_misses(self) -> int:
         """After this many ticks in a row without a reading, the watchdog's time is up."""
         return max(math.ceil(round(self.silence_s / self.period_s, 6)) - 1, 1)
 

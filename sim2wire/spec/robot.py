@@ -19,17 +19,17 @@ LONGEST_WATCHDOG_S = 30.0
 DEFAULT_BAUD = 500_000
 
 
-def change_of(encoder: str) -> str:
+def change_input(encoder: str) -> str:
     """The name of the policy's input for how far an encoder moved since the last reading."""
     return f"{encoder}.change"
 
 
-def applied_to(actuator: str) -> str:
+def applied_input(actuator: str) -> str:
     """The name of the policy's input for the command that an actuator last applied."""
     return f"{actuator}.applied"
 
 
-class Start(Record):
+class StartSettings(Record):
     still_s: Annotated[float, Field(gt=0, le=60)] = 1.0
     """How long the robot must rest. Make it longer than the robot's slowest swing."""
     timeout_s: Positive = 120.0
@@ -39,7 +39,7 @@ class Start(Record):
     """In rad: how upright an IMU that has a `max_tilt` must be."""
 
 
-class Features(Record):
+class FeatureSettings(Record):
     """What the actor sees, beside its sensors and setpoints."""
 
     history: Annotated[int, Field(ge=0, le=64)] = 0
@@ -67,13 +67,13 @@ class Robot(Record):
     actuators: Annotated[dict[str, Actuator], Field(min_length=1)]
     buses: dict[str, Bus] = Field(default_factory=dict, max_length=MAX_BUSES)
     setpoints: dict[str, Setpoint] = Field(default_factory=dict, max_length=MAX_SETPOINTS)
-    features: Features = Features()
-    start: Start = Start()
+    features: FeatureSettings = FeatureSettings()
+    start: StartSettings = StartSettings()
     guard: GuardLimits = GuardLimits()
 
     @model_validator(mode="after")
     def _watchdog_outlasts_a_tick(self) -> "Robot":
-        if self.silence_limit_s < 2 * self.period_s:
+        if self.watchdog_timeout_s < 2 * self.period_s:
             raise ValueError(f"watchdog_s must be two periods or more: {2 * self.period_s:g}.")
         return self
 
@@ -84,9 +84,9 @@ class Robot(Record):
         for name, bus in self.buses.items():
             if name == BOARD:
                 raise ValueError(f"buses: '{BOARD}' is the microcontroller; choose another name.")
-            if (needed := bus.bits_a_tick * self.rate_hz) > bus.baud:
+            if (needed := bus.bits_per_tick * self.rate_hz) > bus.baud:
                 raise ValueError(f"buses.{name}.baud must be {needed:.0f} or more, for this rate.")
-            if bus.family == "dynamixel" and self.silence_limit_s > LONGEST_BUS_WATCHDOG_S:
+            if bus.family == "dynamixel" and self.watchdog_timeout_s > LONGEST_BUS_WATCHDOG_S:
                 raise ValueError(f"a Dynamixel's watchdog_s is at most {LONGEST_BUS_WATCHDOG_S}.")
             for joint, servo in bus.servos.items():
                 if problem := servo.misfit(self.sensors.get(joint), self.actuators.get(joint)):
@@ -120,7 +120,7 @@ class Robot(Record):
         return 1 / self.rate_hz
 
     @property
-    def silence_limit_s(self) -> float:
+    def watchdog_timeout_s(self) -> float:
         """The watchdog's time: as given, or else the longer of 100 ms and three periods."""
         return self.watchdog_s or max(0.1, 3 * self.period_s)
 
@@ -167,8 +167,8 @@ class Robot(Record):
         """Each input that the runtime can give a policy on this robot, and its range."""
         return {
             **{name: sensor.range for name, sensor in self.sensor_channels.items()},
-            **{change_of(name): (-FLOAT32_MAX, FLOAT32_MAX) for name in self.encoders},
+            **{change_input(name): (-FLOAT32_MAX, FLOAT32_MAX) for name in self.encoders},
             ELAPSED: (0.0, FLOAT32_MAX),
             **self.setpoint_ranges,
-            **{applied_to(name): actuator.range for name, actuator in self.actuators.items()},
+            **{applied_input(name): actuator.range for name, actuator in self.actuators.items()},
         }

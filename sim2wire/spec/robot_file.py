@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from sim2wire._util.files import read_toml
-from sim2wire.hardware.servo_bus.config import BITS_A_BYTE, MAX_BUSES, Bus
+from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE, MAX_BUSES, Bus
 from sim2wire.spec.channels import Actuator, Encoder, Imu, Range
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.names import Name
@@ -80,7 +80,7 @@ class Pushes(Record):
     lasts_s: Positive = 0.1
 
 
-class Wandering(Record):
+class SetpointSampling(Record):
     """How setpoints change in simulation."""
 
     every_s: Positives = (2.0, 4.0)
@@ -99,7 +99,7 @@ class Simulation(Record):
     """Or for this share of that time."""
     randomise: Randomise = Randomise()
     pushes: Pushes | None = None
-    setpoints: Wandering = Wandering()
+    setpoints: SetpointSampling = SetpointSampling()
 
 
 _Sensor = Annotated[Encoder | Imu, Field(discriminator="kind")]
@@ -127,7 +127,7 @@ class RobotFile(Robot):
         # A request, a reading and a command: see docs/reference/protocol.md.
         board = self.parts().get(BOARD)
         tick_bytes = 41 + 4 * len(board.sensor_channels) + 8 * len(board.actuators) if board else 0
-        tick_bits = BITS_A_BYTE * tick_bytes
+        tick_bits = BITS_PER_BYTE * tick_bytes
         if tick_bits * self.rate_hz > self.baud:
             raise ValueError(
                 f"baud must be {tick_bits * self.rate_hz:.0f} or more to carry every tick."

@@ -42,25 +42,25 @@ def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> tor
             )
         _check_warp_starts(task, where)
         return where
-    copies = config.learner_config().envs
-    worth_it = copies >= _WORTH_A_RACE_COPIES and config.schedule.steps >= _WORTH_A_RACE_STEPS
+    num_envs = config.learner_config().envs
+    worth_it = num_envs >= _WORTH_A_RACE_COPIES and config.schedule.steps >= _WORTH_A_RACE_STEPS
     possible = fits and where.type == "cuda" and importlib.util.find_spec("mujoco_warp")
     return (
         where
-        if name == "auto" and worth_it and possible and warp_wins(task, copies, where)
+        if name == "auto" and worth_it and possible and warp_wins(task, num_envs, where)
         else None
     )
 
 
-def warp_wins(task: Task, copies: int, where: torch.device) -> bool:
+def warp_wins(task: Task, num_envs: int, where: torch.device) -> bool:
     """Whether Warp works, and is quicker than the CPU."""
     _log.info("Timing MuJoCo Warp against the CPU, which takes a while the first time.")
     try:
-        warp_s = _ticks_s(task, copies, where)
+        warp_s = _ticks_s(task, num_envs, where)
     except Exception as error:  # Its import, its compiler and the GPU's driver may raise anything.
         report_fallback(error)
         return False
-    return warp_s < _ticks_s(task, copies, None)
+    return warp_s < _ticks_s(task, num_envs, None)
 
 
 def report_fallback(error: Exception) -> None:
@@ -82,9 +82,9 @@ def _check_warp_starts(task: Task, where: torch.device) -> None:
         ) from error
 
 
-def _ticks_s(task: Task, copies: int, warp: torch.device | None) -> float:
-    with closing(task.make_env(copies, 0, training=True, warp=warp)) as env:
-        command = torch.zeros((copies, len(task.robot.actuators)), device=env.reset().device)
+def _ticks_s(task: Task, num_envs: int, warp: torch.device | None) -> float:
+    with closing(task.make_env(num_envs, 0, training=True, warp=warp)) as env:
+        command = torch.zeros((num_envs, len(task.robot.actuators)), device=env.reset().device)
         times_s = []
         for _ in range(_WARM_UP_TICKS + _RACE_TICKS):
             float(env.step(command).reward[0])  # That waits for a GPU.

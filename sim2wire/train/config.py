@@ -176,9 +176,9 @@ def _check_can_succeed(task: Task, plan: Schedule) -> None:
 
 def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
     try:
-        return task.actuation(wanted).discrete
+        return task.action_pipeline(wanted).discrete
     except InputError as error:
-        own = task.actuation().discrete
+        own = task.action_pipeline().discrete
         fits = [name for name, each in ALGORITHMS.items() if each.discrete in (None, own)]
         raise InputError(
             f"{problem}, because {error}; use {', '.join(fits[:-1])} or {fits[-1]}."

@@ -19,7 +19,7 @@ from sim2wire.train.config import new_config, read_settings, resumed_config
 from sim2wire.train.devices import check_device, gpu_works
 from sim2wire.train.runs.fine_tuning import config_from
 from sim2wire.train.runs.run_folder import RunFolder
-from sim2wire.train.trainer import Training, TrainResult, Watch
+from sim2wire.train.trainer import Trainer, TrainResult, Watch
 
 __all__ = ["TrainResult", "train"]
 
@@ -87,7 +87,7 @@ def train(
     with run.locked(), stop_on_signals(stop) as stop, cleanup:
         if warp:
             try:
-                return Training(run, loaded, device, started_s, warp).run(stop, progress_bar, watch)
+                return Trainer(run, loaded, device, started_s, warp).run(stop, progress_bar, watch)
             except Exception as error:
                 if backend != "auto":
                     raise
@@ -95,4 +95,4 @@ def train(
             started_s = perf_counter()  # The last checkpoint holds the time so far.
         if device == "auto" and torch.cuda.is_initialized() and not gpu_works():
             device = "cpu"  # Warp's failure took the GPU with it.
-        return Training(run, loaded, device, started_s).run(stop, progress_bar, watch)
+        return Trainer(run, loaded, device, started_s).run(stop, progress_bar, watch)

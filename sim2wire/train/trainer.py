@@ -58,7 +58,7 @@ class TrainResult:
     """All the time but that of evaluations, over every sitting of the run."""
 
 
-class Training:
+class Trainer:
     def __init__(
         self,
         run: RunFolder,
@@ -79,7 +79,9 @@ class Training:
         seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
         algorithm = find_algorithm(run.config.algorithm)
         algorithm.check(config, task)
-        size = devices.update_size(config, task.sensing(one_hot=not algorithm.tabular).feature_size)
+        size = devices.update_size(
+            config, task.observation_pipeline(one_hot=not algorithm.tabular).feature_size
+        )
         threads = 1 if algorithm.cpu_only else devices.threads_for(size)
         self._torch_threads = threads if self._schedule.eager else 1
         self._collector = Collector(
@@ -204,7 +206,7 @@ class Training:
         self._check_finite()
         began_s = perf_counter()
         collector, actor = self._collector, self.learner.actor().cpu()
-        controller = Controller(collector.sensing, actor, collector.actuation)
+        controller = Controller(collector.observation_pipeline, actor, collector.action_pipeline)
         result = score(controller, self._task, self._schedule.eval_episodes, self._evaluation_seed)
         self._origin_s += perf_counter() - began_s
 

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from sim2wire.analysis import stress
 from sim2wire.cli import app
 from sim2wire.envs import load_task
-from sim2wire.envs.mock_robot.serve import assemble
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.export import from_onnx
 from sim2wire.runtime import Policy, inspect, run
 from sim2wire.spec.errors import Sim2WireError
@@ -56,8 +56,10 @@ def test_the_limit_on_missed_ticks_holds_through_the_port(stressed):
     _, most = stressed.limits["missed"]
     assert most > 0.02
     for seed in range(4):
-        plant, assembly = assemble(task, {"drop_to_device": most}, seed, lockstep=True)
-        with serving(assembly) as ports:
+        plant, simulated_robot = make_simulated_robot(
+            task, {"drop_to_device": most}, seed, lockstep=True
+        )
+        with serving(simulated_robot) as ports:
             result = run(policy, ports, seconds=10, yes=True, preflight=False, log=False)
         successes += result.stopped_by == "time" and plant.episodes[-1].success
     assert successes >= 2

@@ -11,16 +11,22 @@ from typing import get_args
 import pytest
 from helpers import doc_text, sim2wire
 
-from sim2wire.envs.mock_robot.faults import Flaws
+from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.hardware.mcu.messages import Kind, Message
 from sim2wire.hardware.mock import Faults
 from sim2wire.hardware.servo_bus.config import Bus, Servo
-from sim2wire.spec.calibration import Calibration, Confirmation, Correction, Corrections, Mounting
+from sim2wire.spec.calibration import (
+    BoardCalibration,
+    Calibration,
+    Confirmation,
+    JointCalibration,
+    SensorCorrection,
+)
 from sim2wire.spec.channels import Actuator, Encoder, Imu
 from sim2wire.spec.errors import FaultCause
 from sim2wire.spec.identified import Identified, JointFit, MotorFit
-from sim2wire.spec.robot import Features, GuardLimits, Start
-from sim2wire.spec.robot_file import Pushes, Randomise, RobotFile, Simulation, Wandering
+from sim2wire.spec.robot import FeatureSettings, GuardLimits, StartSettings
+from sim2wire.spec.robot_file import Pushes, Randomise, RobotFile, SetpointSampling, Simulation
 from sim2wire.spec.setpoints import Setpoint
 from sim2wire.train.algorithms.registry import ALGORITHMS
 from sim2wire.train.config import Schedule
@@ -72,21 +78,21 @@ def test_links_lead_somewhere(page):
     ("page", "records"),
     [
         ("training.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
-        ("simulated-device.md", [Faults, Flaws]),
-        ("servos.md", [Bus, Servo, Calibration, Mounting]),
-        ("preflight.md", [Corrections, Correction, Confirmation]),
+        ("simulated-device.md", [Faults, RobotFaults]),
+        ("servos.md", [Bus, Servo, Calibration, JointCalibration]),
+        ("preflight.md", [BoardCalibration, SensorCorrection, Confirmation]),
         ("identify.md", [Identified, JointFit, MotorFit]),
-        ("setpoints.md", [Setpoint, Wandering]),
+        ("setpoints.md", [Setpoint, SetpointSampling]),
         (
             "robots.md",
             [
                 RobotFile,
                 Encoder,
                 Imu,
-                Features,
+                FeatureSettings,
                 Pushes,
                 Actuator,
-                Start,
+                StartSettings,
                 GuardLimits,
                 Simulation,
                 Randomise,

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from sim2wire._util.key_value import parse_pairs
 from sim2wire.cli import app
 from sim2wire.envs import load_task
-from sim2wire.envs.mock_robot.serve import assemble
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.runtime import run
 
 PAGE = doc_text("sim-to-real.md")
@@ -59,8 +59,8 @@ def try_on_new_rigs(policy):
     successes = 0
     scores = []
     for seed in range(3):
-        plant, assembly = assemble(task, RIG, seed, lockstep=True)
-        with serving(assembly) as ports:
+        plant, simulated_robot = make_simulated_robot(task, RIG, seed, lockstep=True)
+        with serving(simulated_robot) as ports:
             result = run(policy, ports, seconds=10, yes=True, preflight=False, log=False)
         episode = plant.episodes[-1]
         successes += bool(episode.success) and result.stopped_by == "time"

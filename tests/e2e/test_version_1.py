@@ -10,7 +10,7 @@ from helpers import VERSION_1, serving
 
 from sim2wire.analysis import evaluate, report
 from sim2wire.envs import load_task, mock
-from sim2wire.envs.mock_robot.serve import assemble
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.export import export
 from sim2wire.firmware import firmware
 from sim2wire.runtime import Log, Policy, inspect, replay, run
@@ -26,10 +26,10 @@ def stored(name):
 
 def run_on_a_mock(policy, robot, faults=None, setpoints=None, **options):
     """Return the result, and the mock's own account of the policy's episode."""
-    plant, assembly = assemble(load_task(robot), faults or {}, 0, lockstep=True)
+    plant, simulated_robot = make_simulated_robot(load_task(robot), faults or {}, 0, lockstep=True)
     if setpoints:
         plant.setpoints = [np.concatenate([np.ravel(x) for x in setpoints.values()]).tolist()]
-    with serving(assembly) as ports:
+    with serving(simulated_robot) as ports:
         result = run(VERSION_1 / policy, ports, yes=True, setpoints=setpoints, **options)
     return result, plant.episodes[-1]
 

@@ -8,16 +8,17 @@ import pytest
 import torch
 
 from sim2wire.envs import load_task
-from sim2wire.envs.gym.mujoco_vec_env import RULES, MujocoBatch
-from sim2wire.envs.gym.subprocess_vec_env import GymWorkers, processes_that_pay
-from sim2wire.envs.gym.vec_env import GymBatch
+from sim2wire.envs.gym import task as gym_task
+from sim2wire.envs.gym.mujoco_vec_env import RULES, GymMujocoVecEnv
+from sim2wire.envs.gym.subprocess_vec_env import SubprocessVecEnv, worthwhile_process_count
+from sim2wire.envs.gym.vec_env import GymVecEnv
 from sim2wire.spec.errors import TrainingError
 
 
 @pytest.mark.parametrize("name", RULES)
 def test_batched_mujoco_equals_gymnasium_step_for_step(name):
     ours, theirs = load_task(name).make_env(3, seed=0, training=True), gymnasium.make(name)
-    assert isinstance(ours, MujocoBatch)
+    assert isinstance(ours, GymMujocoVecEnv)
     rng, space, endings = np.random.default_rng(0), theirs.action_space, []
     observation, ended = ours.reset(), True
     for _ in range(1200):
@@ -48,24 +49,24 @@ def test_batched_mujoco_starts_as_gymnasium_does(name):
 
 
 def test_custom_arguments_and_all_scoring_use_gymnasiums_own(monkeypatch):
-    monkeypatch.setattr(gym_task, "processes_that_pay", lambda *_: 1)
-    assert isinstance(load_task("Hopper-v5").make_env(1, seed=0), GymBatch)
+    monkeypatch.setattr(gym_task, "worthwhile_process_count", lambda *_: 1)
+    assert isinstance(load_task("Hopper-v5").make_env(1, seed=0), GymVecEnv)
     monkeypatch.setitem(gymnasium.spec("Hopper-v5").kwargs, "healthy_reward", 2)
-    assert isinstance(load_task("Hopper-v5").make_env(1, seed=0, training=True), GymBatch)
+    assert isinstance(load_task("Hopper-v5").make_env(1, seed=0, training=True), GymVecEnv)
 
 
 def test_only_slow_work_is_shared_out():
-    assert processes_that_pay(16, 10e-6) <= 1
-    assert processes_that_pay(1, 1) == 1
+    assert worthwhile_process_count(16, 10e-6) <= 1
+    assert worthwhile_process_count(1, 1) == 1
 
 
 def test_processes_change_no_result_and_leave_none_behind(monkeypatch):
     task, envs = load_task("CartPole-v1"), []
     for processes in (1, 3):
-        monkeypatch.setattr(gym_task, "processes_that_pay", lambda *_, count=processes: count)
+        monkeypatch.setattr(gym_task, "worthwhile_process_count", lambda *_, count=processes: count)
         envs.append(task.make_env(7, seed=0))
     alone, shared = envs
-    assert isinstance(shared, GymWorkers)
+    assert isinstance(shared, SubprocessVecEnv)
     assert torch.equal(alone.reset(), shared.reset())
     for action in torch.randint(2, (60, 7), generator=torch.Generator().manual_seed(0)):
         torch.testing.assert_close(alone.step(action)[:5], shared.step(action)[:5], rtol=0, atol=0)

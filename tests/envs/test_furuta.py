@@ -135,14 +135,14 @@ def test_an_episode_is_ten_seconds(task):
 
 
 def test_a_missed_tick_does_not_double_the_speed(task):
-    sensing, steady = task.sensing(), torch.tensor([[5.0, 5.0]])
+    observation_pipeline, steady = task.observation_pipeline(), torch.tensor([[5.0, 5.0]])
     for elapsed_s in (0.02, 0.04):
         observation = torch.tensor([[0, 0, 5 * elapsed_s, 5 * elapsed_s, elapsed_s, 0]])
-        assert torch.allclose(sensing(observation, steady)[1], steady)
+        assert torch.allclose(observation_pipeline(observation, steady)[1], steady)
 
 
 def test_levels_make_it_discrete(task):
-    assert task.actuation(discrete=True)(torch.arange(5), None).flatten().tolist() == [
+    assert task.action_pipeline(discrete=True)(torch.arange(5), None).flatten().tolist() == [
         -4,
         -1.5,
         0,

@@ -10,10 +10,10 @@ from sim2wire.envs import load_task
 COPIES = 300
 
 
-def observations(task, ticks, command=lambda tick: 0.0, *, copies=COPIES, training=True):
-    """Each input by name, as `[ticks, copies]`."""
-    env = task.make_env(copies, seed=0, training=training)
-    shape, rows = (copies, len(task.robot.actuators)), [env.reset()]
+def observations(task, ticks, command=lambda tick: 0.0, *, num_envs=COPIES, training=True):
+    """Each input by name, as `[ticks, num_envs]`."""
+    env = task.make_env(num_envs, seed=0, training=training)
+    shape, rows = (num_envs, len(task.robot.actuators)), [env.reset()]
     rows += [env.step(torch.full(shape, command(tick))).observation for tick in range(ticks)]
     return dict(zip(task.inputs, torch.stack(rows).permute(2, 0, 1), strict=True))
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from sim2wire.analysis import evaluate
-from sim2wire.controller.robot_observation import Attitude
+from sim2wire.controller.robot_observation import ImuFeatures
 from sim2wire.envs import load_task
 from sim2wire.spec.channels import Imu
 from sim2wire.train import train
@@ -21,13 +21,19 @@ from sim2wire.train.runs.run_folder import RunFolder
 
 
 def features_of(task, observations):
-    sensing, rows = task.sensing(), []
-    state = sensing.initial_state(1)
+    observation_pipeline, rows = task.observation_pipeline(), []
+    state = observation_pipeline.initial_state(1)
     for given_now in observations:
         row = torch.tensor([[given_now.get(name, 0.0) for name in task.inputs]])
-        features, state = sensing(row, state)
+        features, state = observation_pipeline(row, state)
         rows.append(
-            dict(zip((x.name for x in sensing.features), features[0].tolist(), strict=True))
+            dict(
+                zip(
+                    (x.name for x in observation_pipeline.features),
+                    features[0].tolist(),
+                    strict=True,
+                )
+            )
         )
     return rows
 
@@ -36,7 +42,7 @@ def features_of(task, observations):
 @given(st.lists(st.floats(-2, 2), min_size=6, max_size=6))
 def test_gravity_is_right_from_the_first_tick_and_through_any_turn(numbers):
     pose, spin = Rotation.from_rotvec(numbers[:3]), np.array(numbers[3:])
-    attitude, state = Attitude("imu", Imu(kind="imu", site="")), torch.zeros(1, 3)
+    attitude, state = ImuFeatures("imu", Imu(kind="imu", site="")), torch.zeros(1, 3)
     for _ in range(100):
         up = pose.inv().apply([0, 0, 1])
         readings = torch.tensor([[*spin, *(9.81 * up)]], dtype=torch.float32)
@@ -46,7 +52,7 @@ def test_gravity_is_right_from_the_first_tick_and_through_any_turn(numbers):
 
 
 def test_a_jolt_barely_moves_gravity_and_a_gyros_bias_is_bounded():
-    attitude, state = Attitude("imu", Imu(kind="imu", site="")), torch.tensor([[0, 0, -1.0]])
+    attitude, state = ImuFeatures("imu", Imu(kind="imu", site="")), torch.tensor([[0, 0, -1.0]])
     tick = torch.tensor([[0.01]])
     assert attitude(torch.tensor([[0, 0, 0, 9.81, 0, 9.81]]), tick, state)[1][0, 0].abs() < 0.011
     for _ in range(1000):
@@ -56,11 +62,11 @@ def test_a_jolt_barely_moves_gravity_and_a_gyros_bias_is_bounded():
 
 def test_the_estimate_follows_a_falling_robot_until_max_tilt_ends_the_episode():
     task = load_task("balancer")
-    env, sensing = task.make_env(1, 0), task.sensing()
-    observation, state = env.reset(), sensing.initial_state(1)
+    env, observation_pipeline = task.make_env(1, 0), task.observation_pipeline()
+    observation, state = env.reset(), observation_pipeline.initial_state(1)
     assert observation[0, task.inputs.index("imu.accel_z")] == pytest.approx(9.81, abs=1)
     for _ in range(200):
-        _, state = sensing(observation, state)
+        _, state = observation_pipeline(observation, state)
         up = env.physics.batch.site("imu").xmat[0, 6:].copy()
         assert state[0, :3].numpy() == pytest.approx(-up, abs=0.12)
         observation, _, _, terminated, *_ = env.step(torch.ones(1, 2))
@@ -87,7 +93,7 @@ def test_history_starts_without_a_jump_and_the_clock_keeps_measured_time(robot_f
 def test_a_dead_zone_does_nothing_and_the_controller_steps_over_it(robot_folder):
     edit(robot_folder / "robot.toml", 'unit = "V"', 'unit = "V"\ndead_zone = 1')
     task = load_task(robot_folder)
-    commands = task.actuation()(torch.tensor([[0], [0.1], [-0.5], [1]]), torch.zeros(4, 6))
+    commands = task.action_pipeline()(torch.tensor([[0], [0.1], [-0.5], [1]]), torch.zeros(4, 6))
     assert commands.flatten().tolist() == pytest.approx([0, 1.3, -2.5, 4])
     for volts, moves in ((0.99, False), (1.3, True)):
         plant = task.make_plant(0)
@@ -98,9 +104,9 @@ def test_a_dead_zone_does_nothing_and_the_controller_steps_over_it(robot_folder)
 
 def test_smoothing_covers_two_thirds_of_a_step_in_its_time_constant(robot_folder):
     edit(robot_folder / "robot.toml", 'unit = "V"', 'unit = "V"\nsmoothing_s = 0.4')
-    actuation, observation = load_task(robot_folder).actuation(), torch.zeros(1, 6)
+    action_pipeline, observation = load_task(robot_folder).action_pipeline(), torch.zeros(1, 6)
     for _ in range(20):
-        observation[:, -1:] = actuation(torch.ones(1, 1), observation)
+        observation[:, -1:] = action_pipeline(torch.ones(1, 1), observation)
     assert observation[0, -1] == pytest.approx(4 * (1 - 1 / math.e), rel=0.02)
 
 
@@ -126,8 +132,8 @@ def test_the_bases_velocity_is_along_its_own_axes():
     physics.batch.qpos[0, 3:7], physics.batch.qvel[0, :3] = [0.5**0.5, 0, 0, 0.5**0.5], [0, 1, 0]
     physics.refresh(np.arange(1))
     commands = np.zeros((1, 8))
-    state = physics.truth.state(
-        physics.truth.values(commands, commands, np.zeros((1, 2)), np.zeros(1))
+    state = physics.sim_state.state(
+        physics.sim_state.values(commands, commands, np.zeros((1, 2)), np.zeros(1))
     )
     assert state.base.velocity[0].tolist() == pytest.approx([1, 0, 0], abs=1e-6)
     assert state.base.up[0].tolist() == pytest.approx([0, 0, 1], abs=1e-6)
@@ -142,7 +148,7 @@ def test_only_the_critic_sees_privileged_values_and_terms_are_logged(algo, copy_
     assert "eager" not in caplog.text
     opened = RunFolder.open(run)
     actor = opened.controller(task := opened.task())[1].actor
-    assert actor.network.sizes[0] == len(actor.mean) == task.sensing().feature_size
+    assert actor.network.sizes[0] == len(actor.mean) == task.observation_pipeline().feature_size
     assert Collector(task, 1, 0, privileged=True).features().shape == (1, len(actor.mean) + 4)
     secrets = torch.cat([torch.zeros(2, len(actor.mean)), torch.tensor([[0.0], [9.0]])], 1)
     assert torch.equal(*actor.network(actor.weights, secrets))

@@ -27,12 +27,12 @@ def scatter(uniform):
 """
 
 
-def first_state(folder, scatter, copies=3):
+def first_state(folder, scatter, num_envs=3):
     """The box's position and velocity, and the socket's."""
     edit(folder / "furuta.xml", "</worldbody>", LOOSE_PARTS)
     (folder / "task.py").write_text(TASK.format(scatter))
     task = load_task(folder)
-    observation = task.make_env(copies, 0, training=True, privileged=True).reset()
+    observation = task.make_env(num_envs, 0, training=True, privileged=True).reset()
     return observation[:, len(task.inputs) :].split([7, 6, 4, 3], dim=1)
 
 

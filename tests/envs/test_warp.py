@@ -52,7 +52,7 @@ class TensorsAlone(TorchFunctionMode):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["furuta", "balancer", "arm", "quadruped", "Hopper-v5", "Ant-v5"])
 def test_it_steps_as_the_cpu_does_through_randomisation_and_resets(name, device):
-    task, copies = load_task(name), 3
+    task, num_envs = load_task(name), 3
     if task.files():  # Short episodes, with a push and new setpoints in each.
         simulation, period_s = task.file.simulation, task.robot.period_s
         soon = {"every_s": (2.2 * period_s, 2.8 * period_s)}
@@ -62,11 +62,11 @@ def test_it_steps_as_the_cpu_does_through_randomisation_and_resets(name, device)
             pushes=simulation.pushes and simulation.pushes.model_copy(update=soon),
         )
     ours, theirs = (
-        task.make_env(copies, 0, training=True, privileged=True, warp=warp)
+        task.make_env(num_envs, 0, training=True, privileged=True, warp=warp)
         for warp in (torch.device(device), None)
     )
     low, high = torch.tensor([each.range for each in task.robot.actuators.values()]).T
-    draws = torch.randn((10, copies, len(low)), generator=torch.Generator().manual_seed(0))
+    draws = torch.randn((10, num_envs, len(low)), generator=torch.Generator().manual_seed(0))
     # An accelerometer on the floor feels the solver's rounding.
     within = torch.tensor([0.1 if ".accel_" in each else 0.01 for each in task.inputs])
     within = torch.cat([within, torch.full((task.privileged_size,), 0.01)])
@@ -153,18 +153,18 @@ def gpu_that_warp_lacks(monkeypatch):
 def test_warp_is_given_the_index_of_torchs_gpu(monkeypatch):
     """Warp's own look-up runs, in a list of two stand-ins for GPUs."""
 
-    class Found(Exception):
+    class FoundServo(Exception):
         pass
 
     def found(device):
-        raise Found(device)
+        raise FoundServo(device)
 
     warp.init()
     monkeypatch.setattr(warp._src.context.runtime, "cuda_devices", ["first", "second"])
     monkeypatch.setattr(warp, "ScopedDevice", found)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
     monkeypatch.setattr(torch, "Generator", lambda device: torch.default_generator.clone_state())
-    with pytest.raises(Found, match="second"):
+    with pytest.raises(FoundServo, match="second"):
         WarpEngine(0, torch.device("cuda")).batch(load_task("furuta").model.model, 1, 1)
 
 

@@ -121,7 +121,7 @@ def test_a_graph_that_lost_its_normaliser_is_not_written(run, request, monkeypat
 
 
 def test_a_graph_that_lets_nan_through_is_not_written(furuta_run, monkeypatch):
-    monkeypatch.setattr(robot_observation, "bounded", torch.clamp)
+    monkeypatch.setattr(robot_observation, "clamp_finite", torch.clamp)
     with pytest.raises(ExportError, match="inputs out of range"):
         export(furuta_run, "policy.onnx")
     assert list(Path().iterdir()) == []

@@ -18,12 +18,12 @@ from hypothesis import strategies as st
 from sim2wire.envs import load_task
 from sim2wire.firmware import firmware, source
 from sim2wire.firmware.folder import LIBRARY
-from sim2wire.hardware.device import Channel, Status, as_float32, describe_robot
+from sim2wire.hardware.device import ChannelDescription, Status, as_float32, describe_robot
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message, parse
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
-from sim2wire.hardware.mcu.mock_firmware import Firmware
-from sim2wire.hardware.mock import Board
+from sim2wire.hardware.mcu.mock_firmware import SimulatedFirmware
+from sim2wire.hardware.mock import SimulatedBoard
 from sim2wire.runtime import Log, conform
 from sim2wire.runtime.bringup.conformance import run_checks
 from sim2wire.runtime.bringup.conformance.checks import SAFE_CHECKS
@@ -75,7 +75,7 @@ def at_full_output(board):
 
 
 def test_the_python_mock_conforms():
-    assert broken_rules(Wire(Board(BenchPlant()))) == set()
+    assert broken_rules(Wire(SimulatedBoard(BenchPlant()))) == set()
 
 
 @pytest.mark.parametrize("clock_origin_us", [0, 2**32 - 3_000_000])
@@ -99,10 +99,10 @@ def test_the_uno_conforms(emulator, furuta_elf):
     ],
 )
 def test_the_suite_finds_a_planted_flaw(monkeypatch, method, flaw, rule):
-    monkeypatch.setattr(Firmware, method, flaw)
+    monkeypatch.setattr(SimulatedFirmware, method, flaw)
     if method == "check_watchdog":
-        monkeypatch.setattr(Firmware, "watchdog_due_us", math.inf)
-    assert rule in broken_rules(Wire(Board(BenchPlant())), SAFE_CHECKS)
+        monkeypatch.setattr(SimulatedFirmware, "watchdog_due_us", math.inf)
+    assert rule in broken_rules(Wire(SimulatedBoard(BenchPlant())), SAFE_CHECKS)
 
 
 @pytest.mark.real_time
@@ -144,7 +144,7 @@ PRESSED = st.sampled_from([False] * 12 + [True])
 @given(st.lists(st.tuples(REQUESTS, WAITS_US, PRESSED), max_size=25))
 def test_the_c_core_does_just_what_the_python_firmware_does(host_program, steps):
     plant, now_us = BenchPlant(sensors=(0, 0.0)), 0
-    python = Firmware(BENCH, plant)
+    python = SimulatedFirmware(BENCH, plant)
     arming = [
         ((Kind.READ, b""), 0, False),
         ((Kind.ARM, b"\1\0"), 0, False),
@@ -177,8 +177,10 @@ def test_an_old_reading_is_not_fresh_again_when_the_clock_comes_round(host_progr
 
 def test_long_frames_and_odd_names_survive_in_c(tmp_path):
     odd = 'a"\\ ??/ */ é %s'
-    sensors = tuple(Channel(f"{odd}{index}", "value", "°/s", -1, 1) for index in range(2))
-    actuators = tuple(Channel(f"m{index}", "effort", "", -1, 1) for index in range(128))
+    sensors = tuple(
+        ChannelDescription(f"{odd}{index}", "value", "°/s", -1, 1) for index in range(2)
+    )
+    actuators = tuple(ChannelDescription(f"m{index}", "effort", "", -1, 1) for index in range(128))
     device = dataclasses.replace(BENCH, robot=odd, sensors=sensors, actuators=actuators)
     with boards.host_board(boards.build_for_host(device, tmp_path)) as board:
         probe = Probe(board, board)
@@ -247,7 +249,7 @@ def test_an_emergency_stop_on_a_pin_that_cannot_be_read_counts_as_pressed(emulat
 
 def test_the_core_never_guesses_where_a_position_actuator_is(tmp_path):
     actuators = tuple(
-        Channel(safe, "position", "rad", -1, 1, safe=safe) for safe in ("hold", "off")
+        ChannelDescription(safe, "position", "rad", -1, 1, safe=safe) for safe in ("hold", "off")
     )
     device = dataclasses.replace(BENCH, actuators=actuators)
     with boards.host_board(boards.build_for_host(device, tmp_path)) as board:

@@ -12,14 +12,14 @@ from sim2wire.hardware.device import Status
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message
-from sim2wire.hardware.mock import Board
+from sim2wire.hardware.mock import SimulatedBoard
 from sim2wire.hardware.mock.pacing import pace
 
 
 class Bench:
     def __init__(self, sensors=(0, 12.0), lockstep=False):
         self.plant = BenchPlant(sensors=sensors)
-        self.board = Board(self.plant, lockstep=lockstep)
+        self.board = SimulatedBoard(self.plant, lockstep=lockstep)
         self.pacing = pace(self.board)
         self.codec = messages.TickCodec(self.board.description)
         self.sequence, self.time_s, self.periods = itertools.count(1), 0.0, []

@@ -128,8 +128,8 @@ def test_a_slow_link_is_measured_without_moving_anything(faults, round_trip_ms):
     rig = Rig(**faults)
     speed = link_speed.measure(rig.connect(), None, 20, rig.wire.now_s)
     assert speed.round_trip_s * 1000 == pytest.approx(round_trip_ms, rel=0.02)
-    assert link_speed.too_slow(speed, 200, 25)
-    assert not link_speed.too_slow(speed, 10, 25)
+    assert link_speed.speed_problem(speed, 200, 25)
+    assert not link_speed.speed_problem(speed, 10, 25)
     assert rig.plant.commands == []
 
 
@@ -139,7 +139,7 @@ def test_a_link_that_loses_much_or_lags_long_is_too_slow():
         ({"delay_s": 0.06}, "takes 120 ms"),
     ]:
         rig = Rig(**faults)
-        assert words in link_speed.too_slow(
+        assert words in link_speed.speed_problem(
             link_speed.measure(rig.connect(), None, 20, rig.wire.now_s), 50, 25
         )
 

@@ -19,13 +19,13 @@ from servo_rig import Sweep, served_robot, servo_robot
 
 from sim2wire.envs import load_task, mock
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_outlet
+from sim2wire.hardware.mock import choose_mock_port
 from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.runtime import Log, calibrate, doctor, replay, run, scan
 from sim2wire.runtime.clock import LockstepClock
 from sim2wire.runtime.connection import connect
 from sim2wire.runtime.policy_run import PolicyRun
-from sim2wire.spec.calibration import Calibration, Corrections, default_path
+from sim2wire.spec.calibration import BoardCalibration, Calibration, default_path
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import train
@@ -93,10 +93,10 @@ def test_the_fixture_calibrates_its_own_mock(trained, simulate):
 
 
 def test_the_controller_keeps_goals_near_the_joint_so_that_the_driver_changes_nothing():
-    actuation = load_task(servo_robot("levers", "feetech")).actuation()
+    action_pipeline = load_task(servo_robot("levers", "feetech")).action_pipeline()
     angles, applied = [0, 0, 0.5], [0.3, -0.28, 0]
     observation = torch.tensor([[*angles, 0, 0, 0, 0.02, *applied]])
-    goals = actuation(torch.tensor([[1.0, -1, -1]]), observation)
+    goals = action_pipeline(torch.tensor([[1.0, -1, -1]]), observation)
     assert goals[0].tolist() == pytest.approx([0.3, -0.3, 0.06])
 
 
@@ -111,10 +111,10 @@ def test_the_controller_keeps_goals_near_the_joint_so_that_the_driver_changes_no
 )
 def test_losing_either_device_stops_both(trained, faults, cause):
     folder, policy = trained("dynamixel", board=True)
-    with served_robot(folder, **faults) as (ports, assembly, _):
-        assembly.calibration().save(Path("mock.json"))
+    with served_robot(folder, **faults) as (ports, simulated_robot, _):
+        simulated_robot.calibration().save(Path("mock.json"))
         result = run(policy, ports, calibration="mock.json", seconds=5, yes=True, preflight=False)
-    bus, board = assembly.devices.values()
+    bus, board = simulated_robot.devices.values()
     assert (result.stopped_by, 20 < result.ticks < 60) == (cause, True)
     if faults.get("device") != "board":
         assert board.status in ("stopped", "emergency-stop")
@@ -160,14 +160,14 @@ def test_a_robot_calibrated_across_the_wrap_runs_and_no_other_may_use_its_file(
     trained, family, board
 ):
     folder, policy = trained(family, board)
-    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
         result = calibrate(policy, ports, operator=by_hand(plant))
-        for name, truth in assembly.calibration().joints.items():
+        for name, truth in simulated_robot.calibration().joints.items():
             expected = truth.model_copy(update={"range": pytest.approx((-1.15, 1.1), abs=0.002)})
             assert result.joints[name] == dict(expected)
         del plant.advance
         plant.physics.batch.qpos[0] = 0
-        for servo in assembly.devices["arm"].servos.values():
+        for servo in simulated_robot.devices["arm"].servos.values():
             servo.boot()  # What it stored must outlast the power.
         assert run(policy, ports, seconds=2, yes=True).stopped_by == "not-checked"
         with at_a_terminal():
@@ -183,21 +183,21 @@ def test_a_robot_calibrated_across_the_wrap_runs_and_no_other_may_use_its_file(
 def test_a_calibration_that_fails_changes_nothing():
     folder = servo_robot("levers", "feetech")
     edit(folder / "robot.toml", "range = [-1, 1]", "range = [-1.15, 1]")
-    with served_robot(folder, uncalibrated=True) as (ports, assembly, plant):
+    with served_robot(folder, uncalibrated=True) as (ports, simulated_robot, plant):
         with pytest.raises(InputError, match="were the ends swapped"):
             calibrate(folder, ports, out="mine.json", operator=by_hand(plant, swapped=True))
         ended = sim2wire("calibrate", folder, "--port", ports["arm"], input="\n\n", stdin=None)
         assert (ended.returncode, "no terminal" in ended.stderr) == (2, True)
-    assert {servo["tag"] for servo in assembly.devices["arm"].servos.values()} == {10}
+    assert {servo["tag"] for servo in simulated_robot.devices["arm"].servos.values()} == {10}
     assert not Path("mine.json").exists()
 
 
-def stored_settings(assembly):
-    return [bytes(servo._stored) for servo in assembly.devices["arm"].servos.values()]
+def stored_settings(simulated_robot):
+    return [bytes(servo._stored) for servo in simulated_robot.devices["arm"].servos.values()]
 
 
-def in_another_mode(assembly):
-    for servo in assembly.devices["arm"].servos.values():
+def in_another_mode(simulated_robot):
+    for servo in simulated_robot.devices["arm"].servos.values():
         servo["mode"], servo._stored[servo.registers["mode"].address] = 1, 1
 
 
@@ -205,9 +205,9 @@ def in_another_mode(assembly):
 @pytest.mark.parametrize("last_words", ["rest pose", "Move j2", "about to be stored"])
 def test_an_aborted_calibration_leaves_the_servos_as_they_were(family, last_words):
     folder = servo_robot("levers", family)
-    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
-        in_another_mode(assembly)
-        before, hand = stored_settings(assembly), by_hand(plant)
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
+        in_another_mode(simulated_robot)
+        before, hand = stored_settings(simulated_robot), by_hand(plant)
 
         def operator(instruction):
             if last_words in instruction:
@@ -216,7 +216,7 @@ def test_an_aborted_calibration_leaves_the_servos_as_they_were(family, last_word
 
         with pytest.raises(KeyboardInterrupt):
             calibrate(folder, ports, out="mine.json", operator=operator)
-    assert stored_settings(assembly) == before
+    assert stored_settings(simulated_robot) == before
 
 
 @pytest.mark.parametrize("unwritable", ["settings", "calibration"])
@@ -229,12 +229,12 @@ def test_on_a_full_disk_calibrate_changes_no_servo(monkeypatch, unwritable):
         return write(path, content)
 
     folder = servo_robot("levers", "feetech")
-    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
-        before = stored_settings(assembly)
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
+        before = stored_settings(simulated_robot)
         monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             calibrate(folder, ports, out="out/mine.json", operator=by_hand(plant))
-    assert (stored_settings(assembly), list(Path("out").iterdir())) == (before, [])
+    assert (stored_settings(simulated_robot), list(Path("out").iterdir())) == (before, [])
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
@@ -246,22 +246,25 @@ def test_a_signal_while_calibrate_stores_leaves_the_servos_as_they_were(monkeypa
         signal.raise_signal(number)
 
     folder = servo_robot("levers", "feetech")
-    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
-        before = stored_settings(assembly)
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
+        before = stored_settings(simulated_robot)
         monkeypatch.setattr(ServoFamily, "store", store_and_get_the_signal)
         with pytest.raises(KeyboardInterrupt):
             calibrate(folder, ports, out="mine.json", operator=by_hand(plant))
-    assert (stored_settings(assembly), list(Path().glob("mine*"))) == (before, [])
+    assert (stored_settings(simulated_robot), list(Path().glob("mine*"))) == (before, [])
 
 
 def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():
     folder = servo_robot("levers", "feetech")
-    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, assembly, plant):
-        board, old = Corrections(identity="mine", reversed=["wheel"]), assembly.calibration()
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
+        board, old = (
+            BoardCalibration(identity="mine", reversed=["wheel"]),
+            simulated_robot.calibration(),
+        )
         fingerprints = {name: joint.servo for name, joint in old.joints.items()}
         old.model_copy(update={"board": board}).save(default_path("levers", fingerprints))
         result = calibrate(folder, ports, operator=by_hand(plant))
-    assert assembly.devices["arm"].servos["j0"]["offset"] != 0
+    assert simulated_robot.devices["arm"].servos["j0"]["offset"] != 0
     assert json.loads(result.old_settings.read_text())["j0"]["registers"] == {
         "tag": {"address": 39, "was": 10},
         "offset": {"address": 31, "was": 0},
@@ -270,7 +273,9 @@ def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():
 
 
 def test_the_mock_leaves_a_real_boards_corrections_alone():
-    Calibration(robot="arm", board=Corrections(identity="a1b2c3")).save(path := Path("mine.json"))
+    Calibration(robot="arm", board=BoardCalibration(identity="a1b2c3")).save(
+        path := Path("mine.json")
+    )
     before, stop = path.read_bytes(), StopRequest(requested=True)
     with pytest.raises(InputError, match="a real robot's calibration"):
         mock("arm", calibration=path, stop=stop)
@@ -307,8 +312,8 @@ def test_scan_leaves_out_a_baud_rate_that_the_system_refuses(monkeypatch, caplog
 def test_an_enter_typed_ahead_does_not_drop_the_robot():
     ours, terminal = os.openpty()
     os.write(ours, b"\n\n")
-    with served_robot(folder := servo_robot("levers", "feetech")) as (ports, assembly, _):
-        (servo := assembly.devices["arm"].servos["j0"])["torque"] = 1
+    with served_robot(folder := servo_robot("levers", "feetech")) as (ports, simulated_robot, _):
+        (servo := simulated_robot.devices["arm"].servos["j0"])["torque"] = 1
         with started("calibrate", folder, "--port", ports["arm"], stdin=terminal) as process:
             assert process.stderr.read(7) == "Support"
             time.sleep(0.3)
@@ -323,8 +328,11 @@ def test_two_slow_buses_are_armed_before_either_watchdog_trips():
     folder = servo_robot("levers", "dynamixel", 4)
     edit(folder / "robot.toml", "j2 = {", "[buses.leg.servos]\nj2 = {")
     edit(folder / "robot.toml", "rate_hz = 50", "rate_hz = 25")
-    with served_robot(folder, adapter_s=0.016) as (ports, assembly, plant), ExitStack() as stack:
-        assembly.calibration().save(Path("mock.json"))
+    with (
+        served_robot(folder, adapter_s=0.016) as (ports, simulated_robot, plant),
+        ExitStack() as stack,
+    ):
+        simulated_robot.calibration().save(Path("mock.json"))
         device = connect(plant.robot, ports, "mock.json", stack).device
         result = PolicyRun(
             Sweep(plant.robot, [0.5] * 4), device, LockstepClock(), StopRequest()
@@ -352,9 +360,13 @@ def test_scan_finds_servos_at_another_baud_rate_and_a_shared_id(family, baud):
         "[buses.arm.servos]",
         f"[buses.arm]\nbaud = {baud}\n[buses.arm.servos]",
     )
-    with served_robot(folder, duplicate_id=True, echo=family == "feetech") as (ports, assembly, _):
+    with served_robot(folder, duplicate_id=True, echo=family == "feetech") as (
+        ports,
+        simulated_robot,
+        _,
+    ):
         found = scan(ports["arm"], bauds=[1_000_000, baud])
-    servo = assembly.devices["arm"].servos["j1"]
+    servo = simulated_robot.devices["arm"].servos["j1"]
     assert [(x.family, x.baud, x.id, x.duplicate) for x in found.servos] == [
         (family, baud, 1, True),
         (family, baud, 2, False),
@@ -363,7 +375,7 @@ def test_scan_finds_servos_at_another_baud_rate_and_a_shared_id(family, baud):
 
 
 def test_doctor_recognises_a_sketch_that_prints_lines_and_points_to_the_guide():
-    outlet, done = choose_outlet(None, None, 0), threading.Event()
+    outlet, done = choose_mock_port(None, None, 0), threading.Event()
     outlet.plug_in()
 
     def chatter():

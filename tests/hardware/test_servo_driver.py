@@ -243,7 +243,7 @@ def test_a_loaded_joint_that_is_still_does_not_sag_at_a_stop():
 
 def test_a_joint_outside_its_servos_own_limits_is_never_given_torque():
     rig = BusRig(servo_robot("levers", "feetech"))
-    zero = rig.assembly.calibration().joints["j0"].zero
+    zero = rig.simulated_robot.calibration().joints["j0"].zero
     rig.servos["j0"]["min_position"], rig.servos["j0"]["max_position"] = zero - 660, zero + 660
     device, rig.plant.advance, rig.angles[0] = rig.connect(), lambda _: None, 1.15
     with pytest.raises(Fault, match="would jump"):
@@ -284,7 +284,7 @@ def test_model_mode_and_limits_are_checked_at_connect(levers, register, value, w
 
 def test_a_missing_servo_a_shared_id_and_a_short_travel_are_named(levers):
     rig = BusRig(levers)
-    short = rig.assembly.calibration()
+    short = rig.simulated_robot.calibration()
     short.joints["j0"] = short.joints["j0"].model_copy(update={"range": (-0.5, 1)})
     with pytest.raises(InputError, match=r"travels from -0\.5 to 1"):
         ServoBus(rig.family(), short)

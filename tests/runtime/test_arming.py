@@ -182,7 +182,7 @@ def test_the_briefing_gives_the_policys_success_and_a_mock_gets_only_a_warning(c
 
 def test_real_hardware_takes_a_failing_policy_only_with_an_option():
     with worn("furuta", lockstep=False) as (options, plant):
-        firmware = plant.assembly.devices["board"].firmware
+        firmware = plant.simulated_robot.devices["board"].firmware
         claims = dict.fromkeys(["simulated", "never_driven", "wired_as_modelled"], False)
         firmware.description = dataclasses.replace(firmware.description, **claims)
         options["stop"] = StopRequest(requested=True)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from rig import INPUTS, Rig, metadata_for
 
 from sim2wire.hardware.device import Reading, Status, describe_robot
-from sim2wire.runtime.binding import Binding
+from sim2wire.runtime.binding import ChannelBinding
 from sim2wire.runtime.handshake import check_match
 from sim2wire.spec.channels import wrap
 from sim2wire.spec.errors import Fault, InputError
-from sim2wire.spec.robot import Start
+from sim2wire.spec.robot import StartSettings
 
 COUNT_RAD = math.tau / 1000
 
@@ -148,7 +148,7 @@ def test_zeroing_waits_out_a_swing_and_takes_its_middle():
 
 def test_a_robot_that_never_rests_is_never_armed_and_the_wait_names_the_channel(caplog):
     caplog.set_level("INFO")
-    rig = Rig(BENCH_ROBOT.model_copy(update={"start": Start(timeout_s=5)}))
+    rig = Rig(BENCH_ROBOT.model_copy(update={"start": StartSettings(timeout_s=5)}))
     swing(rig, lambda _: 5)
     result = rig.run()
     assert (result.stopped_by, rig.wire.board.firmware.status) == ("not-still", Status.BOOTED)
@@ -176,7 +176,9 @@ def test_a_port_with_no_device_is_named():
     st.lists(st.integers(-(10**9), 10**9) | st.integers(-9, 9), max_size=20),
 )
 def test_angles_and_times_are_exact_across_every_wrap(zero, start_us, moves):
-    binding = Binding(metadata_for(BENCH_ROBOT), describe_robot(BENCH_ROBOT), {"wheel": zero})
+    binding = ChannelBinding(
+        metadata_for(BENCH_ROBOT), describe_robot(BENCH_ROBOT), {"wheel": zero}
+    )
     travelled = 0
     for tick, move in enumerate([0, *moves]):
         travelled += move

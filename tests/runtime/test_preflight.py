@@ -11,11 +11,11 @@ from worn import worn
 from sim2wire.export import export
 from sim2wire.runtime import Log, Policy, preflight, replay, run
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
-from sim2wire.runtime.bringup.preflight.nudges import Answers
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
+from sim2wire.runtime.bringup.preflight.nudges import Responses
 from sim2wire.scaffold import new
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.policy_file.reference_responses import Expectation, Nudge
+from sim2wire.spec.policy_file.reference_responses import Nudge, ReferenceResponses
 from sim2wire.train import train
 
 
@@ -187,12 +187,12 @@ def many_levers(count, members=24):
     )
     answers = (np.eye(count) + 0.4 * np.eye(count, k=1))[..., None] * [1, 3, 5, 6, 6, 6, 6, 6] / 10
     gains = np.linspace(0.8, 1.2, members)[:, None, None, None]
-    expected = Expectation.model_construct(
+    expected = ReferenceResponses.model_construct(
         nudges=dict.fromkeys(robot.actuators, Nudge(size=1, ticks=2)),
         rest=np.zeros((members, count)),
         answers=gains * answers,
     )
-    return robot, expected, Answers(np.zeros(count), np.zeros(count), answers)
+    return robot, expected, Responses(np.zeros(count), np.zeros(count), answers)
 
 
 def test_a_swap_is_named_among_128_motors_and_a_stop_ends_the_search():
@@ -201,7 +201,7 @@ def test_a_swap_is_named_among_128_motors_and_a_stop_ends_the_search():
     with pytest.raises(ZeroDivisionError):
         diagnose(robot, expected, seen, lambda: 1 / 0)
     assert diagnose(robot, expected, seen).mistakes == [
-        Mistake("swapped", "motor", ("m5", "m77"), 0)
+        WiringMistake("swapped", "motor", ("m5", "m77"), 0)
     ]
 
 

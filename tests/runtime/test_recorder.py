@@ -19,7 +19,7 @@ from sim2wire.export import export
 from sim2wire.hardware.device import Reading, Status, describe_robot
 from sim2wire.runtime import Log, replay, run
 from sim2wire.runtime.log import folder, recorder
-from sim2wire.runtime.log.recorder import Ending, Recorder
+from sim2wire.runtime.log.recorder import Recorder, StopRecord
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 
@@ -48,7 +48,7 @@ class Feed:
             )
 
     def finish(self):
-        return self.recorder.finish(Ending("time", ticks=self.ticks))
+        return self.recorder.finish(StopRecord("time", ticks=self.ticks))
 
 
 def test_the_log_agrees_with_the_devices_own_trace(flight):

@@ -12,10 +12,10 @@ from helpers import edit, served, serving, started
 from servo_rig import served_robot
 
 from sim2wire.envs import load_task
-from sim2wire.envs.mock_robot.serve import assemble
+from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.export import export
 from sim2wire.runtime import Log, Policy, Remote, run
-from sim2wire.runtime.setpoints import Lines, Steering
+from sim2wire.runtime.setpoints import SetpointLineReader, SetpointTracker
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 
@@ -39,8 +39,8 @@ def balancer(tmp_path_factory):
 
 @contextmanager
 def arm_on_a_bus(tmp_path):
-    with served_robot("arm") as (ports, assembly, plant):
-        assembly.calibration().save(tmp_path / "arm.json")
+    with served_robot("arm") as (ports, simulated_robot, plant):
+        simulated_robot.calibration().save(tmp_path / "arm.json")
         yield (
             {"port": ports, "calibration": tmp_path / "arm.json", "yes": True, "preflight": False},
             plant,
@@ -64,11 +64,11 @@ def test_the_quadruped_stands_through_its_two_ports(tmp_path_factory, simulate):
     assert trial.error == pytest.approx(0.2, abs=0.02)
 
     # In lockstep too, the IMU is read as soon as the servos have answered, and not a tick later.
-    _, assembly = assemble(load_task("quadruped"), {}, 0, lockstep=True)
-    assembly.calibration().save(calibration := Path("legs.json"))
-    (legs, board), gaps_us = assembly.devices.values(), []
+    _, simulated_robot = make_simulated_robot(load_task("quadruped"), {}, 0, lockstep=True)
+    simulated_robot.calibration().save(calibration := Path("legs.json"))
+    (legs, board), gaps_us = simulated_robot.devices.values(), []
     options = {"calibration": calibration, "seconds": 0.5, "yes": True, "preflight": False}
-    with serving(assembly) as ports:
+    with serving(simulated_robot) as ports:
         run(
             policy, ports, steer=lambda _: gaps_us.append(board.asked_us - legs.asked_us), **options
         )
@@ -140,10 +140,12 @@ def test_the_command_line_steers_by_lines(arm, tmp_path):
 
 def test_lines_count_only_when_whole_sound_and_fresh():
     robot, (ours, theirs), complaints = load_task("balancer").robot, os.pipe(), []
-    steering = Steering(robot, {}, Lines(robot, ours, complaints.append))
+    setpoint_tracker = SetpointTracker(
+        robot, {}, SetpointLineReader(robot, ours, complaints.append)
+    )
     os.write(theirs, b"speed=0.4\n")
-    steering.catch_up()
-    assert steering.at(0) == [0, 0]
+    setpoint_tracker.catch_up()
+    assert setpoint_tracker.at(0) == [0, 0]
     for now_s, data, expected in [
         (0.1, b"speed=0.1 turn=1\nspeed=0.2\nspeed=0.", [0.2, 1]),
         (0.2, b"1\nspeed=  0.3\nspeed=oops\n", [0.3, 1]),
@@ -152,9 +154,9 @@ def test_lines_count_only_when_whole_sound_and_fresh():
         (1.2, b"speed=0.1", [0, 0]),
     ]:
         os.write(theirs, data)
-        assert steering.at(now_s) == expected
+        assert setpoint_tracker.at(now_s) == expected
     os.close(theirs)
-    assert steering.at(1.3) == steering.at(1.4) == [0, 0]
+    assert setpoint_tracker.at(1.3) == setpoint_tracker.at(1.4) == [0, 0]
     os.close(ours)
     assert len(complaints) == 4
     assert all(each.isprintable() for each in complaints)

@@ -10,7 +10,7 @@ from helpers import VERSION_1, at_a_terminal, started, wait_for
 from worn import worn
 
 from sim2wire.runtime import Log, preflight, run
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
 
 FURUTA = VERSION_1 / "furuta.onnx"
 RESETS_AS_AN_UNO_DOES = {"reset_on_open_s": 0.05}
@@ -44,7 +44,7 @@ def test_the_zero_lasts_through_a_change_of_the_calibration():
         move_by_hand(plant, 1.0)  # That is where it is zeroed.
         run(FURUTA, **BRIEFLY, **options)
         move_by_hand(plant, 1.5)
-        identity = plant.assembly.devices["board"].description.identity
+        identity = plant.simulated_robot.devices["board"].description.identity
         Path("mine.json").write_text(
             f'{{"robot": "furuta", "board": {{"identity": "{identity}", '
             '"sensors": {"arm": {"scale": -1}}}}'
@@ -75,7 +75,7 @@ def test_a_joint_that_was_left_at_rest_needs_no_question_after_a_reset():
 
 
 def test_a_run_that_never_finished_may_have_left_a_joint_anywhere(monkeypatch):
-    monkeypatch.setattr(KeptZeros, "finish", lambda *_: None)  # As if it were killed.
+    monkeypatch.setattr(StoredZeros, "finish", lambda *_: None)  # As if it were killed.
     with worn("furuta", RESETS_AS_AN_UNO_DOES) as (options, _):
         run(FURUTA, **BRIEFLY, **options)
         assert "position of arm is unknown" in run(FURUTA, **BRIEFLY, **options).fault
@@ -152,7 +152,7 @@ def test_in_real_time_the_boards_counters_show_whether_it_has_reset(monkeypatch)
         board.firmware.status = type(board.firmware.status).STOPPED
 
     with worn("furuta", lockstep=False) as (options, plant):
-        board = plant.assembly.devices["board"]
+        board = plant.simulated_robot.devices["board"]
         run(FURUTA, **BRIEFLY, **options)
         for action in (others_take_many_readings, a_day_passes):
             assert first_angle(after_this(action)) == pytest.approx(1, abs=0.02)

@@ -289,11 +289,11 @@ def test_a_full_disk_leaves_no_part_of_a_folder(existed, monkeypatch):
     model, folder, copy_file = one_joint(), Path("robots/lever"), shutil.copyfile
     if existed:
         folder.mkdir(parents=True)
-    copies = iter(range(2))
+    num_envs = iter(range(2))
 
     def fill_up(source, target, **options):
         copy_file(source, target, **options)
-        if next(copies, None) is None:
+        if next(num_envs, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     def rename(source, target, rename=os.rename):

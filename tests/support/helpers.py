@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from sim2wire.hardware.mock import Assembly, Faults, choose_outlet, serve
+from sim2wire.hardware.mock import Faults, SimulatedRobot, choose_mock_port, serve
 from sim2wire.hardware.mock.pacing import RealTime
 from sim2wire.runtime.arming import consent
 from sim2wire.spec.channels import Actuator, Encoder, Value
@@ -112,10 +112,10 @@ class Wire:
 @contextmanager
 def served(plant, lockstep=True, port=None, link=None, **faults):
     """Serve `plant` on a real port from a thread. Yields the port and the periods so far."""
-    assembly = Assembly(plant, lockstep=lockstep, faults=Faults(**faults), seed=0)
-    board, stop, periods = assembly.devices["board"], StopRequest(), []
-    assembly.on_period = periods.append
-    outlet = choose_outlet(port, link, plant.robot.baud)
+    simulated_robot = SimulatedRobot(plant, lockstep=lockstep, faults=Faults(**faults), seed=0)
+    board, stop, periods = simulated_robot.devices["board"], StopRequest(), []
+    simulated_robot.on_period = periods.append
+    outlet = choose_mock_port(port, link, plant.robot.baud)
     outlet.plug_in()
     thread = threading.Thread(target=serve, args=({board: outlet}, stop))
     thread.start()
@@ -128,15 +128,17 @@ def served(plant, lockstep=True, port=None, link=None, **faults):
 
 
 @contextmanager
-def serving(assembly):
+def serving(simulated_robot):
     """Each of its devices on a pty, from a thread. Yields their ports."""
-    outlets = {device: choose_outlet(None, None, 0) for device in assembly.devices.values()}
+    outlets = {
+        device: choose_mock_port(None, None, 0) for device in simulated_robot.devices.values()
+    }
     for outlet in outlets.values():
         outlet.plug_in()
     thread = threading.Thread(target=serve, args=(outlets, stop := StopRequest()))
     thread.start()
     try:
-        yield {name: outlets[device].name for name, device in assembly.devices.items()}
+        yield {name: outlets[device].name for name, device in simulated_robot.devices.items()}
     finally:
         stop.request()
         thread.join()

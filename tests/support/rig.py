@@ -4,7 +4,7 @@ from helpers import BENCH_ROBOT, BenchPlant, Wire
 
 from sim2wire.hardware.device import as_float32
 from sim2wire.hardware.mcu.microcontroller import _QUIET_S, Microcontroller
-from sim2wire.hardware.mock import Board, Faults
+from sim2wire.hardware.mock import Faults, SimulatedBoard
 from sim2wire.runtime.policy_run import PolicyRun
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.policy_file.metadata import Metadata
@@ -45,7 +45,7 @@ class Rig:
     def __init__(self, robot=BENCH_ROBOT, plant=None, policy=None, seed=0, **faults):
         self.plant, self.policy = plant or BenchPlant(robot), policy or Scripted(robot)
         self.stop, self.periods = StopRequest(), []
-        self.wire = Wire(Board(self.plant, faults=Faults(**faults), seed=seed))
+        self.wire = Wire(SimulatedBoard(self.plant, faults=Faults(**faults), seed=seed))
         self.wire.board.on_period = self.periods.append
 
     def connect(self):

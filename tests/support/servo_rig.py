@@ -6,7 +6,7 @@ from pathlib import Path
 from helpers import Wire, serving
 
 from sim2wire.envs import load_task
-from sim2wire.hardware.mock import Assembly, Faults
+from sim2wire.hardware.mock import Faults, SimulatedRobot
 from sim2wire.hardware.servo_bus.bus import ServoBus
 from sim2wire.hardware.servo_bus.families import FAMILIES
 from sim2wire.spec.limits import Limits
@@ -88,16 +88,18 @@ class BusRig:
     def __init__(self, folder, seed=0, **faults):
         task = load_task(folder)
         self.robot, self.plant, self.periods = task.robot, task.make_plant(seed), []
-        self.assembly = Assembly(self.plant, lockstep=False, faults=Faults(**faults), seed=seed)
-        self.assembly.on_period = self.periods.append
-        self.bus = self.assembly.devices["arm"]
+        self.simulated_robot = SimulatedRobot(
+            self.plant, lockstep=False, faults=Faults(**faults), seed=seed
+        )
+        self.simulated_robot.on_period = self.periods.append
+        self.bus = self.simulated_robot.devices["arm"]
         self.wire, self.servos = Wire(self.bus), self.bus.servos
 
     def family(self):
         return FAMILIES[self.bus.bus.family](self.wire, self.robot.parts()["arm"], self.wire.now_s)
 
     def connect(self):
-        return ServoBus(self.family(), self.assembly.calibration())
+        return ServoBus(self.family(), self.simulated_robot.calibration())
 
     @property
     def angles(self):
@@ -114,6 +116,6 @@ class BusRig:
 def served_robot(folder, lockstep=True, seed=0, **faults):
     """On real ptys, from a thread. Yields the ports, the assembly and the plant."""
     plant = load_task(folder).make_plant(seed)
-    assembly = Assembly(plant, lockstep=lockstep, faults=Faults(**faults), seed=seed)
-    with serving(assembly) as ports:
-        yield ports, assembly, plant
+    simulated_robot = SimulatedRobot(plant, lockstep=lockstep, faults=Faults(**faults), seed=seed)
+    with serving(simulated_robot) as ports:
+        yield ports, simulated_robot, plant

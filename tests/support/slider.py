@@ -76,7 +76,7 @@ def make_slider(folder, more_code=""):
 
 def make_idle_actor(folder, path):
     """A plain ONNX actor that always commands 0."""
-    features, make = load_task(folder).sensing().feature_size, onnx.helper
+    features, make = load_task(folder).observation_pipeline().feature_size, onnx.helper
     graph = make.make_graph(
         [make.make_node("MatMul", ["features", "weights"], ["action"])],
         "idle",

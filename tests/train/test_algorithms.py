@@ -13,7 +13,7 @@ from sim2wire.train.algorithms import dqn, on_policy, sac
 from sim2wire.train.algorithms.registry import ALGORITHMS
 from sim2wire.train.capture import trees
 from sim2wire.train.core.collector import Collector
-from sim2wire.train.core.optimiser import Trainable
+from sim2wire.train.core.optimiser import TrainState
 
 TABLES = ["q-learning", "sarsa", "sarsa-lambda"]
 VARIANTS = [
@@ -97,7 +97,7 @@ def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, valu
         values = learner.nets.critic(
             state.weights.critic.weights, state.moments.normalise(features)
         )
-    elif isinstance(state, on_policy.State):
+    elif isinstance(state, on_policy.OnPolicyState):
         values = on_policy.value(learner.nets.critic, state, features)
     else:
         given = state.moments.normalise(features), learner.actor()(features)
@@ -176,7 +176,7 @@ def test_a_transition_carries_the_true_next_observation():
 def test_double_dqn_lets_the_online_network_choose():
     net = Mlp((1, 2), "relu")
     online, target = torch.tensor([0.0, 0, 9, 0]), torch.tensor([0.0, 0, 1, 5])
-    weights, reached = dqn.Weights(Trainable.starting_at(online), target), torch.zeros(1, 1)
+    weights, reached = dqn.Weights(TrainState.starting_at(online), target), torch.zeros(1, 1)
     assert dqn.next_value(dqn.Config(), net, weights, reached) == 1
     assert dqn.next_value(dqn.Config(double=False), net, weights, reached) == 5
 

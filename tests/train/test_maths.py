@@ -3,9 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.train.core import maths
-from sim2wire.train.core.optimiser import Trainable, adam, clip_norm
+from sim2wire.train.core.optimiser import TrainState, adam, clip_norm
 from sim2wire.train.core.replay import Replay, Transitions
 
 
@@ -100,7 +100,7 @@ def test_ornstein_uhlenbeck_noise_is_correlated_and_keeps_its_size():
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=6))
 def test_moments_do_not_depend_on_how_rows_arrive(sizes):
-    rows, moments = 1000 + randn(sum(sizes), 2), Moments.unit(2)
+    rows, moments = 1000 + randn(sum(sizes), 2), RunningMeanStd.unit(2)
     for part in rows.split(sizes):
         moments = moments.including(part)
     torch.testing.assert_close(moments.mean, rows.double().mean(0))
@@ -108,7 +108,7 @@ def test_moments_do_not_depend_on_how_rows_arrive(sizes):
 
 
 def test_adam_matches_torchs():
-    ours, theirs = Trainable.starting_at(randn(9)), randn(9).requires_grad_()
+    ours, theirs = TrainState.starting_at(randn(9)), randn(9).requires_grad_()
     optimiser = torch.optim.Adam([theirs], lr=0.01)
     for step in range(20):
         theirs.grad = randn(9, seed=step)

@@ -10,11 +10,11 @@ import pytest
 from helpers import VERSION_1
 from typer.testing import CliRunner
 
-from sim2wire._util.files import replacing, write_atomically
+from sim2wire._util.files import atomic_replacement, write_atomically
 from sim2wire._util.user_folders import config_folder, state_folder
 from sim2wire.cli import app
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_outlet
+from sim2wire.hardware.mock import choose_mock_port
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 
@@ -44,7 +44,10 @@ def test_every_earlier_version_is_kept_and_named(caplog):
 
 def test_a_write_that_fails_changes_nothing():
     Path("a.txt").write_text("mine")
-    with pytest.raises(ZeroDivisionError), replacing(Path("a.txt"), keep_previous=True) as scratch:
+    with (
+        pytest.raises(ZeroDivisionError),
+        atomic_replacement(Path("a.txt"), keep_previous=True) as scratch,
+    ):
         scratch.write_text(f"{1 / 0}")
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"a.txt": "mine"}
 
@@ -52,7 +55,7 @@ def test_a_write_that_fails_changes_nothing():
 def test_two_processes_can_write_a_shared_file_at_once():
     write = "write_atomically(Path('zeros.json'), b'theirs', shared=True)"
     imports = "from pathlib import Path; from sim2wire.spec.files import write_atomically"
-    with replacing(Path("zeros.json"), shared=True) as scratch:
+    with atomic_replacement(Path("zeros.json"), shared=True) as scratch:
         scratch.write_text("ours")
         subprocess.run([sys.executable, "-c", f"{imports}; {write}"], check=True)
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"zeros.json": "ours"}
@@ -91,11 +94,11 @@ def test_python_functions_make_no_folder_called_tilde():
 def test_a_mock_takes_over_a_killed_mocks_link_but_not_that_of_an_unplugged_robot():
     Path("robot").symlink_to("/dev/serial/by-id/usb-unplugged-robot")
     with pytest.raises(InputError, match="robot exists already"):
-        choose_outlet(None, Path("robot"), 0)
+        choose_mock_port(None, Path("robot"), 0)
     assert Path("robot").is_symlink()
 
     Path("stale").symlink_to("/dev/pts/999999")
-    outlet = choose_outlet(None, Path("stale"), 0)
+    outlet = choose_mock_port(None, Path("stale"), 0)
     outlet.plug_in()
     is_served = Path("stale").exists()
     outlet.unplug()

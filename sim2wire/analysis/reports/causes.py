@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sim2wire.analysis.log_arrays import Flight
+from sim2wire.analysis.log_arrays import LogArrays
 from sim2wire.analysis.reports.cause import CERTAIN, Cause, of_a_sensor, unchanged_ticks
 from sim2wire.analysis.reports.mismatches import mismatches
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.findings import finding
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.rest_pose import REST_POSE_WITHIN_RAD
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
-from sim2wire.spec.robot import change_of
+from sim2wire.spec.robot import change_input
 
 # The guard's words that are a cause in themselves. Its others are what a cause led to.
 _PLAIN = {
@@ -25,7 +25,7 @@ _STUCK_TICKS = 8
 _OUTSIDE_SHARE, _MISSED_SHARE, _CHATTER_TIMES = 0.02, 0.05, 3.0
 
 
-def likely_causes(flight: Flight, task: RobotTask | None) -> list[Cause]:
+def likely_causes(flight: LogArrays, task: RobotTask | None) -> list[Cause]:
     causes = list(_from_the_guard(flight))
     if len(flight) > 1:
         causes += [*_from_the_readings(flight), *_from_the_ranges(flight)]
@@ -36,7 +36,7 @@ def likely_causes(flight: Flight, task: RobotTask | None) -> list[Cause]:
     return sorted(causes, key=lambda cause: -cause.strength)
 
 
-def _from_the_guard(flight: Flight) -> Iterator[Cause]:
+def _from_the_guard(flight: LogArrays) -> Iterator[Cause]:
     ending = flight.ending or {}
     if fault := ending.get("fault"):
         word = str(ending.get("stopped_by"))
@@ -47,7 +47,7 @@ def _from_the_guard(flight: Flight) -> Iterator[Cause]:
         yield Cause(_PLAIN.get(word, word), (), claim, evidence, cure, strength)
 
 
-def _from_the_readings(flight: Flight) -> Iterator[Cause]:
+def _from_the_readings(flight: LogArrays) -> Iterator[Cause]:
     robot, ticks = flight.robot, flight.ticks
     missed = 1 - len(flight) / (ticks[-1] - ticks[0] + 1)
     limits = flight.tolerances.limits if flight.tolerances else {}
@@ -67,7 +67,7 @@ def _from_the_readings(flight: Flight) -> Iterator[Cause]:
         if not np.isfinite(values[-1]):
             yield of_a_sensor("dead", name, "gave no number", f"It ends in {values[-1]}.")
         elif name in robot.encoders:
-            steps, most = np.abs(flight[change_of(name)]), channel.max_speed * robot.period_s  # type: ignore[union-attr]
+            steps, most = np.abs(flight[change_input(name)]), channel.max_speed * robot.period_s  # type: ignore[union-attr]
             if steps[-1] > most and steps[-1] > 3 * steps[-4:-1].max():
                 moved = f"Its last two ticks moved it by {steps[-2]:.2g} and {steps[-1]:.2g}."
                 yield of_a_sensor("jump", name, "jumped", moved)
@@ -76,15 +76,15 @@ def _from_the_readings(flight: Flight) -> Iterator[Cause]:
             yield of_a_sensor("dead", name, "is stuck", evidence)
 
 
-def _astray(flight: Flight) -> list[Mistake]:
+def _astray(flight: LogArrays) -> list[WiringMistake]:
     """Servos that began far from the rest pose, as they would seem to with a wrong zero."""
     robot = flight.robot
     began = {x: float(flight[x][0]) for x in robot.servos if robot.actuators[x].kind == "position"}
     far = {name: angle for name, angle in began.items() if abs(angle) > REST_POSE_WITHIN_RAD}
-    return [Mistake("offset", "servo", (name,), angle) for name, angle in far.items()]
+    return [WiringMistake("offset", "servo", (name,), angle) for name, angle in far.items()]
 
 
-def _from_the_ranges(flight: Flight) -> Iterator[Cause]:
+def _from_the_ranges(flight: LogArrays) -> Iterator[Cause]:
     """These are more often what a failure looks like than why it came, so they come last."""
     if not (known := flight.tolerances):
         return
@@ -95,11 +95,18 @@ def _from_the_ranges(flight: Flight) -> Iterator[Cause]:
             outside[name] = float(
                 ((flight[name] < low - margin) | (flight[name] > high + margin)).mean()
             )
-    if strays := {name: share for name, share in outside.items() if share > _OUTSIDE_SHARE}:
-        evidence = ", ".join(f"{name} for {share:.0%} of the run" for name, share in strays.items())
+    if monitor := {name: share for name, share in outside.items() if share > _OUTSIDE_SHARE}:
+        evidence = ", ".join(
+            f"{name} for {share:.0%} of the run" for name, share in monitor.items()
+        )
         cure = "Start more training episodes there, with `scatter` in task.py."
         yield Cause(
-            "untrained", (*strays,), "It went where training never did.", f"{evidence}.", cure, 1.05
+            "untrained",
+            (*monitor,),
+            "It went where training never did.",
+            f"{evidence}.",
+            cure,
+            1.05,
         )
     for name, usual in known.chatter.items():
         steps = np.nan_to_num(np.diff(flight[f"action {name}"]))

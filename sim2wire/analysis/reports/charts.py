@@ -8,10 +8,10 @@ import numpy as np
 from plotly import graph_objects
 from plotly.subplots import make_subplots
 
-from sim2wire.analysis.log_arrays import Flight, Floats
+from sim2wire.analysis.log_arrays import Floats, LogArrays
 from sim2wire.analysis.sysid.prediction import Predictor, Recording, as_modelled
 from sim2wire.envs.robot.task import RobotTask
-from sim2wire.spec.robot import applied_to
+from sim2wire.spec.robot import applied_input
 
 WHOLE_TICKS = 1000
 """At each end, every tick is drawn. Between them, the extremes of each of as many spans."""
@@ -20,10 +20,10 @@ _PREDICTED_S = 0.2
 _PANEL_PIXELS = 140
 _LOGGED, _PREDICTED, _APPLIED = "#1f5fa8", "#e8710a", "#8a8a8a"
 
-Line = tuple[Floats, Floats]
+SimulatedLine = tuple[Floats, Floats]
 
 
-def thinned(time_s: Floats, values: Floats) -> Line:
+def thinned(time_s: Floats, values: Floats) -> SimulatedLine:
     """No spike is lost, however long the run."""
     middle = len(values) - 2 * WHOLE_TICKS
     if middle <= 2 * WHOLE_TICKS:
@@ -36,7 +36,7 @@ def thinned(time_s: Floats, values: Floats) -> Line:
     return time_s[kept], values[kept]
 
 
-def _predictions(flight: Flight, task: RobotTask) -> dict[str, Line]:
+def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, SimulatedLine]:
     """Over the run's last ticks, starting afresh from the log every fifth of a second."""
     robot, ticks = task.robot, max(round(_PREDICTED_S * task.robot.rate_hz), 2)
     count = (min(len(flight), WHOLE_TICKS) - 1) // ticks * ticks + 1
@@ -59,15 +59,15 @@ def _predictions(flight: Flight, task: RobotTask) -> dict[str, Line]:
     return lines
 
 
-def chart(flight: Flight, task: RobotTask | None) -> str:
+def chart(flight: LogArrays, task: RobotTask | None) -> str:
     """As HTML, with all its script."""
     robot, time_s = flight.robot, flight.time_s
     predicted = _predictions(flight, task) if task and not flight.header.get("dry_run") else {}
 
-    def logged(name: str) -> Line:
+    def logged(name: str) -> SimulatedLine:
         return thinned(time_s, flight[name])
 
-    panels: dict[str, dict[tuple[str, str], Line]] = {}
+    panels: dict[str, dict[tuple[str, str], SimulatedLine]] = {}
     for name, channel in robot.sensor_channels.items():
         if name in flight.inputs:
             panels[f"{name} {_in(channel.unit)}"] = {("logged", _LOGGED): logged(name)} | (
@@ -79,8 +79,8 @@ def chart(flight: Flight, task: RobotTask | None) -> str:
         panels[f"setpoint {name}"] = {("logged", _LOGGED): logged(name)}
     for name, actuator in robot.actuators.items():
         lines = {("logged", _LOGGED): logged(f"action {name}")}
-        if applied_to(name) in flight.inputs:
-            lines["applied at the reading", _APPLIED] = logged(applied_to(name))
+        if applied_input(name) in flight.inputs:
+            lines["applied at the reading", _APPLIED] = logged(applied_input(name))
         panels[f"command {name} {_in(actuator.unit)}"] = lines
     timing: dict[str, Floats] = {
         "ticks missed before each": np.diff(flight.ticks, prepend=flight.ticks[0] - 1) - 1.0,
@@ -98,7 +98,7 @@ def _in(unit: str) -> str:
     return f"({unit})" if unit else ""
 
 
-def _draw(panels: dict[str, dict[tuple[str, str], Line]], fault_s: float | None) -> str:
+def _draw(panels: dict[str, dict[tuple[str, str], SimulatedLine]], fault_s: float | None) -> str:
     # The figure's text is a kind of HTML, too.
     titles = [html.escape(title, quote=False) for title in panels]
     figure = make_subplots(

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim2wire.analysis.log_arrays import Flight, Floats
+from sim2wire.analysis.log_arrays import Floats, LogArrays
 from sim2wire.analysis.reports.cause import CERTAIN, Cause, of_a_sensor, unchanged_ticks
 from sim2wire.analysis.sysid.prediction import Guess, Predictor, Recording, as_modelled
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.findings import finding
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake, suspects
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
 
 _LAST_S, _STRETCH_S, _STRETCHES = 6.0, 0.12, 32
 _WORTH_NAMING, _WORTH_COMBINING, _MOST_NAMED = 1.15, 1.3, 4
@@ -38,7 +38,9 @@ class _Suspect(NamedTuple):
     guess: Guess
 
 
-def mismatches(flight: Flight, task: RobotTask, more: Sequence[Mistake]) -> Iterator[Cause]:
+def mismatches(
+    flight: LogArrays, task: RobotTask, more: Sequence[WiringMistake]
+) -> Iterator[Cause]:
     """`more` are mistakes to try, beside every one of wiring."""
     robot, model = task.robot, as_modelled(task)
     ticks = min(max(round(_STRETCH_S * robot.rate_hz), 4), len(flight) - 1)
@@ -127,7 +129,7 @@ def _of_physics(task: RobotTask, model: Guess, physics: _Physics) -> _Suspect | 
     return _Suspect(kind, (), claim, _IDENTIFY, _guess(model, physics)) if claims else None
 
 
-def _of_wiring(task: RobotTask, usual: Guess, more: Sequence[Mistake]) -> Iterator[_Suspect]:
+def _of_wiring(task: RobotTask, usual: Guess, more: Sequence[WiringMistake]) -> Iterator[_Suspect]:
     for mistake in (*suspects(task.robot, _SCALES), *more):
         # A run doesn't start with a wrong sense of up.
         upended = any(name.endswith(".accel_z") for name in mistake.names)
@@ -142,7 +144,7 @@ def _of_wiring(task: RobotTask, usual: Guess, more: Sequence[Mistake]) -> Iterat
 
 
 def _stuck_encoders(
-    flight: Flight, task: RobotTask, recording: Recording, ticks: int, physics: Guess
+    flight: LogArrays, task: RobotTask, recording: Recording, ticks: int, physics: Guess
 ) -> Iterator[Cause]:
     """One that stopped dead, or never moved while others did, where the model has it moving."""
     robot, count = task.robot, len(recording.time_s)

@@ -8,12 +8,12 @@ import jinja2
 import numpy as np
 
 from sim2wire._util.files import check_output_path, write_atomically
-from sim2wire.analysis.log_arrays import Flight
+from sim2wire.analysis.log_arrays import LogArrays
 from sim2wire.analysis.reports.cause import Cause
 from sim2wire.analysis.reports.causes import likely_causes
 from sim2wire.analysis.reports.charts import WHOLE_TICKS, chart
 from sim2wire.runtime.log.folder import earlier_parts
-from sim2wire.spec.differences import list_some
+from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.train.devices import torch_threads
 
@@ -37,7 +37,7 @@ def report(
     page = Path(output or Path(log).with_suffix(".html").name)
     if page.suffix != ".html":
         raise InputError(f"Can't write a report called {page.name}; end its name in .html.")
-    flight, notes, robot = Flight(log), [], None
+    flight, notes, robot = LogArrays(log), [], None
     if not len(flight) and not flight.ending:
         raise InputError(
             f"{log} is cut short before its first tick, so there is nothing to report."
@@ -55,7 +55,9 @@ def report(
     if flight.cut_short or not flight.ending:
         notes.append("The log doesn't reach the end of the run, and is used as far as it goes.")
     if earlier := [part.name for part in earlier_parts(flight.path)]:
-        notes.append(f"The run's earlier ticks are in {list_some(earlier)}, and are not shown.")
+        notes.append(
+            f"The run's earlier ticks are in {join_first_few(earlier)}, and are not shown."
+        )
 
     with torch_threads():
         causes, figure = likely_causes(flight, robot), chart(flight, robot) if len(flight) else None
@@ -73,7 +75,7 @@ def report(
     return ReportResult(page, len(flight), (flight.ending or {}).get("stopped_by"), causes, notes)
 
 
-def _facts(flight: Flight) -> dict[str, str]:
+def _facts(flight: LogArrays) -> dict[str, str]:
     origin, ending = flight.provenance, flight.ending or {}
     facts = {
         "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
@@ -93,7 +95,7 @@ def _facts(flight: Flight) -> dict[str, str]:
     return facts
 
 
-def _events(flight: Flight) -> list[tuple[str, str, bool]]:
+def _events(flight: LogArrays) -> list[tuple[str, str, bool]]:
     """The longest gaps, and the stop."""
     gaps = np.diff(flight.ticks) - 1
     longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MOST_GAPS] if gaps[x] > 0)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2wire.envs.physics.engine import Engine
-from sim2wire.envs.robot.stuck_sensors import StuckEncoders
+from sim2wire.envs.robot.stuck_sensors import BatchStuckSensorCheck
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits, SpeedLimit
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_input, change_input
 
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
@@ -30,7 +30,7 @@ class BatchGuard:
         self._elapsed = column[ELAPSED]
         self._readings = [column[name] for name in limits.readings]
         self._low, self._high = np.array([*limits.readings.values()], np.float32).T
-        self._changes = [column[change_of(name)] for name in limits.speeds]
+        self._changes = [column[change_input(name)] for name in limits.speeds]
         self._speed = SpeedLimit(*np.reshape([*limits.speeds.values()], (-1, 2)).T)
         # A policy's state starts with each IMU's direction of gravity.
         self._least_upright = {
@@ -44,8 +44,8 @@ class BatchGuard:
         self._missed_count = np.zeros(runs, int)
         self._ticks_without_command = np.zeros(runs, int)
 
-        self._applied = [column[applied_to(name)] for name in limits.commands]
-        self._stuck = StuckEncoders(robot, runs, Engine(0))
+        self._applied = [column[applied_input(name)] for name in limits.commands]
+        self._stuck = BatchStuckSensorCheck(robot, runs, Engine(0))
 
     def stops(self, observation: Floats, next_state: Floats, missed: Mask, lost: Mask) -> Mask:
         """Which runs stop in this tick. Where it is `missed` the host sees no reading, and where
@@ -65,7 +65,7 @@ class BatchGuard:
         oldest[:] = missed
         self._ticks_without_command = np.where(missed | lost, self._ticks_without_command + 1, 0)
         by_the_guard = ~missed & (self._missed_count > self._limits.missed_ticks)
-        return by_the_guard | (self._ticks_without_command >= self._limits.missed_in_a_row)
+        return by_the_guard | (self._ticks_without_command >= self._limits.max_consecutive_misses)
 
     def _is_out_of_bounds(self, observation: Floats) -> Mask:
         readings, changes = observation[:, self._readings], observation[:, self._changes]

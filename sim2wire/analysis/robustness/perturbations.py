@@ -14,7 +14,7 @@ from sim2wire.analysis.evaluate import PolicyPlayer
 from sim2wire.analysis.robustness.batch_guard import BatchGuard, Mask
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_input, change_input
 from sim2wire.train.core.evaluation import play
 
 Floats = NDArray[np.float64]
@@ -64,7 +64,7 @@ class _StressedPlayer:
         self._guard = BatchGuard(player.robot, task.inputs, len(cases))
         self.stops = np.zeros(len(cases), bool)
         """The copies that the runtime would have stopped in the last tick."""
-        self.applied = [column[applied_to(name)] for name in robot.actuators]
+        self.applied = [column[applied_input(name)] for name in robot.actuators]
         self._loss = _levels(cases, "missed")
 
         shape = len(cases), len(column)
@@ -77,12 +77,12 @@ class _StressedPlayer:
         # A bus servo's goal counts from the same zero as its reading.
         for name in robot.servos:
             if robot.actuators[name].kind == "position":
-                self._bias[:, column[applied_to(name)]] = self._bias[:, column[name]]
+                self._bias[:, column[applied_input(name)]] = self._bias[:, column[name]]
         self._is_noisy = self._noise != 0
         self._last_noise = np.zeros(shape)
 
         self._angles = [column[name] for name in robot.encoders]
-        self._changes = [column[change_of(name)] for name in robot.encoders]
+        self._changes = [column[change_input(name)] for name in robot.encoders]
         self._wrapped = [column[name] for name, each in robot.encoders.items() if each.continuous]
         imus = {x: y for name, imu in robot.imus.items() for x, y in imu.channels(name).items()}
         self._saturating = [column[name] for name in imus]
@@ -90,8 +90,8 @@ class _StressedPlayer:
         self._since_last_reading = [*self._changes, column[ELAPSED]]
         self._unseen = np.zeros((len(cases), len(self._since_last_reading)))
 
-    def initial_state(self, copies: int) -> Tensor:
-        return self._player.initial_state(copies)
+    def initial_state(self, num_envs: int) -> Tensor:
+        return self._player.initial_state(num_envs)
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = self._as_measured(observation.numpy())
@@ -108,12 +108,12 @@ class _StressedPlayer:
         next_state = state.where(torch.from_numpy(missed[:, None]), next_state)
         return torch.from_numpy(command.astype(np.float32)), next_state
 
-    def _as_measured(self, truth: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _as_measured(self, true_values: NDArray[np.float32]) -> NDArray[np.float32]:
         noise = np.zeros_like(self._noise)
         noise[self._is_noisy] = self._rng.normal(0, self._noise[self._is_noisy])
         noise[:, self._changes] = (noise - self._last_noise)[:, self._angles]
         self._last_noise = noise
-        seen = truth + noise + self._bias
+        seen = true_values + noise + self._bias
         seen[:, self._since_last_reading] += self._unseen
         seen[:, self._wrapped] = (seen[:, self._wrapped] + math.pi) % math.tau - math.pi
         full_scale = self._full_scale

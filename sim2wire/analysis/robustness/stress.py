@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from sim2wire._util.files import check_output_path, replacing
+from sim2wire._util.files import atomic_replacement, check_output_path
 from sim2wire.analysis.evaluate import PolicyPlayer, task_of
 from sim2wire.analysis.pictures import check_picture_path, render_picture
 from sim2wire.analysis.robustness.tolerances import NEARLY_AS_WELL, Sweep, sweep
@@ -66,7 +66,7 @@ def stress(
     if found.limits:
         metadata = loaded.metadata.model_copy(update={"tolerances": found})
         updated = serialise_policy(onnx.load_from_string(content), metadata)
-        with replacing(picture, keep_previous=True) as scratch:  # Both files, or neither.
+        with atomic_replacement(picture, keep_previous=True) as scratch:  # Both files, or neither.
             _draw(swept, robot.robot.name, scratch)
             write_policy_file(path, updated, made_from=content)
     return StressResult(

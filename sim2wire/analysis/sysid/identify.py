@@ -9,7 +9,7 @@ from typing import Any
 
 from sim2wire._util.files import check_output_path, copy_together, write_atomically
 from sim2wire.analysis.evaluate import task_of
-from sim2wire.analysis.log_arrays import Flight
+from sim2wire.analysis.log_arrays import LogArrays
 from sim2wire.analysis.reports.mismatches import mismatches
 from sim2wire.analysis.sysid.fitting import Fit, Parameter, fit, rms_errors
 from sim2wire.analysis.sysid.prediction import Predictor, Recording, as_modelled
@@ -19,7 +19,7 @@ from sim2wire.runtime.connection import Ports
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError, Sim2WireError
-from sim2wire.spec.robot import applied_to
+from sim2wire.spec.robot import applied_input
 from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.train.devices import torch_threads
 from sim2wire.train.runs.run_folder import make_empty_folder
@@ -73,7 +73,7 @@ def identify(
         paths = [ran.log]
         _log.info("The recording is %s.", ran.log)
 
-    flights = [Flight(path) for path in paths]
+    flights = [LogArrays(path) for path in paths]
     robot = flights[0].task(task).as_first_modelled()
     fitted, held_out = _stretches(robot, flights)
     with torch_threads():
@@ -100,7 +100,9 @@ def identify(
     return IdentifyResult(folder, from_a_mock, found.parameters, by_channel, seconds)
 
 
-def _stretches(task: RobotTask, flights: list[Flight]) -> tuple[list[Predictor], list[Predictor]]:
+def _stretches(
+    task: RobotTask, flights: list[LogArrays]
+) -> tuple[list[Predictor], list[Predictor]]:
     robot = task.robot
     if not robot.encoders or (task.model.base and not robot.imus):
         raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
@@ -131,7 +133,7 @@ def _stretches(task: RobotTask, flights: list[Flight]) -> tuple[list[Predictor],
     return fitted, held_out
 
 
-def _check_wiring(flight: Flight, task: RobotTask) -> None:
+def _check_wiring(flight: LogArrays, task: RobotTask) -> None:
     """A fit would bend the physics to explain such a mistake."""
     worst = max(mismatches(flight, task, []), key=lambda each: each.strength, default=None)
     if worst and worst.kind in ("flipped", "swapped") and worst.strength > _PLAINLY_MISWIRED:
@@ -140,13 +142,13 @@ def _check_wiring(flight: Flight, task: RobotTask) -> None:
         )
 
 
-def _lost_share(flights: list[Flight]) -> float:
+def _lost_share(flights: list[LogArrays]) -> float:
     """The share of ticks that were missed, or whose command the next reading doesn't show."""
     lost = ticks = 0
     for flight in (each for each in flights if len(each)):
         on_a_board = [name for name in flight.robot.actuators if name not in flight.robot.servos]
         sent = flight.table([f"action {name}" for name in on_a_board])[:-1]
-        applied = flight.table([*map(applied_to, on_a_board)])[1:]
+        applied = flight.table([*map(applied_input, on_a_board)])[1:]
         span = int(flight.ticks[-1] - flight.ticks[0]) + 1
         lost += span - len(flight) + int((sent != applied).any(1).sum())
         ticks += span

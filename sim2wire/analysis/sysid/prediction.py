@@ -14,12 +14,12 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from sim2wire.analysis.log_arrays import Flight, Floats
-from sim2wire.controller.robot_observation import Attitude
+from sim2wire.analysis.log_arrays import Floats, LogArrays
+from sim2wire.controller.robot_observation import ImuFeatures
 from sim2wire.envs.physics.mujoco_batch import new_batch, warning_once
 from sim2wire.envs.robot.task import RobotTask
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
+from sim2wire.spec.robot import Robot, applied_input, change_input
 
 Ticks = NDArray[np.intp]
 
@@ -37,7 +37,7 @@ class Guess(NamedTuple):
     damping: Floats
     friction: Floats
     armature: Floats
-    mistake: Mistake | None = None
+    mistake: WiringMistake | None = None
 
 
 def as_modelled(task: RobotTask) -> Guess:
@@ -58,16 +58,16 @@ def channels_of(robot: Robot) -> list[str]:
 class Recording:
     """The part of a flight that the model can be held to. Angles are not folded."""
 
-    def __init__(self, flight: Flight, robot: Robot, rows: slice = slice(None)) -> None:
+    def __init__(self, flight: LogArrays, robot: Robot, rows: slice = slice(None)) -> None:
         encoders = list(robot.encoders)
         self.time_s, self.readings = flight.time_s[rows], flight.table(channels_of(robot), rows)
-        changes = flight.table([*map(change_of, encoders)], rows)
+        changes = flight.table([*map(change_input, encoders)], rows)
         self.readings[:, : len(encoders)] = (
             self.readings[:1, : len(encoders)] + changes.cumsum(0) - changes[:1]
         )
         self.readings = np.nan_to_num(self.readings)
         # What a reading shows as applied has been so since the one before.
-        self.applied = np.nan_to_num(flight.table([*map(applied_to, robot.actuators)], rows))
+        self.applied = np.nan_to_num(flight.table([*map(applied_input, robot.actuators)], rows))
         self.impulse = (
             self.applied * np.diff(self.time_s, prepend=self.time_s[:1])[:, None]
         ).cumsum(0)
@@ -137,9 +137,9 @@ class Predictor:
         substeps = max(math.ceil(robot.period_s / found.model.opt.timestep - 0.05), 1)
         batch = self._batch(guesses)
         qpos, qvel = batch.bind("qpos"), batch.bind("qvel")
-        sensing = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
+        observation_pipeline = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
         offsets = np.array([[_offsets(self._channels, x.mistake)] for x in guesses])
-        truths = (self._recording.readings - offsets) @ np.linalg.pinv(sensing)
+        truths = (self._recording.readings - offsets) @ np.linalg.pinv(observation_pipeline)
         truth = truths[:, self._rows].reshape(batch.nsim, -1, len(self._channels))
         angles = truth[..., : self._joints] + found.model.qpos0[found.encoder_addresses]
         commands, times_s = (
@@ -175,20 +175,21 @@ class Predictor:
         count = len(self.compared)
         rows = np.stack(predicted, 1).reshape(len(guesses), stretches, -1, count)
         return np.asarray(
-            rows @ np.array(sensing)[:, None, :count, :count] + offsets[:, None, :, :count]
+            rows @ np.array(observation_pipeline)[:, None, :count, :count]
+            + offsets[:, None, :, :count]
         )
 
     def _batch(self, guesses: Sequence[Guess]) -> mujoco.batch.Batch:
         found, stretches = self._task.model, len(self._rows)
         batch = new_batch(found.model, len(guesses) * stretches, 1)
 
-        def each_copy(field: str) -> Floats:
+        def each_env(field: str) -> Floats:
             return np.repeat([getattr(guess, field) for guess in guesses], stretches, 0)
 
         fields = {"damping": "damping", "friction": "frictionloss", "armature": "armature"}
         for ours, theirs in fields.items():
-            batch.expand(f"dof_{theirs}")[:, found.encoder_dofs] = each_copy(ours)
-        gain, bias = found.motors.at(each_copy("gain"))
+            batch.expand(f"dof_{theirs}")[:, found.encoder_dofs] = each_env(ours)
+        gain, bias = found.motors.at(each_env("gain"))
         batch.expand("actuator_gainprm")[:, found.actuator_ids] = gain
         batch.expand("actuator_biasprm")[:, found.actuator_ids] = bias
         return batch
@@ -223,7 +224,7 @@ class Predictor:
         body, site = data.xmat[found.base.body], data.site_xmat[found.imu_sites[0]]
         self._mounting = Rotation.from_matrix(body.reshape(3, 3).T @ site.reshape(3, 3))
 
-        attitude = Attitude(*next(iter(self._task.robot.imus.items())))
+        attitude = ImuFeatures(*next(iter(self._task.robot.imus.items())))
         readings = torch.from_numpy(truths[..., self._joints :]).float()
         state, downs = torch.tensor(recording.first_gravity).float().expand(len(truths), 3), []
         for tick, elapsed_s in enumerate(
@@ -238,7 +239,7 @@ class Predictor:
         return turns.reshape(len(truth), -1, 4), spins.reshape(len(truth), -1, 3)
 
 
-def _mixing(names: list[str], mistake: Mistake | None, unless: str) -> Floats:
+def _mixing(names: list[str], mistake: WiringMistake | None, unless: str) -> Floats:
     """The matrix that a mistake puts between these channels and the truth."""
     matrix = np.eye(len(names))
     if mistake and mistake.part != unless and set(mistake.names) <= set(names):
@@ -247,7 +248,7 @@ def _mixing(names: list[str], mistake: Mistake | None, unless: str) -> Floats:
     return matrix
 
 
-def _offsets(names: list[str], mistake: Mistake | None) -> Floats:
+def _offsets(names: list[str], mistake: WiringMistake | None) -> Floats:
     if not mistake or mistake.kind != "offset":
         return np.zeros(len(names))
     return np.array([mistake.amount * (name in mistake.names) for name in names])

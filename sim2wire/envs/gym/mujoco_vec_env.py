@@ -71,7 +71,7 @@ RULES = {
 _TORSO = 1
 
 
-def _judge(
+def _reward_and_termination(
     rules: Rules,
     step_s: float,
     qpos: Tensor,
@@ -89,32 +89,34 @@ def _judge(
     return reward.float(), ~healthy
 
 
-class MujocoBatch:
+class GymMujocoVecEnv:
     def __init__(
         self,
         rules: Rules,
         model_file: str,
         frame_skip: int,
         time_limit: int,
-        copies: int,
+        num_envs: int,
         engine: Engine,
         capture: Capture,
     ) -> None:
-        self.copies, self.diverged, self._rules, self._engine = copies, 0, rules, engine
+        self.num_envs, self.diverged, self._rules, self._engine = num_envs, 0, rules, engine
         self._frame_skip, self._time_limit = frame_skip, time_limit
         with warning_once():
             self._model = model = mujoco.MjModel.from_xml_path(model_file)
-        self.batch = engine.batch(model, copies, frame_skip, persistent=bool(rules.contact_cost))
+        self.batch = engine.batch(model, num_envs, frame_skip, persistent=bool(rules.contact_cost))
         self._qpos, self._qvel = (engine.as_tensor(self.batch.bind(f)) for f in ("qpos", "qvel"))
-        self._judge = capture(partial(_judge, rules, model.opt.timestep * frame_skip))
-        self._ticks = engine.zeros(copies, int)
+        self._reward_and_termination = capture(
+            partial(_reward_and_termination, rules, model.opt.timestep * frame_skip)
+        )
+        self._ticks = engine.zeros(num_envs, int)
         self._forward = self.batch.bind("qpos")[:, 0]
-        self._contacts = engine.zeros((copies, model.nbody * bool(rules.contact_cost), 6))
+        self._contacts = engine.zeros((num_envs, model.nbody * bool(rules.contact_cost), 6))
         if rules.contact_cost:
             self._forward = self.batch.bind("xpos")[:, _TORSO, 0]
 
     def reset(self) -> Tensor:
-        self._restart(self._engine.array(range(self.copies), int))
+        self._restart(self._engine.array(range(self.num_envs), int))
         return self._observe()
 
     def step(self, action: Tensor) -> Step:
@@ -124,7 +126,9 @@ class MujocoBatch:
         if self._rules.contact_cost:
             self._contacts[:] = self.batch.contact_forces().clip(-1, 1)
         moved, contacts = engine.as_tensor(self._forward - before), engine.as_tensor(self._contacts)
-        reward, terminated = self._judge(self._qpos, self._qvel, action, moved, contacts)
+        reward, terminated = self._reward_and_termination(
+            self._qpos, self._qvel, action, moved, contacts
+        )
         self._ticks += 1
         truncated = engine.as_tensor(self._ticks >= self._time_limit)
         if broken is not None:

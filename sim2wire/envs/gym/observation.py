@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sim2wire.controller.observation import HUGE, Feature, Sensing, bounded
+from sim2wire.controller.observation import HUGE, Feature, ObservationPipeline, clamp_finite
 from sim2wire.envs.gym.spaces import Column
 
 
-class SpaceSensing(Sensing):
+class GymObservationPipeline(ObservationPipeline):
     """For a flattened Gymnasium observation: numbers pass through, and indices may go one-hot."""
 
     categories: Tensor
@@ -31,7 +31,7 @@ class SpaceSensing(Sensing):
         self.register_buffer("is_category", torch.tensor([v is not None for _, v in features]))
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        features = bounded(observation, -HUGE, HUGE)
+        features = clamp_finite(observation, -HUGE, HUGE)
         if self._has_categories:
             features = features.index_select(1, self.sources)
             features = torch.where(

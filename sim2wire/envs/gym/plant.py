@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from sim2wire.envs.task import BatchEnv
+from sim2wire.envs.task import VecEnv
 from sim2wire.hardware.mock import Episode
 from sim2wire.spec.robot import Robot
 
@@ -12,7 +12,7 @@ from sim2wire.spec.robot import Robot
 class GymPlant:
     """It takes a step a period, and only when driven."""
 
-    def __init__(self, robot: Robot, env: BatchEnv) -> None:
+    def __init__(self, robot: Robot, env: VecEnv) -> None:
         self.robot = robot
         self.episodes: list[Episode] = []
         self._env = env

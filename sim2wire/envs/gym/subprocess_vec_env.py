@@ -17,25 +17,29 @@ from torch import Tensor
 
 from sim2wire._util.cores import usable_cores
 from sim2wire._util.workers import Workers
-from sim2wire.envs.gym.vec_env import GymBatch
+from sim2wire.envs.gym.vec_env import GymVecEnv
 from sim2wire.envs.task import Step
 
 _WORTH_A_PROCESS_S = 500e-6  # Of stepping, against a round trip through a pipe.
 
-MakeBatch = Callable[[Sequence[int]], GymBatch]
+MakeBatch = Callable[[Sequence[int]], GymVecEnv]
 
 
-def processes_that_pay(copies: int, step_s: float) -> int:
+def worthwhile_process_count(num_envs: int, step_s: float) -> int:
     can_fork = sys.platform == "linux" and not torch.cuda.is_initialized()
     can_fork &= not multiprocessing.current_process().daemon  # As in a pool's worker.
-    return min(int(copies * step_s / _WORTH_A_PROCESS_S), copies, usable_cores()) if can_fork else 1
+    return (
+        min(int(num_envs * step_s / _WORTH_A_PROCESS_S), num_envs, usable_cores())
+        if can_fork
+        else 1
+    )
 
 
-class GymWorkers:
+class SubprocessVecEnv:
     """This process steps the first share itself."""
 
     def __init__(self, make_batch: MakeBatch, seeds: Sequence[int], processes: int) -> None:
-        self.copies = len(seeds)
+        self.num_envs = len(seeds)
         own, *shares = (share.tolist() for share in np.array_split(seeds, processes))
         services = [partial(_stepping, make_batch, share) for share in shares]
         self._workers, self._shares = Workers(services, "stepping the environment"), processes
@@ -63,7 +67,7 @@ class GymWorkers:
         return [torch.from_numpy(np.concatenate(parts)) for parts in zip(*answers, strict=True)]
 
 
-def _answer(batch: GymBatch, action: NDArray[Any] | None) -> list[NDArray[Any]]:
+def _answer(batch: GymVecEnv, action: NDArray[Any] | None) -> list[NDArray[Any]]:
     results = [batch.reset()] if action is None else batch.step(torch.from_numpy(action))
     return [each.numpy() for each in results if each is not None]
 

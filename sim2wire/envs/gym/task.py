@@ -13,15 +13,15 @@ import gymnasium
 import numpy as np
 import torch
 
-from sim2wire.controller.action import Actuation, Lookup, Scaling
-from sim2wire.controller.observation import Sensing
+from sim2wire.controller.action import ActionLookup, ActionPipeline, ActionScaling
+from sim2wire.controller.observation import ObservationPipeline
 from sim2wire.envs.gym import spaces
-from sim2wire.envs.gym.observation import SpaceSensing
+from sim2wire.envs.gym.observation import GymObservationPipeline
 from sim2wire.envs.gym.plant import GymPlant
-from sim2wire.envs.gym.subprocess_vec_env import GymWorkers, processes_that_pay
-from sim2wire.envs.gym.vec_env import Env, GymBatch
-from sim2wire.envs.mock_robot.faults import Flaws
-from sim2wire.envs.task import BatchEnv, Capture, as_it_is
+from sim2wire.envs.gym.subprocess_vec_env import SubprocessVecEnv, worthwhile_process_count
+from sim2wire.envs.gym.vec_env import Env, GymVecEnv
+from sim2wire.envs.mock_robot.faults import RobotFaults
+from sim2wire.envs.task import Capture, VecEnv, without_capture
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import validate
@@ -106,47 +106,49 @@ class GymTask:
         }
         self.robot = validate(Robot, description, name)
 
-    def sensing(self, *, one_hot: bool = True) -> Sensing:
+    def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
         if one_hot:
             count = sum(len(column.categories or [None]) for column in self._observations)
             spaces.check_feature_count(count, self.name)
-        return SpaceSensing(self._observations, one_hot=one_hot)
+        return GymObservationPipeline(self._observations, one_hot=one_hot)
 
-    def actuation(self, discrete: bool | None = None) -> Actuation:
+    def action_pipeline(self, discrete: bool | None = None) -> ActionPipeline:
         choices = self._actions[0].categories
         if discrete is not None and discrete != (choices is not None):
             raise InputError(f"{self.name} has {'discrete' if choices else 'continuous'} actions")
         if choices:
-            return Lookup(torch.arange(choices.start, choices.stop))
-        return Scaling([column.bounds for column in self._actions])
+            return ActionLookup(torch.arange(choices.start, choices.stop))
+        return ActionScaling([column.bounds for column in self._actions])
 
     def make_env(
         self,
-        copies: int,
+        num_envs: int,
         seed: int,
         *,
         training: bool = False,
         rendered: bool = False,
         privileged: bool = False,
-        capture: Capture = as_it_is,
+        capture: Capture = without_capture,
         warp: torch.device | None = None,
-    ) -> BatchEnv:
+    ) -> VecEnv:
         """Only training takes a shortcut, so every score is that of Gymnasium's own environment."""
         if training and self._mujoco_batch:
             from sim2wire.envs.physics.engine import engine_for
 
-            return self._mujoco_batch(copies, engine_for(seed, warp), capture)
+            return self._mujoco_batch(num_envs, engine_for(seed, warp), capture)
 
-        def make_batch(seeds: Sequence[int]) -> GymBatch:
-            return GymBatch(
+        def make_batch(seeds: Sequence[int]) -> GymVecEnv:
+            return GymVecEnv(
                 [make_gym_env(self.name, rendered) for _ in seeds], len(self.inputs), seeds
             )
 
-        seeds = np.random.SeedSequence(seed).generate_state(copies).tolist()
-        processes = processes_that_pay(copies, self._step_cost_s)
-        return GymWorkers(make_batch, seeds, processes) if processes > 1 else make_batch(seeds)
+        seeds = np.random.SeedSequence(seed).generate_state(num_envs).tolist()
+        processes = worthwhile_process_count(num_envs, self._step_cost_s)
+        return (
+            SubprocessVecEnv(make_batch, seeds, processes) if processes > 1 else make_batch(seeds)
+        )
 
-    def make_plant(self, seed: int, flaws: Flaws | None = None) -> GymPlant:
+    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> GymPlant:
         if flaws:
             raise InputError(f"Faults: {min(flaws.model_fields_set)} needs a robot with a model.")
         return GymPlant(self.robot, self.make_env(1, seed))
@@ -155,17 +157,17 @@ class GymTask:
         return []
 
 
-def _mujoco_batch(env: Env) -> Callable[..., BatchEnv] | None:
+def _mujoco_batch(env: Env) -> Callable[..., VecEnv] | None:
     """The batched form of an environment, if it is one of Gymnasium's own and unaltered."""
     spec: Any = env.spec
     inner: Any = env.unwrapped
     stock = type(inner).__module__.startswith("gymnasium.envs.mujoco.")
     if not stock or spec.kwargs or spec.additional_wrappers:
         return None
-    from sim2wire.envs.gym.mujoco_vec_env import RULES, MujocoBatch
+    from sim2wire.envs.gym.mujoco_vec_env import RULES, GymMujocoVecEnv
 
     if spec.id not in RULES:
         return None
     return partial(
-        MujocoBatch, RULES[spec.id], inner.fullpath, inner.frame_skip, spec.max_episode_steps
+        GymMujocoVecEnv, RULES[spec.id], inner.fullpath, inner.frame_skip, spec.max_episode_steps
     )

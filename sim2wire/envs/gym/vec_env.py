@@ -15,11 +15,11 @@ from sim2wire.envs.task import Step
 Env = gymnasium.Env[Any, Any]
 
 
-class GymBatch:
+class GymVecEnv:
     """Gymnasium's own environments, stepped in turn."""
 
     def __init__(self, envs: Sequence[Env], width: int, seeds: Sequence[int]) -> None:
-        self.copies = len(envs)
+        self.num_envs = len(envs)
         self._envs = envs
         self._seeds: Sequence[int | None] = seeds
         self._flatten = spaces.flattener(envs[0].observation_space)
@@ -30,14 +30,14 @@ class GymBatch:
             self._flatten(env.reset(seed=seed)[0])
             for env, seed in zip(self._envs, self._seeds, strict=True)
         ]
-        self._seeds = [None] * self.copies  # Seeded once, each goes on from its own generator.
+        self._seeds = [None] * self.num_envs  # Seeded once, each goes on from its own generator.
         return torch.from_numpy(np.array(rows, np.float32))
 
     def step(self, action: Tensor) -> Step:
         actions = spaces.unflatten_actions(self._envs[0].action_space, action.numpy())
-        reached = np.empty((self.copies, self._width), np.float32)
-        reward = np.empty(self.copies, np.float32)
-        terminated, truncated = np.empty(self.copies, bool), np.empty(self.copies, bool)
+        reached = np.empty((self.num_envs, self._width), np.float32)
+        reward = np.empty(self.num_envs, np.float32)
+        terminated, truncated = np.empty(self.num_envs, bool), np.empty(self.num_envs, bool)
         ended = []
         for row, env in enumerate(self._envs):
             observed, reward[row], terminated[row], truncated[row], _ = env.step(actions[row])

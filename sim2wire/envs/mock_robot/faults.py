@@ -18,7 +18,7 @@ WIRING = {"flip", "swap", "dead", "scale", "scale_by", "offset", "offset_by"}
 WIRING |= {"flip_motor", "swap_motors", "dead_motor"}
 
 
-class Flaws(Record):
+class RobotFaults(Record):
     """docs/how-to/simulated-device.md says what each does."""
 
     lag_s: Annotated[float, Field(ge=0, le=1)] = 0
@@ -42,10 +42,10 @@ class Flaws(Record):
     dead_motor: str | None = None
 
 
-class Wiring:
+class FaultyWiring:
     """Between a robot's true channels and those of its devices. A bus servo's go together."""
 
-    def __init__(self, robot: Robot, flaws: Flaws) -> None:
+    def __init__(self, robot: Robot, flaws: RobotFaults) -> None:
         sensors, motors = list(robot.sensor_channels), list(robot.actuators)
 
         def find(key: str, names: list[str]) -> list[int]:
@@ -85,8 +85,8 @@ class Wiring:
             self._offsets[column] = flaws.offset_by / a_count
         self.dead_motors = find("dead_motor", motors)
 
-    def read(self, truth: Sequence[float]) -> list[float]:
-        values = (np.take(truth, self._sensors) * self._scales + self._offsets).tolist()
+    def read(self, true_values: Sequence[float]) -> list[float]:
+        values = (np.take(true_values, self._sensors) * self._scales + self._offsets).tolist()
         return [round(x) if whole else x for x, whole in zip(values, self._is_count, strict=True)]
 
     def delivered(self, command: Sequence[float | None]) -> list[float | None]:
@@ -95,6 +95,6 @@ class Wiring:
         true = [None if value is None else sign * (value - shift) for value, sign, shift in parts]
         return [true[column] for column in self._motors]
 
-    def reported(self, truth: Sequence[float], *, shifted: bool) -> list[float]:
-        values = np.take(truth, self._motors) * self._signs + self._shifts * shifted
+    def reported(self, true_values: Sequence[float], *, shifted: bool) -> list[float]:
+        values = np.take(true_values, self._motors) * self._signs + self._shifts * shifted
         return [*map(float, values)]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sim2wire.envs.mock_robot.faults import Flaws, Wiring
-from sim2wire.envs.mock_robot.plant import ONLY_COPY, RobotPlant
+from sim2wire.envs.mock_robot.faults import FaultyWiring, RobotFaults
+from sim2wire.envs.mock_robot.plant import SINGLE_ENV, RobotPlant
 from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.spec.robot_file import RobotFile
@@ -15,19 +15,19 @@ _SLIDING_SHARE = 0.5  # Of the friction that it takes to break away.
 _LONGEST_STEP_S = 0.005
 
 
-class FlawedPlant(RobotPlant):
+class FaultyRobotPlant(RobotPlant):
     """Training's model has no backlash, no stiction and no supply that sags."""
 
     def __init__(
-        self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int, flaws: Flaws
+        self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int, flaws: RobotFaults
     ) -> None:
-        self._flaws, self._wiring = flaws, Wiring(robot, flaws)
+        self._flaws, self._wiring = flaws, FaultyWiring(robot, flaws)
         super().__init__(robot, model, task, seed)
         batch, compiled, ids = self.physics.batch, model.model, model.actuator_ids
         batch.expand("actuator_delay")[:] += flaws.lag_s
         self.physics.motor_gain[:, self._wiring.dead_motors] = 0
         self.fresh_gain = self.physics.motor_gain.copy()
-        self.physics.power(ONLY_COPY, self._powered)
+        self.physics.power(SINGLE_ENV, self._powered)
         self._frozen &= not flaws.unheld
 
         self._dofs = compiled.jnt_dofadr[compiled.actuator_trnid[ids, 0]]
@@ -70,7 +70,7 @@ class FlawedPlant(RobotPlant):
                 forces = batch.bind("actuator_force")[0, self._model.actuator_ids]
                 drawn = min(float(np.mean(np.abs(forces) / self._stall)), 1)
                 self.physics.motor_gain = self.fresh_gain * (1 - flaws.sag * drawn)
-                self.physics.power(ONLY_COPY, self._powered)
+                self.physics.power(SINGLE_ENV, self._powered)
             super().advance(seconds / steps)
             # An encoder on the motor's side stands still until the slack is taken up.
             counts = self.physics.counts()[0]

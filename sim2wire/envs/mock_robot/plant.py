@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2wire.envs.mock_robot.support_harness import Hand
+from sim2wire.envs.mock_robot.support_harness import SupportHarness
 from sim2wire.envs.physics.engine import Engine
 from sim2wire.envs.robot.directions import actuator_directions
 from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.physics import Physics
-from sim2wire.envs.robot.success_tracker import Judge
+from sim2wire.envs.robot.success_tracker import SuccessTracker
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.envs.state import State
 from sim2wire.hardware.mock import Episode
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import RobotFile
 
-ONLY_COPY = np.arange(1)
+SINGLE_ENV = np.arange(1)
 _LETS_GO_AFTER_S, _PICKED_UP_AFTER_S = 0.5, 1.0
 
 
@@ -32,16 +32,18 @@ class RobotPlant:
         self.robot: Robot = robot
         self.episodes: list[Episode] = []
         self.physics = Physics(robot, model, 1, Engine(seed))
-        self.physics.reset(ONLY_COPY)
-        self.physics.refresh(ONLY_COPY)
+        self.physics.reset(SINGLE_ENV)
+        self.physics.refresh(SINGLE_ENV)
         self.setpoints: Sequence[Sequence[float]] | None = None if robot.setpoints else [[]]
         """What the host asks for at each tick of an episode, the last for good. It can't be
         judged without."""
-        self._task, self._model, self._judge = task, model, Judge(robot, task, 1)
+        self._task, self._model, self._success_tracker = task, model, SuccessTracker(robot, task, 1)
         self._frozen = bool(model.base or robot.servos or robot.start.held) and not model.topples
         self._lain_s, self._failed, self._hand, self._let_go = 0.0, False, None, False
         if model.base and model.topples:
-            self._hand = Hand(self.physics.batch, model.base, np.random.default_rng([seed, 2]))
+            self._hand = SupportHarness(
+                self.physics.batch, model.base, np.random.default_rng([seed, 2])
+            )
             self._hand.hold(True)
             self.physics.step(self.physics.at_rest(), robot.period_s, robot.period_s)
         in_physics = [*(x for name, imu in robot.imus.items() for x in imu.channels(name))]
@@ -59,7 +61,7 @@ class RobotPlant:
     def sense(self) -> list[float]:
         values = self._counts()
         if imus := self.physics.imus:
-            inertial = imus.read_held(ONLY_COPY) if self._frozen else imus.read()
+            inertial = imus.read_held(SINGLE_ENV) if self._frozen else imus.read()
             values = inertial[0].tolist() + values
         return [values[column] for column in self._order]
 
@@ -82,16 +84,16 @@ class RobotPlant:
         if given != self._given:
             self._command = np.where(self._given, self.physics.at_rest(), self._command)
             self._given, self._powered = given, np.logical_or(given, self._holds).tolist()
-            self.physics.power(ONLY_COPY, self._powered)
+            self.physics.power(SINGLE_ENV, self._powered)
         self._command = np.where(given, np.array([command], np.float32), self._command)
         if driven and not self._episode:
             self._episode, self._failed = Episode(0.0 if self.setpoints else None), False
-            self._judge.reset(ONLY_COPY)
+            self._success_tracker.reset(SINGLE_ENV)
             self.episodes.append(self._episode)
         elif self._episode and not driven:
             self._episode.finished, self._episode = True, None
-            if self.physics.shoves:
-                self.physics.shoves.reset(ONLY_COPY)
+            if self.physics.pushes:
+                self.physics.pushes.reset(SINGLE_ENV)
 
     def at_rest(self) -> list[float]:
         values: list[float] = self._resting()[0].tolist()
@@ -122,13 +124,13 @@ class RobotPlant:
             return
         episode.ticks += 1
         self._failed |= fallen
-        if physics.shoves:
-            physics.shoves.advance(period_s)
+        if physics.pushes:
+            physics.pushes.advance(period_s)
         if self.setpoints:
             asked = np.array([self.setpoints[min(episode.ticks, len(self.setpoints)) - 1]])
             episode_s = np.array([(episode.ticks + 1) * period_s])
-            truth = physics.truth.values(self._command, previous, asked, episode_s)
-            self._score(episode, physics.truth.state(truth))
+            sim_state = physics.sim_state.values(self._command, previous, asked, episode_s)
+            self._score(episode, physics.sim_state.state(sim_state))
 
     def _counts(self) -> list[float]:
         counts: list[float] = self.physics.counts()[0].tolist()
@@ -139,14 +141,14 @@ class RobotPlant:
         return np.asarray(np.where(self._holds, self._command, self.physics.at_rest()))
 
     def _score(self, episode: Episode, state: State) -> None:
-        task, judge = self._task, self._judge
+        task, success_tracker = self._task, self._success_tracker
         episode.score = (episode.score or 0) + sum(map(float, task.terms(state)))
         self._failed |= task.defines("failed") and bool(task.failed(state))
-        judge.watch(state)
-        if (success := judge.success()) is not None:
+        success_tracker.watch(state)
+        if (success := success_tracker.success()) is not None:
             episode.success = bool(success[0]) and not self._failed
-            episode.held_s = int(judge.held_ticks[0]) / self.robot.rate_hz
-        if (error := judge.error()) is not None:
+            episode.held_s = int(success_tracker.held_ticks[0]) / self.robot.rate_hz
+        if (error := success_tracker.error()) is not None:
             episode.error = float(error[0])
 
     def _pick_up(self) -> None:
@@ -157,5 +159,5 @@ class RobotPlant:
         pose = self._model.model.qpos0.copy()
         pose[wheels] = batch.bind("qpos")[0, wheels]
         batch.bind("qpos")[0], batch.bind("qvel")[0] = pose, 0
-        self.physics.refresh(ONLY_COPY)
+        self.physics.refresh(SINGLE_ENV)
         self._frozen, self._lain_s = not self._hand, 0.0

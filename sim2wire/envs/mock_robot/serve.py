@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from sim2wire._util.files import check_output_path, keep_previous_version
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.mock_robot.faults import WIRING, Flaws
+from sim2wire.envs.mock_robot.faults import WIRING, RobotFaults
 from sim2wire.envs.task import Task
-from sim2wire.hardware.mock import Assembly, Episode, Faults, Plant, choose_outlet, serve
-from sim2wire.hardware.mock.device import Period
-from sim2wire.hardware.mock.ports import Outlet
+from sim2wire.hardware.mock import Episode, Faults, Plant, SimulatedRobot, choose_mock_port, serve
+from sim2wire.hardware.mock.device import PeriodTrace
+from sim2wire.hardware.mock.ports import MockPort
 from sim2wire.runtime.connection import Ports, name_ports
-from sim2wire.runtime.setpoints import Steering, Values
+from sim2wire.runtime.setpoints import SetpointTracker, Values
 from sim2wire.spec import identified
 from sim2wire.spec.calibration import Calibration, check_calibration_path
 from sim2wire.spec.errors import InputError, Sim2WireError, suggest
@@ -74,7 +74,9 @@ def mock(
     """
     is_robot = bool((loaded := load_task(task)).files())
     identified.mention(loaded.files())
-    plant, assembly = assemble(loaded, faults or {}, check_seed(seed), lockstep=lockstep)
+    plant, simulated_robot = make_simulated_robot(
+        loaded, faults or {}, check_seed(seed), lockstep=lockstep
+    )
     if setpoints is not None:
         _tell(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
     outlets = _choose_outlets(plant.robot, port, link)
@@ -94,42 +96,45 @@ def mock(
             outlet.plug_in()
         # Only now, so that a mock that can't serve leaves every file as it was.
         if calibration:
-            assembly.calibration().save(Path(calibration))
+            simulated_robot.calibration().save(Path(calibration))
         if trace:
-            assembly.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
+            simulated_robot.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
         names = {name: outlet.name for name, outlet in outlets.items()}
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
-        serve({assembly.devices[name]: outlet for name, outlet in outlets.items()}, stop)
+        serve({simulated_robot.devices[name]: outlet for name, outlet in outlets.items()}, stop)
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
     if is_robot:  # Its episodes are of any length, and the first may be a preflight's.
         scores = scores[-1:]
     return MockReport(
-        statistics.fmean(scores) if scores else None, len(scores), plant.episodes, assembly.status
+        statistics.fmean(scores) if scores else None,
+        len(scores),
+        plant.episodes,
+        simulated_robot.status,
     )
 
 
-def assemble(
+def make_simulated_robot(
     task: Task, faults: Mapping[str, Any], seed: int, *, lockstep: bool
-) -> tuple[Plant, Assembly]:
+) -> tuple[Plant, SimulatedRobot]:
     """`faults` are those of its devices, and flaws of the robot itself."""
-    known = [*Faults.model_fields, *Flaws.model_fields]
+    known = [*Faults.model_fields, *RobotFaults.model_fields]
     for key in faults.keys() - known:
         raise InputError(f"Faults: '{key}' is not a known key; {suggest(key, known)}")
-    own = {key: value for key, value in faults.items() if key in Flaws.model_fields}
+    own = {key: value for key, value in faults.items() if key in RobotFaults.model_fields}
     planned = validate(Faults, {key: faults[key] for key in faults.keys() - own}, "Faults")
-    plant = task.make_plant(seed, validate(Flaws, own, "Faults") if own else None)
+    plant = task.make_plant(seed, validate(RobotFaults, own, "Faults") if own else None)
     # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
     wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING)
     build = zlib.crc32(repr(wiring).encode()) if wiring else 0
     directions = cast("RobotPlant", plant).directions() if plant.robot.buses else None
-    return plant, Assembly(
+    return plant, SimulatedRobot(
         plant, lockstep=lockstep, faults=planned, seed=seed, build=build, directions=directions
     )
 
 
 def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
-    steering = Steering(plant.robot, ticks[0] if ticks else {}, None)
-    values, rows = dict(zip(plant.robot.setpoint_ranges, steering.at(0), strict=True)), []
+    setpoint_tracker = SetpointTracker(plant.robot, ticks[0] if ticks else {}, None)
+    values, rows = dict(zip(plant.robot.setpoint_ranges, setpoint_tracker.at(0), strict=True)), []
     for given in ticks:
         values |= checked_values(plant.robot.setpoints, given)
         rows.append(list(values.values()))
@@ -137,13 +142,15 @@ def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
         cast("RobotPlant", plant).setpoints = rows or [list(values.values())]
 
 
-def _choose_outlets(robot: Robot, port: Ports | None, link: str | Path | None) -> dict[str, Outlet]:
+def _choose_outlets(
+    robot: Robot, port: Ports | None, link: str | Path | None
+) -> dict[str, MockPort]:
     names = list(robot.parts())
     ports, outlets = name_ports(port, names) if port else {}, {}
     for name in names:
         its_link = Path(f"{link}-{name}" if names[1:] else link) if link else None
         baud = robot.buses[name].baud if name in robot.buses else robot.baud
-        outlets[name] = choose_outlet(ports.get(name), its_link, baud)
+        outlets[name] = choose_mock_port(ports.get(name), its_link, baud)
     return outlets
 
 
@@ -173,7 +180,7 @@ def _open_trace(path: Path) -> TextIO:
         raise InputError(f"Can't write {path}: {error.strerror}.") from error
 
 
-def _tracer(file: TextIO) -> Callable[[Period], None]:
+def _tracer(file: TextIO) -> Callable[[PeriodTrace], None]:
     return lambda period: print(json.dumps({"t": time.time(), **period._asdict()}), file=file)
 
 

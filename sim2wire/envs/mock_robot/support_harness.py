@@ -13,7 +13,7 @@ _STIFFNESS = 2.0, 6.0  # In times what gravity needs to tip it over.
 _SLIDE_S = 0.2
 
 
-class Hand:
+class SupportHarness:
     """A spring and a damper on its base, toward upright. Each hand has a stiffness of its own."""
 
     def __init__(self, batch: Batch, base: FloatingBase, rng: np.random.Generator) -> None:

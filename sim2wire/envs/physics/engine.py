@@ -28,9 +28,9 @@ class Engine:
         self._rng = np.random.default_rng(seed)
 
     def batch(
-        self, model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False
+        self, model: mujoco.MjModel, num_envs: int, steps: int, *, persistent: bool = False
     ) -> CpuBatch:
-        return new_batch(model, copies, steps, persistent=persistent)
+        return new_batch(model, num_envs, steps, persistent=persistent)
 
     def array(self, values: ArrayLike, kind: type = float) -> Array:
         return np.array(values, kind)

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from sim2wire._util.cores import usable_cores
 from sim2wire.spec.errors import TrainingError, one_line
 
-_WORK_A_THREAD = 150  # In steps of one joint. With less, waking a thread costs more than it saves.
+_MIN_WORK_PER_THREAD = (
+    150  # In steps of one joint. With less, waking a thread costs more than it saves.
+)
 _DIVERGED = [
     int(mujoco.mjtWarning.mjWARN_BADQPOS),
     int(mujoco.mjtWarning.mjWARN_BADQVEL),
@@ -68,9 +70,11 @@ class CpuBatch(Batch):  # type: ignore[misc]
 
 
 def new_batch(
-    model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False
+    model: mujoco.MjModel, num_envs: int, steps: int, *, persistent: bool = False
 ) -> CpuBatch:
     """`steps` is how many a call will take."""
     stages = 4 if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1
-    threads = min(copies * steps * stages * model.nv // _WORK_A_THREAD, copies, usable_cores())
-    return CpuBatch(model, copies, max(threads, 1), persistent)
+    threads = min(
+        num_envs * steps * stages * model.nv // _MIN_WORK_PER_THREAD, num_envs, usable_cores()
+    )
+    return CpuBatch(model, num_envs, max(threads, 1), persistent)

@@ -44,22 +44,22 @@ class WarpBatch:
     Warp works on every world at once, so what it derives is copied out for those asked for alone.
     """
 
-    def __init__(self, model: mujoco.MjModel, copies: int, device: torch.device) -> None:
-        self.model, self.nsim, self._device = model, copies, warp.device_from_torch(device)
+    def __init__(self, model: mujoco.MjModel, num_envs: int, device: torch.device) -> None:
+        self.model, self.nsim, self._device = model, num_envs, warp.device_from_torch(device)
         with warp.ScopedDevice(self._device):
             try:
-                self._model = mujoco_warp.put_model(model, dict.fromkeys(_PER_WORLD, copies))
+                self._model = mujoco_warp.put_model(model, dict.fromkeys(_PER_WORLD, num_envs))
             except (NotImplementedError, ValueError) as error:
                 raise InputError(
                     f"MuJoCo Warp can't step this model ({one_line(error)}); use --backend cpu."
                 ) from error
-            self._model.opt.timestep = warp.full(copies, float(model.opt.timestep), dtype=float)
+            self._model.opt.timestep = warp.full(num_envs, float(model.opt.timestep), dtype=float)
             self._model.opt.warn_overflow = False
             room = capacity_for(model)
             self._data = mujoco_warp.make_data(
-                model, copies, nconmax=room.contacts, njmax=room.constraints
+                model, num_envs, nconmax=room.contacts, njmax=room.constraints
             )
-            chosen = warp.zeros(copies, dtype=bool)
+            chosen = warp.zeros(num_envs, dtype=bool)
         self._shared = partial(_shared, device=device)
         self._chosen, self._overflow = self._shared(chosen), self._shared(self._data.overflow)
         self._contact_forces = self._shared(self._data.cfrc_ext)
@@ -168,9 +168,9 @@ class WarpEngine(Engine):
         self._generator = torch.Generator(self._device).manual_seed(seed % 2**63)
 
     def batch(
-        self, model: mujoco.MjModel, copies: int, steps: int, *, persistent: bool = False
+        self, model: mujoco.MjModel, num_envs: int, steps: int, *, persistent: bool = False
     ) -> Any:
-        return WarpBatch(model, copies, self._device)
+        return WarpBatch(model, num_envs, self._device)
 
     def array(self, values: ArrayLike, kind: type = float) -> Tensor:
         return torch.tensor(np.array(values, kind), dtype=_KINDS[kind], device=self._device)

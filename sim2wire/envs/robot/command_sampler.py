@@ -9,8 +9,8 @@ from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.spec.robot_file import RobotFile
 
 
-class Wander:
-    def __init__(self, robot: RobotFile, copies: int, engine: Engine) -> None:
+class CommandSampler:
+    def __init__(self, robot: RobotFile, num_envs: int, engine: Engine) -> None:
         self._plan, self._period_s, self._engine = (
             robot.simulation.setpoints,
             robot.period_s,
@@ -21,8 +21,8 @@ class Wander:
         sizes = [len(each.columns(name)) for name, each in robot.setpoints.items()]
         self._owner = engine.array(np.repeat(np.arange(len(sizes)), sizes), int)
         self._is_speed = engine.array([x.kind == "speed" for x in robot.setpoints.values()], bool)
-        self.values, self._step = (engine.zeros((copies, len(ranges))) for _ in range(2))
-        self._ticks_left = engine.zeros(copies)
+        self.values, self._step = (engine.zeros((num_envs, len(ranges))) for _ in range(2))
+        self._ticks_left = engine.zeros(num_envs)
 
     def reset(self, ids: Array) -> None:
         if self._count:
@@ -54,9 +54,9 @@ class Wander:
         self._ticks_left[ids] = ticks[:, 0]
 
 
-def wandering(robot: RobotFile, seed: int) -> Iterator[dict[str, list[float]]]:
+def sample_setpoints(robot: RobotFile, seed: int) -> Iterator[dict[str, list[float]]]:
     """The setpoints of each tick in turn, by name."""
-    wander = Wander(robot, 1, Engine([seed, 1]))
+    wander = CommandSampler(robot, 1, Engine([seed, 1]))
     wander.reset(np.arange(1))
     while True:
         values = iter(wander.values[0].tolist())

@@ -20,16 +20,16 @@ _SEVERITY_RANGE = (1.0, 2.0)
 
 
 class Imperfections:
-    def __init__(self, robot: RobotFile, physics: Physics, copies: int, engine: Engine) -> None:
+    def __init__(self, robot: RobotFile, physics: Physics, num_envs: int, engine: Engine) -> None:
         self._ranges = robot.simulation.randomise
         self._physics = physics
         self._engine = engine
         encoders = robot.encoders.values()
         self._counts_per_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
-        self.lost_share = engine.zeros((copies, 1))
+        self.lost_share = engine.zeros((num_envs, 1))
         """The chance that a command is lost."""
-        self.jitter_s = engine.zeros(copies)
-        self.zero_errors = engine.zeros((copies, len(encoders)), int)
+        self.jitter_s = engine.zeros(num_envs)
+        self.zero_errors = engine.zeros((num_envs, len(encoders)), int)
         """In counts."""
 
     def reset(self, ids: Array) -> None:

@@ -14,7 +14,7 @@ from sim2wire.spec.errors import InputError, one_line, suggest
 from sim2wire.spec.identified import Identified
 from sim2wire.spec.robot_file import RobotFile
 
-_STEPS_A_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
+_STEPS_PER_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
 _KNOCK_RAD_S, _TOPPLING_S, _TOPPLED_RAD = 0.3, 2.0, 0.5
 _JOINT_FOR = {"rad": mujoco.mjtJoint.mjJNT_HINGE, "m": mujoco.mjtJoint.mjJNT_SLIDE}
 _IMU_PARTS = mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_ACCELEROMETER
@@ -204,7 +204,7 @@ def _compile(robot: RobotFile, path: Path, source: Path, delay_s: float) -> mujo
     try:
         spec = mujoco.MjSpec.from_file(str(path))
         if delay_s:
-            shortest_step_s = min(spec.option.timestep, robot.period_s / _STEPS_A_PERIOD)
+            shortest_step_s = min(spec.option.timestep, robot.period_s / _STEPS_PER_PERIOD)
             for actuator in spec.actuators:
                 actuator.nsample = 2 * math.ceil(delay_s / shortest_step_s) + 2
                 actuator.interp = 1  # Linear, so that a delay need not be a whole number of steps.

@@ -8,11 +8,11 @@ import numpy as np
 
 from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.envs.robot.model import Motors, RobotModel
-from sim2wire.envs.robot.pushes import Shoves
+from sim2wire.envs.robot.pushes import PushDisturbance
 from sim2wire.envs.robot.scatter import joint_sizes, scattered_columns
-from sim2wire.envs.robot.sim_state import Truth
+from sim2wire.envs.robot.sim_state import SimState
 from sim2wire.envs.state import Scatter, named
-from sim2wire.sensors.imu.simulation import Imus
+from sim2wire.sensors.imu.simulation import ImuSimulation
 from sim2wire.spec.robot_file import RobotFile
 
 _VARIED = (
@@ -26,12 +26,12 @@ _VARIED = (
 
 
 class Physics:
-    def __init__(self, robot: RobotFile, model: RobotModel, copies: int, engine: Engine) -> None:
+    def __init__(self, robot: RobotFile, model: RobotModel, num_envs: int, engine: Engine) -> None:
         compiled, actuators, array = model.model, robot.actuators.values(), engine.array
         self._robot, self._model, self._engine = robot, model, engine
         self._longest_step_s = float(compiled.opt.timestep)
         self.batch = engine.batch(
-            compiled, copies, math.ceil(robot.period_s / self._longest_step_s)
+            compiled, num_envs, math.ceil(robot.period_s / self._longest_step_s)
         )
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._control, self._timestep_s = self.batch.bind("ctrl"), self.batch.expand("opt.timestep")
@@ -46,8 +46,8 @@ class Physics:
         dead_zones = [each.dead_zone for each in actuators]
         self.has_dead_zones = any(dead_zones)
         self._modelled_dead_zones = array(dead_zones)
-        self._dead_zones = engine.zeros((copies, len(actuators))) + self._modelled_dead_zones
-        self.motor_gain = engine.zeros((copies, len(actuators))) + 1
+        self._dead_zones = engine.zeros((num_envs, len(actuators))) + self._modelled_dead_zones
+        self.motor_gain = engine.zeros((num_envs, len(actuators))) + 1
         is_servo = np.array([each.kind == "position" for each in actuators])
         joints = compiled.actuator_trnid[model.actuator_ids, 0] * is_servo
         self._servo_addresses = array(compiled.jnt_qposadr[joints], int)
@@ -55,12 +55,12 @@ class Physics:
 
         self.pinned: Mapping[str, Array] = {}
         """For some of `Randomise`'s ranges, a value for each copy, or NaN to draw one."""
-        self.truth = Truth(robot, model, self.batch, engine)
-        self.imus = Imus(robot, model, self.batch, engine) if robot.imus else None
-        self.shoves = None
+        self.sim_state = SimState(robot, model, self.batch, engine)
+        self.imus = ImuSimulation(robot, model, self.batch, engine) if robot.imus else None
+        self.pushes = None
         if pushes := robot.simulation.pushes:
             force = self.batch.bind("xfrc_applied")[:, compiled.body(pushes.body).id, :2]
-            self.shoves = Shoves(pushes, force, engine)
+            self.pushes = PushDisturbance(pushes, force, engine)
 
     def reset(self, ids: Array) -> None:
         """Put these copies at rest, with newly drawn parameters."""
@@ -90,7 +90,7 @@ class Physics:
         self.power(ids, [True] * len(self._robot.actuators))
         self.batch.set_const(ids)
         self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
-        for part in (self.imus, self.shoves):
+        for part in (self.imus, self.pushes):
             if part:
                 part.reset(ids)
 

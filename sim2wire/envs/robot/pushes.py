@@ -6,7 +6,7 @@ from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.spec.robot_file import Pushes
 
 
-class Shoves:
+class PushDisturbance:
     def __init__(self, plan: Pushes, force: Array, engine: Engine) -> None:
         """`force` is the live x and y of what acts on that body, in each copy."""
         self._plan, self._force, self._engine = plan, force, engine

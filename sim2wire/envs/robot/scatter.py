@@ -27,13 +27,13 @@ def joint_sizes(joint: Any) -> tuple[int, int]:
 
 
 def scattered_columns(
-    joint: Any, position: object, velocity: object, copies: int
+    joint: Any, position: object, velocity: object, num_envs: int
 ) -> tuple[Tensor, Tensor]:
-    """Each is `[copies, values]`. A free joint's position may leave out its quaternion."""
+    """Each is `[num_envs, values]`. A free joint's position may leave out its quaternion."""
     kind, (position_size, velocity_size) = int(joint.type[0]), joint_sizes(joint)
     if isinstance(velocity, int | float) and velocity == 0:
         velocity = [0] * velocity_size
-    qpos, qvel = _columns(position, copies), _columns(velocity, copies)
+    qpos, qvel = _columns(position, num_envs), _columns(velocity, num_envs)
     allowed = (_XYZ, position_size) if kind == _FREE else (position_size,)
     if qpos.shape[1] not in allowed or qvel.shape[1] != velocity_size:
         raise InputError(f"'{joint.name}' is {_EXPECTED[kind]}, each as a list.")
@@ -58,10 +58,10 @@ def from_version_1(joints: Mapping[str, Any], scatter: Scatter) -> Scatter:
     return migrated
 
 
-def _columns(values: object, copies: int) -> Tensor:
+def _columns(values: object, num_envs: int) -> Tensor:
     """From a list of numbers and draws, or a tensor with a row for each copy. Else no columns."""
     if isinstance(values, list | tuple) and values:
-        return torch.stack([torch.as_tensor(x).float().expand(copies) for x in values], dim=1)
+        return torch.stack([torch.as_tensor(x).float().expand(num_envs) for x in values], dim=1)
     if isinstance(values, Tensor) and values.ndim == 2:
-        return values.float().expand(copies, -1)
-    return torch.zeros(copies, 0)
+        return values.float().expand(num_envs, -1)
+    return torch.zeros(num_envs, 0)

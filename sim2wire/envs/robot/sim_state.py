@@ -23,7 +23,7 @@ def _span(start: int, width: int) -> int | slice:
     return int(start) if width == 1 else slice(int(start), int(start + width))
 
 
-class Truth:
+class SimState:
     """Points, the base's rotation and sensors are one physics step older than the joints."""
 
     def __init__(

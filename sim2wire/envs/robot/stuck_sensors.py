@@ -7,10 +7,10 @@ from sim2wire.spec.limits import WORKING_SHARE, Limits
 from sim2wire.spec.robot import Robot
 
 
-class StuckEncoders:
+class BatchStuckSensorCheck:
     """Each of the limits watches a group of encoders: a single one, or all of them."""
 
-    def __init__(self, robot: Robot, copies: int, engine: Engine) -> None:
+    def __init__(self, robot: Robot, num_envs: int, engine: Engine) -> None:
         limits = Limits.of(robot)
         groups, commands = limits.stuck_encoders, limits.commands.values()
         members = [[name in group.channels for name in robot.encoders] for group in groups]
@@ -19,9 +19,9 @@ class StuckEncoders:
         self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
         self._is_position = engine.array([each.is_position for each in commands])
         self._where = engine.maths.where
-        self._worked_s = engine.zeros((copies, len(groups)))
+        self._worked_s = engine.zeros((num_envs, len(groups)))
         # What asks for no work: an effort of 0, or the goal when the group last moved.
-        self._idle_commands = engine.zeros((copies, len(groups), len(commands)))
+        self._idle_commands = engine.zeros((num_envs, len(groups), len(commands)))
 
     def reset(self, ids: Array, command: Array) -> None:
         self._worked_s[ids] = 0

@@ -9,15 +9,15 @@ from sim2wire.envs.state import State
 from sim2wire.spec.robot_file import RobotFile
 
 
-class Judge:
-    def __init__(self, robot: RobotFile, task: TaskFile, copies: int) -> None:
+class SuccessTracker:
+    def __init__(self, robot: RobotFile, task: TaskFile, num_envs: int) -> None:
         self._task = task
         self._needed = robot.simulation.hold_share * robot.hold_ticks - 1e-9
-        self._window = np.zeros((robot.hold_ticks, 2, copies))
-        self._sums = np.zeros((2, copies))
-        self._ticks = np.zeros(copies, np.int64)
+        self._window = np.zeros((robot.hold_ticks, 2, num_envs))
+        self._sums = np.zeros((2, num_envs))
+        self._ticks = np.zeros(num_envs, np.int64)
         self._row = 0
-        self.held_ticks = np.zeros(copies, np.int64)
+        self.held_ticks = np.zeros(num_envs, np.int64)
         """For how long success has held without a break."""
 
     def reset(self, ids: Ids) -> None:

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from sim2wire.controller.action import Actuation
-from sim2wire.controller.observation import Sensing
-from sim2wire.controller.robot_action import robot_actuation
-from sim2wire.controller.robot_observation import RobotSensing, robot_inputs
-from sim2wire.envs.mock_robot.faults import Flaws
-from sim2wire.envs.mock_robot.faulty_plant import FlawedPlant
+from sim2wire.controller.action import ActionPipeline
+from sim2wire.controller.observation import ObservationPipeline
+from sim2wire.controller.robot_action import make_action_pipeline
+from sim2wire.controller.robot_observation import RobotObservationPipeline, robot_inputs
+from sim2wire.envs.mock_robot.faults import RobotFaults
+from sim2wire.envs.mock_robot.faulty_plant import FaultyRobotPlant
 from sim2wire.envs.mock_robot.plant import RobotPlant
 from sim2wire.envs.physics.engine import Engine, engine_for
 from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.physics import Physics
 from sim2wire.envs.robot.scatter import from_version_1
 from sim2wire.envs.robot.task_file import TaskFile
-from sim2wire.envs.robot.vec_env import RobotBatch
-from sim2wire.envs.task import Capture, as_it_is
+from sim2wire.envs.robot.vec_env import RobotVecEnv
+from sim2wire.envs.task import Capture, without_capture
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.identified import FILE as IDENTIFIED
 from sim2wire.spec.identified import load_identified
@@ -32,7 +32,7 @@ _KNOCK, _WATCHED_S = 0.002, 2.0
 _SAGGED = {"rad": 0.1, "m": 0.01}
 
 
-class Sags(InputError):
+class RestPoseSagsError(InputError):
     pass
 
 
@@ -67,7 +67,7 @@ class RobotTask:
         self.reward_terms: Sequence[str] = self._task.reward_terms or []
         self._is_pure = self._task.memory() == before
         if not self.file.start.held and (sagging := self._sagging()):
-            raise Sags(
+            raise RestPoseSagsError(
                 f"{folder / 'robot.toml'}: while it is stopped, {sagging} falls from the rest "
                 "pose, and would be zeroed wherever it lands; draw the model as it lies, or set "
                 "held = true under [start] and hold it there at each start."
@@ -75,53 +75,53 @@ class RobotTask:
 
     def _sagging(self) -> str | None:
         """An incremental encoder whose joint doesn't stay put, even after the slightest knock."""
-        robot, copies = self.file, np.arange(1)
+        robot, num_envs = self.file, np.arange(1)
         zeroed = [x not in robot.servos and not y.speed_only for x, y in robot.encoders.items()]
         if not any(zeroed):
             return None
         physics = Physics(robot, self.model, 1, Engine(0))
-        physics.reset(copies)
-        physics.power(copies, [each.safe == "hold" for each in robot.actuators.values()])
+        physics.reset(num_envs)
+        physics.power(num_envs, [each.safe == "hold" for each in robot.actuators.values()])
         physics.batch.bind("qvel")[:] = _KNOCK
         physics.step(physics.at_rest(), _WATCHED_S, _WATCHED_S)
         moved = zip(robot.encoders.items(), physics.counts()[0] * zeroed, strict=True)
         far = (name for (name, x), counts in moved if abs(counts) * x.resolution > _SAGGED[x.unit])
         return next(far, None)
 
-    def sensing(self, *, one_hot: bool = True) -> Sensing:
-        return RobotSensing(self.robot)
+    def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
+        return RobotObservationPipeline(self.robot)
 
-    def actuation(self, discrete: bool | None = None) -> Actuation:
-        return robot_actuation(self.robot, bool(discrete))
+    def action_pipeline(self, discrete: bool | None = None) -> ActionPipeline:
+        return make_action_pipeline(self.robot, bool(discrete))
 
     def make_env(
         self,
-        copies: int,
+        num_envs: int,
         seed: int,
         *,
         training: bool = False,
         rendered: bool = False,
         privileged: bool = False,
-        capture: Capture = as_it_is,
+        capture: Capture = without_capture,
         warp: torch.device | None = None,
-    ) -> RobotBatch:
-        return RobotBatch(
+    ) -> RobotVecEnv:
+        return RobotVecEnv(
             self.file,
             self.model,
             self._task,
-            copies,
+            num_envs,
             engine_for(seed, warp),
             training=training,
             privileged=privileged and self._task.defines("privileged"),
-            capture=capture if self._is_pure else as_it_is,
+            capture=capture if self._is_pure else without_capture,
         )
 
-    def make_plant(self, seed: int, flaws: Flaws | None = None) -> RobotPlant:
+    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> RobotPlant:
         if not flaws:
             return RobotPlant(self.file, self.model, self._task, seed)
         factors = flaws.model_dump(include={"mass", "friction", "motor_gain"}, exclude_none=True)
         task = self.varied({name: (each, each) for name, each in factors.items()}, flaws.lag_s)
-        return FlawedPlant(task.file, task.model, self._task, seed, flaws)
+        return FaultyRobotPlant(task.file, task.model, self._task, seed, flaws)
 
     def as_first_modelled(self) -> "RobotTask":
         """Without what `identify` found before."""

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sim2wire.envs.physics.engine import Array, Engine
-from sim2wire.envs.robot.command_sampler import Wander
+from sim2wire.envs.robot.command_sampler import CommandSampler
 from sim2wire.envs.robot.imperfections import UNDISTURBED_SHARE, Imperfections
 from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.physics import Physics
 from sim2wire.envs.robot.scene import Scene
-from sim2wire.envs.robot.stuck_sensors import StuckEncoders
-from sim2wire.envs.robot.success_tracker import Judge
+from sim2wire.envs.robot.stuck_sensors import BatchStuckSensorCheck
+from sim2wire.envs.robot.success_tracker import SuccessTracker
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.envs.task import Capture, Step
 from sim2wire.spec.channels import wrap
@@ -23,7 +23,7 @@ from sim2wire.spec.limits import Limits, SpeedLimit
 from sim2wire.spec.robot_file import RobotFile
 
 
-class RobotBatch:
+class RobotVecEnv:
     """Episodes start at rest, as a run does. In training, the task's `scatter` moves them first."""
 
     def __init__(
@@ -31,21 +31,23 @@ class RobotBatch:
         robot: RobotFile,
         model: RobotModel,
         task: TaskFile,
-        copies: int,
+        num_envs: int,
         engine: Engine,
         *,
         training: bool,
         privileged: bool,
         capture: Capture,
     ) -> None:
-        self.copies, self.diverged = copies, 0
+        self.num_envs, self.diverged = num_envs, 0
         self._robot, self._task, self._training, self._engine = robot, task, training, engine
-        self.physics = physics = Physics(robot, model, copies, engine)
-        self.setpoints = Wander(robot, copies, engine)
+        self.physics = physics = Physics(robot, model, num_envs, engine)
+        self.setpoints = CommandSampler(robot, num_envs, engine)
         self.scene = Scene(robot, model)
-        self._judge = None if training else Judge(robot, task, copies)
+        self._success_tracker = None if training else SuccessTracker(robot, task, num_envs)
         self._outcome = capture(self._work_out)
-        self._secrets = privileged and capture(lambda x: task.privileged(physics.truth.state(x)))
+        self._privileged_obs = privileged and capture(
+            lambda x: task.privileged(physics.sim_state.state(x))
+        )
 
         encoders, zeros = robot.encoders.values(), engine.zeros
         self._resolutions = engine.array([each.resolution for each in encoders])
@@ -54,41 +56,41 @@ class RobotBatch:
         rows = [(*limits.readings[name], *limits.speeds[name]) for name in robot.encoders]
         self._low, self._high, *speeds = map(engine.array, np.reshape(rows, (-1, 4)).T)
         self._speed_limit = SpeedLimit(*speeds)
-        self._stuck = StuckEncoders(robot, copies, engine)
+        self._stuck = BatchStuckSensorCheck(robot, num_envs, engine)
 
-        self._imperfections = Imperfections(robot, physics, copies, engine)
-        self._ticks = zeros(copies, int)
-        self._episode_s = zeros(copies)
-        self._counts = zeros((copies, len(encoders)), int)
+        self._imperfections = Imperfections(robot, physics, num_envs, engine)
+        self._ticks = zeros(num_envs, int)
+        self._episode_s = zeros(num_envs)
+        self._counts = zeros((num_envs, len(encoders)), int)
         self._command = physics.at_rest()
 
     def reset(self) -> Tensor:
-        return self._engine.as_tensor(self._restart(self._engine.array(range(self.copies), int)))
+        return self._engine.as_tensor(self._restart(self._engine.array(range(self.num_envs), int)))
 
     def step(self, action: Tensor) -> Step:
         robot, physics, engine = self._robot, self.physics, self._engine
         drawn = self._imperfections
-        elapsed_s = robot.period_s + drawn.jitter_s * engine.uniform(-1, 1, (self.copies,))
-        lost = engine.uniform(0, 1, (self.copies, 1)) < drawn.lost_share
+        elapsed_s = robot.period_s + drawn.jitter_s * engine.uniform(-1, 1, (self.num_envs,))
+        lost = engine.uniform(0, 1, (self.num_envs, 1)) < drawn.lost_share
         command, previous_command = engine.from_tensor(action), self._command
         self._command = engine.maths.where(lost, previous_command, command)
         broken = physics.step(self._command, elapsed_s, robot.period_s)
-        if physics.shoves:
-            physics.shoves.advance(robot.period_s)
+        if physics.pushes:
+            physics.pushes.advance(robot.period_s)
         self._ticks += 1
         self._episode_s += elapsed_s
 
         # The reward is for the setpoints that the action was chosen with.
-        truth = self._truth(command, previous_command)
+        sim_state = self._sim_state(command, previous_command)
         with engine.scope():
-            reward, terms, failed = self._outcome(truth)
+            reward, terms, failed = self._outcome(sim_state)
         self.setpoints.advance()
 
         counts_before, self._counts = self._counts, physics.counts() + drawn.zero_errors
         angles, changes = self._angles(self._counts), self._counts - counts_before
         imus = [physics.imus.read()] if physics.imus else []
         columns = angles, changes * self._resolutions, elapsed_s[:, None]
-        reached = self._observe([*imus, *columns], slice(None), truth)
+        reached = self._observe([*imus, *columns], slice(None), sim_state)
         terminated = self._past_the_guard(*columns)
         terminated |= self._stuck.update(changes, self._command, elapsed_s)
         if physics.imus:
@@ -99,7 +101,7 @@ class RobotBatch:
         if broken is not None:
             truncated, self.diverged = truncated | broken, self.diverged + broken.sum()
 
-        verdict = self._verdict(truth, terminated, terms)
+        verdict = self._verdict(sim_state, terminated, terms)
         observation = next_observation = engine.as_tensor(reached)
         if len(ended := engine.places(terminated | truncated)):
             restarted = engine.joined([reached])
@@ -119,13 +121,13 @@ class RobotBatch:
     def close(self) -> None:
         self.scene.close()
 
-    def _truth(self, command: Array, previous_command: Array) -> Tensor:
+    def _sim_state(self, command: Array, previous_command: Array) -> Tensor:
         setpoints = self.setpoints.values
-        return self.physics.truth.values(command, previous_command, setpoints, self._episode_s)
+        return self.physics.sim_state.values(command, previous_command, setpoints, self._episode_s)
 
-    def _work_out(self, truth: Tensor) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
+    def _work_out(self, sim_state: Tensor) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
         """The reward, its terms unless this is training, and `failed` if the task defines it."""
-        task, state = self._task, self.physics.truth.state(truth)
+        task, state = self._task, self.physics.sim_state.state(sim_state)
         terms = task.terms(state)
         failed = (task.failed(state),) if task.defines("failed") else ()
         return functools.reduce(torch.add, terms), () if self._training else tuple(terms), failed
@@ -136,12 +138,12 @@ class RobotBatch:
         return ((angles < self._low) | (angles > self._high) | too_fast).any(1)
 
     def _verdict(
-        self, truth: Tensor, terminated: NDArray[np.bool_], terms: tuple[Tensor, ...]
+        self, sim_state: Tensor, terminated: NDArray[np.bool_], terms: tuple[Tensor, ...]
     ) -> tuple[Tensor | None, ...]:
-        if not self._judge:
+        if not self._success_tracker:
             return ()
-        self._judge.watch(self.physics.truth.state(truth))
-        success, error = self._judge.success(), self._judge.error()
+        self._success_tracker.watch(self.physics.sim_state.state(sim_state))
+        success, error = self._success_tracker.success(), self._success_tracker.error()
         return (
             None if success is None else torch.from_numpy(success & ~terminated),
             None if error is None else torch.from_numpy(error),
@@ -158,10 +160,10 @@ class RobotBatch:
                     lambda a, b: engine.as_tensor(engine.uniform(a, b, (count,)))
                 )
                 physics.place(ids, scatter)
-        if physics.imus or self._secrets:
+        if physics.imus or self._privileged_obs:
             physics.refresh(ids)
-        if self._judge:
-            self._judge.reset(ids)
+        if self._success_tracker:
+            self._success_tracker.reset(ids)
         self.setpoints.reset(ids)
         self._imperfections.reset(ids)
         if self._training:
@@ -173,7 +175,7 @@ class RobotBatch:
         angles = self._angles(self._counts[ids])
         imus = [physics.imus.read_held(ids)] if physics.imus else []
         columns = angles, 0 * angles + 0.0, self._episode_s[ids, None]
-        return self._observe([*imus, *columns], ids, self._truth(self._command, self._command))
+        return self._observe([*imus, *columns], ids, self._sim_state(self._command, self._command))
 
     def _leave_some_undisturbed(self, ids: Array) -> None:
         """A real run may lack each of these. Evaluations keep them, as a part of the task."""
@@ -182,8 +184,8 @@ class RobotBatch:
         def some() -> Array:
             return ids[self._engine.uniform(0, 1, (len(ids),)) < UNDISTURBED_SHARE]
 
-        if physics.shoves:
-            physics.shoves.cancel(some())
+        if physics.pushes:
+            physics.pushes.cancel(some())
         if self._robot.setpoints:
             self.setpoints.hold(some())
         if physics.has_dead_zones:
@@ -192,10 +194,10 @@ class RobotBatch:
     def _angles(self, counts: Array) -> Array:
         return wrap(counts, self._moduli) * self._resolutions
 
-    def _observe(self, readings: list[Array], ids: Array, truth: Tensor) -> Array:
+    def _observe(self, readings: list[Array], ids: Array, sim_state: Tensor) -> Array:
         """The columns that `robot_inputs` names, and then any that only a critic sees."""
         columns = [*readings, self.setpoints.values[ids], self._command[ids]]
-        if self._secrets:
+        if self._privileged_obs:
             with self._engine.scope():
-                columns.append(self._engine.from_tensor(self._secrets(truth))[ids])
+                columns.append(self._engine.from_tensor(self._privileged_obs(sim_state))[ids])
         return self._engine.joined(columns)

@@ -12,11 +12,16 @@ import torch
 from torch import Tensor
 
 from sim2wire._util.files import read_bytes
-from sim2wire.controller.action import Actuation
+from sim2wire.controller.action import ActionPipeline
 from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
 from sim2wire.export.graph import OPSET, to_onnx
-from sim2wire.export.importers.foreign import Foreign, actuation_for, as_preferences, controller_for
+from sim2wire.export.importers.foreign import (
+    Foreign,
+    action_pipeline_for,
+    as_preferences,
+    controller_for,
+)
 from sim2wire.runtime.policy import MAX_BYTES, Graph
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.policy_file.metadata import METADATA_KEY
@@ -28,15 +33,15 @@ _DTYPES = {"tensor(float)": torch.float32, "tensor(int64)": torch.int64}
 
 
 class _OnnxActor(Foreign):
-    def __init__(self, model: onnx.ModelProto, actuation: Actuation, path: Path) -> None:
+    def __init__(self, model: onnx.ModelProto, action_pipeline: ActionPipeline, path: Path) -> None:
         super().__init__()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self._session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
-        self.actuation, inputs, outputs = (
-            actuation,
+        self.action_pipeline, inputs, outputs = (
+            action_pipeline,
             self._session.get_inputs(),
             self._session.get_outputs(),
         )
@@ -73,7 +78,7 @@ class _OnnxActor(Foreign):
             )
             output = torch.from_numpy(np.concatenate([np.atleast_1d(row) for (row,) in rows]))
             self._row_shape = list(output.shape[1:])
-        return as_preferences(output, self.actuation), memory
+        return as_preferences(output, self.action_pipeline), memory
 
 
 def _load(path: Path) -> onnx.ModelProto:
@@ -122,9 +127,9 @@ def _splice(whole: onnx.ModelProto, actor: onnx.ModelProto, ends: tuple[str, str
         del node.metadata_props[:]
     opsets = [each for each in whole.opset_import if each.domain != _DOMAIN]
     for field, values in ((whole.graph.node, nodes), (whole.opset_import, opsets)):
-        copies = [type(each).FromString(each.SerializeToString()) for each in values]
+        num_envs = [type(each).FromString(each.SerializeToString()) for each in values]
         del field[:]
-        field.extend(copies)
+        field.extend(num_envs)
     whole.graph.initializer.extend(graph.initializer)
 
 
@@ -136,15 +141,18 @@ def from_onnx(
     model, loaded = _load(source), load_task(task)
     if path.exists() and path.samefile(source):
         raise InputError(f"{path} is the actor itself; name another file for the policy.")
-    actuation, opset = actuation_for(loaded, discrete, str(source)), max(_opset(model), OPSET)
+    action_pipeline, opset = (
+        action_pipeline_for(loaded, discrete, str(source)),
+        max(_opset(model), OPSET),
+    )
     try:
-        policy = _OnnxActor(model, actuation, source)
+        policy = _OnnxActor(model, action_pipeline, source)
         converted = onnx.version_converter.convert_version(model, opset)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"{source} can't be run here ({one_line(error):.200}).") from error
-    controller = controller_for(loaded, policy, actuation, str(source))
+    controller = controller_for(loaded, policy, action_pipeline, str(source))
     whole = to_onnx(controller, len(loaded.inputs), opset)
     _splice(whole, converted, (policy.input, policy.output))
     try:

@@ -19,7 +19,7 @@ from sim2wire.envs.gym_env import RobotEnv
 from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import Task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
-from sim2wire.export.importers.foreign import Foreign, actuation_for, controller_for
+from sim2wire.export.importers.foreign import Foreign, action_pipeline_for, controller_for
 from sim2wire.export.importers.torch_module import frozen_copy
 from sim2wire.hardware.device import describe_robot
 from sim2wire.runtime.handshake import differences
@@ -216,7 +216,7 @@ def _misfit(verb: str, theirs: Any, ours: Any) -> InputError:
 
 def _check_against_predict(model: Any, env: Any, task: Task, policy: Foreign) -> None:
     """Along whole episodes, which the model itself plays."""
-    inner, sensing = env.unwrapped, task.sensing()
+    inner, observation_pipeline = env.unwrapped, task.observation_pipeline()
     flatten, space = flattener(inner.observation_space), model.action_space
     env.seed(0)
     for _ in range(_EPISODES):
@@ -225,7 +225,7 @@ def _check_against_predict(model: Any, env: Any, task: Task, policy: Foreign) ->
             raw = inner.buf_obs.get(None, inner.buf_obs)
             features = torch.tensor(flatten(raw), dtype=torch.float32)[None]
             if not task.files():  # A robot's environment observes its features already.
-                features = sensing(features, features)[0]
+                features = observation_pipeline(features, features)[0]
             output, memory = policy(features, memory)
             action = model.predict(seen, deterministic=True)[0]
             if isinstance(space, spaces.Box):
@@ -254,8 +254,14 @@ def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = Non
     if not _is_stock(model.policy):
         raise InputError(f"The policy class {_name(model.policy)} is not SB3's; use from_torch.")
     path, loaded, source = check_policy_path(output), load_task(task), f"The {_name(model)} model"
-    actuation = actuation_for(loaded, isinstance(model.action_space, spaces.Discrete), source)
-    own = RobotEnv(loaded.name, actuation.discrete) if loaded.files() else make_gym_env(loaded.name)
+    action_pipeline = action_pipeline_for(
+        loaded, isinstance(model.action_space, spaces.Discrete), source
+    )
+    own = (
+        RobotEnv(loaded.name, action_pipeline.discrete)
+        if loaded.files()
+        else make_gym_env(loaded.name)
+    )
     with closing(own):
         wrappers = _wrappers(model, env, own)
         rewrapped = _rewrapped(own, wrappers)
@@ -264,7 +270,7 @@ def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = Non
         if own.action_space != model.action_space:
             raise _misfit("takes", model.action_space, own.action_space)
         policy = _Sb3Policy(model, wrappers)
-        controller = controller_for(loaded, policy, actuation, source, one_hot=True)
+        controller = controller_for(loaded, policy, action_pipeline, source, one_hot=True)
         _check_against_predict(model, rewrapped, loaded, policy)
     origin = provenance(
         loaded, f"Stable-Baselines3 {_name(model)}", model.seed, model.num_timesteps

@@ -8,10 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sim2wire.controller.action import Actuation
+from sim2wire.controller.action import ActionPipeline
 from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
-from sim2wire.export.importers.foreign import Foreign, actuation_for, as_preferences, controller_for
+from sim2wire.export.importers.foreign import (
+    Foreign,
+    action_pipeline_for,
+    as_preferences,
+    controller_for,
+)
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.train.capture.trees import leaves, mapped, rebuild
 
@@ -20,12 +25,12 @@ InitialState = Callable[[int], Any]
 
 
 class _Plain(Foreign):
-    def __init__(self, module: nn.Module, actuation: Actuation) -> None:
+    def __init__(self, module: nn.Module, action_pipeline: ActionPipeline) -> None:
         super().__init__()
-        self.module, self.actuation = module, actuation
+        self.module, self.action_pipeline = module, action_pipeline
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        return as_preferences(_one_tensor(self.module(features)), self.actuation), memory
+        return as_preferences(_one_tensor(self.module(features)), self.action_pipeline), memory
 
 
 class _Recurrent(Foreign):
@@ -33,9 +38,11 @@ class _Recurrent(Foreign):
 
     start: Tensor
 
-    def __init__(self, module: nn.Module, actuation: Actuation, initial: InitialState) -> None:
+    def __init__(
+        self, module: nn.Module, action_pipeline: ActionPipeline, initial: InitialState
+    ) -> None:
         super().__init__()
-        self.module, self.actuation = module, actuation
+        self.module, self.action_pipeline = module, action_pipeline
         try:
             state, larger = initial(2), initial(3)
         except TypeError as error:
@@ -55,7 +62,9 @@ class _Recurrent(Foreign):
         layout = zip(pieces, self._shapes, self._axes, strict=True)
         tensors = (x.reshape(-1, *shape).movedim(0, axis).contiguous() for x, shape, axis in layout)
         output, state = self.module(features, rebuild(self._form, tensors))
-        return as_preferences(_one_tensor(output), self.actuation), self._flat(state) - self.start
+        return as_preferences(_one_tensor(output), self.action_pipeline), self._flat(
+            state
+        ) - self.start
 
     def _flat(self, state: Any) -> Tensor:
         rows = (x.movedim(axis, 0) for x, axis in zip(leaves(state), self._axes, strict=True))
@@ -97,13 +106,13 @@ def from_torch(
         raise InputError(f"from_torch takes a torch module, not a {type(module).__name__}.")
     path, loaded = check_policy_path(output), load_task(task)
     source, own = f"The module {type(module).__name__}", frozen_copy(module)
-    actuation = actuation_for(loaded, discrete, source)
+    action_pipeline = action_pipeline_for(loaded, discrete, source)
     policy = (
-        _Recurrent(own, actuation, initial_state)
+        _Recurrent(own, action_pipeline, initial_state)
         if initial_state is not None
-        else _Plain(own, actuation)
+        else _Plain(own, action_pipeline)
     )
-    controller = controller_for(loaded, policy, actuation, source)
+    controller = controller_for(loaded, policy, action_pipeline, source)
     return write_policy(controller, loaded, provenance(loaded, type(module).__name__), path)
 
 

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
-from sim2wire.hardware.device import Channel, Description, Reading, Status
+from sim2wire.hardware.device import ChannelDescription, DeviceDescription, Reading, Status
 from sim2wire.hardware.mcu.framing import frame
 
 VERSION = 1
@@ -110,14 +110,14 @@ def decode_number(payload: bytes) -> int:
     return int(_unpack(_NUMBER, payload)[0])
 
 
-def encode_identity(device: Description) -> bytes:
+def encode_identity(device: DeviceDescription) -> bytes:
     flags = sum(bit for name, bit in _FLAGS.items() if getattr(device, name))
     counts = len(device.sensors), len(device.actuators)
     fields = _IDENTITY.pack(VERSION, flags, device.period_us, device.watchdog_us, *counts)
     return _pack_with_texts(fields, device.robot, device.identity)
 
 
-def decode_identity(payload: bytes) -> tuple[Description, int, int]:
+def decode_identity(payload: bytes) -> tuple[DeviceDescription, int, int]:
     """Return a description without channels, and how many sensors and actuators to ask about."""
     _, flags, period_us, watchdog_us, sensors, actuators, robot, identity = _unpack_with_texts(
         _IDENTITY, payload
@@ -128,27 +128,29 @@ def decode_identity(payload: bytes) -> tuple[Description, int, int]:
     for name, is_set in said.items():
         if is_set and not said["simulated"]:
             raise Malformed(f"the {name} flag, which only a simulated device may set")
-    device = Description(robot, identity, period_us, watchdog_us, (), (), **said)
+    device = DeviceDescription(robot, identity, period_us, watchdog_us, (), (), **said)
     return device, sensors, actuators
 
 
-def encode_channel(channel: Channel) -> bytes:
+def encode_channel(channel: ChannelDescription) -> bytes:
     codes = _CHANNEL_KINDS.index(channel.kind), _SAFE_STATES.index(channel.safe)
     fields = _CHANNEL.pack(*codes, channel.low, channel.high, channel.resolution)
     return _pack_with_texts(fields, channel.name, channel.unit)
 
 
-def decode_channel(payload: bytes) -> Channel:
+def decode_channel(payload: bytes) -> ChannelDescription:
     kind, safe, low, high, resolution, name, unit = _unpack_with_texts(_CHANNEL, payload)
     if kind >= len(_CHANNEL_KINDS) or safe >= len(_SAFE_STATES):
         raise Malformed(f"a channel of kind {kind} with safe state {safe}")
-    return Channel(name, _CHANNEL_KINDS[kind], unit, low, high, resolution, _SAFE_STATES[safe])
+    return ChannelDescription(
+        name, _CHANNEL_KINDS[kind], unit, low, high, resolution, _SAFE_STATES[safe]
+    )
 
 
 class TickCodec:
     """The two messages whose layout depends on a device's channels: readings and commands."""
 
-    def __init__(self, device: Description) -> None:
+    def __init__(self, device: DeviceDescription) -> None:
         sensors = "".join("i" if each.kind == "encoder" else "f" for each in device.sensors)
         actuators = "f" * len(device.actuators)
         self._reading = struct.Struct(f"<HIB{sensors}{actuators}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from sim2wire.hardware.device import LOCKSTEP_REPLY_S, Description, Reading, Status
+from sim2wire.hardware.device import LOCKSTEP_REPLY_S, DeviceDescription, Reading, Status
 from sim2wire.hardware.link import Link, arrivals
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
@@ -49,7 +49,7 @@ class Microcontroller:
     def damaged_frames(self) -> int:
         return self._deframer.damaged
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         return self._description
 
     def read(self, timeout_s: float) -> Reading | None:
@@ -69,7 +69,7 @@ class Microcontroller:
         self._last_number, self._reads_unanswered = reading.number, 0
         return reading
 
-    def rehearse(self, reading: Reading) -> None:
+    def send_dummy_command(self, reading: Reading) -> None:
         self._send(Kind.COMMAND, self._codec.encode_command(_NO_TOKEN, 0, reading.applied))
 
     def arm(self) -> None:
@@ -124,7 +124,7 @@ class Microcontroller:
         for data in arrivals(self._link, seconds, self._now_s):
             self._replies(data)
 
-    def _shake_hands(self) -> Description:
+    def _shake_hands(self) -> DeviceDescription:
         payload = self._say_hello()
         self._retry_s = max(_RETRY_S, 2 * (self._received_s - self._asked_s))
         if payload and payload[0] != messages.VERSION:

@@ -7,7 +7,7 @@ from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Status
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message
-from sim2wire.hardware.mcu.mock_firmware import Firmware
+from sim2wire.hardware.mcu.mock_firmware import SimulatedFirmware
 from sim2wire.hardware.mock.device import Planned, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.line import microseconds
@@ -19,7 +19,7 @@ _FIRST_HELLO = Kind.HELLO, messages.next_hello(0)
 _BEFORE_WRAP_US = 3 * MICROSECONDS
 
 
-class Board(SimulatedDevice):
+class SimulatedBoard(SimulatedDevice):
     def __init__(
         self,
         plant: Plant,
@@ -62,7 +62,9 @@ class Board(SimulatedDevice):
 
     def reset(self, boot_s: float = 0.0) -> None:
         """Restart the firmware, as a brown-out does. It hears nothing until it has booted."""
-        self.firmware = Firmware(self.description, self._pins, near_wrap=self._faults.near_wrap)
+        self.firmware = SimulatedFirmware(
+            self.description, self._pins, near_wrap=self._faults.near_wrap
+        )
         self.firmware.set_emergency_stop(self._emergency_stop)
         self._deframer = Deframer()
         self._booted_us = self.now_us + microseconds(boot_s)

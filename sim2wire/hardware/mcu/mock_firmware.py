@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import CLOCK_MODULUS, Description, Reading, Status
+from sim2wire.hardware.device import CLOCK_MODULUS, DeviceDescription, Reading, Status
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, Kind, Message
 from sim2wire.hardware.mock.plant import Pins
@@ -12,12 +12,14 @@ from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 _FRESH_PERIODS = 2
 
 
-class Firmware:
+class SimulatedFirmware:
     """One life of a board, from a reset. It boots disarmed, with its encoders at zero."""
 
     status: Status
 
-    def __init__(self, description: Description, pins: Pins, *, near_wrap: bool = False) -> None:
+    def __init__(
+        self, description: DeviceDescription, pins: Pins, *, near_wrap: bool = False
+    ) -> None:
         """With `near_wrap` the counters start just short of wrapping, as if after a long life."""
         self.description = description
         self._pins = pins

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from sim2wire.hardware.device import MICROSECONDS, describe_robot
 from sim2wire.hardware.mock.faults import Faults, FaultyPins
-from sim2wire.hardware.mock.line import Line, microseconds
+from sim2wire.hardware.mock.line import SimulatedLine, microseconds
 from sim2wire.hardware.mock.plant import Plant
 
 
-class Period(NamedTuple):
+class PeriodTrace(NamedTuple):
     """A control period as the device saw it: the sensors at its start, the outputs at its end."""
 
     armed: bool
@@ -36,7 +36,7 @@ class SimulatedDevice:
 
     def __init__(self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int) -> None:
         self.description, self.lockstep = describe_robot(plant.robot), lockstep
-        self.on_period: Callable[[Period], None] = lambda _: None
+        self.on_period: Callable[[PeriodTrace], None] = lambda _: None
         self.now_us = 0
         self.asked_us = 0
         """In lockstep, when it was last asked for a reading."""
@@ -46,8 +46,8 @@ class SimulatedDevice:
         self._plant, self._faults = plant, faults
         self._pins = FaultyPins(plant, faults)
         self._rng = random.Random(seed)
-        self._inbound = Line(faults, self._rng, to_host=False)
-        self._outbound = Line(faults, self._rng, to_host=True)
+        self._inbound = SimulatedLine(faults, self._rng, to_host=False)
+        self._outbound = SimulatedLine(faults, self._rng, to_host=True)
         self._output = b""
         self._events: list[_Event] = []
         self._period_start_us = 0
@@ -69,10 +69,10 @@ class SimulatedDevice:
         events = (event.time_us for event in self._events)
         return math.ceil(min(self._overdue_us, self._watchdog_due_us(), *lines, *events))
 
-    def period(self) -> Period:
+    def period(self) -> PeriodTrace:
         channels = zip(self.description.sensors, self._sensed, strict=True)
         sensors = [value * (channel.resolution or 1) for channel, value in channels]
-        return Period(self.armed, self._applied(), sensors, self._reading_number)
+        return PeriodTrace(self.armed, self._applied(), sensors, self._reading_number)
 
     def take_output(self) -> bytes:
         """The bytes that have reached the host since the last call."""

@@ -6,7 +6,7 @@ from collections import deque
 
 from sim2wire.hardware.device import MICROSECONDS
 from sim2wire.hardware.mock.faults import Faults
-from sim2wire.hardware.servo_bus.config import BITS_A_BYTE
+from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
 
 _SPLIT_GAP_US = 200
 _MOST_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.
@@ -16,7 +16,7 @@ def microseconds(seconds: float) -> int:
     return round(seconds * MICROSECONDS)
 
 
-class Line:
+class SimulatedLine:
     def __init__(self, faults: Faults, rng: random.Random, *, to_host: bool) -> None:
         self._faults, self._rng = faults, rng
         one_way = faults.drop_to_host if to_host else faults.drop_to_device
@@ -60,7 +60,7 @@ class Line:
         if len(self._pieces) >= _MOST_PIECES:
             return
         if faults.baud:
-            sending_us = microseconds(len(data) * BITS_A_BYTE / faults.baud)
+            sending_us = microseconds(len(data) * BITS_PER_BYTE / faults.baud)
             now_us = self.busy_until_us = max(now_us, self.busy_until_us) + sending_us
         due_us = now_us + microseconds(faults.delay_s + faults.jitter_s * self._rng.random())
         if self._adapter_us:

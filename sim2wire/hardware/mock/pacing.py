@@ -8,7 +8,7 @@ from sim2wire.hardware.device import MICROSECONDS
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import SILENCE, Kind, Message
-from sim2wire.hardware.mcu.mock import Board
+from sim2wire.hardware.mcu.mock import SimulatedBoard
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.line import microseconds
 from sim2wire.hardware.servo_bus.mock import PACKET_GAP_US, SimulatedBus
@@ -82,7 +82,7 @@ class Lockstep:
             self._last_heard_s = now_s
             if isinstance(device, SimulatedBus):
                 self._converse_on_a_bus(device, request)
-            elif isinstance(device, Board):
+            elif isinstance(device, SimulatedBoard):
                 self._converse(device, request)
         self._collect()
         output, self._output = self._output, b""
@@ -108,7 +108,7 @@ class Lockstep:
         device.asked_us, self._next_read_us = device.now_us, device.now_us + self._period_us
         return self._next_read_us
 
-    def _converse(self, board: Board, request: Message) -> None:
+    def _converse(self, board: SimulatedBoard, request: Message) -> None:
         was_armed, deadline_us = (
             board.armed,
             self._deadline_us(is_reading=request.kind == Kind.READ),

@@ -19,7 +19,7 @@ _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")  # Linux's, which ends w
 _PTY_NAME = re.compile(r"/dev/(pts/|ttys)\d+")  # On Linux, and on macOS.
 
 
-class Outlet(Protocol):
+class MockPort(Protocol):
     """The device's end of a port."""
 
     name: str
@@ -154,7 +154,7 @@ class Socket:
         return b""
 
 
-def choose_outlet(port: str | None, link: Path | None, baud: int) -> Outlet:
+def choose_mock_port(port: str | None, link: Path | None, baud: int) -> MockPort:
     """The outlet is not yet plugged in."""
     if port is None:
         return Pty(link)

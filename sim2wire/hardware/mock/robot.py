@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import cast
 
-from sim2wire.hardware.mcu.mock import Board
-from sim2wire.hardware.mock.device import Period, SimulatedDevice
+from sim2wire.hardware.mcu.mock import SimulatedBoard
+from sim2wire.hardware.mock.device import PeriodTrace, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.plant import Plant, ServoPlant
 from sim2wire.hardware.mock.shared_plant import SharedPlant
@@ -13,7 +13,7 @@ from sim2wire.spec.calibration import Calibration, Confirmation
 from sim2wire.spec.robot import BOARD
 
 
-class Assembly:
+class SimulatedRobot:
     def __init__(
         self,
         plant: Plant,
@@ -30,12 +30,12 @@ class Assembly:
         """
         self._true_directions = {} if build else directions or {}
         self._robot = robot = plant.robot
-        self.on_period: Callable[[Period], None] = lambda _: None
+        self.on_period: Callable[[PeriodTrace], None] = lambda _: None
         self.devices: dict[str, SimulatedDevice] = {}
         shares = SharedPlant(cast(ServoPlant, plant)).shares if robot.buses else {}
         for index, (name, own) in enumerate(faults.shared_out(robot).items()):
             if name == BOARD:
-                self.devices[name] = Board(
+                self.devices[name] = SimulatedBoard(
                     shares.get(name, plant),
                     lockstep=lockstep,
                     faults=own,
@@ -63,7 +63,7 @@ class Assembly:
             joints[name] = joints[name].model_copy(update={"confirmed": seen})
         return Calibration(robot=self._robot.name, joints=joints)
 
-    def _end_period(self, first: Period) -> None:
+    def _end_period(self, first: PeriodTrace) -> None:
         if not self._robot.buses:
             return self.on_period(first)
         armed, commands, sensors = False, dict[str, float](), dict[str, float]()
@@ -76,4 +76,4 @@ class Assembly:
             [commands[x] for x in self._robot.actuators],
             [sensors[x] for x in self._robot.sensor_channels],
         )
-        return self.on_period(Period(armed, *in_order, first.reading))
+        return self.on_period(PeriodTrace(armed, *in_order, first.reading))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.pacing import pace
-from sim2wire.hardware.mock.ports import Outlet, Pty
+from sim2wire.hardware.mock.ports import MockPort, Pty
 from sim2wire.hardware.servo_bus.mock import SimulatedBus
 from sim2wire.spec.interrupts import StopRequest
 
@@ -17,7 +17,7 @@ _TRANSMIT_BUFFER_BYTES = 65_536
 
 class _Station:
     def __init__(
-        self, device: SimulatedDevice, outlet: Outlet, all_devices: list[SimulatedDevice]
+        self, device: SimulatedDevice, outlet: MockPort, all_devices: list[SimulatedDevice]
     ) -> None:
         self.outlet, self.outgoing, self.plugged_in = outlet, b"", True
         self.pacing = pace(device, all_devices)
@@ -47,7 +47,7 @@ class _Station:
             return b""  # No host is connected.
 
 
-def serve(outlets: Mapping[SimulatedDevice, Outlet], stop: StopRequest) -> None:
+def serve(outlets: Mapping[SimulatedDevice, MockPort], stop: StopRequest) -> None:
     """Serve each device on its outlet, which is plugged in, until asked to stop."""
     stations = [_Station(device, outlet, list(outlets)) for device, outlet in outlets.items()]
     start_s = time.monotonic()

@@ -11,7 +11,7 @@ class SharedPlant:
 
     def __init__(self, plant: ServoPlant) -> None:
         self.plant = plant
-        self.shares = {name: Share(self, part) for name, part in plant.robot.parts().items()}
+        self.shares = {name: PlantView(self, part) for name, part in plant.robot.parts().items()}
         self.command: list[float | None] = [None] * len(plant.robot.actuators)
         self._now_s = 0.0
 
@@ -26,7 +26,7 @@ class SharedPlant:
         self.plant.apply(self.command, driven=any(each.driven for each in self.shares.values()))
 
 
-class Share:
+class PlantView:
     """A `Plant` of one device's channels."""
 
     def __init__(self, whole: SharedPlant, robot: Robot) -> None:

@@ -11,14 +11,14 @@ from contextlib import suppress
 from sim2wire.hardware.device import (
     CLOCK_MODULUS,
     MICROSECONDS,
-    Description,
+    DeviceDescription,
     Reading,
     Status,
     describe_robot,
 )
 from sim2wire.hardware.mcu.messages import NUMBER_MODULUS
 from sim2wire.hardware.servo_bus.family import ServoFamily
-from sim2wire.hardware.servo_bus.joint import Joint
+from sim2wire.hardware.servo_bus.joint import ServoJoint
 from sim2wire.spec.calibration import Calibration, identity_of
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 
@@ -31,13 +31,13 @@ class ServoBus:
     def __init__(self, family: ServoFamily, calibration: Calibration) -> None:
         """Check each servo's mode and limits. Nothing moves until `arm`."""
         self._family, self._wire, robot = family, family.wire, family.robot
-        self._joints = [Joint(family, x, calibration.joints[x.name]) for x in family.units]
+        self._joints = [ServoJoint(family, x, calibration.joints[x.name]) for x in family.units]
         limits = family.limits
         family.prepare()
         self._ids = [joint.id for joint in self._joints]
         self._request = family.codec.sync_read(self._ids, family.block.address, family.block.size)
         self._period_s, self._watchdog_s = limits.period_s, limits.silence_s
-        self._most_misses = limits.missed_in_a_row
+        self._most_misses = limits.max_consecutive_misses
         self._lockstep, self._status = family.lockstep, Status.BOOTED
         if not self._lockstep:  # To wait long for a lost reply would trip a watchdog, in arming.
             self._wire.slack_s = max(self._period_s, self._watchdog_s / 4)
@@ -56,7 +56,7 @@ class ServoBus:
             lockstep=self._lockstep,
             sensors=tuple(dataclasses.replace(x, absolute=True) for x in device.sensors),
             actuators=tuple(
-                dataclasses.replace(x, if_silent=family.if_silent) for x in device.actuators
+                dataclasses.replace(x, on_host_loss=family.on_host_loss) for x in device.actuators
             ),
         )
 
@@ -64,7 +64,7 @@ class ServoBus:
     def damaged_frames(self) -> int:
         return self._wire.damaged + self._implausible
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         return self._description
 
     def read(self, timeout_s: float) -> Reading | None:
@@ -100,7 +100,7 @@ class ServoBus:
             [joint.load for joint in self._joints],
         )
 
-    def rehearse(self, reading: Reading) -> None:
+    def send_dummy_command(self, reading: Reading) -> None:
         goal = self._family.goal
         self._wire.write(goal._replace(address=0), {_NOBODY: bytes(goal.size)})
 
@@ -160,11 +160,11 @@ class ServoBus:
         except Fault:
             return False
 
-    def _confirm_holding(self, joints: list[Joint]) -> bool:
+    def _confirm_holding(self, joints: list[ServoJoint]) -> bool:
         """One may have restarted since it was last read, and then been switched on by a goal."""
         family, torque = self._family, self._family.registers["torque"]
 
-        def lapses(joints: list[Joint]) -> dict[Joint, str | None]:
+        def lapses(joints: list[ServoJoint]) -> dict[ServoJoint, str | None]:
             """Of those that don't hold. A tripped watchdog still does."""
             found = self._wire.insist_on_reading([joint.id for joint in joints], family.block)
             reports = {

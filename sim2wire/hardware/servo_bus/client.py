@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from sim2wire.hardware.link import Link
-from sim2wire.hardware.servo_bus.config import BITS_A_BYTE
+from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
 from sim2wire.hardware.servo_bus.packets import Codec, Register
 from sim2wire.spec.errors import Fault
 
@@ -25,7 +25,7 @@ def _exactly(servo: int, written: bytes, found: bytes) -> bool:
     return written == found
 
 
-class Wire:
+class BusClient:
     def __init__(
         self, link: Link, codec: Codec, baud: int, now_s: Callable[[], float] = time.monotonic
     ) -> None:
@@ -33,7 +33,7 @@ class Wire:
         self.damaged = 0
         self.slack_s = 0.1
         """How much longer than the bytes need we wait, outside a tick."""
-        self._byte_s, self._silence = BITS_A_BYTE / baud, codec.silence
+        self._byte_s, self._silence = BITS_PER_BYTE / baud, codec.silence
 
     def wire_time_s(self, servos: int, size: int) -> float:
         return (14 + servos * (size + 12)) * self._byte_s + servos * _LONGEST_RETURN_DELAY_S

@@ -10,16 +10,16 @@ from sim2wire.spec.channels import Actuator, Encoder
 from sim2wire.spec.errors import suggest
 from sim2wire.spec.validation import Positive, Record
 
-BITS_A_BYTE = 10
+BITS_PER_BYTE = 10
 """On a serial line, with the start and stop bits."""
-COUNTS_A_TURN = 4096
-RAD_A_COUNT = math.tau / COUNTS_A_TURN
+COUNTS_PER_TURN = 4096
+RAD_PER_COUNT = math.tau / COUNTS_PER_TURN
 MAX_BUSES = 8
 MAX_SERVOS = 32
 """On one bus."""
 LONGEST_BUS_WATCHDOG_S = 2.54
 _FEETECH_LEAD_RAD = 0.3
-_BYTES_A_TICK = {"dynamixel": (28, 29), "feetech": (16, 34)}  # For the bus, and for each servo.
+_BYTES_PER_TICK = {"dynamixel": (28, 29), "feetech": (16, 34)}  # For the bus, and for each servo.
 
 Family = Literal["dynamixel", "feetech"]
 
@@ -30,7 +30,7 @@ class ServoModel(NamedTuple):
     stall_nm: float
     top_speed: float
     """In rad/s, with no load. Both are at the usual supply: 5 V for an XL330, and else 12 V."""
-    amps_a_unit: float | None = None
+    amps_per_unit: float | None = None
     """None if it can't be driven by current."""
 
 
@@ -75,17 +75,17 @@ class Servo(Record):
         """What is wrong with the channels of this servo's name, if anything is."""
         if not isinstance(sensor, Encoder) or actuator is None:
             return "it needs an encoder and an actuator of the same name"
-        if (sensor.counts_per_turn, sensor.unit) != (COUNTS_A_TURN, "rad"):
-            return f"its sensor's counts_per_turn must be {COUNTS_A_TURN}, and its unit rad"
+        if (sensor.counts_per_turn, sensor.unit) != (COUNTS_PER_TURN, "rad"):
+            return f"its sensor's counts_per_turn must be {COUNTS_PER_TURN}, and its unit rad"
         if actuator.kind == "velocity":
             return "a bus servo takes a position or a current, and no velocity"
         if actuator.safe == "brake":
             return "a servo can't brake; make its safe state hold or off"
         (low, high), (lowest, highest) = actuator.range, sensor.range
-        if not sensor.continuous and highest - lowest > math.tau - 2 * RAD_A_COUNT:
+        if not sensor.continuous and highest - lowest > math.tau - 2 * RAD_PER_COUNT:
             return "its sensor's range must be under one turn, or the joint continuous"
         if actuator.kind == "effort":
-            if not MODELS[self.model].amps_a_unit:
+            if not MODELS[self.model].amps_per_unit:
                 return f'the {self.model} takes positions only; give its actuator kind = "position"'
             return None if actuator.unit == "A" else 'an effort is a current; give it unit = "A"'
         if actuator.unit != "rad" or sensor.continuous:
@@ -113,6 +113,6 @@ class Bus(Record):
         return next(iter(self.servos.values())).family
 
     @property
-    def bits_a_tick(self) -> int:
-        shared, each = _BYTES_A_TICK[self.family]
-        return BITS_A_BYTE * (shared + each * len(self.servos))
+    def bits_per_tick(self) -> int:
+        shared, each = _BYTES_PER_TICK[self.family]
+        return BITS_PER_BYTE * (shared + each * len(self.servos))

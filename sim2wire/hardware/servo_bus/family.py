@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from sim2wire.hardware.device import LOCKSTEP_REPLY_S
 from sim2wire.hardware.link import Link
-from sim2wire.hardware.servo_bus.client import Wire
+from sim2wire.hardware.servo_bus.client import BusClient
 from sim2wire.hardware.servo_bus.config import MODELS, Servo
 from sim2wire.hardware.servo_bus.packets import Codec, Register
 from sim2wire.spec.channels import Actuator
@@ -20,7 +20,7 @@ SIMULATED, LOCKSTEP = 253, 254
 _READS_TO_AGREE = 6
 
 
-class Report(NamedTuple):
+class ServoStatus(NamedTuple):
     """What a servo says of itself at each tick."""
 
     position: int
@@ -35,7 +35,7 @@ class Report(NamedTuple):
 
 
 @dataclass
-class Unit:
+class ConnectedServo:
     """One servo, as robot.toml has it and as it was found."""
 
     name: str
@@ -69,7 +69,7 @@ class ServoFamily:
     bauds: ClassVar[tuple[int, ...]]
     tags: ClassVar[range]
     alarms: ClassVar[dict[int, str]]
-    if_silent: ClassVar[str]
+    on_host_loss: ClassVar[str]
     """What a servo does when the host dies."""
     block: Register
     """What a tick reads."""
@@ -81,11 +81,11 @@ class ServoFamily:
     ) -> None:
         """Find the servos of `robot`, which has one bus. This changes nothing in them."""
         (bus,) = robot.buses.values()
-        self.robot, self.wire = robot, Wire(link, self.codec, bus.baud, now_s)
+        self.robot, self.wire = robot, BusClient(link, self.codec, bus.baud, now_s)
         self.limits = Limits.of(robot)
         self.units = []
         for name, servo in bus.servos.items():
-            unit = Unit(name, servo, robot.actuators[name], {})
+            unit = ConnectedServo(name, servo, robot.actuators[name], {})
             self.refresh(unit)
             if (number := unit.settings["model"]) != MODELS[servo.model].number:
                 raise InputError(
@@ -99,7 +99,7 @@ class ServoFamily:
     def lockstep(self) -> bool:
         return self.units[0].settings["firmware"] == LOCKSTEP
 
-    def refresh(self, unit: Unit) -> None:
+    def refresh(self, unit: ConnectedServo) -> None:
         """Read its settings, until two readings agree: a checksum alone may let damage through."""
         table = Register(0, self.registers["torque"].address + 1)
         seen, damaged = [], self.wire.damaged
@@ -122,39 +122,41 @@ class ServoFamily:
         encoded = {servo: register.encode(value) for servo, value in values.items()}
         self.wire.set(register, encoded, name.replace("_", " "))
 
-    def set_each(self, name: str, value: Callable[[Unit], int]) -> None:
+    def set_each(self, name: str, value: Callable[[ConnectedServo], int]) -> None:
         self.set(name, {unit.servo.id: value(unit) for unit in self.units})
 
-    def store(self, unit: Unit, name: str, value: int) -> None:
+    def store(self, unit: ConnectedServo, name: str, value: int) -> None:
         """Change a setting for good. Its torque must be off."""
         if unit.settings[name] != value:
             self.set(name, {unit.servo.id: value})
             unit.settings[name] = value
 
-    def changes_needed(self, unit: Unit) -> dict[str, int]:
+    def changes_needed(self, unit: ConnectedServo) -> dict[str, int]:
         """The settings that it must be given before it can be driven."""
         wanted = self.wanted_settings(unit).items()
         return {name: value for name, value in wanted if unit.settings[name] != value}
 
-    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+    def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         raise NotImplementedError
 
-    def crosses_the_wrap(self, unit: Unit) -> bool:
+    def crosses_the_wrap(self, unit: ConnectedServo) -> bool:
         """Whether it can pass from 4095 to 0, as it is set up now."""
         return False
 
-    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+    def settings_for_the_wrap(
+        self, unit: ConnectedServo, middle: int
+    ) -> tuple[dict[str, int], int]:
         """Those for a range about `middle` that holds the wrap, and how they shift its counts."""
         raise NotImplementedError
 
     def prepare(self) -> None:
         """Get ready for ticks, without moving anything."""
 
-    def decode(self, unit: Unit, reply: bytes) -> Report | None:
+    def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus | None:
         """None if no servo could have said this."""
         raise NotImplementedError
 
-    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+    def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
         """`goal` is a count, or for an effort, amps."""
         raise NotImplementedError
 

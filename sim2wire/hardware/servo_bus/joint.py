@@ -1,8 +1,8 @@
 """One calibrated servo through a run: where it is, what it was told, and whether it is well."""
 
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT
-from sim2wire.hardware.servo_bus.family import Report, ServoFamily, Unit
-from sim2wire.spec.calibration import Mounting
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
+from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
+from sim2wire.spec.calibration import JointCalibration
 from sim2wire.spec.channels import Encoder, wrap
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault, FaultCause, InputError
 
@@ -23,18 +23,20 @@ _LAPSES: dict[str, tuple[FaultCause, str, str]] = {
 
 def counts_spanned(zero: int, direction: int, bounds: tuple[float, float]) -> tuple[int, int]:
     """The lowest and highest count of a range, about a middle that is from 0 to 4095."""
-    low, high = sorted(zero + direction * round(each / RAD_A_COUNT) for each in bounds)
-    shift = (low + high) // 2 // COUNTS_A_TURN * COUNTS_A_TURN
+    low, high = sorted(zero + direction * round(each / RAD_PER_COUNT) for each in bounds)
+    shift = (low + high) // 2 // COUNTS_PER_TURN * COUNTS_PER_TURN
     return low - shift, high - shift
 
 
 def holds_the_wrap(zero: int, direction: int, sensor: Encoder) -> bool:
     low, high = counts_spanned(zero, direction, sensor.range)
-    return low < 0 or high >= COUNTS_A_TURN
+    return low < 0 or high >= COUNTS_PER_TURN
 
 
-class Joint:
-    def __init__(self, family: ServoFamily, unit: Unit, mounting: Mounting) -> None:
+class ServoJoint:
+    def __init__(
+        self, family: ServoFamily, unit: ConnectedServo, mounting: JointCalibration
+    ) -> None:
         self.unit, self.id = unit, unit.servo.id
         self.is_position = unit.actuator.kind == "position"
         self.counts = 0
@@ -58,15 +60,15 @@ class Joint:
         self._hottest_c = settings["max_celsius"] - _COOLER_BY_C
         self._check_limits(mounting)
 
-    def hear(self, report: Report, now_s: float, armed: bool) -> bool:
+    def hear(self, report: ServoStatus, now_s: float, armed: bool) -> bool:
         """Take a report in, and say whether it can be trusted."""
-        moved = wrap(report.position - self._position, COUNTS_A_TURN)
+        moved = wrap(report.position - self._position, COUNTS_PER_TURN)
         elapsed_s = 0.0 if self.heard_s is None else now_s - self.heard_s
         trouble = self._diagnose(report, armed)
         if (
             not trouble
             and elapsed_s
-            and self._speed_limit.is_exceeded(moved * RAD_A_COUNT, elapsed_s)
+            and self._speed_limit.is_exceeded(moved * RAD_PER_COUNT, elapsed_s)
         ):
             trouble = self.fault("jump", "moved faster than its max_speed", "Check its cable.")
         before, self.trouble = self.trouble, trouble
@@ -77,16 +79,16 @@ class Joint:
         if self._sensor.continuous and self.heard_s is not None:
             self.counts = wrap(self.counts + self._direction * moved, 2**32)
         else:
-            middle = round(sum(self._sensor.range) / 2 / RAD_A_COUNT)
+            middle = round(sum(self._sensor.range) / 2 / RAD_PER_COUNT)
             counts = self._direction * (report.position - self._zero)
-            self.counts = middle + wrap(counts - middle, COUNTS_A_TURN)
+            self.counts = middle + wrap(counts - middle, COUNTS_PER_TURN)
         self._position, self.heard_s = report.position, now_s
         self.load = self._direction * report.load
         if armed:
             self._is_settled = abs(moved) <= 1 and abs(report.load) < _STALL_LOAD
             self._watch_for_a_stall(report.load, elapsed_s)
         else:
-            self.applied = self.counts * RAD_A_COUNT if self.is_position else 0.0
+            self.applied = self.counts * RAD_PER_COUNT if self.is_position else 0.0
         return True
 
     def reported(self) -> float:
@@ -97,14 +99,14 @@ class Joint:
         """A policy's graph has these limits too. Here, the lead outranks the range."""
         value = min(max(value, self._range[0]), self._range[1])
         if self.is_position:
-            angle = self.counts * RAD_A_COUNT
+            angle = self.counts * RAD_PER_COUNT
             value = min(max(value, angle - self._lead_rad), angle + self._lead_rad)
             value = min(max(value, self.applied - self._step_rad), self.applied + self._step_rad)
         return self._goal(value)
 
     def rest(self) -> bytes:
         """The goal that asks for no movement."""
-        return self._goal(self.counts * RAD_A_COUNT if self.is_position else 0.0)
+        return self._goal(self.counts * RAD_PER_COUNT if self.is_position else 0.0)
 
     def goal_at_a_stop(self, heard_since_s: float) -> bytes | None:
         """None to keep the goal that it has. A new one may switch torque on, or be out of date."""
@@ -116,11 +118,11 @@ class Joint:
 
     def check_can_start(self) -> None:
         low, high = self._family.limits.readings[self.unit.name]
-        angle = self.counts * RAD_A_COUNT
+        angle = self.counts * RAD_PER_COUNT
         if not (self._sensor.continuous or low <= angle <= high):
             problem = f"is at {angle:.3g} rad, outside its range of {low:g} to {high:g}"
             raise self.fault("sensor", problem, "Move it by hand, or calibrate it again.")
-        count = self._position % COUNTS_A_TURN
+        count = self._position % COUNTS_PER_TURN
         if not (self._multi_turn or self._lowest - 2 <= count <= self._highest + 2):
             problem = f"is at count {count}, outside its own limits, and would jump to them"
             raise self.fault("sensor", problem, "Move it by hand.")
@@ -132,13 +134,13 @@ class Joint:
         self.applied = value
         if not self.is_position:
             return self._family.encode_goal(self.unit, self._direction * value)
-        goal = self._position + self._direction * (round(value / RAD_A_COUNT) - self.counts)
+        goal = self._position + self._direction * (round(value / RAD_PER_COUNT) - self.counts)
         if not self._multi_turn:  # Never across the wrap: it would go the long way round.
-            turns = self._position - self._position % COUNTS_A_TURN
+            turns = self._position - self._position % COUNTS_PER_TURN
             goal = min(max(goal - turns, self._lowest), self._highest)
         return self._family.encode_goal(self.unit, goal)
 
-    def _diagnose(self, report: Report, armed: bool) -> Fault | None:
+    def _diagnose(self, report: ServoStatus, armed: bool) -> Fault | None:
         if report.alarm:
             flags = [word for bit, word in self._family.alarms.items() if report.alarm & bit]
             problem = f"reports an error: {', '.join(flags) or report.alarm}"
@@ -164,7 +166,7 @@ class Joint:
                 "stall", f"stood at its torque limit for {limit_s:g} s", "Look for a jam."
             )
 
-    def _check_limits(self, mounting: Mounting) -> None:
+    def _check_limits(self, mounting: JointCalibration) -> None:
         unit, settings, (low, high) = self.unit, self.unit.settings, self._range
         again = "run `sim2wire calibrate`, which sets it up"
         for name, value in self._family.changes_needed(unit).items():

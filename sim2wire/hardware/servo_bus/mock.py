@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sim2wire.hardware.mock.device import Planned, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
-from sim2wire.hardware.mock.shared_plant import Share
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT, Servo
+from sim2wire.hardware.mock.shared_plant import PlantView
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT, Servo
 from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
 from sim2wire.hardware.servo_bus.families import FAMILIES
 from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
@@ -19,7 +19,7 @@ from sim2wire.hardware.servo_bus.mock_servo import (
     SimulatedServo,
 )
 from sim2wire.hardware.servo_bus.packets import BROADCAST, Instruction, Packet
-from sim2wire.spec.calibration import Mounting
+from sim2wire.spec.calibration import JointCalibration
 
 PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
 _FEETECH_DELAY_US = 50
@@ -35,7 +35,7 @@ class _Mounted(NamedTuple):
 class SimulatedBus(SimulatedDevice):
     """It counts as armed while some servo has torque and goals keep coming."""
 
-    def __init__(self, share: Share, *, lockstep: bool, faults: Faults, seed: int) -> None:
+    def __init__(self, share: PlantView, *, lockstep: bool, faults: Faults, seed: int) -> None:
         (self.bus,) = share.robot.buses.values()
         paced = faults.model_copy(update={"baud": faults.baud or self.bus.baud})
         super().__init__(share, lockstep=lockstep, faults=paced, seed=seed)
@@ -70,7 +70,7 @@ class SimulatedBus(SimulatedDevice):
     def is_busy(self) -> bool:
         return min(self._inbound.next_due_us, self._outbound.next_due_us) < math.inf
 
-    def calibration(self) -> dict[str, Mounting]:
+    def calibration(self) -> dict[str, JointCalibration]:
         """The truth, which `calibrate` would find if a hand could move these joints."""
         joints = {}
         for (name, spec), (servo, zero, direction) in zip(
@@ -80,9 +80,9 @@ class SimulatedBus(SimulatedDevice):
                 self._share.robot.encoders[name],
                 {x: servo[x] for x in servo.registers},
             )
-            joints[name] = Mounting(
+            joints[name] = JointCalibration(
                 servo=fingerprint(spec, settings),
-                zero=(zero + servo.offset_sign * servo["offset"]) % COUNTS_A_TURN,
+                zero=(zero + servo.offset_sign * servo["offset"]) % COUNTS_PER_TURN,
                 direction=1 if direction > 0 else -1,
                 range=None if sensor.continuous else sensor.range,
             )
@@ -113,9 +113,9 @@ class SimulatedBus(SimulatedDevice):
     def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:
         """As if calibrated before, or with `uncalibrated` as it comes from the factory."""
         robot, rng, fresh = self._share.robot, self._rng, self._faults.uncalibrated
-        zero, direction = rng.randrange(COUNTS_A_TURN), rng.choice([1, -1])
+        zero, direction = rng.randrange(COUNTS_PER_TURN), rng.choice([1, -1])
         if self._faults.near_wrap:
-            zero = COUNTS_A_TURN - 3
+            zero = COUNTS_PER_TURN - 3
         sensor, tag = robot.encoders[name], rng.choice(self._family.tags)
         settings = {
             "firmware": LOCKSTEP if self.lockstep else SIMULATED,
@@ -132,7 +132,7 @@ class SimulatedBus(SimulatedDevice):
             kind = SimulatedDynamixel
         elif needs_help:
             middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
-            settings["offset"] = max(middle - COUNTS_A_TURN // 2, 1 - COUNTS_A_TURN // 2)
+            settings["offset"] = max(middle - COUNTS_PER_TURN // 2, 1 - COUNTS_PER_TURN // 2)
         return _Mounted(kind(spec, zero + direction * counts, settings), zero, direction)
 
     def _watchdog_due_us(self) -> float:
@@ -268,7 +268,9 @@ class SimulatedBus(SimulatedDevice):
             if target is None or by_current != (channel.kind == "effort"):
                 goals.append(None)
             else:
-                goals.append(direction * (target if by_current else (target - zero) * RAD_A_COUNT))
+                goals.append(
+                    direction * (target if by_current else (target - zero) * RAD_PER_COUNT)
+                )
         return goals
 
     def _sense(self) -> list[float]:

@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, MODELS, Servo
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, MODELS, Servo
 from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
 from sim2wire.hardware.servo_bus.feetech import family as feetech
 from sim2wire.hardware.servo_bus.packets import Register
@@ -33,7 +33,7 @@ class SimulatedServo:
         }
         self.health = dict(self.healthy)
         limits = {
-            "max_position": COUNTS_A_TURN - 1,
+            "max_position": COUNTS_PER_TURN - 1,
             "max_effort": self.full_effort,
             "max_celsius": 70,
         }
@@ -153,7 +153,7 @@ class SimulatedDynamixel(SimulatedServo):
 
     def target(self) -> float | None:
         if self["torque"] and self["mode"] == dynamixel.CURRENT_MODE:
-            return self["goal_current"] * (self.model.amps_a_unit or 0) * (self._held_at is None)
+            return self["goal_current"] * (self.model.amps_per_unit or 0) * (self._held_at is None)
         return self._held_at if self["torque"] and self._held_at is not None else super().target()
 
     def _is_in_range(self, places: list[int]) -> bool:
@@ -166,7 +166,7 @@ class SimulatedDynamixel(SimulatedServo):
         return self.shaft - self._turns_at_start + self["offset"]
 
     def _forget_turns(self) -> None:
-        self._turns_at_start = self.shaft - self.shaft % COUNTS_A_TURN
+        self._turns_at_start = self.shaft - self.shaft % COUNTS_PER_TURN
 
     def _slot(self, slot: int) -> Register:
         return Register(dynamixel.INDIRECT_ADDRESSES + 2 * slot, 2)
@@ -200,8 +200,8 @@ class SimulatedFeetech(SimulatedServo):
                 if place < len(self._stored) and not self["lock"]:
                     self._stored[place] = byte
         if self["torque"] == self._RECENTRE:
-            offset = self.shaft % COUNTS_A_TURN - COUNTS_A_TURN // 2
-            self["torque"], self["offset"] = was_on, max(offset, 1 - COUNTS_A_TURN // 2)
+            offset = self.shaft % COUNTS_PER_TURN - COUNTS_PER_TURN // 2
+            self["torque"], self["offset"] = was_on, max(offset, 1 - COUNTS_PER_TURN // 2)
         if self._covers("goal", places):
             self["torque"], self.goals_written = 1, self.goals_written + 1
         return 0
@@ -212,4 +212,4 @@ class SimulatedFeetech(SimulatedServo):
         return self.shaft + goal - self._position() if self["torque"] else None
 
     def _position(self) -> int:
-        return (self.shaft - self["offset"]) % COUNTS_A_TURN
+        return (self.shaft - self["offset"]) % COUNTS_PER_TURN

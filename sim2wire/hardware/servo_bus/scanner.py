@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sim2wire.hardware.link import SerialLink, arrivals
-from sim2wire.hardware.servo_bus.client import Wire
+from sim2wire.hardware.servo_bus.client import BusClient
 from sim2wire.hardware.servo_bus.families import FAMILIES
 from sim2wire.hardware.servo_bus.family import model_name
 from sim2wire.hardware.servo_bus.packets import Register
@@ -22,7 +22,7 @@ _TRIES = 4
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundServo:
     family: str
     baud: int
     id: int
@@ -34,7 +34,7 @@ class Found:
 
 @dataclass(frozen=True)
 class ScanResult:
-    servos: list[Found]
+    servos: list[FoundServo]
     duplicates: list[int]
 
 
@@ -43,7 +43,7 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
         raise InputError(f"There is no family '{family}'; {suggest(family.lower(), FAMILIES)}")
     if not all(9600 <= baud <= 4_500_000 for baud in bauds):
         raise InputError("A servo's baud rate is from 9600 to 4500000.")
-    found: list[Found] = []
+    found: list[FoundServo] = []
     with closing(SerialLink(str(port), 1_000_000)) as link:
         for name in [family] if family else FAMILIES:
             # A socket has no baud rate, and would give the same servos at each.
@@ -52,7 +52,7 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
                 if not link.set_baud(baud):
                     _log.warning("This adapter can't do %d baud, so that was left out.", baud)
                     continue
-                wire = Wire(link, FAMILIES[name].codec, baud)
+                wire = BusClient(link, FAMILIES[name].codec, baud)
                 if suspects := _suspects(wire, name):
                     suspects |= _suspects(wire, name)  # In case a packet was lost.
                 found += filter(None, (_examine(wire, name, baud, x) for x in sorted(suspects)))
@@ -62,7 +62,7 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
     return ScanResult(servos, sorted(duplicates))
 
 
-def _suspects(wire: Wire, family: str) -> set[int]:
+def _suspects(wire: BusClient, family: str) -> set[int]:
     """Call each id in quick succession. Those called shortly before any garble are suspects too."""
     model, called_s = FAMILIES[family].registers["model"], {}
     gap_s, suspects = wire.wire_time_s(1, model.size) + _TURNAROUND_S, set()
@@ -79,7 +79,7 @@ def _suspects(wire: Wire, family: str) -> set[int]:
     return suspects
 
 
-def _examine(wire: Wire, family: str, baud: int, servo: int) -> Found | None:
+def _examine(wire: BusClient, family: str, baud: int, servo: int) -> FoundServo | None:
     """Two servos with one id answer at once, which garbles any reply in which they differ."""
     registers = FAMILIES[family].registers
     model, position = registers["model"], registers["position"]
@@ -97,6 +97,8 @@ def _examine(wire: Wire, family: str, baud: int, servo: int) -> Found | None:
         if data and not clashes:
             break
     if not data:
-        return Found(family, baud, servo, None, None, True) if clashes == _TRIES else None
+        return FoundServo(family, baud, servo, None, None, True) if clashes == _TRIES else None
     name = model_name(model.decode(data[model.span]))
-    return Found(family, baud, servo, name, position.decode(data[position.span]), clashes == _TRIES)
+    return FoundServo(
+        family, baud, servo, name, position.decode(data[position.span]), clashes == _TRIES
+    )

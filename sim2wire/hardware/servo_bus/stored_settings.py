@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sim2wire._util.files import write_atomically
-from sim2wire.hardware.servo_bus.family import ServoFamily, Unit
+from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily
 from sim2wire.hardware.servo_bus.joint import counts_spanned, holds_the_wrap
-from sim2wire.spec.calibration import Mounting
+from sim2wire.spec.calibration import JointCalibration
 from sim2wire.spec.errors import Fault, Sim2WireError
 
 
 class PlannedChange(NamedTuple):
     bus: ServoFamily
-    unit: Unit
+    unit: ConnectedServo
     old: dict[str, int]
     new: dict[str, int]
     """Both are by register, and have only those that change."""
@@ -34,7 +34,9 @@ class PlannedChange(NamedTuple):
         return f"{self.unit}: {', '.join(changes)}"
 
 
-def plan_change(bus: ServoFamily, unit: Unit, mounting: Mounting) -> PlannedChange:
+def plan_change(
+    bus: ServoFamily, unit: ConnectedServo, mounting: JointCalibration
+) -> PlannedChange:
     """It changes nothing yet."""
     wanted, shift = bus.changes_needed(unit), 0
     if unit.settings["tag"] not in bus.tags:
@@ -48,7 +50,7 @@ def plan_change(bus: ServoFamily, unit: Unit, mounting: Mounting) -> PlannedChan
     return PlannedChange(bus, unit, {name: unit.settings[name] for name in new}, new, shift)
 
 
-def _with(unit: Unit, settings: dict[str, int]) -> Unit:
+def _with(unit: ConnectedServo, settings: dict[str, int]) -> ConnectedServo:
     return dataclasses.replace(unit, settings=unit.settings | settings)
 
 

@@ -1,18 +1,18 @@
 """What an operator is told before a robot is armed."""
 
-from sim2wire.hardware.device import Channel, Description
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.hardware.device import ChannelDescription, DeviceDescription
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.runtime.connection import Connection
 from sim2wire.spec.calibration import Calibration
-from sim2wire.spec.differences import list_some
-from sim2wire.spec.policy_file.reference_responses import Expectation
+from sim2wire.spec.differences import join_first_few
+from sim2wire.spec.policy_file.reference_responses import ReferenceResponses
 from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS, Tolerances
 from sim2wire.spec.robot import Robot
 
 _SAFE_STATES = {"off": "switches off and coasts", "brake": "brakes", "hold": "holds its position"}
 
 
-def describe_connected_robot(robot: Robot, connection: Connection, zeros: KeptZeros) -> list[str]:
+def describe_connected_robot(robot: Robot, connection: Connection, zeros: StoredZeros) -> list[str]:
     """Which robot this is, what its actuators can do, and where its zeros come from."""
     device = connection.device.describe()
     lines = [f"{device.robot} is {'simulated' if device.simulated else 'real'}: {device.identity}."]
@@ -23,7 +23,7 @@ def describe_connected_robot(robot: Robot, connection: Connection, zeros: KeptZe
         lines.append("No calibration corrects its signs or scales.")
     if positions := zeros.positions:
         places = [f"{x} is at {y:.2f} {robot.encoders[x].unit}" for x, y in positions.items()]
-        lines.append(f"Its zeros are kept from its last run: {list_some(places)}.")
+        lines.append(f"Its zeros are kept from its last run: {join_first_few(places)}.")
     return lines
 
 
@@ -34,7 +34,7 @@ def describe_success(tolerances: Tolerances) -> str:
     return f"In simulation the policy {verb} {only}{tolerances.success:.0%} of its episodes."
 
 
-def describe_start(robot: Robot, zeros: KeptZeros) -> list[str]:
+def describe_start(robot: Robot, zeros: StoredZeros) -> list[str]:
     """What to do as a run starts, when no preflight comes first."""
     if robot.start.held:
         return ["Hold it in its rest pose: it starts as soon as it is still."]
@@ -45,7 +45,7 @@ def describe_start(robot: Robot, zeros: KeptZeros) -> list[str]:
     return ["Keep clear: it starts at once, from where it is."] if robot.servos else []
 
 
-def describe_preflight(robot: Robot, expected: Expectation) -> str:
+def describe_preflight(robot: Robot, expected: ReferenceResponses) -> str:
     """What a preflight will do, and how to hold the robot for it."""
     sizes = ", ".join(
         f"{name} by {nudge.size:.2g} {robot.actuators[name].unit}".rstrip()
@@ -73,10 +73,10 @@ def describe_preflight(robot: Robot, expected: Expectation) -> str:
     return " ".join(sentences)
 
 
-def _describe_actuator(actuator: Channel, device: Description) -> str:
+def _describe_actuator(actuator: ChannelDescription, device: DeviceDescription) -> str:
     span = f"{actuator.low:g} to {actuator.high:g} {actuator.unit}".rstrip()
     safe_state = _SAFE_STATES[actuator.safe]
     stop = f"If this computer falls silent for {device.watchdog_us / 1000:g} ms, it {safe_state}."
-    if actuator.if_silent:
-        stop = f"At a stop it {safe_state}. If this computer dies, it {actuator.if_silent}."
+    if actuator.on_host_loss:
+        stop = f"At a stop it {safe_state}. If this computer dies, it {actuator.on_host_loss}."
     return f"  {actuator.name} takes {span}. {stop}"

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sim2wire._util.terminal import printable, printable_lines
-from sim2wire.hardware.device import Device, read_patiently
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire._util.terminal import escape_controls, escape_controls_in_lines
+from sim2wire.hardware.device import Device, read_with_retries
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
 
@@ -27,7 +27,7 @@ def ask_on_terminal(briefing: str) -> bool:
     return agrees(briefing, "Arm it?")
 
 
-def brief_operator(briefing: Callable[[], list[str]], zeros: KeptZeros, *, ask: bool) -> bool:
+def brief_operator(briefing: Callable[[], list[str]], zeros: StoredZeros, *, ask: bool) -> bool:
     """Show the briefing and, with `ask`, put the questions. Return False if an answer is no.
 
     The briefing is made only after the question about the rest pose, whose answer changes it.
@@ -66,7 +66,7 @@ def agrees(
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
     shown = live_line() if live_line else ""
     lines = filter(None, (briefing, shown, f"{question} [y/N] "))
-    print(printable_lines("\n".join(lines)), end="", file=sys.stderr, flush=True)
+    print(escape_controls_in_lines("\n".join(lines)), end="", file=sys.stderr, flush=True)
     try:
         while not select.select([sys.stdin], [], [], _POLL_S)[0]:
             if stop and stop.requested:
@@ -74,7 +74,10 @@ def agrees(
             if live_line and (line := live_line()) != shown:
                 shown = line
                 print(
-                    _REWRITE_LINE_ABOVE.format(printable(line)), end="", file=sys.stderr, flush=True
+                    _REWRITE_LINE_ABOVE.format(escape_controls(line)),
+                    end="",
+                    file=sys.stderr,
+                    flush=True,
                 )
         return sys.stdin.readline().strip().lower() in ("y", "yes")
     except KeyboardInterrupt:
@@ -97,7 +100,7 @@ def arming_signals() -> Iterator[list[int]]:
 
 
 def wait_for_signal(
-    received: list[int], device: Device, zeros: KeptZeros, stop: StopRequest
+    received: list[int], device: Device, zeros: StoredZeros, stop: StopRequest
 ) -> None:
     """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
     received.clear()  # One that came before the briefing was not an answer to it.
@@ -110,11 +113,11 @@ def wait_for_signal(
             return
         if number:
             _say_which_signal(zeros)
-        read_patiently(device)  # So that a service whose robot has gone doesn't look ready.
+        read_with_retries(device)  # So that a service whose robot has gone doesn't look ready.
         time.sleep(_POLL_S)
 
 
-def _say_which_signal(zeros: KeptZeros) -> None:
+def _say_which_signal(zeros: StoredZeros) -> None:
     if doubt := zeros.doubt:
         _log.info("%s So SIGUSR1 won't arm it.", doubt.problem)
         _log.info("Put it in its rest pose, and then arm it with: kill -USR2 %d", os.getpid())

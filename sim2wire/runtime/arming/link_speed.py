@@ -36,7 +36,7 @@ def measure(
     while asked < trips and now_s() < give_up_s:
         began_s = now_s()
         if reading:
-            device.rehearse(reading)
+            device.send_dummy_command(reading)
         asked += 1
         if reading := device.read(_TIMEOUT_S):
             times_s.append(now_s() - began_s)
@@ -53,7 +53,7 @@ def measure(
     return LinkSpeed(median_s, slow_s, inference_s, 1 - len(times_s) / asked, highest_rate_hz)
 
 
-def beyond_tolerance(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]) -> str | None:
+def tolerance_problem(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]) -> str | None:
     """The problem, if the link is worse than what the policy tolerated in simulation."""
     measured = {
         "delay_s": ("delay", speed.round_trip_s + speed.inference_s, 1000, " ms"),
@@ -70,7 +70,7 @@ def beyond_tolerance(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]
     return None
 
 
-def too_slow(speed: LinkSpeed, rate_hz: float, missed_ticks: int) -> str | None:
+def speed_problem(speed: LinkSpeed, rate_hz: float, missed_ticks: int) -> str | None:
     """The problem, if the link can't hold `rate_hz` within the guard's limit on missed ticks."""
     if speed.lost > (allowed := missed_ticks / MISSED_WINDOW_TICKS):
         return f"{speed.lost:.0%} of readings are lost, but the guard allows only {allowed:.0%}."

@@ -21,14 +21,14 @@ from sim2wire.hardware.device import (
     MICROSECONDS,
     Reading,
     Status,
-    read_patiently,
+    read_with_retries,
 )
 from sim2wire.runtime.arming.zeroing import Zeros
 from sim2wire.runtime.clock import Ticker, clock_for
 from sim2wire.runtime.connection import Connection
-from sim2wire.spec.calibration import Correction
+from sim2wire.spec.calibration import SensorCorrection
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
-from sim2wire.spec.differences import list_some
+from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.validation import Record, validate
@@ -59,7 +59,7 @@ class _LastRun(Record):
     """The last three are those of one reading, by which a reset since then shows."""
 
 
-class KeptZeros:
+class StoredZeros:
     """Call `for_preflight` or `for_policy` before arming, and `finish` after the last stop."""
 
     def __init__(self, metadata: Metadata, connection: Connection, *, at_rest: bool) -> None:
@@ -81,7 +81,7 @@ class KeptZeros:
             assert connection.board
             self._board = connection.board
             self._channels = [each.name for each in self._board.describe().sensors]
-            self._first_reading = read_patiently(self._board)
+            self._first_reading = read_with_retries(self._board)
             if not at_rest:
                 self._recall()
 
@@ -103,7 +103,7 @@ class KeptZeros:
         ]
         problem = (
             "The robot may not be in its rest pose, and its zero is lost, as after a reset of the "
-            f"board. Going by the last run, {list_some(places)}."
+            f"board. Going by the last run, {join_first_few(places)}."
         )
         return Fault("displaced", problem, _PUT_IT_BACK)
 
@@ -173,7 +173,7 @@ class KeptZeros:
             found = {x: resting[x] - self._offsets.pop(x, 0) for x in self._encoders}
             self._zeros = found | self._zeros
             # If this process is killed, the next one must not think that nothing has moved.
-            self._save(read_patiently(self._board), dict.fromkeys(self._encoders), {})
+            self._save(read_with_retries(self._board), dict.fromkeys(self._encoders), {})
         return resting | self._zeros
 
     def _recall(self) -> None:
@@ -214,7 +214,7 @@ class KeptZeros:
 
     def _watch(self) -> tuple[Reading, Reading]:
         """Two readings, a short time apart."""
-        first = last = read_patiently(self._board)
+        first = last = read_with_retries(self._board)
         ticker = Ticker(clock_for(self._board.describe()), self._robot.period_s)
         while ticker.wait() * ticker.period_s < _WATCHED_S:
             last = self._board.read(ticker.patience_s()) or last
@@ -236,7 +236,9 @@ class KeptZeros:
 
     def _scale(self, name: str) -> float:
         corrections = self._connection.calibration.board
-        return (corrections.sensors if corrections else {}).get(name, Correction()).scale or 1.0
+        return (corrections.sensors if corrections else {}).get(
+            name, SensorCorrection()
+        ).scale or 1.0
 
     def _path(self) -> Path:
         identity = self._board.describe().identity

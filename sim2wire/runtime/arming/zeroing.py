@@ -11,7 +11,7 @@ import numpy as np
 from sim2wire.hardware.device import Device
 from sim2wire.runtime.clock import Clock, Ticker
 from sim2wire.spec.channels import COUNTER_MODULUS, GRAVITY, Encoder, Imu, wrap
-from sim2wire.spec.differences import list_some
+from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import Robot
@@ -130,7 +130,7 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
             return None
         reading = device.read(ticker.patience_s())
         if reading is None:
-            if now_s - heard_s >= max(robot.silence_limit_s, _LONGEST_SILENCE_S):
+            if now_s - heard_s >= max(robot.watchdog_timeout_s, _LONGEST_SILENCE_S):
                 raise Fault(
                     "link",
                     "No reading comes within a period.",
@@ -143,10 +143,11 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
         if heard >= length and not (problems := [x for each in watches if (x := each.problem())]):
             return known | {name: zero for each in watches for name, zero in each.zeros().items()}
         if now_s >= next_notice_s:
-            _log.info("Still waiting: %s.", list_some(problems))
+            _log.info("Still waiting: %s.", join_first_few(problems))
             next_notice_s += _NOTICE_EVERY_S
     raise Fault(
         "not-still",
-        f"The robot did not come to rest in {robot.start.timeout_s:g} s: {list_some(problems)}.",
+        f"The robot did not come to rest in {robot.start.timeout_s:g} s: "
+        f"{join_first_few(problems)}.",
         "Let it settle, and run again.",
     )

@@ -11,14 +11,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from sim2wire._util.terminal import printable_lines
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT
-from sim2wire.hardware.servo_bus.family import ServoFamily, Unit
-from sim2wire.hardware.servo_bus.joint import TRAVEL_SLACK_RAD, Joint
+from sim2wire._util.terminal import escape_controls_in_lines
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
+from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily
+from sim2wire.hardware.servo_bus.joint import TRAVEL_SLACK_RAD, ServoJoint
 from sim2wire.hardware.servo_bus.stored_settings import PlannedChange, plan_change, stored
 from sim2wire.runtime.connection import Ports, find_servos, name_ports
 from sim2wire.runtime.robot_lookup import find_robot
-from sim2wire.spec.calibration import Calibration, Mounting, check_calibration_path, default_path
+from sim2wire.spec.calibration import (
+    Calibration,
+    JointCalibration,
+    check_calibration_path,
+    default_path,
+)
 from sim2wire.spec.channels import Encoder, wrap
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
@@ -47,7 +52,12 @@ def at_the_terminal(instruction: str) -> Callable[[], bool]:
     if not os.isatty(0):
         raise InputError("There is no terminal to say when the robot is ready; calibrate at one.")
     termios.tcflush(0, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
-    print(f"{printable_lines(instruction)} Then press Enter. ", end="", file=sys.stderr, flush=True)
+    print(
+        f"{escape_controls_in_lines(instruction)} Then press Enter. ",
+        end="",
+        file=sys.stderr,
+        flush=True,
+    )
 
     def pressed() -> bool:
         while select.select([0], [], [], _POLL_S)[0]:
@@ -88,8 +98,8 @@ def calibrate(
 
 def _store(
     robot: str,
-    units: list[tuple[ServoFamily, Unit]],
-    measured: list[Mounting],
+    units: list[tuple[ServoFamily, ConnectedServo]],
+    measured: list[JointCalibration],
     out: Path | None,
     operator: Operator,
 ) -> CalibrationResult:
@@ -115,7 +125,9 @@ def _store(
             for plan, mounting, position in zip(plans, measured, positions, strict=True)
         }
         for bus, unit in units:
-            Joint(bus, unit, joints[unit.name])  # Anything that `run` would refuse is said now.
+            ServoJoint(
+                bus, unit, joints[unit.name]
+            )  # Anything that `run` would refuse is said now.
         if stop.requested:
             raise KeyboardInterrupt
         Calibration(robot=robot, joints=joints, board=board).save(path)
@@ -130,26 +142,31 @@ def _wait(done: Callable[[], bool]) -> None:
         pass
 
 
-def _steady_position(bus: ServoFamily, unit: Unit) -> int:
+def _steady_position(bus: ServoFamily, unit: ConnectedServo) -> int:
     """Two readings that agree, since a checksum alone may let damage through."""
     register, servo, before = bus.registers["position"], unit.servo.id, None
     for _ in range(20):
         if data := bus.wire.read([servo], register).get(servo):
-            position = register.decode(data) % COUNTS_A_TURN
-            if before is not None and abs(wrap(position - before, COUNTS_A_TURN)) <= _STEADY_COUNTS:
+            position = register.decode(data) % COUNTS_PER_TURN
+            if (
+                before is not None
+                and abs(wrap(position - before, COUNTS_PER_TURN)) <= _STEADY_COUNTS
+            ):
                 return position
             before = position
     raise Fault("link", f"The servo {unit} gives no steady reading.", "Check its cable.")
 
 
-def _measure(bus: ServoFamily, unit: Unit, zero: int, operator: Operator) -> Mounting:
+def _measure(
+    bus: ServoFamily, unit: ConnectedServo, zero: int, operator: Operator
+) -> JointCalibration:
     sensor, problem = bus.robot.encoders[unit.name], ""
     asks = [f"Move {unit.name} to the {end} end of its travel." for end in ("positive", "negative")]
     if sensor.continuous:
         asks = [f"Turn {unit.name} about a quarter turn in its positive direction."]
     for _ in range(_ATTEMPTS):
         start = _steady_position(bus, unit)
-        counts = [wrap(start - zero, COUNTS_A_TURN)]
+        counts = [wrap(start - zero, COUNTS_PER_TURN)]
         for ask in asks:
             counts.append(_follow(bus, unit, zero, counts[-1], operator(f"{problem}{ask}")))
             problem = ""
@@ -157,14 +174,16 @@ def _measure(bus: ServoFamily, unit: Unit, zero: int, operator: Operator) -> Mou
         direction = 1 if moved > 0 else -1
         travel = None
         if not sensor.continuous:
-            travel = direction * counts[2] * RAD_A_COUNT, direction * counts[1] * RAD_A_COUNT
+            travel = direction * counts[2] * RAD_PER_COUNT, direction * counts[1] * RAD_PER_COUNT
         if not (problem := _problem(unit, sensor, moved, travel)):
             rounded = travel and (round(travel[0], 4), round(travel[1], 4))
-            return Mounting(servo="", zero=zero, direction=direction, range=rounded)
+            return JointCalibration(servo="", zero=zero, direction=direction, range=rounded)
     raise InputError(f"{problem}Nothing was saved; check its id, its range and the rest pose.")
 
 
-def _follow(bus: ServoFamily, unit: Unit, zero: int, counts: int, done: Callable[[], bool]) -> int:
+def _follow(
+    bus: ServoFamily, unit: ConnectedServo, zero: int, counts: int, done: Callable[[], bool]
+) -> int:
     """Counts from the zero, kept track of across the wrap until the operator is done."""
     register, servo, finished = bus.registers["position"], unit.servo.id, False
     while not finished:
@@ -172,12 +191,14 @@ def _follow(bus: ServoFamily, unit: Unit, zero: int, counts: int, done: Callable
         data = bus.wire.read([servo], register).get(servo)
         if finished or data:
             position = _steady_position(bus, unit) if finished else register.decode(data or b"")
-            step = wrap(position - zero - counts, COUNTS_A_TURN)
-            counts += step if finished or abs(step) < COUNTS_A_TURN // 4 else 0
+            step = wrap(position - zero - counts, COUNTS_PER_TURN)
+            counts += step if finished or abs(step) < COUNTS_PER_TURN // 4 else 0
     return counts
 
 
-def _problem(unit: Unit, sensor: Encoder, moved: int, travel: tuple[float, float] | None) -> str:
+def _problem(
+    unit: ConnectedServo, sensor: Encoder, moved: int, travel: tuple[float, float] | None
+) -> str:
     if abs(moved) < _LEAST_MOVE_COUNTS:
         return f"The servo {unit} hardly moved. "
     low, high = unit.actuator.range if unit.actuator.kind == "position" else (0, 0)
@@ -195,19 +216,21 @@ def _problem(unit: Unit, sensor: Encoder, moved: int, travel: tuple[float, float
     return ""
 
 
-def _after_the_change(plan: PlannedChange, mounting: Mounting, position_before: int) -> Mounting:
+def _after_the_change(
+    plan: PlannedChange, mounting: JointCalibration, position_before: int
+) -> JointCalibration:
     shift = plan.shift
     if plan.new.keys() - {"tag"}:
         moved = _steady_position(plan.bus, plan.unit) - position_before
         shifts = [shift]
         if "mode" in plan.new:  # A Dynamixel ignores a large offset in position mode alone.
             shifts.append(shift + plan.unit.settings["offset"])
-        errors = {each: abs(wrap(moved - each, COUNTS_A_TURN)) for each in shifts}
+        errors = {each: abs(wrap(moved - each, COUNTS_PER_TURN)) for each in shifts}
         shift = min(errors, key=errors.__getitem__)
         if errors[shift] > 8 * _STEADY_COUNTS:
             raise InputError(
                 f"The count of {plan.unit} didn't shift as its new settings should have made it, "
                 "so nothing was changed. Hold the robot still, and calibrate again."
             )
-    zero = (mounting.zero + shift) % COUNTS_A_TURN
+    zero = (mounting.zero + shift) % COUNTS_PER_TURN
     return mounting.model_copy(update={"servo": plan.unit.fingerprint, "zero": zero})

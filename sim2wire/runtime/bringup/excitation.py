@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from sim2wire.runtime.connection import Ports
-from sim2wire.runtime.policy import Graph, Policy, Stepper
+from sim2wire.runtime.policy import Graph, Policy, PolicyStepper
 from sim2wire.runtime.policy_run import RunResult
 from sim2wire.runtime.session import run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.policy_file.metadata import Metadata
-from sim2wire.spec.robot import applied_to, change_of
+from sim2wire.spec.robot import applied_input, change_input
 
 ALGORITHM = "excitation"
 _WAVES, _LOWEST_HZ, _HIGHEST_HZ = 12, 0.3, 8.0
@@ -25,7 +25,7 @@ _FADE_S = 1.0
 _CALM_SPEED_SHARE, _CALM_RANGE_SHARE = 0.3, 0.25
 
 
-class _Waves(Stepper):
+class _Waves(PolicyStepper):
     """The policy's graph still runs, for the guard's sake, but its commands go unused."""
 
     def __init__(self, graph: Graph, metadata: Metadata) -> None:
@@ -37,8 +37,8 @@ class _Waves(Stepper):
         self._low, self._high = np.array([each.range for each in actuators]).T
         steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         self._steps = 0.99 * np.array([steps[name] for name in metadata.outputs])
-        self._applied = [column(applied_to(name)) for name in metadata.outputs]
-        self._changes = [column(change_of(name)) for name in robot.encoders]
+        self._applied = [column(applied_input(name)) for name in metadata.outputs]
+        self._changes = [column(change_input(name)) for name in robot.encoders]
         self._calm_speeds = [_CALM_SPEED_SHARE * x.max_speed for x in robot.encoders.values()]
         self._elapsed, self._centring = column(ELAPSED), _centring(metadata)
 
@@ -102,7 +102,7 @@ class _Excitation(Policy):
         self.sha256 = hashlib.sha256(f"{ALGORITHM} {policy.sha256}".encode()).hexdigest()
         self._graph = policy._graph
 
-    def stepper(self) -> Stepper:
+    def stepper(self) -> PolicyStepper:
         return _Waves(self._graph, self.metadata)
 
 

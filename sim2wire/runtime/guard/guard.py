@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Sequence
 
 from sim2wire.hardware.device import Status, as_float32
-from sim2wire.runtime.guard.stuck_sensors import Freezes
+from sim2wire.runtime.guard.stuck_sensors import StuckSensorCheck
 from sim2wire.runtime.guard.tilt import ImuGuard
 from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.robot import applied_to, change_of
+from sim2wire.spec.robot import applied_input, change_input
 
 _CLOCK_WINDOW_TICKS = 100
 _CLOCK_TOLERANCE = 0.1
@@ -46,19 +46,19 @@ class Guard:
             (column[name], *_outwards(bounds), name) for name, bounds in limits.readings.items()
         ]
         self._speed_limits = [
-            (column[change_of(name)], limit.is_exceeded, name)
+            (column[change_input(name)], limit.is_exceeded, name)
             for name, limit in limits.speeds.items()
         ]
         self._command_limits = []
         for name in actuators:
-            limit, applied = limits.commands[name], column[applied_to(name)]
+            limit, applied = limits.commands[name], column[applied_input(name)]
             low, high = _outwards((limit.low, limit.high))
             step = limit.step + _ROUNDING_SHARE * max(-low, high)
             self._command_limits.append((low, high, applied, step, name))
             if not limit.is_position:  # An effort reads 0 when stopped, wherever its range lies.
                 low, high = min(low, 0.0), max(high, 0.0)
-            self._sensor_limits.append((applied, low, high, applied_to(name)))
-        self._freezes, self._imus = Freezes(limits, column), ImuGuard(limits, column)
+            self._sensor_limits.append((applied, low, high, applied_input(name)))
+        self._freezes, self._imus = StuckSensorCheck(limits, column), ImuGuard(limits, column)
         self._last_tick = -1
         self._missed: deque[int] = deque()
         self._clock_since_tick, self._device_elapsed_s = -1, 0.0
@@ -66,7 +66,7 @@ class Guard:
     def check_silence(self, tick: int) -> None:
         """No reading came in this tick."""
         missed = tick - max(self._last_tick, 0)
-        if missed >= self._limits.missed_in_a_row:
+        if missed >= self._limits.max_consecutive_misses:
             silent_ms = (missed + 1) * self._limits.period_s * 1000
             raise Fault("link", f"No reading came for {silent_ms:.0f} ms.", "Check the cable.")
 

@@ -10,7 +10,7 @@ _MARGIN = 0.1  # Of the range, which was found from a sample of episodes.
 _WORTH_TELLING_TICKS = 5
 
 
-class Strays:
+class OutOfDistributionMonitor:
     def __init__(self, metadata: Metadata, tell: Callable[[str], None]) -> None:
         trained = metadata.tolerances.inputs if metadata.tolerances else {}
         self._trained, self._tell, self._counts = trained, tell, Counter[str]()

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.limits import WORKING_SHARE, Limits
-from sim2wire.spec.robot import applied_to, change_of
+from sim2wire.spec.robot import applied_input, change_input
 
 
-class Freezes:
+class StuckSensorCheck:
     def __init__(self, limits: Limits, column: dict[str, int]) -> None:
         self._watches = [
-            (sensor, [column[change_of(name)] for name in channels], seconds)
+            (sensor, [column[change_input(name)] for name in channels], seconds)
             for sensor, channels, seconds in limits.stuck_encoders
         ]
         self._actuators = [
-            (column[applied_to(name)], each.is_position, WORKING_SHARE * (each.high - each.low))
+            (column[applied_input(name)], each.is_position, WORKING_SHARE * (each.high - each.low))
             for name, each in limits.commands.items()
         ]
         self._worked_s = [0.0] * len(self._watches)

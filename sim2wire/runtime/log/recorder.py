@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sim2wire import __version__
-from sim2wire.hardware.device import MICROSECONDS, Description, Reading
+from sim2wire.hardware.device import MICROSECONDS, DeviceDescription, Reading
 from sim2wire.runtime.log.folder import earlier_parts
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault
-from sim2wire.spec.robot import applied_to
+from sim2wire.spec.robot import applied_input
 
 FORMAT = 2
 PART_LIMIT_BYTES = 256 * 1024**2
@@ -31,7 +31,7 @@ Purpose = Literal["policy", "excitation", "preflight", "conformance"]
 """Where a log's commands came from."""
 
 
-class Ending(NamedTuple):
+class StopRecord(NamedTuple):
     stopped_by: str
     fault: Fault | None = None
     ticks: int = 0
@@ -45,7 +45,7 @@ class Recorder:
         self,
         path: Path,
         policy: Policy | None,
-        device: Description,
+        device: DeviceDescription,
         *,
         purpose: Purpose = "policy",
         dry_run: bool = False,
@@ -56,7 +56,7 @@ class Recorder:
         path.touch(exist_ok=False)
         self.path = path
         actuators = [channel.name for channel in device.actuators]
-        inputs = policy.metadata.inputs if policy else [*map(applied_to, actuators)]
+        inputs = policy.metadata.inputs if policy else [*map(applied_input, actuators)]
         outputs = policy.metadata.outputs if policy else actuators
         state_size = len(policy.metadata.state_spans) if policy else 0
         # Each group of fields: its name, its members' names, and their struct codes.
@@ -150,7 +150,7 @@ class Recorder:
         )
         self._push(0)
 
-    def finish(self, ending: Ending) -> str | None:
+    def finish(self, ending: StopRecord) -> str | None:
         """Close the log, once the device is safe. Return what is wrong with it, if anything is."""
         fault = ending.fault
         message = ending._asdict() | {

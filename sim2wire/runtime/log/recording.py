@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from sim2wire.hardware.device import Description
+from sim2wire.hardware.device import DeviceDescription
 from sim2wire.runtime.log.folder import check_new_log, new_default_log
-from sim2wire.runtime.log.recorder import Ending, Purpose, Recorder
+from sim2wire.runtime.log.recorder import Purpose, Recorder, StopRecord
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import InputError
 
@@ -28,13 +28,13 @@ class Recording:
         self,
         log: LogChoice,
         policy: Policy | None,
-        device: Description,
+        device: DeviceDescription,
         purpose: Purpose,
         *,
         dry_run: bool = False,
     ) -> None:
         self.recorder: Recorder | None = None
-        self.ending = Ending("error")
+        self.ending = StopRecord("error")
         self.problem: str | None = None
         """Why the log is missing or has gaps, if it is or has."""
         try:

@@ -9,7 +9,7 @@ from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot_file import RobotFile
 
 
-class Imus:
+class ImuSimulation:
     def __init__(
         self, robot: RobotFile, model: RobotModel, batch: CpuBatch, engine: Engine
     ) -> None:

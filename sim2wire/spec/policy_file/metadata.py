@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from sim2wire.spec.policy_file.reference_responses import BINS, Expectation
+from sim2wire.spec.policy_file.reference_responses import BINS, ReferenceResponses
 from sim2wire.spec.policy_file.tolerances import Tolerances
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Positive, Record
@@ -64,7 +64,7 @@ class Metadata(Record):
     """The width of the range of each column of `state`."""
     provenance: Provenance
     self_test: SelfTest
-    preflight: Expectation | None = None
+    preflight: ReferenceResponses | None = None
     tolerances: Tolerances | None = None
     """A Gymnasium task has neither."""
 

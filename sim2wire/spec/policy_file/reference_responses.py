@@ -40,7 +40,7 @@ class SecondPose(Record):
         return self
 
 
-class Expectation(Record):
+class ReferenceResponses(Record):
     """Each list has a member for each of many simulated robots, whose physics differ widely."""
 
     topples: bool
@@ -56,16 +56,16 @@ class Expectation(Record):
     """The encoders whose joints go back to the rest pose by themselves, as a pendulum does."""
     second_pose: SecondPose | None = None
     reward_is_asymmetric: bool = False
-    """Opposite commands earn different rewards. It is measured only if `has_a_mirror_image`."""
+    """Opposite commands earn different rewards. It is measured only if `is_mirror_symmetric`."""
 
     @model_validator(mode="after")
-    def _second_pose_is_of_these_actuators(self) -> "Expectation":
+    def _second_pose_is_of_these_actuators(self) -> "ReferenceResponses":
         if self.second_pose and len(self.second_pose.goals) != len(self.nudges):
             raise ValueError("the second pose is not of these actuators.")
         return self
 
 
-def has_a_mirror_image(robot: Robot) -> bool:
+def is_mirror_symmetric(robot: Robot) -> bool:
     """Whether it would keep the same limits with its only motor and all its encoders reversed."""
     if len(robot.actuators) > 1 or robot.setpoints or robot.imus or robot.servos:
         return False

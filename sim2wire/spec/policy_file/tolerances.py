@@ -107,7 +107,7 @@ def _most_missed(limits: Limits) -> float:
 def _stops_per_tick(limits: Limits, missed: float) -> float:
     """If each tick is missed with this probability, and each command is lost with it too."""
     no_command = 1 - (1 - missed) ** 2
-    by_the_watchdog = (1 - no_command) * no_command**limits.missed_in_a_row
+    by_the_watchdog = (1 - no_command) * no_command**limits.max_consecutive_misses
     # The guard's window holds as many misses as it allows, and another one comes in.
     allowed, answered = limits.missed_ticks, MISSED_WINDOW_TICKS - limits.missed_ticks
     is_full = math.comb(MISSED_WINDOW_TICKS, allowed) * missed**allowed * (1 - missed) ** answered

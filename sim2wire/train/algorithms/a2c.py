@@ -15,7 +15,13 @@ from torch import Tensor
 from sim2wire.controller.controller import Actor
 from sim2wire.spec.validation import Fraction, NonNegative, Positive
 from sim2wire.train.algorithms import on_policy
-from sim2wire.train.algorithms.on_policy import Batch, Gradients, Networks, OnPolicyConfig, State
+from sim2wire.train.algorithms.on_policy import (
+    Batch,
+    Gradients,
+    Networks,
+    OnPolicyConfig,
+    OnPolicyState,
+)
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.learner import Count
 
@@ -33,7 +39,7 @@ class OneStepConfig(Config):
     entropy_bonus: NonNegative = 0.0
 
 
-class Lesson(NamedTuple):
+class GradientBatch(NamedTuple):
     """All that a rollout has to teach, which may be applied to later weights than it came from."""
 
     gradients: Gradients
@@ -42,7 +48,9 @@ class Lesson(NamedTuple):
     metrics: tuple[Tensor, ...]
 
 
-def study(config: Config, nets: Networks, state: State, rollout: Rollout) -> Lesson:
+def compute_gradients(
+    config: Config, nets: Networks, state: OnPolicyState, rollout: Rollout
+) -> GradientBatch:
     advantages, returns = on_policy.advantages_and_returns(
         nets.critic, state, rollout, config.gamma, config.gae_lambda
     )
@@ -57,22 +65,24 @@ def study(config: Config, nets: Networks, state: State, rollout: Rollout) -> Les
         scale.normalise(returns),
     )
     gradients, metrics = on_policy.gradients(config, nets, state.weights, batch)
-    return Lesson(gradients, features, returns, metrics)
+    return GradientBatch(gradients, features, returns, metrics)
 
 
-def apply(config: Config, state: State, learning_rate: Tensor, lesson: Lesson) -> State:
-    return State(
-        on_policy.stepped(config, state.weights, lesson.gradients, learning_rate),
-        state.moments.including(lesson.features),
-        state.return_moments.including(lesson.returns),
+def apply(
+    config: Config, state: OnPolicyState, learning_rate: Tensor, gradient_batch: GradientBatch
+) -> OnPolicyState:
+    return OnPolicyState(
+        on_policy.stepped(config, state.weights, gradient_batch.gradients, learning_rate),
+        state.moments.including(gradient_batch.features),
+        state.return_moments.including(gradient_batch.returns),
     )
 
 
 def update(
-    config: Config, nets: Networks, state: State, learning_rate: Tensor, rollout: Rollout
-) -> tuple[State, tuple[Tensor, ...]]:
-    lesson = study(config, nets, state, rollout)
-    return apply(config, state, learning_rate, lesson), lesson.metrics
+    config: Config, nets: Networks, state: OnPolicyState, learning_rate: Tensor, rollout: Rollout
+) -> tuple[OnPolicyState, tuple[Tensor, ...]]:
+    gradient_batch = compute_gradients(config, nets, state, rollout)
+    return apply(config, state, learning_rate, gradient_batch), gradient_batch.metrics
 
 
 class A2c:

@@ -25,9 +25,9 @@ from sim2wire.train.capture.captured import copy_all
 from sim2wire.train.capture.trees import leaves, mapped
 from sim2wire.train.core.collector import Collector
 
-_LESSONS_A_ROUND = 8  # For each worker, though a quicker one takes more of them.
+_GRADIENT_BATCHES_PER_ROUND = 8  # For each worker, though a quicker one takes more of them.
 
-Report = tuple[int, list[float], list[float]]
+ServoStatus = tuple[int, list[float], list[float]]
 """A worker's steps in a round, the returns of the episodes that it finished, and its metrics."""
 
 
@@ -36,7 +36,7 @@ class Config(a2c.Config):
 
 
 def check(config: Config, task: Task) -> None:
-    task.sensing()
+    task.observation_pipeline()
     if multiprocessing.current_process().daemon:
         raise InputError("A pool's worker may not start a3c's processes; use a2c there.")
 
@@ -48,7 +48,7 @@ class A3c:
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
         self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
-        self.study = collector.call(partial(a2c.study, config, self.nets))
+        self.compute_gradients = collector.call(partial(a2c.compute_gradients, config, self.nets))
         self.apply = collector.call(partial(a2c.apply, config))
         self._lessons_left = FORK.Value("q")  # Its lock guards the shared state too.
         self._workers: Workers | None = None
@@ -60,9 +60,11 @@ class A3c:
         config, collector = self._config, self._collector
         workers = self._workers or self._start_workers(progress)
         wanted = (collector.pause_at - collector.steps) / (config.envs * config.rollout)
-        self._lessons_left.value = math.ceil(min(max(wanted, 1), _LESSONS_A_ROUND * config.workers))
+        self._lessons_left.value = math.ceil(
+            min(max(wanted, 1), _GRADIENT_BATCHES_PER_ROUND * config.workers)
+        )
         workers.ask([progress] * config.workers)
-        reports: list[Report] = workers.answers()
+        reports: list[ServoStatus] = workers.answers()
         for steps, returns, _ in reports:
             collector.steps += steps
             collector.finished_returns += returns
@@ -78,12 +80,12 @@ class A3c:
         return self._workers
 
     @contextmanager
-    def _as_worker(self, seed: int) -> Iterator[Callable[[float], Report]]:
+    def _as_worker(self, seed: int) -> Iterator[Callable[[float], ServoStatus]]:
         self._generator.manual_seed(seed)
         with closing(self._collector.open_env(seed)):
             yield self._work
 
-    def _work(self, progress: float) -> Report:
+    def _work(self, progress: float) -> ServoStatus:
         collector, metrics = self._collector, []
         collector.steps, collector.finished_returns = 0, []
         while self._claim_lesson():
@@ -100,7 +102,10 @@ class A3c:
         with self._lessons_left.get_lock():
             copy_all(leaves(own), leaves(shared))
         rollout = on_policy.gather(config, self.nets, own, self._collector, self._generator)
-        lesson, learning_rate = self.study(own, rollout), config.learning_rate_at(progress)
+        gradient_batch, learning_rate = (
+            self.compute_gradients(own, rollout),
+            config.learning_rate_at(progress),
+        )
         with self._lessons_left.get_lock():
-            copy_all(leaves(shared), leaves(self.apply(shared, learning_rate, lesson)))
-        return [float(each) for each in lesson.metrics]
+            copy_all(leaves(shared), leaves(self.apply(shared, learning_rate, gradient_batch)))
+        return [float(each) for each in gradient_batch.metrics]

@@ -15,15 +15,15 @@ from torch import Tensor
 
 from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.mlp import Mlp
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
-from sim2wire.train.algorithms.off_policy import State
+from sim2wire.train.algorithms.off_policy import OffPolicyState
 from sim2wire.train.algorithms.on_policy import METRICS, explore
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Categorical
 from sim2wire.train.core.learner import Capacity, Copies, Count, Layers
 from sim2wire.train.core.maths import chosen, retrace, td_target
-from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Replay
 
 _TINY = 1e-6
@@ -51,8 +51,8 @@ class Networks(NamedTuple):
 
 
 class Weights(NamedTuple):
-    policy: Trainable
-    critic: Trainable
+    policy: TrainState
+    critic: TrainState
     average_policy: Tensor
 
 
@@ -92,7 +92,7 @@ def losses(
     config: Config,
     nets: Networks,
     weights: Weights,
-    moments: Moments,
+    moments: RunningMeanStd,
     batch: Sequences,
 ) -> tuple[Tensor, ...]:
     """Their sum, and then `METRICS`. `both` is the policy's weights, and then the critic's."""
@@ -119,7 +119,7 @@ def losses(
 
 
 def update(
-    config: Config, nets: Networks, weights: Weights, moments: Moments, batch: Sequences
+    config: Config, nets: Networks, weights: Weights, moments: RunningMeanStd, batch: Sequences
 ) -> tuple[Weights, tuple[Tensor, ...]]:
     trainables = weights.policy, weights.critic
     both = torch.cat([each.weights for each in trainables])
@@ -133,9 +133,9 @@ def update(
     return Weights(policy, critic, average), tuple(metrics)
 
 
-def digest(
-    policy: Categorical, weights: Tensor, moments: Moments, rollout: Rollout
-) -> tuple[Sequences, Moments]:
+def to_transitions(
+    policy: Categorical, weights: Tensor, moments: RunningMeanStd, rollout: Rollout
+) -> tuple[Sequences, RunningMeanStd]:
     features = rollout.features.flatten(0, 1)
     behaviour = policy.probs(weights, moments.normalise(features)).view(*rollout.action.shape, -1)
     sequences = Sequences(*(field.transpose(0, 1) for field in (*rollout, behaviour)))
@@ -147,14 +147,14 @@ class Acer:
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
-        features, device = collector.sensing.feature_size, collector.device
-        sizes = features, *config.hidden, collector.actuation.size
+        features, device = collector.observation_pipeline.feature_size, collector.device
+        sizes = features, *config.hidden, collector.action_pipeline.size
         self.nets = Networks(Categorical(Mlp(sizes, "tanh")), Mlp(sizes, "relu"))
         policy, critic = (each.initial_weights(generator).to(device) for each in self.nets)
-        weights = Weights(Trainable.starting_at(policy), Trainable.starting_at(critic), policy)
-        self.state = State(weights, Moments.unit(features, device=device))
+        weights = Weights(TrainState.starting_at(policy), TrainState.starting_at(critic), policy)
+        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.replay = Replay(max(config.buffer_size // config.rollout, 1), Sequences)
-        self.digest = collector.call(partial(digest, self.nets.policy))
+        self.to_transitions = collector.call(partial(to_transitions, self.nets.policy))
         self.update = collector.repeated(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
@@ -166,10 +166,10 @@ class Acer:
         parameters = weights.policy.weights, moments
         draws = policy.draw((config.rollout, config.envs), self._generator)
         rollout = self._collector.collect(partial(explore, policy), parameters, draws)
-        fresh, moments = self.digest(*parameters, rollout)
+        fresh, moments = self.to_transitions(*parameters, rollout)
         self.replay.add(fresh)
         weights, metrics = self.update(weights, moments, Sequences(*(each[None] for each in fresh)))
         replayed = self.replay.sample((config.replay_ratio, config.envs), self._generator)
         weights, metrics = self.update(weights, moments, replayed)
-        self.state = State(weights, moments)
+        self.state = OffPolicyState(weights, moments)
         return metrics

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.mlp import Mlp
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
 from sim2wire.train.core.maths import ornstein_uhlenbeck
-from sim2wire.train.core.optimiser import Trainable, adam, gradient_of
+from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
 
 Few = Annotated[int, Field(ge=1, le=10)]
@@ -44,8 +44,8 @@ class Td3Config(Config):
 
 
 class Weights(NamedTuple):
-    actor: Trainable
-    critics: Trainable
+    actor: TrainState
+    critics: TrainState
     actor_target: Tensor
     critics_target: Tensor
 
@@ -62,7 +62,7 @@ def update(
     config: Config,
     nets: Networks,
     weights: Weights,
-    moments: Moments,
+    moments: RunningMeanStd,
     group: tuple[Transitions, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
     """Update the critics on each of a group of batches, and then the actor and the targets once."""
@@ -99,7 +99,7 @@ def update(
 def explore(
     config: Config,
     net: Mlp,
-    parameters: tuple[Tensor, Moments, Tensor],
+    parameters: tuple[Tensor, RunningMeanStd, Tensor],
     features: Tensor,
     noise: Tensor,
 ) -> Tensor:
@@ -114,16 +114,20 @@ class Ddpg:
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._generator, device = config, generator, collector.device
-        features, actions = collector.feature_size, collector.actuation.size
+        features, actions = collector.feature_size, collector.action_pipeline.size
         self.nets = Networks(
-            Mlp((collector.sensing.feature_size, *config.hidden, actions), "relu", squashed=True),
+            Mlp(
+                (collector.observation_pipeline.feature_size, *config.hidden, actions),
+                "relu",
+                squashed=True,
+            ),
             Critics(features + actions, config.hidden, config.critics),
         )
         actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
         weights = Weights(
-            Trainable.starting_at(actor), Trainable.starting_at(critics), actor, critics
+            TrainState.starting_at(actor), TrainState.starting_at(critics), actor, critics
         )
-        self.state = State(weights, Moments.unit(features, device=device))
+        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.update = collector.repeated(partial(update, config, self.nets))
         self._experience = Experience(config, collector, generator)
         self.replay = self._experience.replay
@@ -147,7 +151,7 @@ class Ddpg:
             shape = batches.action.shape if config.target_noise_std else (len(batches.action), 0)
             target_noise = torch.randn(shape, generator=self._generator)
             weights, losses = self.update(weights, moments, (batches, target_noise))
-        self.state = State(weights, moments)
+        self.state = OffPolicyState(weights, moments)
         return losses
 
     def _draw_noise(self) -> Tensor:

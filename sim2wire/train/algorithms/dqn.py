@@ -14,13 +14,13 @@ from torch import Tensor
 
 from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.mlp import Mlp
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.learner import Rate, Ratio, Steps
 from sim2wire.train.core.maths import chosen, huber, linear
-from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Transitions
 
 
@@ -37,7 +37,7 @@ class Config(OffPolicyConfig):
 
 
 class Weights(NamedTuple):
-    online: Trainable
+    online: TrainState
     target: Tensor
 
 
@@ -61,7 +61,7 @@ def clipped(config: Config, gradient: Tensor) -> Tensor:
 
 
 def update(
-    config: Config, net: Mlp, weights: Weights, moments: Moments, batch: Transitions
+    config: Config, net: Mlp, weights: Weights, moments: RunningMeanStd, batch: Transitions
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
     features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
     target = batch.reward + batch.discount * next_value(config, net, weights, reached)
@@ -76,7 +76,7 @@ def update(
 
 
 def explore(
-    net: Mlp, parameters: tuple[Tensor, Moments], features: Tensor, random: Tensor
+    net: Mlp, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, random: Tensor
 ) -> Tensor:
     """`random` is the action to take, or -1 to take the best."""
     weights, moments = parameters
@@ -88,11 +88,14 @@ class Dqn:
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
-        features, self._choices = collector.sensing.feature_size, collector.actuation.size
+        features, self._choices = (
+            collector.observation_pipeline.feature_size,
+            collector.action_pipeline.size,
+        )
         self.net = Mlp((features, *config.hidden, self._choices), "relu")
         initial = self.net.initial_weights(generator).to(collector.device)
-        weights = Weights(Trainable.starting_at(initial), initial)
-        self.state = State(weights, Moments.unit(features, device=collector.device))
+        weights = Weights(TrainState.starting_at(initial), initial)
+        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=collector.device))
         self.update = collector.repeated(partial(update, config, self.net))
         self._experience = Experience(config, collector, generator)
         self.replay = self._experience.replay
@@ -112,7 +115,7 @@ class Dqn:
         metrics: tuple[Tensor, ...] = ()
         for batches in self._experience.batches():
             weights, metrics = self.update(weights, moments, batches)
-        self.state = State(weights, moments)
+        self.state = OffPolicyState(weights, moments)
         return metrics
 
     def _draw_actions(self, progress: float) -> Tensor:

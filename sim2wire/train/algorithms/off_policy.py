@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive, Record
 from sim2wire.train.core.collector import Collector, Explore, Rollout
 from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Capacity, Copies, Count, Layers, Ratio
@@ -32,14 +32,14 @@ class OffPolicyConfig(Record):
     buffer_size: Capacity = 1_000_000
 
 
-class State(NamedTuple, Generic[Weights]):
+class OffPolicyState(NamedTuple, Generic[Weights]):
     weights: Weights
-    moments: Moments
+    moments: RunningMeanStd
 
 
-def digest(
-    config: OffPolicyConfig, rollout: Rollout, moments: Moments
-) -> tuple[Transitions, Moments]:
+def to_transitions(
+    config: OffPolicyConfig, rollout: Rollout, moments: RunningMeanStd
+) -> tuple[Transitions, RunningMeanStd]:
     reward, discount, last = n_step(
         rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
     )
@@ -55,17 +55,19 @@ class Experience:
     ) -> None:
         self._config, self._collector, self._generator = config, collector, generator
         self.replay = Replay(config.buffer_size, Transitions)
-        self.digest = collector.call(partial(digest, config))
+        self.to_transitions = collector.call(partial(to_transitions, config))
         self._updates_owed = 0.0
 
     @property
     def warming_up(self) -> bool:
         return self._collector.steps < self._config.learning_starts
 
-    def gather(self, explore: Explore, parameters: Any, draws: Tensor, moments: Moments) -> Moments:
+    def gather(
+        self, explore: Explore, parameters: Any, draws: Tensor, moments: RunningMeanStd
+    ) -> RunningMeanStd:
         """Put a rollout in the replay, and return the features' moments with it included."""
         config, rollout = self._config, self._collector.collect(explore, parameters, draws)
-        rows, moments = self.digest(rollout, moments)
+        rows, moments = self.to_transitions(rollout, moments)
         self.replay.add(rows)
         past_warm_up = max(self._collector.steps - config.learning_starts, 0)
         earning = min(config.envs * config.rollout, past_warm_up)

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.mlp import Mlp
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Distribution, distribution_for
 from sim2wire.train.core.learner import Copies, Count, Layers
 from sim2wire.train.core.maths import gae, linear, td_target
-from sim2wire.train.core.optimiser import Trainable, adam, clip_norm, gradient_of
+from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 
 METRICS = ("policy_loss", "critic_loss", "entropy")
 
@@ -47,14 +47,14 @@ class Networks(NamedTuple):
 
 
 class Weights(NamedTuple):
-    policy: Trainable
-    critic: Trainable
+    policy: TrainState
+    critic: TrainState
 
 
-class State(NamedTuple):
+class OnPolicyState(NamedTuple):
     weights: Weights
-    moments: Moments
-    return_moments: Moments
+    moments: RunningMeanStd
+    return_moments: RunningMeanStd
 
 
 class Batch(NamedTuple):
@@ -73,22 +73,24 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 
 def start(
     config: OnPolicyConfig, collector: Collector, generator: torch.Generator, *, bernoulli: bool
-) -> tuple[Networks, State]:
+) -> tuple[Networks, OnPolicyState]:
     features, device = collector.feature_size, collector.device
-    sizes = collector.sensing.feature_size, *config.hidden
-    policy = distribution_for(collector.actuation, sizes, config.initial_std, bernoulli=bernoulli)
+    sizes = collector.observation_pipeline.feature_size, *config.hidden
+    policy = distribution_for(
+        collector.action_pipeline, sizes, config.initial_std, bernoulli=bernoulli
+    )
     nets = Networks(policy, Mlp((features, *config.hidden, 1), "tanh"))
-    initial = (Trainable.starting_at(each.initial_weights(generator).to(device)) for each in nets)
-    moments = Moments.unit(features, device=device), Moments.unit(device=device)
-    return nets, State(Weights(*initial), *moments)
+    initial = (TrainState.starting_at(each.initial_weights(generator).to(device)) for each in nets)
+    moments = RunningMeanStd.unit(features, device=device), RunningMeanStd.unit(device=device)
+    return nets, OnPolicyState(Weights(*initial), *moments)
 
 
-def actor_of(nets: Networks, state: State) -> Actor:
+def actor_of(nets: Networks, state: OnPolicyState) -> Actor:
     return Actor(*nets.policy.mode(state.weights.policy.weights), state.moments.scaler())
 
 
 def explore(
-    policy: Distribution, parameters: tuple[Tensor, Moments], features: Tensor, draw: Tensor
+    policy: Distribution, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, draw: Tensor
 ) -> Tensor:
     weights, moments = parameters
     return policy.sample(weights, moments.normalise(features), draw)
@@ -97,7 +99,7 @@ def explore(
 def gather(
     config: OnPolicyConfig,
     nets: Networks,
-    state: State,
+    state: OnPolicyState,
     collector: Collector,
     generator: torch.Generator,
 ) -> Rollout:
@@ -106,14 +108,14 @@ def gather(
     return collector.collect(partial(explore, nets.policy), parameters, draws)
 
 
-def value(critic: Mlp, state: State, features: Tensor) -> Tensor:
+def value(critic: Mlp, state: OnPolicyState, features: Tensor) -> Tensor:
     output = critic(state.weights.critic.weights, state.moments.normalise(features)).squeeze(1)
     mean, std = state.return_moments.scaler()
     return mean + std * output
 
 
 def advantages_and_returns(
-    critic: Mlp, state: State, rollout: Rollout, gamma: float, lam: float
+    critic: Mlp, state: OnPolicyState, rollout: Rollout, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
     """Generalised advantages and λ-returns, a row for each step of each copy."""
     rows = Rollout(*(field.flatten(0, 1) for field in rollout))

@@ -10,10 +10,16 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive
 from sim2wire.train.algorithms import on_policy
-from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, State, Weights
+from sim2wire.train.algorithms.on_policy import (
+    Batch,
+    Networks,
+    OnPolicyConfig,
+    OnPolicyState,
+    Weights,
+)
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Count
 from sim2wire.train.core.maths import standardised
@@ -46,8 +52,8 @@ def update(
 
 
 def prepare(
-    config: Config, nets: Networks, state: State, rollout: Rollout
-) -> tuple[tuple[Batch, Tensor], Moments, Moments]:
+    config: Config, nets: Networks, state: OnPolicyState, rollout: Rollout
+) -> tuple[tuple[Batch, Tensor], RunningMeanStd, RunningMeanStd]:
     """A rollout as rows to learn from, and the moments of features and returns with it included."""
     advantages, returns = on_policy.advantages_and_returns(
         nets.critic, state, rollout, config.gamma, config.gae_lambda
@@ -87,5 +93,5 @@ class Ppo:
             ]
             batches = picked(rows, torch.cat(orders).view(-1, size))
             weights, metrics = self.update(weights, config.learning_rate_at(progress), batches)
-        self.state = State(weights, *moments)
+        self.state = OnPolicyState(weights, *moments)
         return metrics

@@ -26,7 +26,7 @@ class Algorithm(NamedTuple):
     tabular: bool = False
     separate_critic: bool = True
     """It can see the task's privileged values, since the actor is another network."""
-    check: Callable[[Any, Task], object] = lambda config, task: task.sensing()
+    check: Callable[[Any, Task], object] = lambda config, task: task.observation_pipeline()
     """Raises InputError if the task doesn't suit it, before a run's folder is made."""
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from sim2wire.controller.controller import Actor
 from sim2wire.spec.validation import Positive
 from sim2wire.train.algorithms import on_policy
-from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, State
+from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, OnPolicyState
 from sim2wire.train.capture.trees import mapped
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.learner import Count
@@ -33,10 +33,10 @@ class Config(OnPolicyConfig):
 def update(
     config: Config,
     nets: Networks,
-    state: State,
+    state: OnPolicyState,
     learning_rate: Tensor,
     steps: tuple[Tensor, Tensor, Tensor],
-) -> tuple[State, tuple[Tensor, ...]]:
+) -> tuple[OnPolicyState, tuple[Tensor, ...]]:
     features, action, returns = steps
     baseline = on_policy.value(nets.critic, state, features) if config.baseline else 0
     return_moments = state.return_moments.including(returns)
@@ -44,7 +44,7 @@ def update(
     batch = Batch(state.moments.normalise(features), action, *normalised)
     gradients, metrics = on_policy.gradients(config, nets, state.weights, batch)
     weights = on_policy.stepped(config, state.weights, gradients, learning_rate)
-    return State(weights, state.moments.including(features), return_moments), metrics
+    return OnPolicyState(weights, state.moments.including(features), return_moments), metrics
 
 
 class Reinforce:
@@ -81,8 +81,8 @@ class Reinforce:
 
     def _learn(self, played: Rollout, progress: float) -> tuple[Tensor, ...]:
         config = self._config
-        last, copies = played.ended.argmax(0), torch.arange(config.envs)
-        rest = self.value(self.state, played.next_features[last, copies]).cpu()
+        last, num_envs = played.ended.argmax(0), torch.arange(config.envs)
+        rest = self.value(self.state, played.next_features[last, num_envs]).cpu()
         returns = episode_returns(
             played.reward,
             rest,

@@ -14,12 +14,12 @@ from torch import Tensor
 
 from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.mlp import Mlp
-from sim2wire.controller.normalisation import Moments
+from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Positive
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, State
+from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
-from sim2wire.train.core.optimiser import Trainable, adam, gradient_of
+from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
 
 _LOG_STD_RANGE = (-5.0, 2.0)
@@ -31,9 +31,9 @@ class Config(OffPolicyConfig):
 
 
 class Weights(NamedTuple):
-    actor: Trainable
-    critics: Trainable
-    log_temperature: Trainable
+    actor: TrainState
+    critics: TrainState
+    log_temperature: TrainState
     critics_target: Tensor
 
 
@@ -63,7 +63,7 @@ def update(
     config: Config,
     nets: Networks,
     weights: Weights,
-    moments: Moments,
+    moments: RunningMeanStd,
     given: tuple[Transitions, Tensor, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor, Tensor]]:
     batch, noise, next_noise = given
@@ -95,7 +95,7 @@ def update(
 
 
 def explore(
-    net: Mlp, parameters: tuple[Tensor, Moments], features: Tensor, noise: Tensor
+    net: Mlp, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, noise: Tensor
 ) -> Tensor:
     """An untrained actor is nearly uniform, so it serves for the warm-up too."""
     weights, moments = parameters
@@ -107,16 +107,19 @@ class Sac:
 
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._generator, device = config, generator, collector.device
-        features, self._actions = collector.feature_size, collector.actuation.size
+        features, self._actions = collector.feature_size, collector.action_pipeline.size
         self.nets = Networks(
-            Mlp((collector.sensing.feature_size, *config.hidden, 2 * self._actions), "relu"),
+            Mlp(
+                (collector.observation_pipeline.feature_size, *config.hidden, 2 * self._actions),
+                "relu",
+            ),
             Critics(features + self._actions, config.hidden, 2),
         )
         actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
         log_temperature = torch.tensor(math.log(config.initial_temperature), device=device)
-        start = Trainable.starting_at
+        start = TrainState.starting_at
         weights = Weights(start(actor), start(critics), start(log_temperature), critics)
-        self.state = State(weights, Moments.unit(features, device=device))
+        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.update = collector.repeated(partial(update, config, self.nets))
         self._experience = Experience(config, collector, generator)
         self.replay = self._experience.replay
@@ -138,5 +141,5 @@ class Sac:
         for batches in self._experience.batches():
             noise = torch.randn((2, *batches.action.shape), generator=self._generator)
             weights, metrics = self.update(weights, moments, (batches, *noise))
-        self.state = State(weights, moments)
+        self.state = OffPolicyState(weights, moments)
         return metrics

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sim2wire.envs.task import BatchEnv, Task, as_it_is
+from sim2wire.envs.task import Task, VecEnv, without_capture
 from sim2wire.spec.errors import TrainingError
 from sim2wire.train.capture import Call, Captured, CheckedCall, Repeated
 from sim2wire.train.capture.captured import CPU
@@ -27,7 +27,7 @@ Explore = Callable[[Any, Tensor, Tensor], Tensor]
 
 
 class Rollout(NamedTuple):
-    """Each field is `[steps, copies, ...]`, and float32 but for a discrete action."""
+    """Each field is `[steps, num_envs, ...]`, and float32 but for a discrete action."""
 
     features: Tensor
     action: Tensor
@@ -56,7 +56,7 @@ class Collector:
     def __init__(
         self,
         task: Task,
-        copies: int,
+        num_envs: int,
         seed: int,
         *,
         discrete: bool | None = None,
@@ -67,26 +67,26 @@ class Collector:
         eager: bool = False,
         threads: int = 1,
     ) -> None:
-        self.task, self.sensing, self.actuation = (
+        self.task, self.observation_pipeline, self.action_pipeline = (
             task,
-            task.sensing(one_hot=one_hot),
-            task.actuation(discrete),
+            task.observation_pipeline(one_hot=one_hot),
+            task.action_pipeline(discrete),
         )
         self.device, self.eager = device, eager
         self._warp, self._beside = warp, warp or CPU
-        self._sensing = copy.deepcopy(self.sensing).to(self._beside)
-        self._actuation = copy.deepcopy(self.actuation).to(self._beside)
+        self._observation_pipeline = copy.deepcopy(self.observation_pipeline).to(self._beside)
+        self._action_pipeline = copy.deepcopy(self.action_pipeline).to(self._beside)
         # Through numpy's views of the buffers, a small copy costs a fifth of what it does in torch.
         self._view: Callable[[Tensor], Any] = Tensor.detach if warp else Tensor.numpy
         self._secret_size = task.privileged_size if privileged else 0
-        self.feature_size = self.sensing.feature_size + self._secret_size
+        self.feature_size = self.observation_pipeline.feature_size + self._secret_size
         """A rollout's features are the actor's, and then any that only a critic may see."""
         self.steps = 0
         self.pause_at = math.inf
         """The steps at which the trainer next wants a turn, for a learner whose rounds are long."""
         self.finished_returns: list[float] = []
         self.acting: Captured | None = None
-        self._copies, self._threads = copies, threads
+        self._copies, self._threads = num_envs, threads
         self._sensed = Call(self._sense, eager=eager, device=self._beside)
         self.cleanup = ExitStack()
         """What `close` closes. A learner may add to it."""
@@ -95,9 +95,9 @@ class Collector:
     def close(self) -> None:
         self.cleanup.close()
 
-    def open_env(self, seed: int) -> BatchEnv:
+    def open_env(self, seed: int) -> VecEnv:
         """Go on in a new environment, which the caller must close."""
-        capture = as_it_is if self.eager or self._warp else CheckedCall
+        capture = without_capture if self.eager or self._warp else CheckedCall
         self._env = self.task.make_env(
             self._copies,
             seed,
@@ -112,7 +112,10 @@ class Collector:
     def restart(self) -> None:
         """Drop the episodes that are under way."""
         self._returns = np.zeros(self._copies)
-        self._present = self._env.reset(), self.sensing.initial_state(self._copies).to(self._beside)
+        self._present = (
+            self._env.reset(),
+            self.observation_pipeline.initial_state(self._copies).to(self._beside),
+        )
 
     @property
     def diverged(self) -> int:
@@ -198,13 +201,13 @@ class Collector:
         features, next_state = self._sense(observation, state)
         action = explore(parameters, features, draw)
         readings = observation[:, : len(self.task.inputs)]
-        return features, action, next_state, self._actuation.forward(action, readings)
+        return features, action, next_state, self._action_pipeline.forward(action, readings)
 
     def _sense(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         if not self._secret_size:
-            return self._sensing.forward(observation, state)
+            return self._observation_pipeline.forward(observation, state)
         readings, secrets = observation.split([len(self.task.inputs), self._secret_size], dim=1)
-        features, next_state = self._sensing.forward(readings, state)
+        features, next_state = self._observation_pipeline.forward(readings, state)
         return torch.cat([features, secrets], dim=1), next_state
 
     def _assemble(self, steps: _Steps) -> Rollout:

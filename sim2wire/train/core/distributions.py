@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sim2wire.controller.action import Actuation
+from sim2wire.controller.action import ActionPipeline
 from sim2wire.controller.networks.mlp import Mlp
 from sim2wire.train.core.maths import chosen, gaussian_log_prob
 
@@ -103,10 +103,10 @@ Distribution = Bernoulli | Categorical | Gaussian
 
 
 def distribution_for(
-    actuation: Actuation, sizes: tuple[int, ...], initial_std: float, *, bernoulli: bool
+    action_pipeline: ActionPipeline, sizes: tuple[int, ...], initial_std: float, *, bernoulli: bool
 ) -> Distribution:
     """`sizes` are those of the features and the hidden layers."""
-    if bernoulli and actuation.discrete and actuation.size == 2:
+    if bernoulli and action_pipeline.discrete and action_pipeline.size == 2:
         return Bernoulli(Mlp((*sizes, 1), "tanh"))
-    net = Mlp((*sizes, actuation.size), "tanh")
-    return Categorical(net) if actuation.discrete else Gaussian(net, initial_std)
+    net = Mlp((*sizes, action_pipeline.size), "tanh")
+    return Categorical(net) if action_pipeline.discrete else Gaussian(net, initial_std)

@@ -9,14 +9,14 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sim2wire.envs.task import BatchEnv, Step, Task
+from sim2wire.envs.task import Step, Task, VecEnv
 from sim2wire.spec.errors import TrainingError
 
 _MOST_COPIES = 128
 
 
 class Player(Protocol):
-    def initial_state(self, copies: int) -> Tensor: ...
+    def initial_state(self, num_envs: int) -> Tensor: ...
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]: ...
 
@@ -43,10 +43,10 @@ class Evaluation:
     """What each named term of the reward adds to the score."""
 
 
-def play(player: Player, env: BatchEnv) -> Iterator[Moment]:
+def play(player: Player, env: VecEnv) -> Iterator[Moment]:
     """Step until every copy has finished one episode."""
-    observation, state = env.reset(), player.initial_state(env.copies)
-    playing = torch.ones(env.copies, dtype=torch.bool)
+    observation, state = env.reset(), player.initial_state(env.num_envs)
+    playing = torch.ones(env.num_envs, dtype=torch.bool)
     while playing.any():
         action, next_state = player(observation, state)
         step = env.step(action)
@@ -71,12 +71,12 @@ def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
     return Evaluation(float(returns.mean()), spread, episodes, success, error, totals)
 
 
-def _tally(player: Player, task: Task, copies: int, seed: int) -> tuple[Tensor, ...]:
+def _tally(player: Player, task: Task, num_envs: int, seed: int) -> tuple[Tensor, ...]:
     """Each episode's return, success, error and terms, with NaN for what the task doesn't say."""
-    returns = torch.zeros(copies, dtype=torch.float64)
+    returns = torch.zeros(num_envs, dtype=torch.float64)
     success, error = returns + math.nan, returns + math.nan
-    terms = returns.new_zeros(copies, len(task.reward_terms))
-    with closing(task.make_env(copies, seed)) as env:
+    terms = returns.new_zeros(num_envs, len(task.reward_terms))
+    with closing(task.make_env(num_envs, seed)) as env:
         for _, _, step, playing in play(player, env):
             returns += step.reward.where(playing, 0)
             if step.success is not None:

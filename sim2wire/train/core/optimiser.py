@@ -10,7 +10,7 @@ from torch import Tensor
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-class Trainable(NamedTuple):
+class TrainState(NamedTuple):
     """Weights, and Adam's memory of their gradients."""
 
     weights: Tensor
@@ -19,7 +19,7 @@ class Trainable(NamedTuple):
     updates: Tensor
 
     @classmethod
-    def starting_at(cls, weights: Tensor) -> "Trainable":
+    def starting_at(cls, weights: Tensor) -> "TrainState":
         zeros = torch.zeros_like(weights)
         return cls(weights, zeros, zeros.clone(), weights.new_zeros(()))
 
@@ -38,7 +38,7 @@ def gradient_of(
     return torch.autograd.grad(values[0], weights)[0], tuple(each.detach() for each in values)
 
 
-def adam(trainable: Trainable, gradient: Tensor, learning_rate: Tensor | float) -> Trainable:
+def adam(trainable: TrainState, gradient: Tensor, learning_rate: Tensor | float) -> TrainState:
     """The means are kept as decayed sums, so that all the scaling is done on single numbers."""
     updates = trainable.updates + 1
     total = _BETA_1 * trainable.gradient_sum + gradient
@@ -46,7 +46,7 @@ def adam(trainable: Trainable, gradient: Tensor, learning_rate: Tensor | float) 
     count = (1 - (updates * math.log(_BETA_1)).exp()) / (1 - _BETA_1)
     root_count = ((1 - (updates * math.log(_BETA_2)).exp()) / (1 - _BETA_2)).sqrt()
     step = learning_rate * root_count / count * (total / (squares.sqrt() + _EPSILON * root_count))
-    return Trainable(trainable.weights - step, total, squares, updates)
+    return TrainState(trainable.weights - step, total, squares, updates)
 
 
 def clip_norm(gradient: Tensor, longest: float) -> Tensor:

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from sim2wire._util.files import replacing
+from sim2wire._util.files import atomic_replacement
 from sim2wire.controller.controller import Actor, AnyActor
 from sim2wire.controller.networks.mlp import Mlp
 from sim2wire.controller.normalisation import Scaler
@@ -80,7 +80,7 @@ def save(
         name: each.to("cpu", copy=not name.startswith("replay")) for name, each in tensors.items()
     }
     try:
-        with replacing(path) as scratch:
+        with atomic_replacement(path) as scratch:
             safetensors.torch.save_file(tensors, scratch, metadata)
     except (OSError, safetensors.SafetensorError) as error:
         raise TrainingError(f"Can't write {path}: {one_line(error)}.") from error

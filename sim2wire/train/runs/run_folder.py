@@ -16,7 +16,7 @@ from sim2wire.controller.controller import Controller
 from sim2wire.controller.table_actor import TableActor
 from sim2wire.envs.loading import load_robot, load_stored_task
 from sim2wire.envs.task import Task
-from sim2wire.spec.differences import describe_differences, find_differences, list_some
+from sim2wire.spec.differences import describe_differences, find_differences, join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED, robot_folder
 from sim2wire.spec.validation import check_format, validate
@@ -234,7 +234,8 @@ class RunFolder:
             if edits := edits_that_need_training(own, folder):
                 raise InputError(
                     f"{name} differs from the robot that {self.path} was trained on, in "
-                    f"{list_some(edits)}. Start a new run, or go on with the old robot by naming "
+                    f"{join_first_few(edits)}. Start a new run, or go on with the old robot by "
+                    "naming "
                     f"{own.files()[0].parent}."
                 )
         elif Path(name) != Path(self.config.task):
@@ -249,8 +250,10 @@ class RunFolder:
             raise InputError(f"{self.path} has no checkpoint yet; train it more with --resume.")
         self._check_saved_by_this_run(path)
         progress, actor = checkpoint.load_actor(path)
-        sensing = task.sensing(one_hot=not isinstance(actor, TableActor))
-        controller = Controller(sensing, actor, task.actuation(self.config.discrete))
+        observation_pipeline = task.observation_pipeline(one_hot=not isinstance(actor, TableActor))
+        controller = Controller(
+            observation_pipeline, actor, task.action_pipeline(self.config.discrete)
+        )
         if problem := self._wrong_shape(controller):
             raise checkpoint.misfit(path, problem)
         return progress, controller
@@ -274,7 +277,7 @@ class RunFolder:
             inputs, outputs = len(actor.discretiser.low), actor.network.choices
         else:
             inputs, outputs = actor.network.sizes[0], actor.network.sizes[-1]
-        needed = controller.sensing.feature_size, controller.actuation.size
+        needed = controller.observation_pipeline.feature_size, controller.action_pipeline.size
         if (inputs, outputs) != needed:
             return (
                 f"its actor has {inputs} inputs and {outputs} outputs, "

@@ -41,13 +41,16 @@ class TraceConfig(Config):
     traces: TraceKind = "replacing"
 
 
-class State(NamedTuple):
+class TabularState(NamedTuple):
     values: Tensor
 
 
 def discretiser_for(config: Config, task: Task) -> tuple[Discretiser, int]:
     return lay_out(
-        task.sensing(one_hot=False).features, task.actuation(True).size, config.bins, config.ranges
+        task.observation_pipeline(one_hot=False).features,
+        task.action_pipeline(True).size,
+        config.bins,
+        config.ranges,
     )
 
 
@@ -72,7 +75,9 @@ class TemporalDifference:
         self._config, self._collector, self._on_policy = config, collector, on_policy
         self._rng = np.random.default_rng(generator.initial_seed())
         self._discretiser, states = discretiser_for(config, collector.task)
-        self.state = State(torch.full((states, collector.actuation.size), config.initial_value))
+        self.state = TabularState(
+            torch.full((states, collector.action_pipeline.size), config.initial_value)
+        )
         self._scratch = np.zeros(self.state.values.numel(), np.float32)
         self._row_of = collector.call(self._discretiser.rows)
         traced = config if isinstance(config, TraceConfig) else TraceConfig(trace_lambda=0)

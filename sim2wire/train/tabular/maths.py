@@ -43,14 +43,14 @@ class Traces(NamedTuple):
     """Eligibility, kept as the latest visits, so that its cost doesn't grow with the table."""
 
     entries: Array
-    """`[copies, steps]`: places in the flattened table, the newest first."""
+    """`[num_envs, steps]`: places in the flattened table, the newest first."""
     weights: Array
 
     @classmethod
-    def empty(cls, copies: int, decay: float) -> "Traces":
+    def empty(cls, num_envs: int, decay: float) -> "Traces":
         """With room for every visit that `decay`, which is γλ, leaves a weight worth keeping."""
         steps = np.count_nonzero(decay ** np.arange(LONGEST_TRACE_STEPS) >= _FAINTEST_TRACE)
-        return cls(np.zeros((copies, steps), np.intp), np.zeros((copies, steps)))
+        return cls(np.zeros((num_envs, steps), np.intp), np.zeros((num_envs, steps)))
 
     def after_visit(self, entry: Array, decay: float, kind: TraceKind) -> "Traces":
         """e ← γλ e, and then e(entry) + 1 if accumulating, or 1 if replacing."""

@@ -11,7 +11,7 @@ from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, Record
 from sim2wire.train.core.collector import Collector
-from sim2wire.train.tabular.control import State
+from sim2wire.train.tabular.control import TabularState
 
 if TYPE_CHECKING:
     from sim2wire.train.tabular.model import Model
@@ -42,9 +42,11 @@ class Planner:
         self, method: str, config: Config, collector: Collector, generator: torch.Generator
     ) -> None:
         self._method, self._config, self._collector = method, config, collector
-        choices = collector.actuation.size
-        self._discretiser, states = lay_out(collector.sensing.features, choices, bins=[1])
-        self.state = State(torch.zeros(states, choices))
+        choices = collector.action_pipeline.size
+        self._discretiser, states = lay_out(
+            collector.observation_pipeline.features, choices, bins=[1]
+        )
+        self.state = TabularState(torch.zeros(states, choices))
 
     def actor(self) -> TableActor:
         return TableActor(self.state.values, self._discretiser)
@@ -58,6 +60,6 @@ class Planner:
         values, own = plan.action_values.astype(np.float32), (np.arange(model.states), plan.policy)
         best = values.max(1)
         values[own] = np.where(values.argmax(1) == plan.policy, best, best + 1e-6 * (1 + abs(best)))
-        self.state = State(torch.from_numpy(values))
+        self.state = TabularState(torch.from_numpy(values))
         self._collector.steps += 1
         return (torch.tensor(plan.iterations),)

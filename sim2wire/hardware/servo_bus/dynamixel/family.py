@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from sim2wire.hardware.servo_bus.config import MODELS
-from sim2wire.hardware.servo_bus.family import Report, ServoFamily, Unit
+from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
 from sim2wire.hardware.servo_bus.packets import DynamixelCodec, Register
 from sim2wire.spec.errors import InputError
 
@@ -63,9 +63,9 @@ class Dynamixel(ServoFamily):
     bauds = (1_000_000, 57_600, 115_200, 2_000_000, 3_000_000, 4_000_000, 4_500_000, 9600)
     tags = range(11, 75)
     alarms: ClassVar = {1: "voltage", 4: "heat", 8: "encoder", 16: "electrical", 32: "overload"}
-    if_silent = "stops, with its torque still on"
+    on_host_loss = "stops, with its torque still on"
 
-    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+    def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         settings, mode = unit.settings, POSITION_MODE
         if unit.actuator.kind == "effort":
             mode = CURRENT_MODE
@@ -73,10 +73,12 @@ class Dynamixel(ServoFamily):
             mode = EXTENDED_POSITION_MODE  # An offset may put a position where no goal can be.
         return {"mode": mode, "drive_mode": settings["drive_mode"] & ~_TORQUE_ON_BY_GOAL}
 
-    def crosses_the_wrap(self, unit: Unit) -> bool:
+    def crosses_the_wrap(self, unit: ConnectedServo) -> bool:
         return unit.settings["mode"] != POSITION_MODE
 
-    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+    def settings_for_the_wrap(
+        self, unit: ConnectedServo, middle: int
+    ) -> tuple[dict[str, int], int]:
         return {"mode": EXTENDED_POSITION_MODE}, 0
 
     def prepare(self) -> None:
@@ -96,7 +98,7 @@ class Dynamixel(ServoFamily):
             "bring the firmware of each up to date, with DYNAMIXEL Wizard."
         )
 
-    def decode(self, unit: Unit, reply: bytes) -> Report:
+    def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus:
         torque, alarm, watchdog, load, position, decivolts, celsius = _REPLY.unpack(reply)
         lapse = None
         if not decivolts:  # The indirect addresses are in RAM, and have gone.
@@ -105,18 +107,18 @@ class Dynamixel(ServoFamily):
             lapse = "watchdog" if watchdog < 0 else "torque"
         limit: float = self._limit(unit)
         if unit.actuator.kind == "effort":
-            limit = max(map(abs, unit.actuator.range)) / self._amps_a_unit(unit)
-        return Report(position, load / limit, decivolts / 10, celsius, alarm, lapse)
+            limit = max(map(abs, unit.actuator.range)) / self._amps_per_unit(unit)
+        return ServoStatus(position, load / limit, decivolts / 10, celsius, alarm, lapse)
 
-    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+    def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
         if unit.actuator.kind == "effort":
-            return struct.pack("<hh", self._limit(unit), int(goal / self._amps_a_unit(unit)))
+            return struct.pack("<hh", self._limit(unit), int(goal / self._amps_per_unit(unit)))
         return struct.pack("<i", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
         # To clear a tripped watchdog lets the old goal loose, which for a current has no bound.
         wheels = [unit.servo.id for unit in self.units if unit.actuator.kind == "effort"]
-        periods = math.ceil(round(self.robot.silence_limit_s / WATCHDOG_UNIT_S, 6))
+        periods = math.ceil(round(self.robot.watchdog_timeout_s / WATCHDOG_UNIT_S, 6))
 
         def close_enough(servo: int, written: bytes, found: bytes) -> bool:
             """Without torque, some firmware is said to keep its goals at its present values."""
@@ -141,21 +143,21 @@ class Dynamixel(ServoFamily):
         yield
         self.set_each("torque_limit", self._limit)  # That firmware would have lost it.
 
-    def _limit(self, unit: Unit) -> int:
+    def _limit(self, unit: ConnectedServo) -> int:
         return min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"]) or 1
 
-    def _amps_a_unit(self, unit: Unit) -> float:
-        return MODELS[unit.servo.model].amps_a_unit or 0.0
+    def _amps_per_unit(self, unit: ConnectedServo) -> float:
+        return MODELS[unit.servo.model].amps_per_unit or 0.0
 
-    def _check_current(self, unit: Unit) -> None:
-        most = unit.settings["max_current"] * self._amps_a_unit(unit)
+    def _check_current(self, unit: ConnectedServo) -> None:
+        most = unit.settings["max_current"] * self._amps_per_unit(unit)
         if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > most + 1e-9:
             raise InputError(
                 f"The servo {unit} allows {most:.3g} A, which is less than its range; "
                 "raise its Current Limit, or train with a narrower range."
             )
 
-    def _map_registers(self, unit: Unit) -> None:
+    def _map_registers(self, unit: ConnectedServo) -> None:
         spans = [REGISTERS[name].span for name in _MAPPED[unit.actuator.kind].split()]
         wanted = b"".join(
             self.codec.number(x) for span in spans for x in range(span.start, span.stop)

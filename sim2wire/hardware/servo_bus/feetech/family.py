@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN
-from sim2wire.hardware.servo_bus.family import Report, ServoFamily, Unit
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
+from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
 from sim2wire.hardware.servo_bus.packets import FeetechCodec, Register
 from sim2wire.spec.channels import wrap
 
@@ -49,36 +49,38 @@ class Feetech(ServoFamily):
     bauds = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
     tags = range(201, 255)
     alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
-    if_silent = "goes on to its last goal, a short step away, and holds it"
+    on_host_loss = "goes on to its last goal, a short step away, and holds it"
     block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
 
-    def wanted_settings(self, unit: Unit) -> dict[str, int]:
+    def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         return {"mode": POSITION_MODE, "phase": unit.settings["phase"] & ~_COUNTS_TURNS}
 
-    def store(self, unit: Unit, name: str, value: int) -> None:
+    def store(self, unit: ConnectedServo, name: str, value: int) -> None:
         if unit.settings[name] != value:
             self.set("lock", {unit.servo.id: 0})  # Or the change is lost with the power.
             super().store(unit, name, value)
             self.set("lock", {unit.servo.id: 1})
 
-    def settings_for_the_wrap(self, unit: Unit, middle: int) -> tuple[dict[str, int], int]:
+    def settings_for_the_wrap(
+        self, unit: ConnectedServo, middle: int
+    ) -> tuple[dict[str, int], int]:
         """It reports its sensor's count less its offset."""
         before = unit.settings["offset"]
         after = max(
-            wrap(before + middle - COUNTS_A_TURN // 2, COUNTS_A_TURN), 1 - COUNTS_A_TURN // 2
+            wrap(before + middle - COUNTS_PER_TURN // 2, COUNTS_PER_TURN), 1 - COUNTS_PER_TURN // 2
         )
         return {"offset": after}, before - after
 
-    def decode(self, unit: Unit, reply: bytes) -> Report | None:
+    def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus | None:
         alarm, torque, limit, position, load, decivolts, celsius = _REPLY.unpack(reply)
-        if position >= COUNTS_A_TURN or load >= 2 * _LOAD_SIGN or limit > FULL_EFFORT:
+        if position >= COUNTS_PER_TURN or load >= 2 * _LOAD_SIGN or limit > FULL_EFFORT:
             return None
         own_limit = self._limit(unit)
         lapse = "reset" if limit != own_limit else None if torque == 1 else "torque"
         signed_load = _LOAD_SIGN - load if load >= _LOAD_SIGN else load
-        return Report(position, signed_load / own_limit, decivolts / 10, celsius, alarm, lapse)
+        return ServoStatus(position, signed_load / own_limit, decivolts / 10, celsius, alarm, lapse)
 
-    def encode_goal(self, unit: Unit, goal: float) -> bytes:
+    def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
         return struct.pack("<H", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
@@ -89,7 +91,7 @@ class Feetech(ServoFamily):
             yield
             self.set(name, dict.fromkeys(goals, value))
 
-    def _limit(self, unit: Unit) -> int:
+    def _limit(self, unit: ConnectedServo) -> int:
         """Never the limit that it boots with: that is how a reboot shows, once a goal has come."""
         return max(
             min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"] - 1), 1

@@ -12,7 +12,7 @@ from sim2wire.runtime.arming import consent
 from sim2wire.runtime.bringup.conformance.checks import SAFE_CHECKS, Check
 from sim2wire.runtime.bringup.conformance.probe import Probe, Violation
 from sim2wire.runtime.clock import RealClock
-from sim2wire.runtime.log.recorder import Ending
+from sim2wire.runtime.log.recorder import StopRecord
 from sim2wire.runtime.log.recording import Recording, checked_log
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.robot import DEFAULT_BAUD
@@ -56,7 +56,7 @@ def conform(
         with Recording(log, None, device, "conformance") as recording:
             probe.record_with(recording.recorder)
             checks = run_checks(probe, SAFE_CHECKS)
-            recording.ending = Ending("time", ticks=probe.loop.answered)
+            recording.ending = StopRecord("time", ticks=probe.loop.answered)
     if recording.problem:
         _log.warning("%s", recording.problem)
     name = f"{device.robot} ({device.identity})"

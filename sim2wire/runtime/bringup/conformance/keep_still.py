@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sim2wire.hardware.device import MICROSECONDS, Description
+from sim2wire.hardware.device import MICROSECONDS, DeviceDescription
 from sim2wire.spec.limits import CommandLimit, Limits
-from sim2wire.spec.robot import Robot, applied_to
+from sim2wire.spec.robot import Robot, applied_input
 
 
 class KeepStill(NamedTuple):
     """A source of commands: no effort, and each position where the device says that it is."""
 
-    device: Description
+    device: DeviceDescription
     state: Sequence[float] = ()
 
     @property
@@ -25,7 +25,7 @@ class KeepStill(NamedTuple):
 
     @property
     def inputs(self) -> list[str]:
-        return [applied_to(name) for name in self.outputs]
+        return [applied_input(name) for name in self.outputs]
 
     @property
     def limits(self) -> Limits:

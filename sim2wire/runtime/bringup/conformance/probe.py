@@ -3,17 +3,17 @@
 import logging
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import MICROSECONDS, Description, Reading, Status
+from sim2wire.hardware.device import MICROSECONDS, DeviceDescription, Reading, Status
 from sim2wire.hardware.link import Link, arrivals
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, REPLY, Kind, Message
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
-from sim2wire.hardware.servo_bus.config import BITS_A_BYTE
+from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
 from sim2wire.runtime.bringup.conformance.keep_still import KeepStill
 from sim2wire.runtime.clock import Clock
 from sim2wire.runtime.log.recorder import Recorder
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.loop import ControlLoop
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import DEFAULT_BAUD
@@ -38,7 +38,7 @@ def _show_text(line: str) -> None:
 
 class Probe:
     def __init__(self, link: Link, clock: Clock, baud: int = DEFAULT_BAUD) -> None:
-        self.link, self.clock, self.byte_s = link, clock, BITS_A_BYTE / baud
+        self.link, self.clock, self.byte_s = link, clock, BITS_PER_BYTE / baud
         self.description = Microcontroller(link, clock.now_s, _show_text).describe()
         self.period_s = self.description.period_us / MICROSECONDS
         self.watchdog_s = self.description.watchdog_us / MICROSECONDS
@@ -85,7 +85,9 @@ class Probe:
 
     def record_with(self, recorder: Recorder | None) -> None:
         still = self._keep_still
-        self.loop = Loop(_Wire(self), self.clock, StopRequest(), still, still.limits, recorder)
+        self.loop = ControlLoop(
+            _Wire(self), self.clock, StopRequest(), still, still.limits, recorder
+        )
 
     def arm(self) -> None:
         self.loop.start({}, armed=True)
@@ -114,7 +116,7 @@ class _Wire:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         return self._probe.description
 
     def arm(self) -> None:

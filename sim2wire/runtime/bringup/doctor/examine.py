@@ -114,7 +114,7 @@ def _examine_link(
         )
     rate_hz = policy.metadata.robot.rate_hz if policy else 1e6 / max(description.period_us, 1)
     guard = policy.metadata.robot.guard if policy else GuardLimits()
-    slow = link_speed.too_slow(speed, rate_hz, guard.missed_ticks)
+    slow = link_speed.speed_problem(speed, rate_hz, guard.missed_ticks)
     if _ADAPTER_S[0] <= speed.round_trip_s <= _ADAPTER_S[1]:
         yield Problem(
             f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests a latency timer.",

@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.runtime.bringup.preflight import passes
 from sim2wire.runtime.bringup.preflight.confirmations import (
     Channel,
@@ -14,19 +14,19 @@ from sim2wire.runtime.bringup.preflight.confirmations import (
     in_words,
     show_and_ask,
 )
-from sim2wire.runtime.bringup.preflight.device_rig import Bench, Interrupted, WentTooFar
+from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Interrupted, WentTooFar
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.findings import Finding, finding, motor_to_watch
 from sim2wire.runtime.bringup.preflight.loads import settle_doubts
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import perform
 from sim2wire.runtime.bringup.preflight.rest_pose import check_rest_pose
 from sim2wire.runtime.connection import Connection
-from sim2wire.runtime.log.recorder import Ending
+from sim2wire.runtime.log.recorder import StopRecord
 from sim2wire.runtime.log.recording import LogChoice, Recording
 from sim2wire.runtime.policy import Policy
-from sim2wire.runtime.priority import undisturbed
-from sim2wire.spec.differences import list_some
+from sim2wire.runtime.priority import real_time_scheduling
+from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest
 
@@ -75,14 +75,16 @@ class Preflight:
         self.fault: Fault | None = None
         """Why the robot may not be armed. None after a pass, and after a request to stop."""
 
-    def run(self, zeros: KeptZeros, log: LogChoice) -> PreflightResult:
+    def run(self, zeros: StoredZeros, log: LogChoice) -> PreflightResult:
         """It ends with the device stopped."""
         device, result = self.connection.device, self.result
         _log.info("A preflight of %s.", self._robot.name)
         with Recording(log, self._policy, device.describe(), "preflight") as recording:
-            bench = Bench(self._policy, device, zeros.for_preflight, self._stop, recording.recorder)
+            bench = DeviceRig(
+                self._policy, device, zeros.for_preflight, self._stop, recording.recorder
+            )
             try:
-                with undisturbed(real_time=not device.describe().lockstep):
+                with real_time_scheduling(real_time=not device.describe().lockstep):
                     self._check(bench, zeros)
             except Interrupted:
                 result.stopped_by = "interrupt"
@@ -95,7 +97,7 @@ class Preflight:
             result.passed = not (result.findings or result.unchecked or result.stopped_by)
             self.fault = self.fault or _refusal(result)
             stopped_by = self.fault.cause if self.fault else result.stopped_by or "time"
-            recording.ending = Ending(
+            recording.ending = StopRecord(
                 stopped_by, self.fault, bench.loop.answered, bench.loop.missed
             )
         result.log = recording.path
@@ -106,7 +108,7 @@ class Preflight:
             passes.remember_pass(self._policy.metadata, self.connection)
         return result
 
-    def _check(self, bench: Bench, zeros: KeptZeros) -> None:
+    def _check(self, bench: DeviceRig, zeros: StoredZeros) -> None:
         robot, expected, result = self._robot, self._expected, self.result
         bench.settle()
         out_of_pose = check_rest_pose(robot, bench, self.connection.holding)
@@ -139,10 +141,12 @@ class Preflight:
             _log.info(
                 "These were confirmed earlier: %s. If they have been rewired or remounted since, "
                 "use `sim2wire preflight --confirm-again`.",
-                list_some([channel.name for channel in stored]),
+                join_first_few([channel.name for channel in stored]),
             )
 
-    def _finding(self, mistake: Mistake, rival: Mistake | None, bench: Bench) -> Finding:
+    def _finding(
+        self, mistake: WiringMistake, rival: WiringMistake | None, bench: DeviceRig
+    ) -> Finding:
         """Where a motor's mistake and a sensor's fit equally, the operator can see which it is."""
         if not (self._ask and rival and (of_a_motor := motor_to_watch(mistake, rival))):
             return finding(self._robot, mistake, rival)
@@ -150,13 +154,13 @@ class Preflight:
             return finding(self._robot, of_a_motor)
         return finding(self._robot, rival if of_a_motor == mistake else mistake)
 
-    def _operator_confirms(self, channel: Channel, bench: Bench) -> bool:
+    def _operator_confirms(self, channel: Channel, bench: DeviceRig) -> bool:
         moves = self._confirmations.moves(channel)
         if agreed := show_and_ask(channel, moves, self._robot, self._expected, bench, self._stop):
             self._confirmations.add(channel)
         return agreed
 
-    def _confirm(self, doubts: list[Mistake], bench: Bench) -> None:
+    def _confirm(self, doubts: list[WiringMistake], bench: DeviceRig) -> None:
         for channel, doubt in channels_to_confirm(doubts).items():
             if not self._ask:
                 moves = self._confirmations.moves(channel)
@@ -164,7 +168,7 @@ class Preflight:
             elif not self._operator_confirms(channel, bench):
                 self.result.findings.append(self._refused(channel.name, doubt, doubts))
 
-    def _refused(self, name: str, doubt: Mistake, doubts: list[Mistake]) -> Finding:
+    def _refused(self, name: str, doubt: WiringMistake, doubts: list[WiringMistake]) -> Finding:
         """The operator didn't see a channel go the right way."""
         if doubt.kind == "flipped":
             doubt = doubt._replace(names=(name,))
@@ -203,7 +207,9 @@ def _refusal(result: PreflightResult) -> Fault | None:
         problems = (each.problem for each in result.findings)
         return Fault("preflight", " ".join(problems), " ".join(dict.fromkeys(cures)))
     if result.unchecked:
-        problem = f"The wiring is not checked. Nudges can't measure {list_some(result.unchecked)}."
+        problem = (
+            f"The wiring is not checked. Nudges can't measure {join_first_few(result.unchecked)}."
+        )
         return Fault("not-checked", problem, CONFIRM_AT_A_TERMINAL)
     return None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sim2wire.runtime.arming import consent
 from sim2wire.runtime.arming.briefing import describe_connected_robot, describe_preflight
-from sim2wire.runtime.arming.stored_zeros import KeptZeros
+from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.runtime.bringup.preflight.check import Preflight, PreflightResult
 from sim2wire.runtime.bringup.preflight.findings import mended
 from sim2wire.runtime.connection import Connection, Ports, connect
@@ -41,7 +41,7 @@ def preflight(
     with ExitStack() as stack:
         try:
             connection = connect(robot, port, calibration, stack)
-            zeros = KeptZeros(policy.metadata, connection, at_rest=at_rest)
+            zeros = StoredZeros(policy.metadata, connection, at_rest=at_rest)
         except Fault as fault:
             return PreflightResult(stopped_by=fault.cause, fault=str(fault))
 

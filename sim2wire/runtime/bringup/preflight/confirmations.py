@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sim2wire.runtime.arming.consent import agrees
-from sim2wire.runtime.bringup.preflight.device_rig import Bench, Interrupted
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake, Part
+from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Interrupted
+from sim2wire.runtime.bringup.preflight.mistakes import Part, WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import held, profile, within_range
 from sim2wire.runtime.connection import Connection
-from sim2wire.spec.calibration import Confirmation, Correction, Corrections
+from sim2wire.spec.calibration import BoardCalibration, Confirmation, SensorCorrection
 from sim2wire.spec.interrupts import StopRequest
-from sim2wire.spec.policy_file.reference_responses import Expectation
+from sim2wire.spec.policy_file.reference_responses import ReferenceResponses
 from sim2wire.spec.robot import Robot
 
 _log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Channel(NamedTuple):
 class Confirmations:
     """What has been confirmed for the robot on a connection. `calibration` takes in new ones."""
 
-    def __init__(self, expected: Expectation, connection: Connection) -> None:
+    def __init__(self, expected: ReferenceResponses, connection: Connection) -> None:
         self._expected, self.calibration = expected, connection.calibration
         self._board = connection.board.describe() if connection.board else None
 
@@ -41,7 +41,7 @@ class Confirmations:
             return self._expected.sensor_directions.get(channel.name, "")
         return self._expected.nudges[channel.name].direction
 
-    def open_doubts(self, doubts: Iterable[Mistake]) -> list[Mistake]:
+    def open_doubts(self, doubts: Iterable[WiringMistake]) -> list[WiringMistake]:
         """Seeing any one of a doubt's channels move rightly rules it out."""
         return [x for x in doubts if not any(self._holds(Channel(x.part, y)) for y in x.names)]
 
@@ -87,24 +87,24 @@ class Confirmations:
         if part == "servo":
             return self.calibration.joints[name].direction
         if part == "sensor":
-            return -1 if self._corrections().sensors.get(name, Correction()).scale < 0 else 1
+            return -1 if self._corrections().sensors.get(name, SensorCorrection()).scale < 0 else 1
         return -1 if name in self._corrections().reversed else 1
 
-    def _corrections(self) -> Corrections:
+    def _corrections(self) -> BoardCalibration:
         assert self._board
-        return self.calibration.board or Corrections(identity=self._board.identity)
+        return self.calibration.board or BoardCalibration(identity=self._board.identity)
 
 
-def channels_to_confirm(doubts: Iterable[Mistake]) -> dict[Channel, Mistake]:
+def channels_to_confirm(doubts: Iterable[WiringMistake]) -> dict[Channel, WiringMistake]:
     """Enough channels to rule every doubt out, each with the first doubt that needs it."""
-    chosen: dict[Channel, Mistake] = {}
+    chosen: dict[Channel, WiringMistake] = {}
     for doubt in sorted(doubts, key=lambda each: len(each.names)):
         if not any(Channel(doubt.part, name) in chosen for name in doubt.names):
             chosen[Channel(doubt.part, doubt.names[0])] = doubt
     return chosen
 
 
-def in_words(channel: Channel, doubt: Mistake, moves: str) -> str:
+def in_words(channel: Channel, doubt: WiringMistake, moves: str) -> str:
     if doubt.kind == "swapped":
         return f"the order of {' and '.join(doubt.names)}"
     if not moves:
@@ -117,8 +117,8 @@ def show_and_ask(
     channel: Channel,
     moves: str,
     robot: Robot,
-    expected: Expectation,
-    bench: Bench,
+    expected: ReferenceResponses,
+    bench: DeviceRig,
     stop: StopRequest,
 ) -> bool:
     """Let the operator see one channel at work, and ask whether it went the right way."""
@@ -156,7 +156,7 @@ def _rounded(value: float, unit: str) -> str:
     return f"{round(value, digits) + 0.0:+.{digits}f}"
 
 
-def _nudge_again(name: str, robot: Robot, expected: Expectation, bench: Bench) -> None:
+def _nudge_again(name: str, robot: Robot, expected: ReferenceResponses, bench: DeviceRig) -> None:
     if robot.actuators[name].kind != "position":
         bench.settle()
     holding = within_range(bench.at_rest(), robot)

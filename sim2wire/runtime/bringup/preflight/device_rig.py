@@ -7,18 +7,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sim2wire.hardware.device import Device, read_patiently
+from sim2wire.hardware.device import Device, read_with_retries
 from sim2wire.runtime.arming.zeroing import Zeros, zero_at_rest
 from sim2wire.runtime.bringup.preflight.nudges import Floats, rate_limited
 from sim2wire.runtime.clock import clock_for
 from sim2wire.runtime.log.recorder import Recorder
-from sim2wire.runtime.loop import Loop
+from sim2wire.runtime.loop import ControlLoop
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
-from sim2wire.spec.robot import Robot, applied_to, change_of
+from sim2wire.spec.robot import Robot, applied_input, change_input
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ def preflight_limits(robot: Robot) -> Limits:
     )
 
 
-class Bench:
+class DeviceRig:
     """A `Rig` to the nudges, and a `CommandSource` to the loop."""
 
     def __init__(
@@ -84,14 +84,14 @@ class Bench:
         self._robot = robot = metadata.robot
         self._device, self._choose_zeros, self._stop = device, choose_zeros, stop
         self._clock, self._limits = clock_for(device.describe()), preflight_limits(robot)
-        self.loop = Loop(device, self._clock, stop, metadata, self._limits, recorder)
+        self.loop = ControlLoop(device, self._clock, stop, metadata, self._limits, recorder)
         # The policy's commands go unused, but the log needs its estimate of gravity.
         self._stepper = policy.stepper()
         self._setpoints = [low for low, _ in robot.setpoint_ranges.values()]
 
         column = metadata.inputs.index
         self._channels = [column(name) for name in robot.sensor_channels]
-        self._applied = [column(applied_to(name)) for name in robot.actuators]
+        self._applied = [column(applied_input(name)) for name in robot.actuators]
         self._outputs = [list(robot.actuators).index(name) for name in metadata.outputs]
         on_device = [each.name for each in device.describe().actuators]
         self._actuators = [on_device.index(name) for name in robot.actuators]
@@ -100,7 +100,7 @@ class Bench:
         expected = np.abs(metadata.preflight.answers).max((0, 1, 3))
         farthest = dict(zip(robot.sensor_channels, expected * _MOST_TIMES_EXPECTED, strict=True))
         self._watched = [name for name in robot.encoders if name not in robot.servos]
-        self._changes = [column(change_of(name)) for name in self._watched]
+        self._changes = [column(change_input(name)) for name in self._watched]
         self._farthest = np.array(
             [max(farthest[x], np.ptp(robot.encoders[x].range) / 20) for x in self._watched]
         )
@@ -146,12 +146,12 @@ class Bench:
     def at_rest(self) -> Floats:
         if self._armed:
             return self._seen[self.loop.tick][self._applied]
-        return np.array(read_patiently(self._device).applied)[self._actuators]
+        return np.array(read_with_retries(self._device).applied)[self._actuators]
 
     def read_channels(self) -> dict[str, float]:
         """Each channel in its unit, whatever its range. An encoder counts from its rest pose."""
         names = [each.name for each in self._device.describe().sensors]
-        values = dict(zip(names, read_patiently(self._device).sensors, strict=True))
+        values = dict(zip(names, read_with_retries(self._device).sensors, strict=True))
         for name, encoder in self._robot.encoders.items():
             values[name] = (values[name] - self._zeros[name]) * encoder.resolution
         return values

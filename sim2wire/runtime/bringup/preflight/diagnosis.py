@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sim2wire.runtime.bringup.preflight.likelihood import Expected, Likelihood
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake, suspects
-from sim2wire.runtime.bringup.preflight.nudges import Answers
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
+from sim2wire.runtime.bringup.preflight.nudges import Responses
 from sim2wire.spec.channels import Encoder
-from sim2wire.spec.policy_file.reference_responses import Expectation, has_a_mirror_image
+from sim2wire.spec.policy_file.reference_responses import ReferenceResponses, is_mirror_symmetric
 from sim2wire.spec.robot import Robot
 
 # Costs are in nats. These were set on simulated robots, from seeds that the benchmark doesn't use.
@@ -23,17 +23,17 @@ _UNLOADED_COUNTS = 1.5
 
 
 class Diagnosis(NamedTuple):
-    mistakes: list[Mistake]
-    rivals: dict[Mistake, Mistake]
+    mistakes: list[WiringMistake]
+    rivals: dict[WiringMistake, WiringMistake]
     """For some of those, another that would explain the answers about as well."""
-    doubts: dict[Mistake, float]
+    doubts: dict[WiringMistake, float]
     """Reversals and swaps that aren't ruled out, each with the evidence for it, in nats."""
 
 
 def diagnose(
     robot: Robot,
-    expectation: Expectation,
-    seen: Answers,
+    expectation: ReferenceResponses,
+    seen: Responses,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Diagnosis:
     """`between_steps` is called often, and may raise to end the work."""
@@ -43,7 +43,7 @@ def diagnose(
         return Diagnosis(dead, {}, {})
     candidates = list(suspects(robot))
     penalties = [_COST_OF_A_FREE_NUMBER * (each.kind == "scale") for each in candidates]
-    mistakes, rivals = list[Mistake](), dict[Mistake, Mistake]()
+    mistakes, rivals = list[WiringMistake](), dict[WiringMistake, WiringMistake]()
     while True:
         evidence = (likelihood.evidence(expected, candidates) - penalties).tolist()
         gains = dict(zip(candidates, evidence, strict=True))
@@ -60,10 +60,10 @@ def diagnose(
     mistakes = [x for x in mistakes if not (x[:2] == ("scale", "motor") and _FEEBLE < x.amount < 1)]
     worst, misfit = likelihood.worst_fit(expected)
     if misfit > _WORST_FIT:
-        return Diagnosis([*mistakes, Mistake("unexplained", "robot", (worst,))], rivals, {})
+        return Diagnosis([*mistakes, WiringMistake("unexplained", "robot", (worst,))], rivals, {})
     offsets = seen.rest - expected.rest.mean(0)
     mistakes += [
-        Mistake("offset", "sensor", (name,), float(offset))
+        WiringMistake("offset", "sensor", (name,), float(offset))
         for name, offset in zip(robot.sensor_channels, offsets, strict=True)
         if ".accel_" in name and abs(offset) > _LEVEL_WITHIN_M_S2
     ]
@@ -78,17 +78,19 @@ def diagnose(
     return Diagnosis([], {}, _motors_with_their_sensors(robot, expectation) | doubts)
 
 
-def _motors_with_their_sensors(robot: Robot, expectation: Expectation) -> dict[Mistake, float]:
+def _motors_with_their_sensors(
+    robot: Robot, expectation: ReferenceResponses
+) -> dict[WiringMistake, float]:
     """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
-    if has_a_mirror_image(robot) and not expectation.reward_is_asymmetric:
+    if is_mirror_symmetric(robot) and not expectation.reward_is_asymmetric:
         return {}  # It does its task just as well with everything reversed.
     motors = [name for name in robot.actuators if name not in robot.servos]
-    return {Mistake("flipped", "motor", (name,)): 0.0 for name in motors}
+    return {WiringMistake("flipped", "motor", (name,)): 0.0 for name in motors}
 
 
 def _mirror_image(
-    robot: Robot, likelihood: Likelihood, expected: Expected, doubts: dict[Mistake, float]
-) -> dict[Mistake, float]:
+    robot: Robot, likelihood: Likelihood, expected: Expected, doubts: dict[WiringMistake, float]
+) -> dict[WiringMistake, float]:
     """An arm that stands straight up looks the same with all its servos reversed, but not one."""
     sags = dict(zip(robot.sensor_channels, expected.rest.mean(0), strict=True))
     unloaded = tuple(
@@ -96,22 +98,22 @@ def _mirror_image(
         for name in robot.servos
         if abs(sags[name]) < _UNLOADED_COUNTS * robot.encoders[name].resolution
     )
-    settled = tuple(x for x in unloaded if Mistake("flipped", "servo", (x,)) not in doubts)
+    settled = tuple(x for x in unloaded if WiringMistake("flipped", "servo", (x,)) not in doubts)
     if not settled:
         return {}
-    (gain,) = likelihood.evidence(expected, [Mistake("flipped", "servo", unloaded)])
-    return {Mistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}
+    (gain,) = likelihood.evidence(expected, [WiringMistake("flipped", "servo", unloaded)])
+    return {WiringMistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}
 
 
-def _plainly_dead(robot: Robot, expected: Expected, seen: Answers) -> Iterator[Mistake]:
+def _plainly_dead(robot: Robot, expected: Expected, seen: Responses) -> Iterator[WiringMistake]:
     """A live IMU has noise, and a live servo follows its goal."""
     for column, (name, channel) in enumerate(robot.sensor_channels.items()):
         if not isinstance(channel, Encoder) and not np.ptp(seen.answers[:, column]) > 1e-9:
-            yield Mistake("dead", "sensor", (name,))
+            yield WiringMistake("dead", "sensor", (name,))
         if name in robot.servos:
             row = list(robot.actuators).index(name)
             usual, answer = expected.answers[:, row, column].mean(0), seen.answers[row, column]
             # A limp joint may be falling meanwhile, so look past any steady drift.
             terms = np.array([usual, np.ones(len(usual)), np.arange(len(usual))]).T
             if abs(np.linalg.lstsq(terms, answer, rcond=None)[0][0]) < _LEAST_FOLLOWING:
-                yield Mistake("dead", "servo", (name,))
+                yield WiringMistake("dead", "servo", (name,))

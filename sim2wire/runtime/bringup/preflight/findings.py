@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from sim2wire.hardware.servo_bus.config import COUNTS_A_TURN, RAD_A_COUNT
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
-from sim2wire.spec.calibration import Calibration, Correction, Corrections
+from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
+from sim2wire.spec.calibration import BoardCalibration, Calibration, SensorCorrection
 from sim2wire.spec.channels import GRAVITY
 from sim2wire.spec.robot import Robot
 
@@ -32,7 +32,7 @@ class Finding:
     """A change to the calibration would mend it."""
 
 
-def finding(robot: Robot, mistake: Mistake, rival: Mistake | None = None) -> Finding:
+def finding(robot: Robot, mistake: WiringMistake, rival: WiringMistake | None = None) -> Finding:
     kind, part, names, amount = _rounded(mistake)
     problem, fixable = statement(robot, mistake), False
     match kind, part:
@@ -76,13 +76,13 @@ def finding(robot: Robot, mistake: Mistake, rival: Mistake | None = None) -> Fin
     return Finding(kind, part, names, amount, problem, cure, fixable)
 
 
-def motor_to_watch(mistake: Mistake, rival: Mistake) -> Mistake | None:
+def motor_to_watch(mistake: WiringMistake, rival: WiringMistake) -> WiringMistake | None:
     """Of two mistakes that fit equally, the one that an onlooker can see, if there is just one."""
     visible = [x for x in (mistake, rival) if x.part == "motor" and x.is_of_direction_or_order]
     return visible[0] if len(visible) == 1 else None
 
 
-def statement(robot: Robot, mistake: Mistake) -> str:
+def statement(robot: Robot, mistake: WiringMistake) -> str:
     kind, part, names, amount = mistake
     noun, reads = (f"{part}s", "read") if len(names) > 1 else (part, "reads")
     subject = f"The {noun} {' and '.join(names)}"
@@ -109,7 +109,7 @@ def _usual(channel: str) -> dict[float, str]:
     return _USUAL_FACTORS[channel.partition(".")[2].partition("_")[0] or "encoder"]
 
 
-def _rounded(mistake: Mistake) -> Mistake:
+def _rounded(mistake: WiringMistake) -> WiringMistake:
     """A nudge gives a scale only roughly, so one near a usual slip is taken to be that."""
     if mistake[:2] == ("scale", "sensor"):
         for factor in _usual(mistake.names[0]):
@@ -129,23 +129,25 @@ def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
             "confirmed": None,
         }
         if found.kind == "offset":
-            zero = (old.zero + old.direction * round(found.amount / RAD_A_COUNT)) % COUNTS_A_TURN
+            zero = (
+                old.zero + old.direction * round(found.amount / RAD_PER_COUNT)
+            ) % COUNTS_PER_TURN
             change = {
                 "zero": zero,
                 "range": old.range and (low - found.amount, high - found.amount),
             }
         joints = calibration.joints | {name: old.model_copy(update=change)}
         return calibration.model_copy(update={"joints": joints})
-    before = calibration.board or Corrections(identity=board)
+    before = calibration.board or BoardCalibration(identity=board)
     sensors, turned = dict(before.sensors), set(before.reversed)
     if found.part == "motor":
         turned ^= set(found.names)
     for name in found.names if found.part == "sensor" else ():
-        scale, offset = (was := sensors.get(name, Correction())).scale, was.offset
+        scale, offset = (was := sensors.get(name, SensorCorrection())).scale, was.offset
         if found.kind == "offset":
             offset += found.amount / scale
         else:
             scale /= -1 if found.kind == "flipped" else found.amount
-        sensors[name] = Correction(scale=scale, offset=offset)
+        sensors[name] = SensorCorrection(scale=scale, offset=offset)
     after = before.model_copy(update={"sensors": sensors, "reversed": sorted(turned)})
     return calibration.model_copy(update={"board": after})

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
-from sim2wire.runtime.bringup.preflight.nudges import Answers, Floats
-from sim2wire.spec.policy_file.reference_responses import BINS, Expectation
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
+from sim2wire.runtime.bringup.preflight.nudges import Floats, Responses
+from sim2wire.spec.policy_file.reference_responses import BINS, ReferenceResponses
 from sim2wire.spec.robot import Robot
 
 Indices = NDArray[np.intp]
@@ -40,7 +40,7 @@ class Rewiring(NamedTuple):
     factors: Floats
 
     @classmethod
-    def of(cls, mistakes: Sequence[Mistake], names: Sequence[str]) -> "Rewiring":
+    def of(cls, mistakes: Sequence[WiringMistake], names: Sequence[str]) -> "Rewiring":
         """The mistakes must be of one kind, and have equally many names."""
         index = {name: column for column, name in enumerate(names)}
         touched = np.array([[index[x] for x in each.names] for each in mistakes], np.intp)
@@ -71,8 +71,8 @@ class Likelihood:
     def __init__(
         self,
         robot: Robot,
-        expectation: Expectation,
-        seen: Answers,
+        expectation: ReferenceResponses,
+        seen: Responses,
         between_steps: Callable[[], None],
     ) -> None:
         self._seen, self._between_steps = seen, between_steps
@@ -89,13 +89,13 @@ class Likelihood:
         is_accel = np.array([".accel_" in name for name in self._channels])
         self._rest_floor = np.where(is_accel, 0.5, np.maximum(0.7 * counts, 1e-3)) ** 2
 
-    def changed(self, expected: Expected, mistake: Mistake) -> Expected:
+    def changed(self, expected: Expected, mistake: WiringMistake) -> Expected:
         rows, columns = self._rewirings([mistake])
         answers = expected.answers[:, rows.sources[0]][:, :, columns.sources[0]]
         factors = np.outer(rows.factors, columns.factors)[..., None]
         return Expected(columns.apply(expected.rest)[:, 0], factors * answers)
 
-    def evidence(self, expected: Expected, mistakes: Sequence[Mistake]) -> Floats:
+    def evidence(self, expected: Expected, mistakes: Sequence[WiringMistake]) -> Floats:
         """By how many nats each mistake lowers the cost.
 
         A mistake changes only the answers to its own actuators and of its own sensors, so only
@@ -136,7 +136,7 @@ class Likelihood:
         misfits = by_channel[by_channel.max(1).argmin()]
         return self._channels[misfits.argmax()], float(misfits.max())
 
-    def _rewirings(self, mistakes: Sequence[Mistake]) -> tuple[Rewiring, Rewiring]:
+    def _rewirings(self, mistakes: Sequence[WiringMistake]) -> tuple[Rewiring, Rewiring]:
         """Of the actuators, and of the sensors. A servo is both."""
         rows = Rewiring.none(len(mistakes), len(self._actuators))
         columns = Rewiring.none(len(mistakes), len(self._channels))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim2wire.runtime.bringup.preflight.device_rig import Bench, Playback
+from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Playback
 from sim2wire.runtime.bringup.preflight.diagnosis import AS_LIKELY, CONVINCING, Diagnosis
 from sim2wire.runtime.bringup.preflight.likelihood import Rewiring, surprise
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Floats, held, ticks_in, within_range
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.policy_file.reference_responses import SecondPose
@@ -34,7 +34,7 @@ _WITH_A_MARGIN = 1.5
 
 
 def settle_doubts(
-    robot: Robot, poses: SecondPose, bench: Bench, doubts: dict[Mistake, float]
+    robot: Robot, poses: SecondPose, bench: DeviceRig, doubts: dict[WiringMistake, float]
 ) -> Diagnosis:
     """Weigh the arm in its rest pose and then, if that leaves doubts, in its second pose."""
     model = LoadModel.of(robot, poses)
@@ -60,7 +60,7 @@ def settle_doubts(
     return _diagnose(model, np.array([at_rest, bent]), doubts) or found
 
 
-def _weigh(pose: Floats, robot: Robot, bench: Bench, is_repeat: bool) -> Floats | None:
+def _weigh(pose: Floats, robot: Robot, bench: DeviceRig, is_repeat: bool) -> Floats | None:
     """Each servo's load in a pose, reached from above and from below. None if that isn't clear."""
     low, high = within_range(pose - SWING_RAD, robot), within_range(pose + SWING_RAD, robot)
     bench.play(np.vstack([_glide(bench.at_rest(), low, robot), held(low, _SETTLING_S, robot)]))
@@ -112,12 +112,12 @@ class LoadModel(NamedTuple):
         """As if the second pose were the rest pose too."""
         return self._replace(goals=self.goals[[0, 0]], loads=self.loads[[0, 0]])
 
-    def undecided(self, mistakes: Sequence[Mistake]) -> dict[Mistake, float]:
+    def undecided(self, mistakes: Sequence[WiringMistake]) -> dict[WiringMistake, float]:
         """Those that a healthy arm's loads may not rule out, and by how many nats they may not."""
         shortfalls = self.evidence(self.loads, mistakes) + _WITH_A_MARGIN * CONVINCING
         return {x: y for x, y in zip(mistakes, shortfalls.tolist(), strict=True) if y > 0}
 
-    def with_mistakes(self, mistakes: Sequence[Mistake]) -> Floats:
+    def with_mistakes(self, mistakes: Sequence[WiringMistake]) -> Floats:
         """By mistake, pose and servo. A miswired arm takes another pose than it is told to."""
         predictions = []
         for mistake in mistakes:
@@ -126,12 +126,12 @@ class LoadModel(NamedTuple):
             predictions.append(rewiring.apply(self.loads + moved @ self.slopes.T)[:, 0])
         return np.reshape(predictions, (len(mistakes), *self.loads.shape))
 
-    def changed(self, mistake: Mistake) -> "LoadModel":
+    def changed(self, mistake: WiringMistake) -> "LoadModel":
         rewiring = Rewiring.of([mistake], self.names)
         slopes = rewiring.apply(rewiring.apply(self.slopes)[:, 0].T)[:, 0].T
         return self._replace(loads=self.with_mistakes([mistake])[0], slopes=slopes)
 
-    def evidence(self, measured: Floats, mistakes: Sequence[Mistake]) -> Floats:
+    def evidence(self, measured: Floats, mistakes: Sequence[WiringMistake]) -> Floats:
         """By how many nats each mistake makes the measured loads more likely."""
         costs = _costs(measured, np.concatenate([[self.loads], self.with_mistakes(mistakes)]))
         return np.asarray(costs[0] - costs[1:])
@@ -151,14 +151,20 @@ def _costs(measured: Floats, predicted: Floats) -> Floats:
     return np.asarray(_TIMES_MEASURED * surprise(*_errors(measured, predicted)).sum((2, 3)).min(0))
 
 
-def _is_one_mistake(doubt: Mistake) -> bool:
+def _is_one_mistake(doubt: WiringMistake) -> bool:
     return doubt.part == "servo" and (doubt.kind == "swapped" or len(doubt.names) == 1)
 
 
-def _diagnose(model: LoadModel, measured: Floats, doubts: dict[Mistake, float]) -> Diagnosis | None:
+def _diagnose(
+    model: LoadModel, measured: Floats, doubts: dict[WiringMistake, float]
+) -> Diagnosis | None:
     """Add what the loads show to the evidence from the nudges. None if they fit nothing."""
     single = list(filter(_is_one_mistake, doubts))
-    mistakes, rivals, gains = list[Mistake](), dict[Mistake, Mistake](), dict[Mistake, float]()
+    mistakes, rivals, gains = (
+        list[WiringMistake](),
+        dict[WiringMistake, WiringMistake](),
+        dict[WiringMistake, float](),
+    )
     while single:
         evidence = model.evidence(measured, single) + [doubts[each] for each in single]
         gains = dict(zip(single, evidence.tolist(), strict=True))
@@ -180,13 +186,13 @@ def _diagnose(model: LoadModel, measured: Floats, doubts: dict[Mistake, float]) 
 
 
 def _mirror_image(
-    model: LoadModel, measured: Floats, ruled_out: set[Mistake]
-) -> dict[Mistake, float]:
+    model: LoadModel, measured: Floats, ruled_out: set[WiringMistake]
+) -> dict[WiringMistake, float]:
     """Servos that bear weight only in the second pose may look the same if all are reversed."""
     at_rest = dict(zip(model.names, model.loads[0], strict=True))
     unloaded = tuple(name for name, load in at_rest.items() if abs(load) < _UNLOADED)
-    settled = tuple(x for x in unloaded if Mistake("flipped", "servo", (x,)) in ruled_out)
+    settled = tuple(x for x in unloaded if WiringMistake("flipped", "servo", (x,)) in ruled_out)
     if not settled:
         return {}
-    (gain,) = model.evidence(measured, [Mistake("flipped", "servo", unloaded)])
-    return {Mistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}
+    (gain,) = model.evidence(measured, [WiringMistake("flipped", "servo", unloaded)])
+    return {WiringMistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}

@@ -14,7 +14,7 @@ Part = Literal["sensor", "motor", "servo", "robot"]
 _FACTORS = [x**sign for x in np.geomspace(1.7, 75, 45).tolist() for sign in (1, -1)]
 
 
-class Mistake(NamedTuple):
+class WiringMistake(NamedTuple):
     kind: Kind
     part: Part
     names: tuple[str, ...]
@@ -36,7 +36,7 @@ class Mistake(NamedTuple):
         return slice(None, None, -1 if self.kind == "swapped" else 1)
 
 
-def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[Mistake]:
+def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[WiringMistake]:
     """Mistakes of wiring, and of scale by any of these factors."""
     servos = list(robot.servos)
     sensors = [name for name in robot.sensor_channels if name not in servos]
@@ -49,13 +49,13 @@ def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[Mist
     encoders = [name for name in sensors if name in robot.encoders]
     parts: dict[Part, list[str]] = {"servo": servos, "sensor": sensors, "motor": motors}
     for part, names in parts.items():
-        yield from (Mistake("flipped", part, (name,)) for name in names)
+        yield from (WiringMistake("flipped", part, (name,)) for name in names)
         for alike in [encoders, *trios] if part == "sensor" else [names]:
-            yield from (Mistake("swapped", part, x) for x in itertools.combinations(alike, 2))
-    yield from (Mistake("dead", "sensor", (name,)) for name in encoders)
-    yield from (Mistake("dead", "motor", (name,)) for name in motors)
+            yield from (WiringMistake("swapped", part, x) for x in itertools.combinations(alike, 2))
+    yield from (WiringMistake("dead", "sensor", (name,)) for name in encoders)
+    yield from (WiringMistake("dead", "motor", (name,)) for name in motors)
     for factor in factors:
         for group in (*((name,) for name in encoders), *trios):
-            yield Mistake("scale", "sensor", group, factor)
+            yield WiringMistake("scale", "sensor", group, factor)
         if not 0.4 < factor < 2.5 and 0.1 < factor < 10:
-            yield from (Mistake("scale", "motor", (name,), factor) for name in motors)
+            yield from (WiringMistake("scale", "motor", (name,), factor) for name in motors)

@@ -41,7 +41,7 @@ class Rig(Protocol):
         """Call `attempt` until lost frames don't spoil it. Its argument is True for a repeat."""
 
 
-class Answers(NamedTuple):
+class Responses(NamedTuple):
     rest: Floats
     noise: Floats
     """Each channel's standard deviation at rest."""
@@ -78,7 +78,7 @@ def profile(robot: Robot, name: str, nudge: Nudge) -> Floats:
     return np.asarray(np.clip(np.repeat(shape, nudge.ticks) * nudge.size, *actuator.range))
 
 
-def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) -> Answers:
+def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) -> Responses:
     """Servos that bear weight stay armed throughout. Any other robot rests between nudges."""
     channels = robot.sensor_channels
     stays_armed = not topples and any(x.kind == "position" for x in robot.actuators.values())
@@ -116,7 +116,7 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
 
     for column, name in enumerate(robot.actuators):
         answers.append(rig.until_undisturbed(partial(nudge, column, name)))
-    return Answers(rest, still.std(0), np.array(answers))
+    return Responses(rest, still.std(0), np.array(answers))
 
 
 def _unwrapped(readings: Floats, robot: Robot) -> Floats:

@@ -1,15 +1,15 @@
 """The check that a robot's bus servos are in the rest pose, before a preflight moves them."""
 
-from sim2wire.runtime.bringup.preflight.device_rig import Bench
+from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig
 from sim2wire.runtime.bringup.preflight.findings import Finding, finding
-from sim2wire.runtime.bringup.preflight.mistakes import Mistake
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.robot import Robot
 
 REST_POSE_WITHIN_RAD = 0.25
 
 
-def check_rest_pose(robot: Robot, bench: Bench, holding: tuple[str, ...]) -> Finding | None:
+def check_rest_pose(robot: Robot, bench: DeviceRig, holding: tuple[str, ...]) -> Finding | None:
     """`holding` names the servos that have torque. Raises a Fault if one of those is out of pose.
 
     Such a servo is where a run left it, so its angle says nothing about its zero.
@@ -29,7 +29,7 @@ def check_rest_pose(robot: Robot, bench: Bench, holding: tuple[str, ...]) -> Fin
         )
     names = tuple(astray)
     if len(names) == 1:
-        return finding(robot, Mistake("offset", "servo", names, astray[names[0]]))
+        return finding(robot, WiringMistake("offset", "servo", names, astray[names[0]]))
     # One wrong zero happens. Several at once are far more likely a robot that is lying so.
     problem = f"The robot isn't in its rest pose: {places}."
     cure = "Hold it there until it stiffens. If it was there, calibrate it again."
