@@ -12,7 +12,7 @@ from sim2wire.analysis.pictures import check_picture_path, save_picture
 from sim2wire.analysis.video import check_video_path, film
 from sim2wire.controller.table_actor import TableActor
 from sim2wire.envs.loading import load_stored_task, load_task
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.runtime.policy import Graph, Policy
 from sim2wire.spec import identified
 from sim2wire.spec.differences import describe_differences
@@ -108,8 +108,8 @@ def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, 
     _check_same_robot(trained.robot, loaded)
     if loaded.inputs != trained.inputs:
         raise InputError(f"{task} lists its channels in another order; export the run first.")
-    identified.mention(loaded.files())
-    if not named and trained.files():
+    loaded.log_notes()
+    if not named and isinstance(trained, FolderTask):
         _mention_newer_fit(run, trained)
     return run.controller(trained, last=last)[1], loaded
 
@@ -117,7 +117,7 @@ def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, 
 def _open_policy(path: Path, task: str | Path | None) -> tuple[Player, Task]:
     policy = Policy.load(path)
     loaded = task_of(policy.metadata, path, task)
-    identified.mention(loaded.files())
+    loaded.log_notes()
     return PolicyPlayer(policy, policy.metadata, loaded), loaded
 
 
@@ -134,10 +134,10 @@ def _check_same_robot(trained: Robot, task: Task) -> None:
         raise InputError(f"{task.name} is not what the policy was trained on ({differences}).")
 
 
-def _mention_newer_fit(run: RunFolder, trained: Task) -> None:
+def _mention_newer_fit(run: RunFolder, trained: FolderTask) -> None:
     """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
     folder = run.original_folder() or Path(trained.name)
-    fit, own = folder / identified.FILE, identified.file_among(trained.files())
+    fit, own = folder / identified.FILE, trained.identified_file
     if fit.is_file() and not (own and own.read_bytes() == fit.read_bytes()):
         _log.warning(
             "%s is played on the model that it was trained on, without the later fit in %s. "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sim2wire.analysis.pictures import check_picture_path, save_picture
 from sim2wire.controller.controller import Controller
-from sim2wire.envs.gym.task import make_gym_env
+from sim2wire.envs.gym.task import GymTask, make_gym_env
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
 from sim2wire.train.tabular.maths import numbers
@@ -69,7 +69,7 @@ def _grid_figure(
 
 def controller_figure(controller: Controller, task: Task) -> "Figure":
     """For a controller whose actor gives action values."""
-    if task.files():
+    if not isinstance(task, GymTask):
         raise _no_grid(task)
     with closing(make_gym_env(task.name)) as made:
         env: Any = made.unwrapped

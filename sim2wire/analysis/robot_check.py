@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.task import Task
-from sim2wire.spec import identified
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 from sim2wire.train.config import checked_preset
@@ -59,5 +58,5 @@ def check_loaded(loaded: Task) -> Check:
                     )
                 observation = step.observation
     features = {each.name: each.range for each in observation_pipeline.features}
-    fit = identified.file_among(loaded.files())
+    fit = loaded.identified_file if isinstance(loaded, FolderTask) else None
     return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit)

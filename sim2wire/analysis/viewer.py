@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, cast
 
 from sim2wire.analysis.evaluate import open_player
 from sim2wire.envs.loading import load_task
+from sim2wire.envs.task import FolderTask
 from sim2wire.spec.errors import InputError, Sim2WireError
 from sim2wire.spec.validation import check_seed
 from sim2wire.train.core.evaluation import Player, play
@@ -42,7 +43,7 @@ def view(
     path = Path(subject)
     is_trained = path.suffix == ".onnx" or RunFolder.holds_a_run(path)
     player, loaded = open_player(path, task) if is_trained else (None, load_task(subject))
-    if not loaded.files():
+    if not isinstance(loaded, FolderTask):
         raise InputError(f"{loaded.name} is no robot; film it with `sim2wire eval --video`.")
     _check_for_a_screen()
     import mujoco.viewer

@@ -1,5 +1,6 @@
 """The interfaces that robots and Gymnasium environments share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -59,28 +60,37 @@ class VecEnv(Protocol):
     def close(self) -> None: ...
 
 
-class Task(Protocol):
+class Task(ABC):
+    """What training, evaluation and the mock need from any task.
+
+    There are two kinds: `RobotTask` for a robot's folder, and `GymTask` for a Gymnasium id.
+    """
+
     name: str
     """The name that `load_task` takes."""
     robot: Robot
     inputs: list[str]
     """The name of each column of an observation."""
-
-    defines_success: bool
     is_batched: bool
-    """In training, all its copies are stepped by one engine."""
-    reward_terms: Sequence[str]
-    privileged_size: int
+    """Whether one physics engine steps all its training environments together."""
+    defines_success: bool = False
+    reward_terms: Sequence[str] = ()
+    """The names of the reward's terms. Empty if the reward is a single number."""
+    privileged_size: int = 0
     """How many columns only a critic may see. `make_env` can add them to each observation."""
-    preset: Mapping[str, Any]
-    """robot.toml's `[training]`."""
 
+    @abstractmethod
     def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
-        """A network takes a discrete value as one-hot features, and a table as it is."""
+        """Pass `one_hot=False` for a table, which takes a discrete observation as an index."""
 
+    @abstractmethod
     def action_pipeline(self, discrete: bool | None = None) -> ActionPipeline:
-        """The task's own kind of action, or the kind asked for: InputError if it has none."""
+        """`discrete` asks for one kind of action, and None for the task's own kind.
 
+        Raises InputError if the task doesn't have the kind that is asked for.
+        """
+
+    @abstractmethod
     def make_env(
         self,
         num_envs: int,
@@ -92,9 +102,33 @@ class Task(Protocol):
         capture: Capture = without_capture,
         warp: torch.device | None = None,
     ) -> VecEnv:
-        """With `warp`, one for training is stepped by MuJoCo Warp, and its tensors are there."""
+        """With `warp`, MuJoCo Warp steps the training environments on that device."""
 
-    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> Plant: ...
+    @abstractmethod
+    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> Plant:
+        """The physics behind a mock of this task."""
 
+    def log_notes(self) -> None:  # noqa: B027
+        """Tell the user about anything that changes this task's results and is easy to forget."""
+
+
+class FolderTask(Task):
+    """A task that the files in a robot's folder define.
+
+    `RobotTask` is the only one. Code that only copies or compares the files uses this type, so
+    that training a Gymnasium task never imports MuJoCo.
+    """
+
+    folder: Path
+    preset: Mapping[str, Any]
+    """robot.toml's `[training]` table."""
+    identified_file: Path | None
+    """The identified.toml whose figures replace the model's own, if there is one."""
+
+    @property
+    def robot_toml(self) -> Path:
+        return self.folder / "robot.toml"
+
+    @abstractmethod
     def files(self) -> list[Path]:
-        """Those that define a robot, robot.toml first. A Gymnasium task has none."""
+        """Every file that defines the robot, with robot.toml first."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from sim2wire._util.files import copy_together, read_toml
 from sim2wire.envs.loading import load_robot
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.differences import Difference, join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED, RobotFile, load_robot_file, robot_folder
@@ -31,12 +31,12 @@ class Edits(NamedTuple):
     """Every other key or file that differs."""
 
 
-def find_edits(run: RunFolder, trained: Task, named: str | None) -> Edits:
+def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     """Compare the run's robot with the folder that is `named`, or else with the one it came from.
 
     It logs whatever the policy will lack.
     """
-    name, own = named or trained.name, trained.files()[0].parent
+    name, own = named or trained.name, trained.folder
     before = load_robot_file(own / "robot.toml")
     folder = robot_folder(name) if named else run.original_folder()
     is_a_guess = not (named or folder or name in BUNDLED)
@@ -83,7 +83,7 @@ def _share_channels(one: RobotFile, other: RobotFile) -> bool:
 
 
 @contextmanager
-def with_settings(trained: Task, settings: list[Difference]) -> Iterator[Task]:
+def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[Task]:
     """The trained robot with other deployment settings.
 
     It is loaded from a scratch copy of its files, so the settings pass every check of a folder.
@@ -91,7 +91,7 @@ def with_settings(trained: Task, settings: list[Difference]) -> Iterator[Task]:
     if not settings:
         yield trained
         return
-    data: Any = read_toml(trained.files()[0])
+    data: Any = read_toml(trained.robot_toml)
     for setting in settings:
         table = data
         for key in setting.path[:-1]:

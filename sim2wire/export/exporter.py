@@ -1,6 +1,7 @@
 """`export`: write a run's controller as a policy file, once it has passed every check."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +13,7 @@ from sim2wire import __version__
 from sim2wire._util.files import check_output_path
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.loading import plain_name, trust_task
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.export import verify
 from sim2wire.export.edits import Edits, find_edits, with_settings
 from sim2wire.export.graph import Exportable, to_onnx
@@ -60,7 +61,7 @@ def export(
     if named:
         trust_task(named)
     trained, config, edits = folder.task(), folder.config, Edits([], [])
-    if trained.files():
+    if isinstance(trained, FolderTask):
         edits = find_edits(folder, trained, named)
     elif named and named != trained.name:
         raise InputError(f"{run} is a run of {trained.name}, not of {named}.")
@@ -68,7 +69,10 @@ def export(
     origin = provenance(trained, config.algorithm, config.seed, progress.steps, progress.score)
     if named:
         origin = origin.model_copy(update={"task": named})
-    with with_settings(trained, edits.settings) as deployed:
+    with ExitStack() as stack:
+        deployed = trained
+        if isinstance(trained, FolderTask):
+            deployed = stack.enter_context(with_settings(trained, edits.settings))
         path = check_policy_path(output or folder.path / "policy.onnx")
         result = write_policy(controller, deployed, origin, path)
     # The run's own copy of robot.toml may have been edited, too.
@@ -127,7 +131,7 @@ def write_policy(
         provenance=origin,
         self_test=reference.self_test(),
     )
-    if task.files():
+    if isinstance(task, FolderTask):
         metadata = _with_expectations(metadata, graph, task)
     content = serialise_policy(model, metadata)
     replaces_stress = _has_limits_from_stress(path)

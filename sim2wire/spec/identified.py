@@ -1,7 +1,5 @@
 """identified.toml: what `identify` found, which takes the place of the model's own figures."""
 
-import logging
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +10,6 @@ from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.robot_file import Randomise, RobotFile
 from sim2wire.spec.validation import NonNegative, Positive, Record, check_format, validate
 
-_log = logging.getLogger(__name__)
 FILE = "identified.toml"
 FORMAT = 1
 
@@ -37,17 +34,6 @@ class Identified(Record):
     actuators: dict[str, MotorFit] = Field(default_factory=dict)
     randomise: Randomise = Randomise()
     """Those that it gives take the place of robot.toml's."""
-
-
-def file_among(files: Iterable[Path]) -> Path | None:
-    """The identified.toml among the files of a task, if it has one."""
-    return next((file for file in files if file.name == FILE), None)
-
-
-def mention(files: Iterable[Path]) -> None:
-    """Say so if a task's files hold a fit, since results may be far from those without it."""
-    if file := file_among(files):
-        _log.warning("The figures in %s take the place of the model's own.", file)
 
 
 def load_identified(path: Path, robot: RobotFile) -> Identified:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from sim2wire._util.cores import usable_cores
 from sim2wire._util.files import copy_together, write_atomically
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.errors import InputError, TrainingError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot_file import robot_folder
@@ -110,7 +110,7 @@ def _started(out: str | Path | None, given: dict[str, Any]) -> Journal:
     try:
         if files:
             copy = copy_together(files, folder / SENT).relative_to(folder / SENT)
-            if task.files():
+            if isinstance(task, FolderTask):
                 plan = plan.model_copy(update={"robot_folder": copy.as_posix()})
         return Journal.start(folder, plan)
     except BaseException:
@@ -147,8 +147,8 @@ def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
 def _own_files(name: str) -> list[Path]:
     """A robot's, or the module of a Gymnasium task if it is one file in the current folder."""
     module = Path(f"{name.rpartition(':')[0]}.py")
-    if robot_folder(name):
-        return load_task(name).files()
+    if robot_folder(name) and isinstance(task := load_task(name), FolderTask):
+        return task.files()
     return [module] if module.is_file() else []
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sim2wire._util.files import read_toml
 from sim2wire._util.number_parsing import parse_count
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Fraction, Record, check_format, validate
@@ -73,7 +73,9 @@ class RunConfig(Record):
 def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]) -> RunConfig:
     asked = validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
     own = checked_preset(task)
-    own_algorithm = algorithm_name(str(task.preset["algo"])) if task.preset else None
+    own_algorithm = None
+    if isinstance(task, FolderTask) and task.preset:
+        own_algorithm = algorithm_name(str(task.preset["algo"]))
     if algorithm is None and asked is None:
         algorithm = own_algorithm
     if algorithm is None:
@@ -124,10 +126,10 @@ def _with_none(value: Any) -> Any:
 
 def checked_preset(task: Task) -> dict[str, Any]:
     """The settings under `[training]` in a robot's file, which are for the `algo` named there."""
+    if not (isinstance(task, FolderTask) and task.preset):
+        return {}
     own = dict(task.preset)
-    if not own:
-        return own
-    source = f"{task.files()[0]}: training"
+    source = f"{task.robot_toml}: training"
     if "algo" not in own:
         raise InputError(
             f"{source}.algo is missing; name the algorithm that these settings are for."

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from sim2wire.envs.loading import load_task, plain_name, trust_task
-from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
@@ -82,7 +81,7 @@ def train(
         check_device(device, plan.algorithm)
         warp = choose_backend(backend, device, plan, loaded)
         run = RunFolder.create(folder, plan, loaded)
-    identified.mention(loaded.files())
+    loaded.log_notes()
     cleanup = nullcontext() if resume else run.discarded_on_early_failure()
     with run.locked(), stop_on_signals(stop) as stop, cleanup:
         if warp:

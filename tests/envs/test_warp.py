@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from sim2wire.envs import load_task
 from sim2wire.envs.physics.warp_engine import WarpBatch, WarpEngine
+from sim2wire.envs.task import FolderTask
 from sim2wire.export import export
 from sim2wire.runtime import run
 from sim2wire.spec.errors import InputError, TrainingError
@@ -53,7 +54,7 @@ class TensorsAlone(TorchFunctionMode):
 @pytest.mark.parametrize("name", ["furuta", "balancer", "arm", "quadruped", "Hopper-v5", "Ant-v5"])
 def test_it_steps_as_the_cpu_does_through_randomisation_and_resets(name, device):
     task, num_envs = load_task(name), 3
-    if task.files():  # Short episodes, with a push and new setpoints in each.
+    if isinstance(task, FolderTask):  # Short episodes, with a push and new setpoints in each.
         simulation, period_s = task.file.simulation, task.robot.period_s
         soon = {"every_s": (2.2 * period_s, 2.8 * period_s)}
         vars(simulation).update(

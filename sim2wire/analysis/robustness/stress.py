@@ -13,7 +13,6 @@ from sim2wire.analysis.robustness.tolerances import NEARLY_AS_WELL, Sweep, sweep
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.policy import Policy, read_policy_file
-from sim2wire.spec import identified
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.policy_file.tolerances import FACTORS
 from sim2wire.spec.validation import check_seed
@@ -58,7 +57,7 @@ def stress(
         raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
     picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
     check_output_path(path)
-    identified.mention(robot.files())
+    robot.log_notes()
     with torch_threads():
         player = PolicyPlayer(loaded, loaded.metadata, robot)
         swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))

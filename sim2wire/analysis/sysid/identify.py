@@ -87,7 +87,7 @@ def identify(
         by_channel = dict(zip(held_out[0].compared, zip(*errors, strict=True), strict=True))
     from_a_mock = any(flight.is_of_a_mock for flight in flights)
     text = _as_toml(robot, found, _lost_share(flights), from_a_mock)
-    folder = robot.files()[0].parent
+    folder = robot.folder
     # A bundled robot is part of the installed package. A mock's fit must not pass for the real
     # robot's, so it goes into a user's folder only if the user named that folder.
     if out or folder in BUNDLED.values() or (from_a_mock and not task):

@@ -3,7 +3,7 @@
 import sys
 import timeit
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from sim2wire.envs.gym.plant import GymPlant
 from sim2wire.envs.gym.subprocess_vec_env import SubprocessVecEnv, worthwhile_process_count
 from sim2wire.envs.gym.vec_env import Env, GymVecEnv
 from sim2wire.envs.mock_robot.faults import RobotFaults
-from sim2wire.envs.task import Capture, VecEnv, without_capture
+from sim2wire.envs.task import Capture, Task, VecEnv, without_capture
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import validate
@@ -80,13 +80,9 @@ def _try_out(env: Env, name: str, width: int) -> float:
     return cost_s
 
 
-class GymTask:
-    defines_success, privileged_size = False, 0
-
+class GymTask(Task):
     def __init__(self, name: str) -> None:
         self.name = name
-        self.reward_terms: Sequence[str] = ()
-        self.preset: Mapping[str, Any] = {}
         with make_gym_env(name) as env:
             self._observations = spaces.observation_columns(env.observation_space, name)
             self._actions = spaces.action_columns(env.action_space, name)
@@ -152,9 +148,6 @@ class GymTask:
         if flaws:
             raise InputError(f"Faults: {min(flaws.model_fields_set)} needs a robot with a model.")
         return GymPlant(self.robot, self.make_env(1, seed))
-
-    def files(self) -> list[Path]:
-        return []
 
 
 def _mujoco_batch(env: Env) -> Callable[..., VecEnv] | None:

@@ -19,13 +19,12 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 from sim2wire._util.files import check_output_path, keep_previous_version
 from sim2wire.envs.loading import load_task
 from sim2wire.envs.mock_robot.faults import WIRING, RobotFaults
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.hardware.mock import Episode, Faults, Plant, SimulatedRobot, choose_mock_port, serve
 from sim2wire.hardware.mock.device import PeriodTrace
 from sim2wire.hardware.mock.ports import MockPort
 from sim2wire.runtime.connection import Ports, name_ports
 from sim2wire.runtime.setpoints import SetpointTracker, Values
-from sim2wire.spec import identified
 from sim2wire.spec.calibration import Calibration, check_calibration_path
 from sim2wire.spec.errors import InputError, Sim2WireError, suggest
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
@@ -72,8 +71,8 @@ def mock(
     No setpoint crosses the wire, so to keep the score it must be told the host's: one set for
     good, or a list with one for each tick of an episode.
     """
-    is_robot = bool((loaded := load_task(task)).files())
-    identified.mention(loaded.files())
+    loaded = load_task(task)
+    loaded.log_notes()
     plant, simulated_robot = make_simulated_robot(
         loaded, faults or {}, check_seed(seed), lockstep=lockstep
     )
@@ -103,7 +102,8 @@ def mock(
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
         serve({simulated_robot.devices[name]: outlet for name, outlet in outlets.items()}, stop)
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
-    if is_robot:  # Its episodes are of any length, and the first may be a preflight's.
+    if isinstance(loaded, FolderTask):
+        # A robot's episodes are of any length, and the first may be a preflight's.
         scores = scores[-1:]
     return MockReport(
         statistics.fmean(scores) if scores else None,

@@ -1,7 +1,8 @@
 """A robot's folder as a task: robot.toml, an MJCF model and task.py."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,13 @@ from sim2wire.envs.robot.physics import Physics
 from sim2wire.envs.robot.scatter import from_version_1
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.envs.robot.vec_env import RobotVecEnv
-from sim2wire.envs.task import Capture, without_capture
+from sim2wire.envs.task import Capture, FolderTask, without_capture
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.identified import FILE as IDENTIFIED
 from sim2wire.spec.identified import load_identified
 from sim2wire.spec.robot_file import load_robot_file
 
+_log = logging.getLogger(__name__)
 _KNOCK, _WATCHED_S = 0.002, 2.0
 _SAGGED = {"rad": 0.1, "m": 0.01}
 
@@ -36,18 +38,19 @@ class RestPoseSagsError(InputError):
     pass
 
 
-class RobotTask:
+class RobotTask(FolderTask):
     is_batched = True
 
     def __init__(
         self, name: str, folder: Path, *, identified: bool = True, from_a_run: bool = False
     ) -> None:
         self.name = name
-        self._folder = folder
+        self.folder = folder
         self.file = load_robot_file(folder / "robot.toml")
-        self._identified = None
+        self.identified_file = self._identified = None
         if identified and (folder / IDENTIFIED).exists():
-            self._identified = load_identified(folder / IDENTIFIED, self.file)
+            self.identified_file = folder / IDENTIFIED
+            self._identified = load_identified(self.identified_file, self.file)
             self.file = self.file.randomised(
                 self._identified.randomise.model_dump(exclude_unset=True)
             )
@@ -58,13 +61,13 @@ class RobotTask:
         self.robot = self.file.without_simulation()
         self.defines_success = self._task.defines("success")
         self.inputs = robot_inputs(self.robot)
-        self.preset: Mapping[str, Any] = self.file.training
+        self.preset = self.file.training
         self._is_pure, before = False, self._task.memory()
         for training in (False, True):  # Find the task file's mistakes before any work is done.
             trial = self.make_env(2, 0, training=training, privileged=training)
             self.privileged_size = trial.reset().shape[1] - len(self.inputs)
             trial.step(torch.zeros(2, len(self.robot.actuators)))
-        self.reward_terms: Sequence[str] = self._task.reward_terms or []
+        self.reward_terms = self._task.reward_terms or []
         self._is_pure = self._task.memory() == before
         if not self.file.start.held and (sagging := self._sagging()):
             raise RestPoseSagsError(
@@ -125,16 +128,22 @@ class RobotTask:
 
     def as_first_modelled(self) -> "RobotTask":
         """Without what `identify` found before."""
-        return RobotTask(self.name, self._folder, identified=False) if self._identified else self
+        return RobotTask(self.name, self.folder, identified=False) if self._identified else self
 
     def varied(self, randomise: Mapping[str, Any], longest_lag_s: float = 0) -> "RobotTask":
         """With other ranges for its physics, and room for that much more delay."""
         other = copy.copy(self)
         other.file = self.file.randomised(randomise)
         if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.longest_delay_s:
-            other.model = RobotModel(other.file, self._folder, self._identified, longest_lag_s)
+            other.model = RobotModel(other.file, self.folder, self._identified, longest_lag_s)
         return other
 
+    def log_notes(self) -> None:
+        if self.identified_file:
+            _log.warning(
+                "The figures in %s take the place of the model's own.", self.identified_file
+            )
+
     def files(self) -> list[Path]:
-        fitted = [self._folder / IDENTIFIED] if self._identified else []
-        return [self._folder / "robot.toml", self._task.path, *self.model.files(), *fitted]
+        fitted = [self.identified_file] if self.identified_file else []
+        return [self.robot_toml, self._task.path, *self.model.files(), *fitted]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from sim2wire.controller.action import ActionPipeline
 from sim2wire.controller.controller import near_ties
 from sim2wire.controller.observation import ObservationPipeline, clamp_finite
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.errors import InputError, one_line
 
 _HUGE = 1e9
@@ -44,7 +44,10 @@ class ForeignController(nn.Module):
         )
         self.state_spans = observation_pipeline.state_spans + [2.0] * policy.memory_size
         # A robot's environment takes −1 to 1, and Gymnasium's own take their own units.
-        ranges = [(-1, 1) if task.files() else x.range for x in task.robot.actuators.values()]
+        ranges = [
+            (-1, 1) if isinstance(task, FolderTask) else x.range
+            for x in task.robot.actuators.values()
+        ]
         low, high = torch.tensor(ranges, dtype=torch.float32).T
         self.register_buffer("middle", (high + low) / 2)
         self.register_buffer("half_width", ((high - low) / 2).clamp(min=1e-30))
@@ -101,7 +104,8 @@ def controller_for(
     except Exception as error:  # It is the user's code, which may raise anything.
         names = ", ".join(each.name for each in observation_pipeline.features[:12])
         raise InputError(
-            f"{source} fails on a batch of the {observation_pipeline.feature_size} features of {task.name}, "
+            f"{source} fails on a batch of the {observation_pipeline.feature_size} "
+            f"features of {task.name}, "
             f"which begin {names} ({one_line(error):.300})."
         ) from error
     if first.shape != (3, action_pipeline.size):

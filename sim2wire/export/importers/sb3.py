@@ -17,7 +17,7 @@ from sim2wire.envs.gym.spaces import flattener
 from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.envs.gym_env import RobotEnv
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
 from sim2wire.export.importers.foreign import Foreign, action_pipeline_for, controller_for
 from sim2wire.export.importers.torch_module import frozen_copy
@@ -224,7 +224,9 @@ def _check_against_predict(model: Any, env: Any, task: Task, policy: Foreign) ->
         for _ in range(_MOST_STEPS):
             raw = inner.buf_obs.get(None, inner.buf_obs)
             features = torch.tensor(flatten(raw), dtype=torch.float32)[None]
-            if not task.files():  # A robot's environment observes its features already.
+            if not isinstance(
+                task, FolderTask
+            ):  # A robot's environment observes its features already.
                 features = observation_pipeline(features, features)[0]
             output, memory = policy(features, memory)
             action = model.predict(seen, deterministic=True)[0]
@@ -259,7 +261,7 @@ def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = Non
     )
     own = (
         RobotEnv(loaded.name, action_pipeline.discrete)
-        if loaded.files()
+        if isinstance(loaded, FolderTask)
         else make_gym_env(loaded.name)
     )
     with closing(own):

@@ -46,7 +46,8 @@ def _ends(task: Task, discrete: bool) -> list[str]:
     """What a run's networks take in and give out."""
     return [
         *(each.name for each in task.observation_pipeline(one_hot=False).features),
-        f"{task.observation_pipeline().feature_size} features and {task.privileged_size} privileged values",
+        f"{task.observation_pipeline().feature_size} features and "
+        f"{task.privileged_size} privileged values",
         *task.robot.actuators,
         f"{task.action_pipeline(discrete).size} actions",
     ]

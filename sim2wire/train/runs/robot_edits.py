@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask
 from sim2wire.spec import identified
 from sim2wire.spec.differences import find_differences
 from sim2wire.spec.robot_file import RobotFile, load_robot_file
 
 
-def edits_that_need_training(trained: Task, folder: Path) -> list[str]:
+def edits_that_need_training(trained: FolderTask, folder: Path) -> list[str]:
     """The keys of robot.toml that differ, apart from deployment settings, and the other files."""
     robot_file, *other_files = trained.files()
     keys = _changed_keys(load_robot_file(robot_file), load_robot_file(folder / "robot.toml"))

@@ -15,7 +15,7 @@ from sim2wire._util.files import check_home_is_expanded, copy_together, read_jso
 from sim2wire.controller.controller import Controller
 from sim2wire.controller.table_actor import TableActor
 from sim2wire.envs.loading import load_robot, load_stored_task
-from sim2wire.envs.task import Task
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.differences import describe_differences, find_differences, join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED, robot_folder
@@ -133,7 +133,7 @@ class RunFolder:
             if (copy := path / _ROBOT).exists():
                 run._move_aside(copy, task)
             with run.discarded_on_early_failure():
-                if task.files():
+                if isinstance(task, FolderTask):
                     with writing(copy):
                         folder = copy_together(task.files(), copy).relative_to(path)
                     folders = {
@@ -161,7 +161,8 @@ class RunFolder:
 
     def _move_aside(self, copy: Path, task: Task) -> None:
         """Make way for a new copy of the robot. The old one is kept, as it may have been edited."""
-        if any(file.resolve().is_relative_to(copy.resolve()) for file in task.files()):
+        files = task.files() if isinstance(task, FolderTask) else []
+        if any(file.resolve().is_relative_to(copy.resolve()) for file in files):
             raise InputError(f"{self.path} is not empty; choose a new or empty folder.")
         names = (f"{_ROBOT}.previous-{number}" for number in itertools.count(1))
         kept = next(self.path / name for name in names if not (self.path / name).exists())
@@ -230,13 +231,12 @@ class RunFolder:
 
     def check_resumable_as(self, name: str, own: Task) -> None:
         """Refuse a task that is not this run's, since the run goes on with its own copy."""
-        if own.files() and name not in BUNDLED and (folder := robot_folder(name)):
+        if isinstance(own, FolderTask) and name not in BUNDLED and (folder := robot_folder(name)):
             if edits := edits_that_need_training(own, folder):
                 raise InputError(
                     f"{name} differs from the robot that {self.path} was trained on, in "
                     f"{join_first_few(edits)}. Start a new run, or go on with the old robot by "
-                    "naming "
-                    f"{own.files()[0].parent}."
+                    f"naming {own.folder}."
                 )
         elif Path(name) != Path(self.config.task):
             raise InputError(f"{self.path} is a run of {self.config.task}, not of {name}.")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.table_actor import TableActor, lay_out
+from sim2wire.envs.gym.task import GymTask
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, Record
@@ -25,7 +26,7 @@ class Config(Record):
 def model_of(config: Config, task: Task) -> "Model":
     from sim2wire.train.tabular.planning import Model, check_solvable
 
-    if task.files():
+    if not isinstance(task, GymTask):
         raise InputError(f"{task.name} has no table of transitions to plan on; try q-learning.")
     model = Model.from_gymnasium(task.name)
     check_solvable(model, config.gamma)
