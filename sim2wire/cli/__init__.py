@@ -8,14 +8,30 @@ import typer
 
 from sim2wire import __version__
 from sim2wire.cli import (
-    board,
-    bringup,
-    closing,
-    describing,
-    hardware,
-    robots,
-    sweeping,
-    workstation,
+    calibrate,
+    check,
+    compare,
+    conform,
+    demo,
+    doctor,
+    eval,
+    excite,
+    export,
+    firmware,
+    identify,
+    import_,
+    inspect,
+    mock,
+    new,
+    preflight,
+    replay,
+    report,
+    run,
+    scan,
+    stress,
+    sweep,
+    train,
+    view,
 )
 from sim2wire.cli.home_paths import HomeExpandingGroup
 from sim2wire.cli.output import PrintableFormatter
@@ -29,30 +45,30 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(workstation.demo)
-app.command()(robots.new)
-app.command()(robots.check)
-app.command()(robots.view)
-app.command()(workstation.train)
-app.command()(workstation.compare)
-app.command()(sweeping.sweep)
-app.command("eval")(workstation.evaluate)
-app.command()(workstation.export)
-app.command("import")(workstation.import_actor)
-app.command()(describing.inspect)
-app.command()(workstation.mock)
-app.command()(closing.stress)
-app.command()(bringup.preflight)
-app.command()(board.run)
-app.command()(closing.report)
-app.command()(bringup.excite)
-app.command()(closing.identify)
-app.command()(board.replay)
-app.command()(board.doctor)
-app.command()(hardware.firmware)
-app.command()(hardware.conform)
-app.command()(hardware.scan)
-app.command()(hardware.calibrate)
+app.command()(demo.demo)
+app.command()(new.new)
+app.command()(check.check)
+app.command()(view.view)
+app.command()(train.train)
+app.command()(compare.compare)
+app.command()(sweep.sweep)
+app.command("eval")(eval.evaluate)
+app.command()(export.export)
+app.command("import")(import_.import_actor)
+app.command()(inspect.inspect)
+app.command()(mock.mock)
+app.command()(stress.stress)
+app.command()(preflight.preflight)
+app.command()(run.run)
+app.command()(report.report)
+app.command()(excite.excite)
+app.command()(identify.identify)
+app.command()(replay.replay)
+app.command()(doctor.doctor)
+app.command()(firmware.firmware)
+app.command()(conform.conform)
+app.command()(scan.scan)
+app.command()(calibrate.calibrate)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,23 +1,20 @@
-"""The commands that move a new robot gently, to check and measure it. They run on the board."""
+"""The `preflight` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sim2wire.cli.board import (
+from sim2wire.cli.options import (
     AtRestOption,
     CalibrationOption,
+    JsonOption,
     LogOption,
     PolicyArgument,
     PortsOption,
     YesOption,
-    summarise,
 )
-from sim2wire.cli.output import JsonOption, reporting
+from sim2wire.cli.output import reporting
 from sim2wire.spec.interrupts import stop_request_for_a_command
-
-RecordOption = Annotated[float, typer.Option("--seconds", help="How long to record.")]
 
 
 def preflight(
@@ -69,27 +66,3 @@ def preflight(
         if result.log:
             lines.append(f"The log is {result.log}.")
         output.finish(result, "\n".join(lines), failure)
-
-
-def excite(
-    policy: PolicyArgument,
-    port: PortsOption,
-    log: Annotated[Path, typer.Option(help="A new .mcap file, for `identify`.")],
-    calibration: CalibrationOption = None,
-    seconds: RecordOption = 40,
-    yes: YesOption = False,
-    at_rest: AtRestOption = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Move a robot gently, and record how it answers."""
-    with reporting(as_json) as output:
-        from sim2wire.runtime import excite
-
-        options = {
-            "calibration": calibration,
-            "yes": yes,
-            "log": log,
-            "stop": stop_request_for_a_command(),
-        }
-        result = excite(policy, port, seconds=seconds, at_rest=at_rest, **options)
-        output.finish(result, summarise(result), result.fault)

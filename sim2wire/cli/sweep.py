@@ -1,4 +1,4 @@
-"""The command that needs the `sweep` extra."""
+"""The `sweep` command."""
 
 import shlex
 from pathlib import Path
@@ -7,10 +7,17 @@ from typing import Annotated
 import typer
 
 from sim2wire._util.key_value import parse_pairs
-from sim2wire.cli.output import JsonOption, as_table, reporting
-from sim2wire.cli.workstation import SetOption, StepsOption, TaskArgument, count_steps
+from sim2wire.cli.formatting import format_table
+from sim2wire.cli.options import (
+    JsonOption,
+    SetOption,
+    StepsOption,
+    TaskArgument,
+    parse_steps,
+)
+from sim2wire.cli.output import reporting
 
-_SHOWN = 10
+_MAX_TRIALS_SHOWN = 10
 
 
 def sweep(
@@ -47,7 +54,7 @@ def sweep(
             algo=algo,
             vary=space,
             settings=given,
-            steps=count_steps(steps),
+            steps=parse_steps(steps),
             trials=trials,
             seeds=seeds,
             seed=seed,
@@ -67,9 +74,9 @@ def sweep(
                 "seeds": str(len(each.scores)),
                 "outcome": each.outcome,
             }
-            for each in result.trials[:_SHOWN]
+            for each in result.trials[:_MAX_TRIALS_SHOWN]
         ]
-        lines = [as_table(rows), f"The table is {result.table}, and the plot {result.plot}."]
+        lines = [format_table(rows), f"The table is {result.table}, and the plot {result.plot}."]
         if result.config:
             lines.append(shlex.join(["sim2wire", "train", task, "--config", str(result.config)]))
         output.finish(

@@ -1,4 +1,4 @@
-"""The commands for a robot's folder."""
+"""The `new` command."""
 
 import shlex
 from pathlib import Path
@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from sim2wire.cli.output import JsonOption, reporting
-from sim2wire.cli.workstation import TaskArgument
+from sim2wire.cli.options import (
+    JsonOption,
+)
+from sim2wire.cli.output import reporting
 from sim2wire.spec.errors import InputError
 
 
@@ -52,38 +54,3 @@ def new(
             f"Read its robot.toml, and then: sim2wire check {path} && sim2wire train {path}",
         ]
         output.finish(made, "\n".join(lines))
-
-
-def check(task: TaskArgument, as_json: JsonOption = False) -> None:
-    """Find the mistakes in a robot's folder, and show what its actor will see."""
-    with reporting(as_json) as output:
-        from sim2wire.analysis import check
-        from sim2wire.cli.describing import describe_channels, span
-
-        found = check(task)
-        robot, width = found.robot, max(map(len, found.features))
-        fitted = f"model      the figures in {found.identified} take the place of its own"
-        lines = [
-            f"robot      {robot.name} at {robot.rate_hz:g} Hz",
-            *describe_channels(robot),
-            *([fitted] if found.identified else []),
-            f"reward     {' + '.join(found.reward_terms) or 'one term'}",
-            f"The actor sees {len(found.features)} features, and a critic {found.privileged} more:",
-            *(f"  {name:<{width}}  {span(bounds)}" for name, bounds in found.features.items()),
-            "No mistakes found.",
-        ]
-        output.finish(vars(found) | {"robot": robot.model_dump(mode="json")}, "\n".join(lines))
-
-
-def view(
-    subject: Annotated[str, typer.Argument(metavar="ROBOT_RUN_OR_POLICY", help="What to show.")],
-    task: Annotated[str | None, typer.Option(help="Play this robot, not the trained one.")] = None,
-    seconds: Annotated[float | None, typer.Option(help="Close after this long.")] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the episodes.")] = 0,
-    as_json: JsonOption = False,
-) -> None:
-    """Show a robot, or a policy at work, in MuJoCo's viewer."""
-    with reporting(as_json) as output:
-        from sim2wire.analysis import view
-
-        output.finish(view(subject, task=task, seconds=seconds, seed=seed), "")

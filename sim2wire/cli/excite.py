@@ -1,0 +1,43 @@
+"""The `excite` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim2wire.cli.options import (
+    AtRestOption,
+    CalibrationOption,
+    JsonOption,
+    PolicyArgument,
+    PortsOption,
+    RecordingSecondsOption,
+    YesOption,
+)
+from sim2wire.cli.output import reporting
+from sim2wire.cli.result_descriptions import describe_run
+from sim2wire.spec.interrupts import stop_request_for_a_command
+
+
+def excite(
+    policy: PolicyArgument,
+    port: PortsOption,
+    log: Annotated[Path, typer.Option(help="A new .mcap file, for `identify`.")],
+    calibration: CalibrationOption = None,
+    seconds: RecordingSecondsOption = 40,
+    yes: YesOption = False,
+    at_rest: AtRestOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a robot gently, and record how it answers."""
+    with reporting(as_json) as output:
+        from sim2wire.runtime import excite
+
+        options = {
+            "calibration": calibration,
+            "yes": yes,
+            "log": log,
+            "stop": stop_request_for_a_command(),
+        }
+        result = excite(policy, port, seconds=seconds, at_rest=at_rest, **options)
+        output.finish(result, describe_run(result), result.fault)
