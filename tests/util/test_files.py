@@ -54,7 +54,7 @@ def test_a_write_that_fails_changes_nothing():
 
 def test_two_processes_can_write_a_shared_file_at_once():
     write = "write_atomically(Path('zeros.json'), b'theirs', shared=True)"
-    imports = "from pathlib import Path; from sim2wire.spec.files import write_atomically"
+    imports = "from pathlib import Path; from sim2wire._util.files import write_atomically"
     with atomic_replacement(Path("zeros.json"), shared=True) as scratch:
         scratch.write_text("ours")
         subprocess.run([sys.executable, "-c", f"{imports}; {write}"], check=True)
