@@ -1,31 +1,20 @@
-"""`~` in a command's arguments. A shell leaves it alone in `--out=~/x`, and inside quotes."""
+"""Expand `~` in a command's arguments. A shell doesn't do so in `--out=~/x` or inside quotes."""
 
 import os
 import re
-from typing import Any
 
-from typer.core import TyperGroup
-
-from sim2wire.cli.output import reporting
 from sim2wire.spec.errors import InputError
 
-# A path may follow `--option=` or `-o`, and a device's `NAME=` may stand before it.
+# The path may be preceded by `--option=` or `-o`, and then by a device's `NAME=`.
 _HOME_PATH = re.compile(r"((?:--[\w-]+=|-[a-z])?(?:\w+=)?)(~.*)", re.DOTALL)
 
 
-class HomeExpandingGroup(TyperGroup):
-    """It works on the words as typed, so that every command has it, and `./~` stays a folder."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with reporting("--json" in args):
-            args = [_expand_home(word) for word in args]
-        return super().parse_args(ctx, args)
-
-
-def _expand_home(word: str) -> str:
+def expand_home(word: str) -> str:
+    """Return a command-line word with the `~` at the start of its path, if any, expanded."""
     if not (match := _HOME_PATH.fullmatch(word)):
         return word
-    path = os.path.expanduser(match[2])  # noqa: PTH111  # Path would tidy what may be no path.
+    # The word may not be a path at all, so don't let Path normalise it.
+    path = os.path.expanduser(match[2])  # noqa: PTH111
     if path.partition("/")[0] == "~":
-        raise InputError(f"This user has no home folder, so write out the path {path} in full.")
+        raise InputError(f"Can't expand {path}: this user has no home folder. Give the full path.")
     return match[1] + path
