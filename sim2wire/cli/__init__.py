@@ -7,7 +7,6 @@ line is its summary, which must fit in 65 characters. Import the API inside the 
 
 import logging
 import sys
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -43,7 +42,7 @@ from sim2wire.cli import (
 from sim2wire.cli.home_paths import expand_home
 from sim2wire.cli.output import PrintableFormatter, reporting
 
-STAGES: dict[str, dict[str, Callable[..., None]]] = {
+STAGES: dict[str, dict[str, Any]] = {
     "Start": {
         "demo": demo.demo,
     },
@@ -83,7 +82,7 @@ STAGES: dict[str, dict[str, Callable[..., None]]] = {
         "identify": identify.identify,
     },
 }
-"""Every command by name, under its heading in `--help`, in the order in which a user needs them."""
+"""Each heading in `--help` with its commands' functions, in the order that a user needs them."""
 
 
 class _CommandGroup(TyperGroup):

@@ -5,6 +5,7 @@ from sim2wire.spec.robot import Robot
 
 
 def describe_channels(robot: Robot) -> list[str]:
+    """Return one line for each sensor channel, actuator, setpoint column and servo bus."""
     lines = [
         f"sensor     {name}: {format_range(each.range, each.unit)}, {each.kind}"
         for name, each in robot.sensor_channels.items()

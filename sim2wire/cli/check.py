@@ -7,23 +7,27 @@ from sim2wire.cli.output import reporting
 
 
 def check(task: TaskArgument, as_json: JsonOption = False) -> None:
-    """Find the mistakes in a robot's folder, and show what its actor will see."""
+    """Check a robot's folder for mistakes.
+
+    Run this after you edit robot.toml, the model or the task, and before you train. It reports the
+    first mistake that it finds. If there is none, it lists the robot's channels, the reward's terms
+    and the features that the policy will observe.
+    """
     with reporting(as_json) as output:
         from sim2wire.analysis import check
 
         found = check(task)
-        robot, width = found.robot, max(map(len, found.features))
-        fitted = f"model      the figures in {found.identified} take the place of its own"
-        lines = [
-            f"robot      {robot.name} at {robot.rate_hz:g} Hz",
-            *describe_channels(robot),
-            *([fitted] if found.identified else []),
+        robot = found.robot
+        lines = [f"robot      {robot.name} at {robot.rate_hz:g} Hz", *describe_channels(robot)]
+        if found.identified:
+            lines.append(f"model      the values in {found.identified} override the model's own")
+        lines += [
             f"reward     {' + '.join(found.reward_terms) or 'one term'}",
-            f"The actor sees {len(found.features)} features, and a critic {found.privileged} more:",
-            *(
-                f"  {name:<{width}}  {format_range(bounds)}"
-                for name, bounds in found.features.items()
-            ),
-            "No mistakes found.",
+            f"The actor observes these {len(found.features)} features "
+            f"(the critic also gets {found.privileged} privileged ones):",
         ]
+        width = max(map(len, found.features))
+        for name, bounds in found.features.items():
+            lines.append(f"  {name:<{width}}  {format_range(bounds)}")
+        lines.append("No mistakes found.")
         output.finish(vars(found) | {"robot": robot.model_dump(mode="json")}, "\n".join(lines))

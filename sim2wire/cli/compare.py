@@ -23,20 +23,33 @@ def compare(
     task: TaskArgument,
     algo: Annotated[
         list[str],
-        typer.Option(metavar="NAME[:KEY=VALUE]...", help="A method; give one for each."),
+        typer.Option(
+            metavar="NAME[:KEY=VALUE]...",
+            help="A method to compare: an algorithm with any settings of its own, as in "
+            "dqn:double=false. Repeat this for each method.",
+        ),
     ],
-    seeds: Annotated[int, typer.Option(help="How many runs of each.")] = 5,
-    seed: Annotated[int, typer.Option(help="The first run's seed.")] = 0,
+    seeds: Annotated[int, typer.Option(help="Train each method with this many seeds.")] = 5,
+    seed: Annotated[int, typer.Option(help="The first seed. The others count up from it.")] = 0,
     steps: StepsOption = None,
     until: UntilOption = None,
     device: DeviceOption = "auto",
     settings: SetOption = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for it all.", show_default="a new one in runs/")
+        Path | None,
+        typer.Option(
+            help="Write the runs, the table and the plot to this folder.",
+            show_default="a new folder in runs/",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Train several methods over several seeds, and tabulate and plot their scores."""
+    """Compare training algorithms over several seeds.
+
+    Use this to choose an algorithm for a task. It trains each method once for each seed, one run at
+    a time, and then prints a table of their scores and plots their learning curves. To search for
+    good settings, use `sweep`.
+    """
     with reporting(as_json) as output:
         given = parse_pairs("--set", settings)
         from sim2wire.analysis import compare

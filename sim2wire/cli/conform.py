@@ -4,19 +4,27 @@ from typing import Annotated
 
 import typer
 
-from sim2wire.cli.options import JsonOption, LogOption, PortOption
+from sim2wire.cli.options import JsonOption, LogOption, PortOption, YesOption
 from sim2wire.cli.output import reporting
 from sim2wire.spec.robot import DEFAULT_BAUD
 
 
 def conform(
     port: PortOption,
-    baud: Annotated[int, typer.Option(min=300, help="As in robot.toml.")] = DEFAULT_BAUD,
-    yes: Annotated[bool, typer.Option("--yes", help="Arm without asking.")] = False,
+    baud: Annotated[
+        int,
+        typer.Option(min=300, help="The port's baud rate. Give this if robot.toml sets `baud`."),
+    ] = DEFAULT_BAUD,
+    yes: YesOption = False,
     log: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that a board keeps the wire protocol's rules, commanding only safe values."""
+    """Check that a microcontroller follows the wire protocol.
+
+    Run this after you upload or change the firmware. It tests rules such as arming, stopping and
+    the watchdog. It does arm the device, but it commands only the values that the actuators report
+    while they are stopped.
+    """
     with reporting(as_json) as output:
         from sim2wire.runtime import conform
 
@@ -25,5 +33,10 @@ def conform(
             f"FAILED  {rule}: {problem}" if problem else f"ok      {rule}"
             for rule, problem in result.checks.items()
         ]
-        failure = None if result.conforms else f"{result.device} breaks the protocol."
+        failure = None
+        if not result.conforms:
+            failure = (
+                f"The device {result.device} does not follow the wire protocol, so it may not stop "
+                "safely. Fix its firmware before you run a policy on it."
+            )
         output.finish(result, "\n".join(lines), failure)

@@ -11,26 +11,43 @@ from sim2wire.cli.output import reporting
 
 def doctor(
     policy: Annotated[
-        Path | None, typer.Argument(metavar="[POLICY]", help="The policy that the link is for.")
+        Path | None,
+        typer.Argument(
+            metavar="[POLICY]",
+            help="Also check that the computer and the link are suitable for this policy file.",
+        ),
     ] = None,
     port: Annotated[
-        list[str] | None, typer.Option(metavar="[NAME=]PORT", help="Open it, and measure its link.")
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]PORT",
+            help="Open this port and measure its link. Opening a port can reset the device. If the "
+            "robot has several devices, repeat this as NAME=PORT for each.",
+        ),
     ] = None,
     calibration: CalibrationOption = None,
     baud: Annotated[
-        int | None, typer.Option(min=300, show_default="the policy's, or 500000")
+        int | None,
+        typer.Option(
+            min=300, help="The port's baud rate.", show_default="the policy's baud rate, or 500000"
+        ),
     ] = None,
     provider: ProviderOption = "cpu",
     as_json: JsonOption = False,
 ) -> None:
-    """Find what on this computer or its link would spoil a run. It never arms."""
+    """Diagnose problems with this computer and its serial link.
+
+    Run this on the robot's computer before the first run, or when a run can't connect or misses
+    ticks. It lists the serial ports, and says how to fix each problem that it finds. It never arms
+    the robot.
+    """
     with reporting(as_json) as output:
         from sim2wire.runtime import doctor
 
         found = doctor(policy, port=port, calibration=calibration, baud=baud, provider=provider)
-        lines = [f"port     {name}: {what}" for name, what in found.ports.items()] or [
-            "No serial ports."
-        ]
+        lines = [f"port     {name}: {description}" for name, description in found.ports.items()]
+        if not found.ports:
+            lines.append("No serial ports were found.")
         if found.device:
             lines.append(f"device   {found.device}")
         lines += [f"printed  {line}" for line in found.device_text]
@@ -38,7 +55,7 @@ def doctor(
             inference = f", policy {link.inference_s * 1000:.2g} ms" if policy else ""
             lines.append(
                 f"link     round trip {link.round_trip_s * 1000:.3g} ms{inference}: "
-                f"up to {link.highest_rate_hz:.0f} Hz"
+                f"fast enough for up to {link.highest_rate_hz:.0f} Hz"
             )
         for each in found.problems:
             lines += [
@@ -47,4 +64,6 @@ def doctor(
             ]
         if found.healthy:
             lines.append("No problems found." + ("" if port else " Add --port to test a link."))
-        output.finish(found, "\n".join(lines), None if found.healthy else "doctor found problems.")
+        output.finish(
+            found, "\n".join(lines), None if found.healthy else "The check found problems."
+        )

@@ -22,22 +22,30 @@ from sim2wire.spec.interrupts import stop_request_for_a_command
 def excite(
     policy: PolicyArgument,
     port: PortsOption,
-    log: Annotated[Path, typer.Option(help="A new .mcap file, for `identify`.")],
+    log: Annotated[Path, typer.Option(help="Record the log in this new .mcap file.")],
     calibration: CalibrationOption = None,
     seconds: RecordingSecondsOption = 40,
     yes: YesOption = False,
     at_rest: AtRestOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Move a robot gently, and record how it answers."""
+    """Move a robot gently, and record a log for `identify`.
+
+    The command drives the actuators with small waves, and records the sensors' response. It uses
+    only the policy file's description of the robot, so any policy for that robot will do. The robot
+    will move, so give it room.
+    """
     with reporting(as_json) as output:
         from sim2wire.runtime import excite
 
-        options = {
-            "calibration": calibration,
-            "yes": yes,
-            "log": log,
-            "stop": stop_request_for_a_command(),
-        }
-        result = excite(policy, port, seconds=seconds, at_rest=at_rest, **options)
+        result = excite(
+            policy,
+            port,
+            seconds=seconds,
+            at_rest=at_rest,
+            calibration=calibration,
+            yes=yes,
+            log=log,
+            stop=stop_request_for_a_command(),
+        )
         output.finish(result, describe_run(result), result.fault)

@@ -11,23 +11,33 @@ from sim2wire.cli.result_descriptions import describe_export
 
 
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="The training run's folder, from `train`.")
+    ],
     policy: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The file to write.", show_default="RUN/policy.onnx"),
+        typer.Option(
+            "--output", "-o", help="Write the policy file here.", show_default="RUN/policy.onnx"
+        ),
     ] = None,
     last: LastOption = False,
     task: Annotated[
         str | None,
         typer.Option(
             metavar="DIR",
-            help="The robot's folder, to take deployment settings from.",
-            show_default="the trained one",
+            help="Take the deployment settings, such as the baud rate, from the robot in this "
+            "folder.",
+            show_default="the robot that the run was trained on",
         ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a run's controller as one verified ONNX file."""
+    """Export a training run as one ONNX policy file.
+
+    The policy file is the whole controller, from sensor readings to motor commands, and is what
+    `run` needs on the robot. The command checks that the file gives the same outputs as the trained
+    controller.
+    """
     with reporting(as_json) as output:
         from sim2wire.export import export
 

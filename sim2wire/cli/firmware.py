@@ -11,18 +11,32 @@ from sim2wire.cli.output import reporting
 
 def firmware(
     task: Annotated[
-        str, typer.Argument(metavar="TASK", help="furuta, a robot's folder, or a policy file.")
+        str,
+        typer.Argument(
+            metavar="TASK",
+            help="A robot's folder, a bundled robot's name (such as furuta) or a policy file.",
+        ),
     ],
     out: Annotated[
-        Path | None, typer.Option(help="The sketch's folder.", show_default="NAME_firmware")
+        Path | None,
+        typer.Option(
+            help="Write the sketch to this folder.",
+            show_default="NAME_firmware, where NAME is the robot's name",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write an Arduino sketch for a robot, or bring one up to date."""
+    """Write or update the Arduino sketch for a robot.
+
+    Use this if a microcontroller reads the robot's sensors or drives its motors. You fill in the
+    sketch's two callbacks, and upload it. Run the command again after you change robot.toml: it
+    never overwrites a file that you have edited.
+    """
     with reporting(as_json) as output:
         from sim2wire.firmware import firmware
 
         result = firmware(task, out)
         lines = [f"Wrote {', '.join(result.written)}." if result.written else "Nothing changed."]
-        lines += [f"Kept your edits to {name}." for name in result.kept] + result.advice
-        output.finish(result, "\n".join([*lines, f"The sketch is {result.sketch}."]))
+        lines += [f"Did not overwrite {name}, because you have edited it." for name in result.kept]
+        lines += [*result.advice, f"The sketch is {result.sketch}."]
+        output.finish(result, "\n".join(lines))

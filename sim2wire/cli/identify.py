@@ -1,12 +1,11 @@
 """The `identify` command."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sim2wire.cli.formatting import format_table
+from sim2wire.cli.formatting import format_folder_argument, format_table
 from sim2wire.cli.options import (
     AtRestOption,
     CalibrationOption,
@@ -21,16 +20,27 @@ from sim2wire.cli.output import reporting
 def identify(
     sources: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG... | POLICY", help="Logs; or with --port, a policy."),
+        typer.Argument(
+            metavar="LOG... | POLICY",
+            help="One or more log files or, with --port, one policy file.",
+        ),
     ],
     port: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]PORT", help="Record a log here, as `excite` does."),
+        typer.Option(
+            metavar="[NAME=]PORT",
+            help="Move the robot on this serial port to record a log. If the robot has several "
+            "devices, repeat this as NAME=PORT for each.",
+        ),
     ] = None,
     task: RobotFolderOption = None,
     out: Annotated[
         Path | None,
-        typer.Option(help="Write to a copy of the robot, here.", show_default="the robot's folder"),
+        typer.Option(
+            help="Copy the robot to this new folder, and write the result there.",
+            show_default="the robot's own folder, or a copy in runs/ for a bundled robot or a "
+            "mock's log",
+        ),
     ] = None,
     calibration: CalibrationOption = None,
     seconds: RecordingSecondsOption = 40,
@@ -38,7 +48,15 @@ def identify(
     at_rest: AtRestOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit the model's delay, motors and joints to a real robot, for `train` to take up."""
+    """Fit the simulation model to logs from the real robot.
+
+    Use this when a policy works in simulation but not on the robot. It estimates the delay and the
+    parameters of the motors and joints, and writes them to identified.toml in the robot's folder.
+    Then train again, or fine-tune with `train --init`.
+
+    With --port, it first moves the robot to record a log, as `excite` does. The options
+    --calibration, --seconds, --yes and --at-rest apply only to that recording.
+    """
     with reporting(as_json) as output:
         from sim2wire.analysis import identify
 
@@ -48,7 +66,7 @@ def identify(
             {
                 "parameter": each.name,
                 "model": f"{each.model:.3g}",
-                "found": f"{each.value:.3g}",
+                "fitted": f"{each.value:.3g}",
                 "margin": f"± {each.margin:.2g}" + ("" if each.pinned else "  not pinned down"),
             }
             for each in found.parameters
@@ -57,10 +75,13 @@ def identify(
             {"held-out error": name, "before": f"{before:.2g}", "after": f"{after:.2g}"}
             for name, (before, after) in found.held_out_error.items()
         ]
-        path = str(found.folder) if len(found.folder.parts) != 1 else f"./{found.folder}"
-        output.finish(
-            found,
-            f"{format_table(rows)}\n\n{format_table(errors)}\n\nThese figures assume that the "
-            "model's masses are right, which a log can't check.\n"
-            f"Next: sim2wire train {shlex.quote(path)} --init RUN",
-        )
+        lines = [
+            format_table(rows),
+            "",
+            format_table(errors),
+            "",
+            "These values assume that the model's masses are correct, which a log can't check.",
+            "To fine-tune an earlier training run on the fitted model, run: "
+            f"sim2wire train {format_folder_argument(found.folder)} --init RUN",
+        ]
+        output.finish(found, "\n".join(lines))

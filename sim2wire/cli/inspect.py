@@ -12,7 +12,12 @@ from sim2wire.spec.robot import Robot
 
 
 def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
-    """Self-test a policy file and show what it holds."""
+    """Self-test a policy file, and show what it contains.
+
+    Use this to see which robot a file is for, how it was trained and how much it tolerates. Run it
+    on the robot's computer to check that the file gives the expected outputs there. It opens no
+    port.
+    """
     with reporting(as_json) as output:
         from sim2wire.runtime import inspect
 
@@ -21,9 +26,14 @@ def inspect(policy: PolicyArgument, as_json: JsonOption = False) -> None:
 
 
 def _describe_policy(summary: dict[str, Any]) -> str:
-    robot, origin = summary["robot"], summary["provenance"]
-    forms = {"seed": ", seed {}", "steps": ", {:,} steps", "score": ", score {:.1f}"}
-    details = "".join(x.format(origin[key]) for key, x in forms.items() if origin[key] is not None)
+    robot = summary["robot"]
+    origin = summary["provenance"]
+    templates = {"seed": ", seed {}", "steps": ", {:,} steps", "score": ", score {:.1f}"}
+    details = "".join(
+        template.format(origin[key])
+        for key, template in templates.items()
+        if origin[key] is not None
+    )
     lines = [
         f"robot      {robot['name']} at {robot['rate_hz']:g} Hz, {robot['baud']} baud, "
         f"watchdog {robot['watchdog_s'] * 1000:g} ms",
@@ -39,15 +49,17 @@ def _describe_policy(summary: dict[str, Any]) -> str:
         f"checksum   {'correct' if summary['format'] > 1 else 'none: format 1 has no checksum'}",
         f"format     {summary['format']}, from sim2wire {origin['versions'].get('sim2wire')}",
     ]
-    # A line break in a name must not pass for a line of ours.
+    # Escape line breaks too, so that text from the file can't forge a line of this output.
     return "\n".join(map(escape_controls, lines))
 
 
 def _describe_tolerances(found: Tolerances) -> list[str]:
     lines = [f"success    {describe_success(found.success, found.judged_by)}"]
     for row in limit_rows(found.limits, found.success_at_limits):
-        measured = f"; success at the limit: {row['success there']}" if row["success there"] else ""
-        lines.append(f"tolerates  {row['factor']}: {row['limit']}{measured}")
+        line = f"tolerates  {row['factor']}: {row['limit']}"
+        if success := row["success at the limit"]:
+            line += f"; success at the limit: {success}"
+        lines.append(line)
     if found.success_at_limits:
         lines.append(f"           each limit was measured over {found.episodes_at_limits} episodes")
     elif found.limits:

@@ -23,17 +23,26 @@ def preflight(
     calibration: CalibrationOption = None,
     yes: YesOption = False,
     fix: Annotated[
-        bool, typer.Option("--fix", help="Write cures to the calibration without asking.")
+        bool, typer.Option("--fix", help="Write any fixes to the calibration without asking.")
     ] = False,
     at_rest: AtRestOption = False,
     confirm_again: Annotated[
         bool,
-        typer.Option("--confirm-again", help="After rewiring: ask again what you once confirmed."),
+        typer.Option(
+            "--confirm-again",
+            help="Ask again about the directions that you confirmed earlier. Use this after "
+            "rewiring.",
+        ),
     ] = False,
     log: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Nudge each actuator, and name any wrong sign, scale, zero or wire."""
+    """Check the wiring by moving each actuator a little.
+
+    Run this before the first run, and after any rewiring. It nudges each actuator and compares the
+    sensors' response with the model's. It names any reversed, swapped or dead channel, and any
+    wrong scale or zero. The robot will move, so give it room.
+    """
     with reporting(as_json) as output:
         from sim2wire.runtime import preflight
         from sim2wire.runtime.bringup.preflight.check import CONFIRM_AT_A_TERMINAL
@@ -52,17 +61,23 @@ def preflight(
         lines = [f"{each.problem}\n  {each.cure}" for each in result.findings]
         failure: str | None = "The preflight failed."
         if result.passed:
-            lines, failure = ["It passed."], None
+            lines = ["The preflight passed."]
+            failure = None
         elif result.stopped_by:
-            failure = result.fault or f"It didn't finish: {result.stopped_by}."
+            failure = (
+                result.fault or f"The preflight did not finish. Stopped by: {result.stopped_by}."
+            )
         elif result.unchecked:
-            lines = ["The nudges found no mistake, but they can't measure:"]
+            lines = ["The preflight found no mistake, but it could not measure the following:"]
             lines += [f"  {each}" for each in result.unchecked]
-            failure = f"The wiring is not checked. {CONFIRM_AT_A_TERMINAL}"
+            failure = f"Part of the wiring is not checked. {CONFIRM_AT_A_TERMINAL}"
         elif result.calibration:
-            lines.append(f"The cure is in {result.calibration}; run the preflight again.")
+            lines.append(f"The fix is saved in {result.calibration}. Run the preflight again.")
         elif any(each.fixable for each in result.findings):
-            lines.append("With --fix, or at a terminal, it can write that to the calibration.")
+            lines.append(
+                "To save the fix in the calibration, run the preflight again with --fix, "
+                "or at a terminal."
+            )
         if result.log:
             lines.append(f"The log is {result.log}.")
         output.finish(result, "\n".join(lines), failure)

@@ -22,31 +22,58 @@ _MAX_TRIALS_SHOWN = 10
 
 def sweep(
     task: TaskArgument,
-    algo: Annotated[str | None, typer.Option(help="As for `train`.")] = None,
+    algo: Annotated[
+        str | None,
+        typer.Option(help="The algorithm. The choices and the default are those of `train`."),
+    ] = None,
     vary: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=LOW..HIGH|A/B/C", help="Search over a setting."),
+        typer.Option(
+            metavar="KEY=LOW..HIGH|A/B/C",
+            help="Search a setting over a range (gamma=0.9..0.99) or a list of choices "
+            "(batch_size=64/256). May be repeated.",
+        ),
     ] = None,
     settings: SetOption = None,
     steps: StepsOption = None,
-    trials: Annotated[int | None, typer.Option(help="How many to try.", show_default="20")] = None,
-    seeds: Annotated[int | None, typer.Option(help="For each trial.", show_default="3")] = None,
-    seed: Annotated[int | None, typer.Option(help="The first.", show_default="0")] = None,
+    trials: Annotated[
+        int | None, typer.Option(help="Try this many combinations of settings.", show_default="20")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="Train each trial with this many seeds.", show_default="3")
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(help="The first seed. The others count up from it.", show_default="0"),
+    ] = None,
     workers: Annotated[
-        int | None, typer.Option(help="Trials at once, a core each.", show_default="every core")
+        int | None,
+        typer.Option(
+            help="Run this many trials at once, each on one core.", show_default="one for each core"
+        ),
     ] = None,
     address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Join this Ray cluster.")
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Run the trials on the Ray cluster at this address."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The sweep's folder.", show_default="a new one in runs/")
+        Path | None,
+        typer.Option(help="Write the sweep to this folder.", show_default="a new folder in runs/"),
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with the one in --out.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in --out.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train many seeds and settings, here or on a Ray cluster, and rank them."""
+    """Search for the best training settings, in parallel.
+
+    Use this to tune an algorithm. Each trial picks values for the settings in --vary and trains
+    with several seeds, on this computer or on a Ray cluster. The sweep ranks the trials, and saves
+    the best settings for `train --config`.
+    """
     with reporting(as_json) as output:
-        space, given = parse_pairs("--vary", vary), parse_pairs("--set", settings)
+        space = parse_pairs("--vary", vary)
+        given = parse_pairs("--set", settings)
         from sim2wire.sweep import sweep
 
         result = sweep(
@@ -66,8 +93,8 @@ def sweep(
         rows = [
             {
                 **{
-                    x: f"{y:.3g}" if isinstance(y, float) else str(y)
-                    for x, y in each.settings.items()
+                    key: f"{value:.3g}" if isinstance(value, float) else str(value)
+                    for key, value in each.settings.items()
                 },
                 "score": ("" if each.score is None else f"{each.score:.4g}")
                 + ("" if each.margin is None else f" ± {each.margin:.3g}"),
@@ -76,9 +103,14 @@ def sweep(
             }
             for each in result.trials[:_MAX_TRIALS_SHOWN]
         ]
-        lines = [format_table(rows), f"The table is {result.table}, and the plot {result.plot}."]
+        lines = [
+            format_table(rows),
+            f"The full table is {result.table}, and the plot is {result.plot}.",
+        ]
+        failure = None
         if result.config:
-            lines.append(shlex.join(["sim2wire", "train", task, "--config", str(result.config)]))
-        output.finish(
-            result, "\n".join(lines), None if result.config else "No trial finished every seed."
-        )
+            command = shlex.join(["sim2wire", "train", task, "--config", str(result.config)])
+            lines += ["To train with the best settings, run:", command]
+        else:
+            failure = "No trial finished all of its seeds, so there are no best settings."
+        output.finish(result, "\n".join(lines), failure)

@@ -29,30 +29,55 @@ def train(
     algo: Annotated[
         str | None,
         typer.Option(
-            help="ddpg, td3, sac, ppo, dqn, reinforce, actor-critic, a2c, a3c, acer, q-learning, "
-            "sarsa, sarsa-lambda, value-iteration or policy-iteration.",
-            show_default="robot.toml's; else ddpg, or ppo for discrete actions",
+            help="The algorithm: ddpg, td3, sac, ppo, dqn, reinforce, actor-critic, a2c, a3c, "
+            "acer, q-learning, sarsa, sarsa-lambda, value-iteration or policy-iteration.",
+            show_default="the one in robot.toml; otherwise ddpg, or ppo for discrete actions",
         ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="Seeds the run.", show_default="0")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="The random seed for training.", show_default="0")
+    ] = None,
     steps: StepsOption = None,
     until: UntilOption = None,
     device: DeviceOption = "auto",
     backend: Annotated[
-        str, typer.Option(help="What steps the physics: auto, cpu or warp.")
+        str,
+        typer.Option(
+            help="Simulate the physics with this backend: auto, cpu (MuJoCo) or warp (MuJoCo Warp, "
+            "for a GPU)."
+        ),
     ] = "auto",
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings in TOML, as `sweep` writes.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Read training settings from this TOML file, such as the one that `sweep` writes.",
+        ),
     ] = None,
     settings: SetOption = None,
     out: RunFolderOption = None,
     init: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="Start from that run's weights and settings.")
+        Path | None,
+        typer.Option(
+            metavar="RUN",
+            help="Fine-tune: start a new run from this run's last weights and its settings.",
+        ),
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with an earlier run.")] = False,
+    resume: Annotated[
+        bool,
+        typer.Option(
+            "--resume",
+            help="Continue the run in --out or, without --out, this task's latest run in runs/.",
+        ),
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a policy in simulation."""
+    """Train a policy in simulation.
+
+    The result is a training run: a folder with the settings, checkpoints and learning curves. Score
+    it with `eval`, and turn it into a policy file with `export`. Ctrl-C saves a checkpoint, and
+    --resume continues from it.
+    """
     with reporting(as_json) as output:
         given = parse_pairs("--set", settings)
         from sim2wire.train import train
@@ -74,13 +99,15 @@ def train(
         )
         if result.interrupted:
             command = shlex.join(["sim2wire", "train", task, "--out", str(result.run), "--resume"])
-            output.finish(result, "", f"Stopped at {result.steps:,} steps; go on with: {command}")
-        missed = "" if result.reached or until is None else f", short of {until:g}"
-        summary = (
-            f"The best score in {result.steps:,} steps and {result.train_seconds:.1f} s of "
-            f"training was {result.score or 0:.1f}{missed}{success_clause(result.success)}. "
-            f"The run is {result.run}."
-        )
+            failure = f"Training stopped at {result.steps:,} steps. To continue, run: {command}"
+            output.finish(result, "", failure)
+        sentences = [
+            f"Trained for {result.steps:,} steps in {result.train_seconds:.1f} s.",
+            f"The best score was {result.score or 0:.1f}{success_clause(result.success)}.",
+        ]
+        if until is not None and not result.reached:
+            sentences.append(f"Training did not reach its target (--until {until:g}).")
+        sentences.append(f"The run is in {result.run}.")
         if result.diverged:
-            summary += f" Warp reset {result.diverged:,} diverged copies."
-        output.finish(result, summary)
+            sentences.append(f"Warp reset {result.diverged:,} environments whose physics diverged.")
+        output.finish(result, " ".join(sentences))

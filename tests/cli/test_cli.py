@@ -1,4 +1,4 @@
-"""The commands as processes: their output, their exit status, and what signals do to them."""
+"""Test the commands as processes: their output, exit status and response to signals."""
 
 import json
 import math
@@ -106,7 +106,7 @@ def test_a_missing_extra_prints_the_line_that_installs_it(command):
         ("mock furuta --link notes.txt", "exists already"),
     ],
 )
-def test_bad_input_is_one_sentence_and_status_2(furuta_file, command, words):
+def test_bad_input_is_one_line_and_status_2(furuta_file, command, words):
     Path("notes.txt").write_text("my notes")
     finished = sim2wire(
         *[furuta_file if word == "POLICY" else word for word in command.split()], "--json"
@@ -128,22 +128,22 @@ def test_an_environment_in_this_folder_works_and_its_chatter_stays_off_stdout():
     assert json.loads(finished.stdout)["score"] == 10
 
 
-NASTY = "\x1b]0;title\x07\x9b2J\r\u202e"
+CONTROL_CHARACTERS = "\x1b]0;title\x07\x9b2J\r\u202e"
 
 
 def test_a_files_text_cannot_control_the_terminal():
     def in_the_provenance(metadata):
-        metadata["provenance"].update(task=NASTY, algorithm="ppo\nforged")
+        metadata["provenance"].update(task=CONTROL_CHARACTERS, algorithm="ppo\nforged")
 
     shown = CliRunner().invoke(app, ["inspect", str(altered_policy("a.onnx", in_the_provenance))])
-    altered_policy("b.onnx", lambda metadata: metadata.update({NASTY: 1}))
+    altered_policy("b.onnx", lambda metadata: metadata.update({CONTROL_CHARACTERS: 1}))
     refused = CliRunner().invoke(app, ["inspect", "b.onnx"])
     log_a_line = (
         "import atexit, logging, sys\n"
         "atexit.register(logging.getLogger('sim2wire.any').info, '%s', sys.argv.pop())\n"
         "import sim2wire.__main__"
     )
-    command = [sys.executable, "-c", log_a_line, "--version", NASTY]
+    command = [sys.executable, "-c", log_a_line, "--version", CONTROL_CHARACTERS]
     logged = subprocess.run(command, capture_output=True).stderr.decode()
     for said in (shown.output, refused.output, logged):
         assert r"\x1b]0;title\x07\x9b2J\r\u202e" in said
@@ -171,7 +171,7 @@ def test_a_tilde_is_the_home_folder(command, words, tmp_path, monkeypatch):
     if "train" in command:
         command += " --steps=1"
     if "mock" in command:
-        Path("~").write_text("so that a mock that takes ~ as it is fails too, and doesn't serve")
+        Path("~").write_text("This makes a mock that doesn't expand ~ fail instead of hanging.")
     assert words.replace("HOME", str(home)) in CliRunner().invoke(app, command).output
 
 
