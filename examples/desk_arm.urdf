@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- A three-joint arm of plain shapes, for trying `sim2wire new`. -->
+<!-- A three-joint arm made of simple shapes, for trying `sim2wire new`. -->
 <robot name="desk_arm">
   <link name="base">
     <collision><origin xyz="0 0 0.02"/><geometry><cylinder radius="0.04" length="0.04"/></geometry></collision>

@@ -1,6 +1,7 @@
-"""Hardware-in-the-loop tests of a policy. Run `pytest` on this file where pendulum.onnx is.
+"""Test a policy against a simulated device, through the same code that drives a real robot.
 
-For your own robot, put its policy file and its folder in the place of these two.
+Run `pytest` on this file from the folder that has pendulum.onnx. For your own robot, set POLICY to
+its policy file and ROBOT to its folder.
 """
 
 POLICY, ROBOT = "pendulum.onnx", "furuta"

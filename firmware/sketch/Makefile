@@ -1,4 +1,5 @@
-# Builds for an Uno with Debian's packages: apt install make gcc-avr avr-libc arduino-core-avr avrdude
+# Builds the sketch for an Arduino Uno. Run `make` to build, or `make upload PORT=...` to flash.
+# It needs these Debian packages: apt install make gcc-avr avr-libc arduino-core-avr avrdude
 ARDUINO ?= /usr/share/arduino/hardware/arduino/avr
 PORT ?= /dev/ttyACM0
 

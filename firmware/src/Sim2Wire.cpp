@@ -3,14 +3,15 @@
 #if defined(__AVR__) && defined(MCUSR)
 #include <avr/wdt.h>
 
-// After a reset by the watchdog it stays on, at 16 ms, and would cut setup() short for ever.
+// After a watchdog reset, the watchdog stays on with a 16 ms timeout. Turn it off at boot,
+// or it would reset the board again and again before setup() could finish.
 __attribute__((naked, used, section(".init3"))) static void stop_watchdog_at_boot() {
   MCUSR = 0;
   wdt_disable();
 }
 
 void sim2wire::start_hardware_watchdog(uint32_t longest_us) {
-  uint8_t step = WDTO_15MS;  // Each step doubles it.
+  uint8_t step = WDTO_15MS;  // Each step doubles the timeout.
   while (step < WDTO_2S && (32000UL << step) <= longest_us) step++;
   wdt_enable(step);
 }
@@ -26,10 +27,10 @@ void sim2wire::feed_hardware_watchdog() { wdt_reset(); }
 
 namespace {
 
-const int BYTES_A_POLL = 64;  // So that a flood of bytes can't keep the emergency stop waiting.
+const int BYTES_A_POLL = 64;  // Limited, so that a flood of bytes can't delay the emergency stop.
 const int FRAME_OVERHEAD_BYTES = 10;
 
-// The host shows these, so each must fit in S2W_LONGEST_TEXT.
+// These messages are sent to the host, so each must fit in S2W_LONGEST_TEXT bytes.
 const char NOT_DIGITAL[] KEPT_OUT_OF_RAM = "The emergency stop's pin is not a digital pin";
 const char NO_PULL_UP[] KEPT_OUT_OF_RAM = "The emergency stop's pin has no working pull-up";
 const char WIRED_TO_FLASH[] KEPT_OUT_OF_RAM = "The emergency stop's pin is used by flash memory";
@@ -44,7 +45,8 @@ unsigned long fed_at_ms;
 void send(uint8_t byte) { port->write(byte); }
 uint32_t now_us() { return micros(); }
 
-// On most cores, a pin that fails this test, such as a Nano's A6, reads low for ever.
+// On most Arduino cores, a pin that is not digital, such as a Nano's A6, always reads low.
+// An emergency stop on such a pin would never trigger.
 bool is_digital(int pin) {
   if (pin < 0) return false;
 #if defined(ARDUINO_ARCH_STM32)
@@ -62,7 +64,8 @@ bool is_digital(int pin) {
 #endif
 }
 
-// Why a digital pin of Espressif's chips can't be the emergency stop, or null if it can.
+// Returns why this chip can't use a digital pin for the emergency stop, or null if it can.
+// Only Espressif's chips have such checks.
 #if defined(ARDUINO_ARCH_ESP32)
 const char *find_chip_problem(int pin) {
 #ifdef BOARD_HAS_PIN_REMAP
@@ -80,7 +83,7 @@ const char *find_chip_problem(int pin) {
 }
 #elif defined(ARDUINO_ARCH_ESP8266)
 const char *find_chip_problem(int pin) {
-  // Boards pull pin 15 down in order to boot, which is stronger than its pull-up.
+  // Pin 16 has no pull-up. Boards pull pin 15 down in order to boot, which overpowers its pull-up.
   if (pin == 15 || pin == 16) return NO_PULL_UP;
   return pin >= 6 && pin <= 11 ? WIRED_TO_FLASH : nullptr;
 }
@@ -88,7 +91,7 @@ const char *find_chip_problem(int pin) {
 const char *find_chip_problem(int) { return nullptr; }
 #endif
 
-// Why the pin might stay low with the switch open, or null if it will go high.
+// Returns why the pin might stay low when the switch opens, or null if it will go high.
 const char *find_pin_problem(int pin) {
   if (!is_digital(pin)) return NOT_DIGITAL;
 #ifdef LED_BUILTIN
@@ -123,14 +126,15 @@ void sim2wire::begin(const s2w_robot &robot, Stream &serial, s2w_sense *sense, s
     stop_pin_problem = find_pin_problem(stop_pin);
     if (!stop_pin_problem) pinMode(stop_pin, INPUT_PULLUP);
   }
-  delay(1);  // For the pull-up to charge a long wire.
+  delay(1);  // Give the pull-up time to charge a long wire.
   start_hardware_watchdog(robot.watchdog_us);
   s2w_begin(&device, &robot, {sense, drive, send, now_us});
 }
 
 void sim2wire::poll() {
   s2w_poll(&device, must_stop());
-  // With interrupts left off the clock stands still, and the core's watchdog with it.
+  // Feed the hardware watchdog only while the clock advances. If interrupts are left off, the clock
+  // stops and the core's own watchdog can't fire, so the hardware watchdog must reset the board.
   if (millis() != fed_at_ms) {
     fed_at_ms = millis();
     feed_hardware_watchdog();
@@ -138,7 +142,7 @@ void sim2wire::poll() {
   for (int count = 0; count < BYTES_A_POLL && port->available(); count++) {
     s2w_receive(&device, port->read());
   }
-  // Each host is told, since none may be listening when the board boots.
+  // Report the problem to each new host, because none may be listening when the board boots.
   if (stop_pin_problem && device.host_is_new) {
     device.host_is_new = false;
     print_pin_problem();

@@ -5,7 +5,7 @@ enum { VERSION = 1, HEADER_BYTES = 3, CRC_BYTES = 4, LONGEST_RUN = 254, FRESH_PE
 #define FLOAT_EXPONENT UINT32_C(0x7F800000)
 static const s2w_reading UNKNOWN = {.bits = UINT32_C(0x7FC00000)}; /* NaN */
 
-/* Bytes */
+/* Reading and writing little-endian values */
 
 static uint16_t get16(const uint8_t *at) { return (uint16_t)(at[0] | (uint16_t)at[1] << 8); }
 
@@ -44,7 +44,7 @@ static uint32_t crc32(const uint8_t *at, const uint8_t *end) {
   return ~crc;
 }
 
-/* There must be room for the CRC at `end`. */
+/* Appends a CRC and sends the frame, COBS-encoded. There must be room for the CRC at `end`. */
 static void send_frame(const s2w_device *device, const uint8_t *at, uint8_t *end) {
   void (*send)(uint8_t) = device->port.send;
   end = put32(end, crc32(at, end));
@@ -56,7 +56,7 @@ static void send_frame(const s2w_device *device, const uint8_t *at, uint8_t *end
     for (uint8_t sent = 0; sent < run; sent++) send(*at++);
     if (run == LONGEST_RUN) continue;
     if (at == end) break;
-    at++; /* the zero that the code byte stands for */
+    at++; /* Skip the zero that the code byte stands for. */
   }
   send(0);
 }
@@ -80,7 +80,8 @@ static void disarm(s2w_device *device, uint8_t status) {
     if (channel->kind == S2W_EFFORT) {
       robot->commands[index] = 0;
     } else if (channel->safe != S2W_HOLD || status == S2W_BOOTED) {
-      robot->commands[index] = UNKNOWN.value; /* A guess would make it jump at its first goal. */
+      /* The position is unknown. A guess would make the actuator jump on its first command. */
+      robot->commands[index] = UNKNOWN.value;
     }
   }
 }
@@ -94,11 +95,11 @@ static void watch_the_time(s2w_device *device, uint32_t now_us) {
   if (device->status == S2W_ARMED && now_us - device->fed_at_us >= watchdog_us) {
     disarm(device, S2W_WATCHDOG);
   }
-  /* Or it would look fresh again when the clock comes round. */
+  /* Expire an old reading, or it would look fresh again when the clock wraps around. */
   if (now_us - device->read_at_us > watchdog_us) device->answerable = false;
 }
 
-/* Each reading may be answered once, and only while it is the latest and is fresh. */
+/* The host may respond to each reading only once, and only while it is the latest and is fresh. */
 static bool claim_reading(s2w_device *device, uint16_t number) {
   if (!device->answerable || number != device->reading_number) return false;
   device->answerable = false;
@@ -118,7 +119,8 @@ static void command(s2w_device *device, const uint8_t *payload, uint32_t now_us)
   const uint8_t *values = payload + 4;
   if (device->status != S2W_ARMED || get16(payload) != device->token) return;
   if (now_us - device->read_at_us > FRESH_PERIODS * robot->period_us) return;
-  /* By the bits, since -ffast-math drops any other test for NaN, and a clamp lets it through. */
+  /* Reject NaN and infinity by their bits. -ffast-math removes any other test for NaN, and the
+   * clamp below would let NaN through. */
   for (uint16_t index = 0; index < robot->actuators; index++) {
     if ((get32(values + 4 * index) & FLOAT_EXPONENT) == FLOAT_EXPONENT) return;
   }
@@ -173,14 +175,14 @@ static uint8_t *put_reading(uint8_t *at, s2w_device *device, uint32_t now_us) {
   return at;
 }
 
-/* Acts on a request. Returns the end of its reply, which starts at `at`, or NULL for none. */
+/* Handles a request, and writes its reply at `at`. Returns the reply's end, or NULL for no reply. */
 static uint8_t *answer(s2w_device *device, uint8_t type, const uint8_t *payload, uint16_t length,
                        uint8_t *at) {
   const s2w_robot *robot = device->robot;
   uint32_t now_us = device->port.now_us();
   watch_the_time(device, now_us);
   if (type == HELLO && length == 0) {
-    stop(device); /* A new host knows nothing of what the last one left running. */
+    stop(device); /* A new host doesn't know what the previous one left running. */
     if (device->status == S2W_EMERGENCY_STOP && !device->pressed) device->status = S2W_STOPPED;
     device->host_is_new = true;
     return put_identity(at, robot);
@@ -213,7 +215,7 @@ static void handle_frame(s2w_device *device, uint16_t length) {
   if (end) send_frame(device, reply, end);
 }
 
-/* What the board calls */
+/* The functions that the board calls */
 
 static void keep(s2w_device *device, uint8_t byte) {
   if (device->length == device->robot->request_size) device->overflowed = true;
@@ -228,7 +230,7 @@ void s2w_receive(s2w_device *device, uint8_t byte) {
   } else if (device->run_left) {
     keep(device, byte);
     device->run_left--;
-  } else { /* a COBS code byte, which says how far the next one is */
+  } else { /* a COBS code byte, which gives the distance to the next code byte */
     if (device->zero_owed) keep(device, 0);
     device->run_left = (uint8_t)(byte - 1);
     device->zero_owed = device->run_left < LONGEST_RUN;

@@ -1,4 +1,4 @@
-"""Write a robot's Arduino sketch. The base install is enough, but for a Gymnasium task."""
+"""Write a robot's Arduino sketch. Only a Gymnasium task needs more than the base install."""
 
 from sim2wire.firmware.folder import FirmwareResult, firmware
 

@@ -1,4 +1,4 @@
-"""`firmware`: write a sketch folder, or bring one up to date around the user's edits."""
+"""Write a sketch folder, or update one without overwriting the user's edits."""
 
 import dataclasses
 import hashlib
@@ -23,34 +23,49 @@ FORMAT = 1
 _MANIFEST = ".sim2wire.json"
 _HERE = Path(__file__).parent
 LIBRARY = _HERE / "library" if (_HERE / "library").is_dir() else _HERE.parent.parent / "firmware"
-"""In the package when it was installed from a wheel, and beside it in a clone."""
+"""The C library's folder. It is inside the package in a wheel, and beside it in a git clone."""
 
 
 class _Manifest(Record):
+    """The record, kept in a sketch folder, of what `firmware` wrote there."""
+
     format: Literal[1] = 1
     identity: str
+    """A random id that the board reports, which distinguishes it from others of its kind."""
     written: dict[str, str]
-    """The digest of each file as we last wrote it. One that now differs has been edited."""
+    """Each file's digest when it was last written. A file with another digest has been edited."""
 
 
 @dataclass(frozen=True)
 class FirmwareResult:
+    """What `firmware` did in the sketch folder."""
+
     sketch: Path
     written: list[str]
+    """The files that were created or updated."""
     kept: list[str]
-    """Files with edits. Beside each, but for the sketch, NAME.new has our version."""
+    """The files that were not overwritten, because the user has edited them.
+
+    For each one except the sketch, the current version is written beside it as NAME.new.
+    """
     advice: list[str]
+    """Warnings about the robot's baud rate, each with its fix."""
 
 
 def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
-    """`task` may also be a policy file. Without `out`, the folder is NAME_firmware."""
+    """Write or update the Arduino sketch for a robot, in the folder `out`.
+
+    `task` is a robot's folder, a bundled robot's name, a Gymnasium id or a policy file. The default
+    for `out` is NAME_firmware, where NAME is the robot's name.
+    """
     robot = _load(task)
     if BOARD not in robot.parts():
-        raise InputError(f"All of {robot.name} is on servo buses, so it needs no firmware.")
+        raise InputError(f"{robot.name} uses only bus servos, so it needs no firmware.")
     folder = Path(out or f"{source.c_name(robot.name)}_firmware")
     before = _read_manifest(folder / _MANIFEST)
     device = dataclasses.replace(describe_robot(robot.parts()[BOARD]), identity=before.identity)
-    # The Arduino IDE wants the sketch named after its folder. One that is there already is the one.
+    # The Arduino IDE expects a sketch to be named after its folder. If the folder has sketches
+    # already, use one of them: preferably the one written before, and then the one with that name.
     named = folder / (re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII) + ".ino")
     sketches = sorted(
         folder.glob("*.ino"), key=lambda x: (x.name not in before.written, x != named)
@@ -64,10 +79,12 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
         },
     }
     advice = [f"{each.problem} {each.cure}" for each in baud_traps(robot.baud)]
-    result, digests = FirmwareResult(sketch, [], [], advice), dict(before.written)
+    result = FirmwareResult(sketch, written=[], kept=[], advice=advice)
+    digests = dict(before.written)
     to_write: dict[str, bytes] = {}
 
     def write_unless_edited(name: str, content: bytes) -> bool:
+        """Queue a file for writing if it is out of date. Return False if the user edited it."""
         path = folder / name
         present = _digest(path.read_bytes()) if path.exists() else None
         if present not in (None, _digest(content), digests.get(name)):
@@ -94,7 +111,7 @@ def _write_all_or_none(folder: Path, files: dict[str, bytes]) -> None:
     try:
         check_output_path(folder / _MANIFEST)
         with ExitStack() as stack:
-            for name, content in reversed(files.items()):  # The stack replaces the last first.
+            for name, content in reversed(files.items()):  # The stack unwinds in reverse order.
                 stack.enter_context(atomic_replacement(folder / name)).write_bytes(content)
     except BaseException:
         for each in new_folders:
@@ -119,7 +136,7 @@ def _read_manifest(path: Path) -> _Manifest:
 
 
 def _sketch_for(device: DeviceDescription) -> bytes:
-    """A complete example if one has these very channels, and otherwise one to fill in."""
+    """Return the example sketch that has exactly this device's channels, or else a blank one."""
     for example in (LIBRARY / "examples").iterdir():
         robot = find_robot(example.name)
         if robot and _wiring(describe_robot(robot)) == _wiring(device):
@@ -132,4 +149,5 @@ def _wiring(device: DeviceDescription) -> set[tuple[str, ...]]:
 
 
 def _digest(content: bytes) -> str:
+    # An editor or git may change the line endings, which is not an edit.
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()

@@ -1,4 +1,4 @@
-"""Which pins the Arduino library takes for its emergency stop."""
+"""Test which pins the Arduino library accepts for its emergency stop."""
 
 import logging
 import subprocess
@@ -45,7 +45,7 @@ BOARDS = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """It holds what every board shares: robot.h, and the C core's object file."""
+    """Return a folder with the files that all boards share: robot.h and the compiled C core."""
     boards.need("cc", "c++")
     folder = tmp_path_factory.mktemp("arduino")
     (folder / "robot.h").write_text(source.header(DEVICE, 500_000))
@@ -62,7 +62,7 @@ def build(board, folder):
 
 
 def connect(program, pin, level, hosts=1):
-    """Each host says hello and takes readings. Returns the last status, and the lines printed."""
+    """Send a HELLO and ten READs for each host. Return the last status and the printed lines."""
     kinds = [Kind.HELLO, *[Kind.READ] * 10] * hosts
     requests = b"".join(Message(kind, index, b"").to_frame() for index, kind in enumerate(kinds))
     output = subprocess.check_output([program, str(pin), str(level)], input=requests)
@@ -97,5 +97,5 @@ def test_an_emulated_uno_tells_the_host_why_it_refuses_pin_13(caplog):
     with pytest.raises(Fault, match="emergency stop"):
         device.arm()
     with caplog.at_level(logging.INFO):
-        Probe(uno, uno)  # As `conform` connects.
+        Probe(uno, uno)  # This is how `conform` connects.
     assert caplog.messages == [f"device: {lines[0]}"]

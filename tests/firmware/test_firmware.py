@@ -1,4 +1,4 @@
-"""The C firmware, the sketch that `firmware` writes, and the conformance suite."""
+"""Test the C firmware, the sketch that `firmware` writes, and the conformance suite."""
 
 import dataclasses
 import json
@@ -58,7 +58,7 @@ def furuta_elf(tmp_path_factory):
 
 @pytest.fixture
 def sketch(furuta_elf):
-    """A copy of the pendulum's sketch to edit, with the Arduino core already built."""
+    """Return a copy of the pendulum's sketch to edit, with the Arduino core already built."""
     return next(Path(shutil.copytree(furuta_elf.parent.parent, "sketch")).glob("*.ino"))
 
 
@@ -115,7 +115,7 @@ def test_conform_on_a_port_commands_only_safe_values():
     assert {tuple(each) for each in plant.commands} == {(0, 0)}
     logged = [tuple(tick["action"].values()) for tick in Log(result["log"]) if tick["sent"]]
     assert set(logged) == {(0, 0)}
-    assert len(logged) > len(plant.commands)  # The device rightly refused some.
+    assert len(logged) > len(plant.commands)  # The device correctly refused some.
 
 
 def test_conform_does_not_pull_a_position_actuator_into_its_range():
@@ -134,7 +134,7 @@ REQUESTS = st.one_of(
     st.tuples(st.sampled_from([Kind.READ, Kind.READ, Kind.STOP, Kind.HELLO]), st.just(b"")),
     st.tuples(st.sampled_from([Kind.ARM, Kind.CHANNEL]), NUMBERS),
     st.tuples(st.just(Kind.COMMAND), st.tuples(NUMBERS, NUMBERS, VALUES, VALUES).map(b"".join)),
-    st.tuples(st.just("sound command"), st.tuples(VALUES, VALUES).map(b"".join)),
+    st.tuples(st.just("valid command"), st.tuples(VALUES, VALUES).map(b"".join)),
 )
 WAITS_US = st.sampled_from([0, 0, 0, 1, 40_000, 40_001, 100_000])
 PRESSED = st.sampled_from([False] * 12 + [True])
@@ -142,7 +142,7 @@ PRESSED = st.sampled_from([False] * 12 + [True])
 
 @settings(max_examples=60)
 @given(st.lists(st.tuples(REQUESTS, WAITS_US, PRESSED), max_size=25))
-def test_the_c_core_does_just_what_the_python_firmware_does(host_program, steps):
+def test_the_c_core_does_exactly_what_the_python_firmware_does(host_program, steps):
     plant, now_us = BenchPlant(sensors=(0, 0.0)), 0
     python = SimulatedFirmware(BENCH, plant)
     arming = [
@@ -152,7 +152,7 @@ def test_the_c_core_does_just_what_the_python_firmware_does(host_program, steps)
     ]
     with boards.host_board(host_program) as board:
         for sequence, ((kind, payload), wait_us, board.pressed) in enumerate(arming + steps):
-            if kind == "sound command":
+            if kind == "valid command":
                 kind, payload = (
                     Kind.COMMAND,
                     struct.pack("<HH", 1, python.last_reading.number) + payload,
@@ -166,7 +166,7 @@ def test_the_c_core_does_just_what_the_python_firmware_does(host_program, steps)
             assert (board.outputs and list(map(as_float32, board.outputs))) == plant.command
 
 
-def test_an_old_reading_is_not_fresh_again_when_the_clock_comes_round(host_program):
+def test_an_old_reading_is_not_fresh_again_when_the_clock_wraps(host_program):
     with boards.host_board(host_program) as board:
         probe = Probe(board, board)
         reading = probe.read()
@@ -295,7 +295,7 @@ def test_the_guides_port_of_a_printing_sketch_works(emulator, sketch):
     assert uno.volts == pytest.approx(4, abs=0.05)
 
 
-def test_printed_text_is_a_frame_that_can_hold_no_escape(emulator, sketch):
+def test_printed_text_is_framed_and_cannot_contain_a_terminal_escape(emulator, sketch):
     edit(sketch, "  interrupts();", '  interrupts();\n  sim2wire::print("\\x1b[2Jcounts", -12.5);')
     uno, lines = boards.Uno(emulator, boards.build_for_uno(sketch.parent)), []
     assert Microcontroller(uno, uno.now_s, lines.append).read(0.02)

@@ -7,19 +7,20 @@
 #error "This sketch reads the ports of an ATmega328P. Adapt the encoders for another board."
 #endif
 
-const float SUPPLY_VOLTS = 12;  // The bridge's. Measure yours: every command is scaled by it.
+// The H-bridge's supply voltage. Measure yours, because every command is scaled by it.
+const float SUPPLY_VOLTS = 12;
 
 const int ARM_A = 2, ARM_B = 3;
 const int PENDULUM_A = A0, PENDULUM_B = A1;
-const int EMERGENCY_STOP = 4;  // Normally closed, to ground.
-const int ENABLE = 7;          // Pulled down by 10 kΩ, so that a board in reset drives nothing.
+const int EMERGENCY_STOP = 4;  // A normally closed switch to ground.
+const int ENABLE = 7;          // Pull down with 10 kΩ, to keep the motor off during a reset.
 const int FORWARD = 9, BACKWARD = 10;
 
 struct Encoder {
   volatile uint32_t counts;
   uint8_t phase;
 
-  // `lines` has A in bit 0 and B in bit 1. It counts up while A leads.
+  // `lines` has signal A in bit 0 and signal B in bit 1. The count rises while A leads B.
   void update(uint8_t lines) {
     uint8_t now = lines ^ (lines >> 1), quarters = (now - phase) & 3;
     phase = now;
@@ -28,7 +29,7 @@ struct Encoder {
   }
 } arm, pendulum;
 
-// digitalRead is too slow for 30,000 edges a second, so these read the ports.
+// digitalRead is too slow for 30,000 edges per second, so these read the port registers directly.
 ISR(PCINT2_vect) { arm.update((PIND >> 2) & 3); }
 ISR(PCINT1_vect) { pendulum.update(PINC & 3); }
 
@@ -39,7 +40,7 @@ void read_sensors(s2w_reading *readings) {
   interrupts();
 }
 
-// The safe state is to brake: the bridge enabled, with both of its inputs low.
+// The safe state is to brake: the H-bridge stays enabled, with both of its inputs low.
 void drive_actuators(const float *commands) {
   float volts = commands ? commands[ACTUATOR_motor] : 0;
   int duty = min(fabs(volts) / SUPPLY_VOLTS * 255 + 0.5, 255);
@@ -50,7 +51,7 @@ void drive_actuators(const float *commands) {
 
 void setup() {
   pinMode(ENABLE, OUTPUT);
-  TCCR1B = _BV(CS11);  // PWM at 3.9 kHz. The next step, 31 kHz, is too fast for common bridges.
+  TCCR1B = _BV(CS11);  // PWM at 3.9 kHz. The next setting, 31 kHz, is too fast for common bridges.
 
   const int encoder_pins[] = {ARM_A, ARM_B, PENDULUM_A, PENDULUM_B};
   for (int pin : encoder_pins) {

@@ -1,5 +1,5 @@
-/* The core on this computer, worked by lines on stdin: "MICROSECONDS PRESSED HEX".
- * To each it answers with what it sent, in hex, and then its outputs, or "safe". */
+/* Runs the C core on this computer, driven by lines on stdin: "MICROSECONDS PRESSED HEX".
+ * For each line it prints the bytes that the core sent, in hex, and then its outputs or "safe". */
 #include <stdio.h>
 #include <stdlib.h>
 

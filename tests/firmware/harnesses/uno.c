@@ -1,4 +1,4 @@
-/* An Uno in simavr, for ctypes: its serial port, its pins, and two encoders that turn. */
+/* An Uno emulated by simavr, called through ctypes. It has a serial port, pins and two encoders. */
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ typedef struct {
   uint8_t incoming[BUFFER_BYTES], outgoing[BUFFER_BYTES];
   size_t received, delivered, sent;
   int counts[2];
-  uint8_t levels[3], driven[3]; /* of ports B, C and D, from outside */
+  uint8_t levels[3], driven[3]; /* what external wiring applies to ports B, C and D */
 } uno;
 
 static void on_output(avr_irq_t *irq, uint32_t byte, void *board) {
@@ -45,7 +45,7 @@ uno *uno_open(const char *elf) {
   return self;
 }
 
-/* A level of -1 lets go of the pin, as a broken wire does. */
+/* A level of -1 leaves the pin floating, as a broken wire does. */
 void uno_set_pin(uno *self, char port, int bit, int level) {
   int index = port - 'B';
   self->driven[index] = (self->driven[index] & ~(1 << bit)) | (level >= 0) << bit;
@@ -61,7 +61,7 @@ static void show_encoder(uno *self, int encoder) {
   for (int line = 0; line < 2; line++) uno_set_pin(self, "DC"[encoder], first + line, lines >> line & 1);
 }
 
-/* The encoders go to these counts at an even pace. Returns how many bytes it put in `output`. */
+/* Moves the encoders to these counts at a steady rate. Returns the number of bytes in `output`. */
 size_t uno_run(uno *self, int microseconds, int arm, int pendulum, uint8_t *output) {
   avr_t *avr = self->avr;
   const int from[2] = {self->counts[0], self->counts[1]}, to[2] = {arm, pendulum};

@@ -1,5 +1,5 @@
-// The Arduino library on this computer, with stdin and stdout as its serial port.
-// Usage: sketch PIN LEVEL, where LEVEL is what the pin reads once its pull-up is asked for.
+// Runs the Arduino library on this computer, with stdin and stdout as its serial port.
+// Usage: sketch PIN LEVEL, where LEVEL is what the pin reads once its pull-up is enabled.
 #include <stdio.h>
 #include <stdlib.h>
 
