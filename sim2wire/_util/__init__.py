@@ -1,1 +1,1 @@
-"""Small helpers that know nothing about robots."""
+"""General helpers for files, parsing and processes. Nothing here is specific to robots."""

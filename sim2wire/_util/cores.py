@@ -1,12 +1,14 @@
-"""How many cores this process may use."""
+"""Count the CPU cores that this process may use."""
 
 import os
 
 LIMIT = "SIM2WIRE_CORES"
-"""A sweep sets this variable in each of its workers."""
+"""The environment variable that overrides the count. A sweep sets it in each of its workers."""
 
 
 def usable_cores() -> int:
     if limit := os.environ.get(LIMIT):
         return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,4 +1,4 @@
-"""Read and write files so that a mistake is named and a crash leaves no half of one."""
+"""Read files with clear errors, and write them so that a crash never leaves a partial file."""
 
 import filecmp
 import itertools
@@ -18,13 +18,16 @@ _log = logging.getLogger(__name__)
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    """Return a file's contents. Raise InputError if it is unreadable or over `limit_bytes`."""
     try:
         with path.open("rb") as file:
             content = file.read(min(os.fstat(file.fileno()).st_size, limit_bytes) + 1)
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror or one_line(error)}.") from error
     if len(content) > limit_bytes:
-        raise InputError(f"{path} is over the limit of {limit_bytes:,} bytes for such a file.")
+        raise InputError(
+            f"{path} is over the limit of {limit_bytes:,} bytes for this kind of file."
+        )
     return content
 
 
@@ -39,7 +42,7 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
     try:
         return tomli.loads(read_bytes(path, limit_bytes).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomli.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {one_line(error)}.") from error
 
@@ -48,24 +51,25 @@ def read_toml(path: Path, limit_bytes: int = 256 * 1024) -> object:
 def atomic_replacement(
     path: Path, *, keep_previous: bool = False, shared: bool = False
 ) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is whole and on disk.
+    """Yield a scratch path to write to, which replaces `path` once it is complete and on disk.
 
-    Pass `keep_previous` for any file that a user named, or may have edited. If that is a
-    symbolic link, the file that it points to is replaced. Pass `shared` for a file of ours that
-    two processes may write at once.
+    Pass `keep_previous` for any file that a user named or may have edited. The old contents are
+    then kept by `keep_previous_version`, and a symbolic link has its target replaced.
+
+    Pass `shared` for one of sim2wire's own files that two processes may write at once.
     """
     if keep_previous and path.is_symlink():
         path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Two commands may write one user's file at once. Any other file has one writer, and reusing
-    # its scratch name clears up after a kill.
+    # Two processes may write a user's file or a shared file at once, so each needs its own scratch
+    # name. Other files have one writer, and a fixed name reuses any file left by a killed process.
     writer = f"-{os.getpid()}" if keep_previous or shared else ""
     scratch = path.with_name(f".{path.stem}.partial{writer}{path.suffix}")
     try:
         scratch.touch()
         mode = scratch.stat().st_mode
         yield scratch
-        scratch.chmod(mode)  # Some writers make a file that only its owner can read.
+        scratch.chmod(mode)  # Some libraries write files that only their owner can read.
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         if keep_previous and path.is_file() and not filecmp.cmp(path, scratch, shallow=False):
@@ -78,12 +82,13 @@ def atomic_replacement(
 def write_atomically(
     path: Path, content: bytes, *, keep_previous: bool = False, shared: bool = False
 ) -> None:
+    """Write `content` to `path` through `atomic_replacement`, which explains the options."""
     with atomic_replacement(path, keep_previous=keep_previous, shared=shared) as scratch:
         scratch.write_bytes(content)
 
 
 def keep_previous_version(path: Path) -> Path:
-    """Copy NAME.EXT to NAME.previous.EXT, and say so.
+    """Copy NAME.EXT to NAME.previous.EXT, log a warning that says so, and return the copy's path.
 
     No version is ever lost: an earlier NAME.previous.EXT becomes NAME.previous-1.EXT, or -2 if that
     is taken, and so on.
@@ -99,19 +104,25 @@ def keep_previous_version(path: Path) -> Path:
 
 
 def check_output_path(path: Path) -> None:
-    """Refuse a path that can't be written, before any work is done. It makes no folder."""
+    """Raise InputError if a file can't be written at `path`.
+
+    Call this before long work, so that the user finds out early. It creates no file or folder.
+    """
     if path.is_dir():
-        raise InputError(f"{path} is a folder; name the file to write.")
+        raise InputError(f"{path} is a folder. Give the path of a file to write.")
     check_home_is_expanded(path)
     existing = next(each for each in path.absolute().parents if os.path.lexists(each))
     if not existing.is_dir():
         raise InputError(f"Can't make the folder {path.parent}: {existing} is not a folder.")
     if not os.access(existing, os.W_OK):
-        raise InputError(f"You may not write in {existing}; choose another place.")
+        raise InputError(f"You have no permission to write in {existing}. Choose another folder.")
 
 
 def check_home_is_expanded(path: Path) -> None:
-    """A folder called ~ is easy to make from Python, and dangerous to remove from a shell."""
+    """Raise InputError if `path` starts with a literal `~`.
+
+    Python would create a folder called ~, and a careless `rm -r ~` then deletes the home folder.
+    """
     if path.parts[:1] == ("~",):
         raise InputError(
             f"{path} would make a folder called ~. For the home folder, write its path in full, "
@@ -120,8 +131,11 @@ def check_home_is_expanded(path: Path) -> None:
 
 
 def copy_together(files: Sequence[Path], destination: Path) -> Path:
-    """Copy files, laid out as they are. Return the folder of the first one's copy."""
-    # Meshes may lie above a robot's folder, so the copy starts from a parent that holds them all.
+    """Copy files into `destination`, keeping their positions relative to each other.
+
+    Return the folder that has the copy of the first file.
+    """
+    # Meshes may be outside a robot's folder, so start from the common parent of all the files.
     files = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
     root = os.path.commonpath([file.parent for file in files])
     for file in files:

@@ -6,12 +6,18 @@ from pathlib import Path
 
 
 def config_folder() -> Path:
-    """For what a person decided, such as calibrations. Raises OSError if there is no home."""
+    """Return the folder for a user's own settings, such as calibrations.
+
+    Raise OSError if the user has no home folder and XDG_CONFIG_HOME is not set.
+    """
     return _folder("XDG_CONFIG_HOME", ".config")
 
 
 def state_folder() -> Path:
-    """For what runs leave behind, such as logs. Raises OSError if there is no home."""
+    """Return the folder for files that runs produce, such as logs.
+
+    Raise OSError if the user has no home folder and XDG_STATE_HOME is not set.
+    """
     return _folder("XDG_STATE_HOME", ".local/state")
 
 

@@ -1,4 +1,4 @@
-"""No version of a user's file is lost, and no test goes near the real home folder."""
+"""Check that no version of a user's file is lost, and that tests never use the real home folder."""
 
 import os
 import pwd
@@ -98,8 +98,8 @@ def test_a_mock_takes_over_a_killed_mocks_link_but_not_that_of_an_unplugged_robo
     assert Path("robot").is_symlink()
 
     Path("stale").symlink_to("/dev/pts/999999")
-    outlet = choose_mock_port(None, Path("stale"), 0)
-    outlet.plug_in()
+    port = choose_mock_port(None, Path("stale"), 0)
+    port.plug_in()
     is_served = Path("stale").exists()
-    outlet.unplug()
+    port.unplug()
     assert is_served
