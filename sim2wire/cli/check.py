@@ -21,11 +21,10 @@ def check(task: TaskArgument, as_json: JsonOption = False) -> None:
         lines = [f"robot      {robot.name} at {robot.rate_hz:g} Hz", *describe_channels(robot)]
         if found.identified:
             lines.append(f"model      the values in {found.identified} override the model's own")
-        lines += [
-            f"reward     {' + '.join(found.reward_terms) or 'one term'}",
-            f"The actor observes these {len(found.features)} features "
-            f"(the critic also gets {found.privileged} privileged ones):",
-        ]
+        lines.append(f"reward     {' + '.join(found.reward_terms) or 'one term'}")
+        if found.privileged:
+            lines.append(f"critic     also observes {found.privileged} privileged features")
+        lines.append(f"The actor observes these {len(found.features)} features:")
         width = max(map(len, found.features))
         for name, bounds in found.features.items():
             lines.append(f"  {name:<{width}}  {format_range(bounds)}")
