@@ -3,30 +3,27 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from sim2wire import __version__
 from sim2wire._util.files import check_output_path
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.loading import plain_name, trust_task
 from sim2wire.envs.task import FolderTask, Task
-from sim2wire.export import verify
 from sim2wire.export.edits import Edits, find_edits, with_settings
-from sim2wire.export.graph import Exportable, to_onnx
-from sim2wire.runtime.policy import Graph, Policy
+from sim2wire.export.graph import Exportable
+from sim2wire.export.measurements import QUICK_EPISODES, add_measurements
+from sim2wire.export.verified_policy import VerifiedPolicy, build_policy, provenance
+from sim2wire.runtime.policy import Policy
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import ExportError, InputError
-from sim2wire.spec.policy_file.metadata import Metadata, Provenance
+from sim2wire.spec.policy_file.metadata import Provenance
 from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS
-from sim2wire.train.devices import torch_threads
 from sim2wire.train.runs.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
-_QUICK_LEVELS, _QUICK_EPISODES = 4, 4
 
 
 @dataclass(frozen=True)
@@ -91,20 +88,6 @@ def check_policy_path(output: str | Path) -> Path:
     return Path(output)
 
 
-def provenance(
-    task: Task,
-    algorithm: str,
-    seed: int | None = None,
-    steps: int | None = None,
-    score: float | None = None,
-) -> Provenance:
-    libraries = {name: version(name) for name in ("torch", "gymnasium", "mujoco-core")}
-    versions = {"sim2wire": __version__, **libraries}
-    return Provenance(
-        task=task.name, algorithm=algorithm, seed=seed, steps=steps, score=score, versions=versions
-    )
-
-
 def write_policy(
     controller: Exportable,
     task: Task,
@@ -112,28 +95,32 @@ def write_policy(
     path: Path,
     model: onnx.ModelProto | None = None,
 ) -> ExportResult:
-    """`model` is the controller's graph, if torch alone can't make it."""
-    with torch_threads():
-        reference = verify.record(controller, task)
-    # An imported policy's memory has no declared range, so it takes the one that it showed.
-    reach = 2 * reference.next_state.abs().amax(0)
-    controller.state_spans = list(map(max, controller.state_spans, reach.tolist()))
-    model = model or to_onnx(controller, len(task.inputs))
-    graph = Graph(model.SerializeToString())
-    worst = verify.check_equal(graph, controller, task, reference)
-    verify.check_bounded(graph, task, reference)
+    """Verify a controller, measure it in simulation, and only then write its policy file.
 
-    metadata = Metadata(
-        robot=task.robot,
-        inputs=task.inputs,
-        outputs=list(task.robot.actuators),
-        state_spans=controller.state_spans,
-        provenance=origin,
-        self_test=reference.self_test(),
-    )
-    if isinstance(task, FolderTask):
-        metadata = _with_expectations(metadata, graph, task)
-    content = serialise_policy(model, metadata)
+    `export` and every importer end here. Pass the controller's graph as `model` if torch can't
+    produce it alone.
+    """
+    policy = build_policy(controller, task, origin, model)
+    policy = add_measurements(policy, task)
+    _save(policy, path)
+
+    success = completed = None
+    if tolerances := policy.metadata.tolerances:
+        if task.defines_success:
+            success = tolerances.success
+        else:
+            completed = tolerances.success
+        if tolerances.success < LOW_SUCCESS:
+            _log.warning(
+                "Warning: this policy fails in %.0f%% of simulated episodes. Train it more before "
+                "it drives a real robot.",
+                100 * (1 - tolerances.success),
+            )
+    return ExportResult(path, policy.steps_verified, policy.largest_difference, success, completed)
+
+
+def _save(policy: VerifiedPolicy, path: Path) -> None:
+    content = serialise_policy(policy.model, policy.metadata)
     replaces_stress = _has_limits_from_stress(path)
     try:
         Policy(content, "The new policy")  # Load it as the board will.
@@ -148,18 +135,6 @@ def write_policy(
             "ones. Run `sim2wire stress` on it again.",
             path,
         )
-    success = completed = None
-    if found := metadata.tolerances:
-        success, completed = (
-            (found.success, None) if task.defines_success else (None, found.success)
-        )
-        if found.success < LOW_SUCCESS:
-            _log.warning(
-                "Warning: this policy fails in %.0f%% of simulated episodes. Train it more before "
-                "it drives a real robot.",
-                100 * (1 - found.success),
-            )
-    return ExportResult(path, len(reference.action), worst, success, completed)
 
 
 def _has_limits_from_stress(path: Path) -> bool:
@@ -167,19 +142,4 @@ def _has_limits_from_stress(path: Path) -> bool:
         tolerances = Policy.load(path).metadata.tolerances
     except InputError:  # There is no policy at that path.
         return False
-    return tolerances is not None and tolerances.episodes > _QUICK_EPISODES
-
-
-def _with_expectations(metadata: Metadata, graph: Graph, task: Task) -> Metadata:
-    """What `preflight` needs, and a quick form of `stress`."""
-    from sim2wire.analysis.evaluate import PolicyPlayer
-    from sim2wire.analysis.reference_responses import expectation
-    from sim2wire.analysis.robustness.tolerances import sweep
-    from sim2wire.envs.robot.task import RobotTask
-
-    assert isinstance(task, RobotTask)
-    with torch_threads():
-        player = PolicyPlayer(graph, metadata, task)
-        swept = sweep(player, task, levels=_QUICK_LEVELS, episodes=_QUICK_EPISODES, seed=0)
-        found = {"tolerances": swept.tolerances, "preflight": expectation(task)}
-    return metadata.model_copy(update=found)
+    return tolerances is not None and tolerances.episodes > QUICK_EPISODES

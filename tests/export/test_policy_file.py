@@ -21,7 +21,7 @@ from hypothesis.extra.numpy import arrays
 import sim2wire
 from sim2wire.analysis import evaluate
 from sim2wire.controller import robot_observation
-from sim2wire.export import export, exporter
+from sim2wire.export import export, verified_policy
 from sim2wire.runtime import Policy, inspect
 from sim2wire.spec.errors import ExportError, InputError
 from sim2wire.train import train
@@ -112,8 +112,8 @@ def test_a_graph_that_lost_its_normaliser_is_not_written(run, request, monkeypat
         controller.actor.mean = mean
         return model
 
-    to_onnx, path = exporter.to_onnx, Path("policy.onnx")
-    monkeypatch.setattr(exporter, "to_onnx", forgetful)
+    to_onnx, path = verified_policy.to_onnx, Path("policy.onnx")
+    monkeypatch.setattr(verified_policy, "to_onnx", forgetful)
     path.write_text("the old policy")
     with pytest.raises(ExportError, match="differs from the trained controller"):
         export(request.getfixturevalue(run), path)

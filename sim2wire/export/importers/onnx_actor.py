@@ -14,7 +14,7 @@ from torch import Tensor
 from sim2wire._util.files import read_bytes
 from sim2wire.controller.action import ActionPipeline
 from sim2wire.envs.loading import load_task
-from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
+from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
 from sim2wire.export.graph import OPSET, to_onnx
 from sim2wire.export.importers.foreign import (
     Foreign,
@@ -22,6 +22,7 @@ from sim2wire.export.importers.foreign import (
     as_preferences,
     controller_for,
 )
+from sim2wire.export.verified_policy import provenance
 from sim2wire.runtime.policy import MAX_BYTES, Graph
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.policy_file.metadata import METADATA_KEY

@@ -18,9 +18,10 @@ from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.envs.gym_env import RobotEnv
 from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import FolderTask, Task
-from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
+from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
 from sim2wire.export.importers.foreign import Foreign, action_pipeline_for, controller_for
 from sim2wire.export.importers.torch_module import frozen_copy
+from sim2wire.export.verified_policy import provenance
 from sim2wire.hardware.device import describe_robot
 from sim2wire.runtime.handshake import differences
 from sim2wire.spec.errors import ExportError, InputError

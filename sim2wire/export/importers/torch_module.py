@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from sim2wire.controller.action import ActionPipeline
 from sim2wire.envs.loading import load_task
-from sim2wire.export.exporter import ExportResult, check_policy_path, provenance, write_policy
+from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
 from sim2wire.export.importers.foreign import (
     Foreign,
     action_pipeline_for,
     as_preferences,
     controller_for,
 )
+from sim2wire.export.verified_policy import provenance
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.train.capture.trees import leaves, mapped, rebuild
 
