@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 from sim2wire._util.files import copy_together, read_toml
 from sim2wire.envs.loading import load_robot
-from sim2wire.envs.task import FolderTask, Task
+from sim2wire.envs.task import FolderTask
 from sim2wire.spec.differences import Difference, join_first_few
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.robot_file import BUNDLED, RobotFile, load_robot_file, robot_folder
+from sim2wire.spec.robot import Robot
+from sim2wire.spec.robot_file import BUNDLED, load_robot_file, robot_folder
 from sim2wire.train.runs.robot_edits import edits_that_need_training
 from sim2wire.train.runs.run_folder import RunFolder
 
@@ -36,8 +37,7 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
 
     It logs whatever the policy will lack.
     """
-    name, own = named or trained.name, trained.folder
-    before = load_robot_file(own / "robot.toml")
+    name = named or trained.name
     folder = robot_folder(name) if named else run.original_folder()
     is_a_guess = not (named or folder or name in BUNDLED)
     folder = folder or robot_folder(name)
@@ -45,8 +45,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
         now = load_robot_file(folder / "robot.toml") if folder else None
     except InputError as error:
         # Going on would drop the file's other edits, and one may be a tighter limit for the guard.
-        raise InputError(f"{error} Or export the run as it was, with --task {own}") from error
-    if not (folder and now and _share_channels(before, now)):
+        raise InputError(
+            f"{error} Or export the run as it was, with --task {trained.folder}"
+        ) from error
+    if not (folder and now and _share_channels(trained.robot, now)):
         if named:
             raise InputError(
                 f"{named} is not a folder of the robot that {run.path} was trained on."
@@ -65,7 +67,7 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
             f"{folder.absolute()} may be another robot of the same name: it differs from the "
             f"trained one in {join_first_few(unused)}. To take its "
             f"{join_first_few([each.key for each in settings])} anyway, name it with --task. "
-            f"Or export the run as it was, with --task {own}"
+            f"Or export the run as it was, with --task {trained.folder}"
         )
     if unused:
         _log.warning(
@@ -78,12 +80,12 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     return Edits(settings, unused)
 
 
-def _share_channels(one: RobotFile, other: RobotFile) -> bool:
+def _share_channels(one: Robot, other: Robot) -> bool:
     return bool({*one.sensors, *one.actuators} & {*other.sensors, *other.actuators})
 
 
 @contextmanager
-def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[Task]:
+def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[FolderTask]:
     """The trained robot with other deployment settings.
 
     It is loaded from a scratch copy of its files, so the settings pass every check of a folder.
@@ -91,21 +93,27 @@ def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[T
     if not settings:
         yield trained
         return
-    data: Any = read_toml(trained.robot_toml)
-    for setting in settings:
-        table = data
-        for key in setting.path[:-1]:
-            table = table.setdefault(key, {})
-        table[setting.path[-1]] = setting.theirs
+    text = _edited_toml(trained.robot_toml, settings)
     with TemporaryDirectory() as scratch:
         folder = copy_together(trained.files(), Path(scratch))
-        (folder / "robot.toml").write_text("\n".join(_toml_pairs(data)), encoding="utf-8")
+        (folder / "robot.toml").write_text(text, encoding="utf-8")
         try:
             task = load_robot(trained.name, folder, from_a_run=True)
         except InputError as error:
             keys = join_first_few([each.key for each in settings])
             raise InputError(f"The trained robot can't take the new {keys}: {error}") from error
         yield task
+
+
+def _edited_toml(path: Path, settings: list[Difference]) -> str:
+    """Return the content of the TOML file at `path`, with each setting at its new value."""
+    data: Any = read_toml(path)
+    for setting in settings:
+        table = data
+        for key in setting.path[:-1]:
+            table = table.setdefault(key, {})
+        table[setting.path[-1]] = setting.theirs
+    return "\n".join(_toml_pairs(data))
 
 
 def _toml_pairs(table: Mapping[str, Any]) -> list[str]:

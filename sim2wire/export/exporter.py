@@ -1,7 +1,6 @@
 """`export`: write a run's controller as a policy file, once it has passed every check."""
 
 import logging
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from sim2wire._util.files import check_output_path
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.loading import plain_name, trust_task
 from sim2wire.envs.task import FolderTask, Task
-from sim2wire.export.edits import Edits, find_edits, with_settings
+from sim2wire.export.edits import find_edits, with_settings
 from sim2wire.export.graph import Exportable
 from sim2wire.export.measurements import QUICK_EPISODES, add_measurements
 from sim2wire.export.verified_policy import VerifiedPolicy, build_policy, provenance
@@ -54,31 +53,46 @@ def export(
     The controller is always the trained one. Deployment settings come from the robot's folder:
     `task`, or else the one that the run was trained on.
     """
-    folder, named = RunFolder.open(Path(run)), plain_name(task) if task else None
+    folder = RunFolder.open(Path(run))
+    named = plain_name(task) if task else None
     if named:
         trust_task(named)
-    trained, config, edits = folder.task(), folder.config, Edits([], [])
-    if isinstance(trained, FolderTask):
-        edits = find_edits(folder, trained, named)
-    elif named and named != trained.name:
-        raise InputError(f"{run} is a run of {trained.name}, not of {named}.")
-    progress, controller = folder.controller(trained, last=last)
+    trained = folder.task()
+    if not isinstance(trained, FolderTask):
+        if named and named != trained.name:
+            raise InputError(f"{run} is a run of {trained.name}, not of {named}.")
+        return _export_checkpoint(folder, trained, trained, output, last=last, named=named)
+
+    edits = find_edits(folder, trained, named)
+    with with_settings(trained, edits.settings) as deployed:
+        result = _export_checkpoint(folder, trained, deployed, output, last=last, named=named)
+    return replace(result, edits_not_taken=edits.unused)
+
+
+def _export_checkpoint(
+    run: RunFolder,
+    trained: Task,
+    deployed: Task,
+    output: str | Path | None,
+    *,
+    last: bool,
+    named: str | None,
+) -> ExportResult:
+    """Write the controller of the task `trained`, with the deployment settings of `deployed`."""
+    config = run.config
+    progress, controller = run.controller(trained, last=last)
     origin = provenance(trained, config.algorithm, config.seed, progress.steps, progress.score)
     if named:
         origin = origin.model_copy(update={"task": named})
-    with ExitStack() as stack:
-        deployed = trained
-        if isinstance(trained, FolderTask):
-            deployed = stack.enter_context(with_settings(trained, edits.settings))
-        path = check_policy_path(output or folder.path / "policy.onnx")
-        result = write_policy(controller, deployed, origin, path)
-    # The run's own copy of robot.toml may have been edited, too.
+    path = check_policy_path(output or run.path / "policy.onnx")
+    result = write_policy(controller, deployed, origin, path)
+
+    # Compare with the run's config, because the run's own copy of robot.toml may be edited too.
     changed = config.robot.diff(deployed.robot, "deployment")
     for each in changed:
         setting = describe_differences([each], "in the run", "now")
         _log.warning("Exported with a setting that was edited after training: %s.", setting)
-    taken = {each.key: each.theirs for each in changed}
-    return replace(result, settings_taken=taken, edits_not_taken=edits.unused)
+    return replace(result, settings_taken={each.key: each.theirs for each in changed})
 
 
 def check_policy_path(output: str | Path) -> Path:
