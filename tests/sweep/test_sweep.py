@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, edit, follow, shell, wait_for
+from helpers import ROOT, VERSION_1, edit, follow, shell, wait_for
 
 from sim2wire.spec.errors import InputError, Sim2WireError, TrainingError
 from sim2wire.sweep import sweep
@@ -204,7 +204,7 @@ def test_a_span_of_a_whole_number_setting_may_be_written_with_exponents(without_
 
 
 def test_a_version_1_sweep_resumes_and_keeps_the_users_edits(without_ray, caplog):
-    folder = Path(shutil.copytree(Path(__file__).parent / "version_1/sweep", "s"))
+    folder = Path(shutil.copytree(VERSION_1 / "sweep", "s"))
     before = ranked(Journal(folder))
     edit(folder / "best.toml", "steps = 1024", "steps = 50000")
     result = sweep("CartPole-v1", out=folder, resume=True, trials=3)
@@ -216,7 +216,7 @@ def test_a_version_1_sweep_resumes_and_keeps_the_users_edits(without_ray, caplog
 
 
 def test_a_sweep_runs_no_robot_from_outside_its_folder(robot_folder):
-    folder = Path(shutil.copytree(Path(__file__).parent / "version_1/sweep", "s"))
+    folder = Path(shutil.copytree(VERSION_1 / "sweep", "s"))
     edit(folder / "sweep.json", '"robot_folder": null', f'"robot_folder": "{robot_folder}"')
     with pytest.raises(InputError, match="inside the sweep's folder"):
         sweep("CartPole-v1", out=folder, resume=True, trials=3)
