@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from sim2wire._util.files import copy_together, read_toml
 from sim2wire.envs.loading import load_robot
-from sim2wire.envs.task import FolderTask
+from sim2wire.envs.task import FolderTask, Task
 from sim2wire.spec.differences import Difference, join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 class Edits(NamedTuple):
     settings: list[Difference]
     """Deployment settings, from their trained values to the folder's."""
-    unused: list[str]
+    need_training: list[str]
     """Every other key or file that differs."""
 
 
@@ -48,7 +48,7 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
         raise InputError(
             f"{error} Or export the run as it was, with --task {trained.folder}"
         ) from error
-    if not (folder and now and _share_channels(trained.robot, now)):
+    if not (folder and now and _have_a_channel_in_common(trained.robot, now)):
         if named:
             raise InputError(
                 f"{named} is not a folder of the robot that {run.path} was trained on."
@@ -61,31 +61,31 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
         return Edits([], [])
 
     settings = run.config.robot.diff(now, "deployment")
-    unused = edits_that_need_training(trained, folder)
-    if is_a_guess and settings and unused:
+    need_training = edits_that_need_training(trained, folder)
+    if is_a_guess and settings and need_training:
         raise InputError(
             f"{folder.absolute()} may be another robot of the same name: it differs from the "
-            f"trained one in {join_first_few(unused)}. To take its "
+            f"trained one in {join_first_few(need_training)}. To take its "
             f"{join_first_few([each.key for each in settings])} anyway, name it with --task. "
             f"Or export the run as it was, with --task {trained.folder}"
         )
-    if unused:
+    if need_training:
         _log.warning(
             "%s has edits that are NOT in this policy, because they need training: %s. "
             "To use them, train on the folder again; --init %s starts from this run's weights.",
             folder,
-            join_first_few(unused),
+            join_first_few(need_training),
             run.path,
         )
-    return Edits(settings, unused)
+    return Edits(settings, need_training)
 
 
-def _share_channels(one: Robot, other: Robot) -> bool:
+def _have_a_channel_in_common(one: Robot, other: Robot) -> bool:
     return bool({*one.sensors, *one.actuators} & {*other.sensors, *other.actuators})
 
 
 @contextmanager
-def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[FolderTask]:
+def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[Task]:
     """The trained robot with other deployment settings.
 
     It is loaded from a scratch copy of its files, so the settings pass every check of a folder.

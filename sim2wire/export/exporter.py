@@ -66,7 +66,7 @@ def export(
     edits = find_edits(folder, trained, named)
     with with_settings(trained, edits.settings) as deployed:
         result = _export_checkpoint(folder, trained, deployed, output, last=last, named=named)
-    return replace(result, edits_not_taken=edits.unused)
+    return replace(result, edits_not_taken=edits.need_training)
 
 
 def _export_checkpoint(

@@ -33,7 +33,7 @@ class Exportable(Protocol):
         """The choices that rounding might make best."""
 
 
-class _WithoutMemory(nn.Module):
+class _Stateless(nn.Module):
     def __init__(self, controller: Exportable) -> None:
         super().__init__()
         self.controller = controller
@@ -48,7 +48,7 @@ def to_onnx(controller: Exportable, input_count: int, opset: int = OPSET) -> onn
     module: Any = controller
     outputs = ["action", "next_state"]
     if not controller.state_spans:
-        module, outputs = _WithoutMemory(controller), ["action"]
+        module, outputs = _Stateless(controller), ["action"]
         del examples["state"]
     batch = torch.export.Dim("batch")
     with _quietly():

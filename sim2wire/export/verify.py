@@ -17,8 +17,8 @@ from sim2wire.train.core.evaluation import play
 
 _EPISODES = 8
 _SELF_TEST_ROWS = 32
-_HOSTILE_ROWS = 1024
-_HOSTILE_VALUES = [np.nan, np.inf, -np.inf, FLOAT32_MAX, -FLOAT32_MAX, 1e6, -1e6, 1e-40, 0.0]
+_EXTREME_ROWS = 1024
+_EXTREME_VALUES = [np.nan, np.inf, -np.inf, FLOAT32_MAX, -FLOAT32_MAX, 1e6, -1e6, 1e-40, 0.0]
 
 
 class Reference(NamedTuple):
@@ -83,13 +83,15 @@ def check_equal(graph: Graph, controller: Exportable, task: Task, reference: Ref
 def check_bounded(graph: Graph, task: Task, reference: Reference) -> None:
     """Whatever goes in, commands must be within limits and the state must be finite."""
     rng = np.random.default_rng(0)
-    rows = rng.integers(len(reference.action), size=_HOSTILE_ROWS)
-    share = rng.uniform(size=(_HOSTILE_ROWS, 1))
+    rows = rng.integers(len(reference.action), size=_EXTREME_ROWS)
+    fraction = rng.uniform(size=(_EXTREME_ROWS, 1))
     observation, state = (
         np.where(
-            rng.uniform(size=sane.shape) < share, rng.choice(_HOSTILE_VALUES, sane.shape), sane
+            rng.uniform(size=valid.shape) < fraction,
+            rng.choice(_EXTREME_VALUES, valid.shape),
+            valid,
         )
-        for sane in (reference.observation.numpy()[rows], reference.state.numpy()[rows])
+        for valid in (reference.observation.numpy()[rows], reference.state.numpy()[rows])
     )
     action, next_state = graph(observation.astype(np.float32), state.astype(np.float32))
     low, high = _limits(task)

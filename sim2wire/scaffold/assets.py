@@ -20,7 +20,7 @@ class Assets:
         self.folder = robot_folder / FOLDER
         self._names: dict[Path, str] = {}
 
-    def take(self, source: Path) -> str:
+    def add(self, source: Path) -> str:
         """Copy a file, and return its name here, which no other has."""
         source = source.resolve()
         if source not in self._names:

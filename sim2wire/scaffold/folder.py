@@ -12,12 +12,12 @@ from sim2wire.envs.physics.mujoco_batch import warning_once
 from sim2wire.envs.robot.task import RestPoseSagsError, RobotTask
 from sim2wire.hardware.servo_bus.config import MODELS
 from sim2wire.scaffold import rest_pose
-from sim2wire.scaffold.model_reader import Source, read_model
+from sim2wire.scaffold.model_reader import SourceModel, read_model
 from sim2wire.scaffold.motors import DRIVES, fit_motors
-from sim2wire.scaffold.names import name_the_unnamed, plain, unique
+from sim2wire.scaffold.names import name_unnamed_parts, plain_name, unique_name
 from sim2wire.scaffold.robot_toml import MODEL_FILE, robot_toml
 from sim2wire.scaffold.staging import check_is_free, staged
-from sim2wire.scaffold.task_templates import placing, starter_code, travelling
+from sim2wire.scaffold.task_templates import fill_template, locomotion_task, positioning_task
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line, suggest
 from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.spec.validation import validate
@@ -59,31 +59,33 @@ def new(
         raise InputError("Bus servos start out driven by position; leave out --drive.")
     check_is_free(folder)
     angles = validate(dict[str, float], rest or {}, "--rest")
-    name = unique(plain(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
+    name = unique_name(plain_name(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
 
     with staged(folder) as stage, warning_once(), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # MuJoCo's again, at each compilation.
         try:
             source = read_model(model, stage)
-            floating = _pose(source, base, angles)
+            floating = _prepare_model(source, base, angles)
             if floating and tip:
                 raise InputError("--tip is for a robot whose base is fixed.")
             spec, servo = source.spec, MODELS.get(servos or "")
             motors, advice = fit_motors(spec, drive, servo, source.top_speeds)
-            starter = travelling(spec, motors) if floating else placing(spec, motors, tip)
+            starter = (
+                locomotion_task(spec, motors) if floating else positioning_task(spec, motors, tip)
+            )
             spec.compile()
             texts = {
                 MODEL_FILE: spec.to_xml(),
                 "robot.toml": robot_toml(name, motors, servos, starter),
                 "task.py": starter.code,
-                f"test_{name}.py": starter_code("hardware_test"),
+                f"test_{name}.py": fill_template("hardware_test"),
             }
         except ValueError as error:
             raise InputError(f"MuJoCo can't load {model}: {one_line(error)}.") from error
         for file, text in texts.items():
             (stage / file).write_text(text, encoding="utf-8")
         try:
-            advice += _try_out(stage)
+            advice += _check_robot(stage)
         except Sim2WireError as error:
             reason = str(error).replace(f"{stage}/", "")
             raise InputError(f"{model} makes no robot that can be used: {reason}") from error
@@ -91,7 +93,7 @@ def new(
     return NewRobot(folder, joints, floating, starter.goal, source.advice + advice)
 
 
-def _try_out(stage: Path) -> list[str]:
+def _check_robot(stage: Path) -> list[str]:
     try:
         check_loaded(RobotTask(str(stage), stage))
     except RestPoseSagsError:
@@ -102,13 +104,13 @@ def _try_out(stage: Path) -> list[str]:
     return []
 
 
-def _pose(source: Source, base: str | None, angles: Mapping[str, float]) -> bool:
+def _prepare_model(source: SourceModel, base: str | None, angles: Mapping[str, float]) -> bool:
     """Return whether its base floats."""
     spec = source.spec
-    name_the_unnamed(spec)
+    name_unnamed_parts(spec)
     if not rest_pose.moving_joints(model := spec.compile()):
         raise InputError("This model has no hinge and no slide, so there is nothing to drive.")
-    floating = base == "floating" if base else rest_pose.floats(model)
+    floating = base == "floating" if base else rest_pose.has_floating_base(model)
     if source.is_urdf:
         spec.option.timestep = _URDF_TIMESTEP_S
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -117,12 +119,12 @@ def _pose(source: Source, base: str | None, angles: Mapping[str, float]) -> bool
             floating = True
             source.advice.append("Its base is taken to float; if it doesn't, use --base fixed.")
     rest_pose.set_base(spec, floating=floating)
-    if moved := rest_pose.redraw_at(spec, rest_pose.choose_rest(spec.compile(), angles)):
+    if moved := rest_pose.rezero_at(spec, rest_pose.choose_rest_pose(spec.compile(), angles)):
         listed = ", ".join(f"{name!r} at {angle:.3g}" for name, angle in moved.items())
         source.advice.append(f"The rest pose, where each joint now reads 0, has {listed}.")
     if source.is_urdf:
         rest_pose.exclude_overlaps(spec)
-    rest_pose.lay_floor(spec)
+    rest_pose.add_floor(spec)
     if floating and abs(spec.bodies[rest_pose.root_of(spec.compile())].quat[0]) < 0.99:
         source.advice.append(
             "Its base is drawn turned, and task.py takes x for ahead and z for up."

@@ -17,8 +17,8 @@ from sim2wire.scaffold.assets import FOLDER, Assets
 from sim2wire.spec.errors import InputError, one_line
 
 MAX_BYTES = 32 * 1024**2
-_AS_GOOD_AS_ENDLESS_RAD = 100
-_READABLE = (".stl", ".obj", ".STL", ".OBJ")
+_MAX_LIMITED_TRAVEL_RAD = 100
+_MESH_SUFFIXES = (".stl", ".obj", ".STL", ".OBJ")
 _URDF_COMPILER = {
     "meshdir": FOLDER,
     "strippath": "false",
@@ -31,7 +31,7 @@ _URDF_COMPILER = {
 
 
 @dataclass
-class Source:
+class SourceModel:
     spec: mujoco.MjSpec
     is_urdf: bool
     anchored: bool = False
@@ -41,7 +41,7 @@ class Source:
     advice: list[str] = field(default_factory=list)
 
 
-def read_model(path: Path, robot_folder: Path) -> Source:
+def read_model(path: Path, robot_folder: Path) -> SourceModel:
     """Its meshes and textures are copied to the robot's folder."""
     # Without namespaces, which a URDF's <gazebo> often uses and never declares.
     parser, tree = expat.ParserCreate(), ElementTree.TreeBuilder()
@@ -63,7 +63,7 @@ def read_model(path: Path, robot_folder: Path) -> Source:
     return source
 
 
-def _read_mjcf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
+def _read_mjcf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceModel:
     if path.suffix != ".xml":
         raise InputError(f"MuJoCo reads MJCF only from a file that ends in .xml; rename {path}.")
     spec = mujoco.MjSpec.from_file(str(path))
@@ -73,13 +73,13 @@ def _read_mjcf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
     ]
     for asset, folder in files:
         if asset.file:
-            asset.file = assets.take(_asset_path(path, folder, asset.file))
+            asset.file = assets.add(_asset_path(path, folder, asset.file))
     for texture in spec.textures:
         for index, name in enumerate(texture.cubefiles):
             if name:
-                texture.cubefiles[index] = assets.take(_asset_path(path, spec.texturedir, name))
+                texture.cubefiles[index] = assets.add(_asset_path(path, spec.texturedir, name))
     spec.meshdir = spec.texturedir = FOLDER
-    return Source(spec, is_urdf=False)
+    return SourceModel(spec, is_urdf=False)
 
 
 def _asset_path(model: Path, folder: str, name: str) -> Path:
@@ -94,7 +94,7 @@ def _asset_path(model: Path, folder: str, name: str) -> Path:
     return matches.pop()
 
 
-def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
+def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceModel:
     if any("xacro" in each.tag for each in root.iter()):
         raise InputError(f"{path} is a xacro; expand it first, with: xacro FILE > robot.urdf")
     for joint in root.iterfind("joint[@type='revolute']"):
@@ -105,7 +105,7 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
                 f"{path} gives the joint {joint.get('name')!r} no travel; set its lower and upper "
                 "limits, or make it continuous."
             )
-        if travel > _AS_GOOD_AS_ENDLESS_RAD:
+        if travel > _MAX_LIMITED_TRAVEL_RAD:
             joint.set("type", "continuous")
             limit.attrib = {x: y for x, y in limit.items() if x not in ("lower", "upper")}
     unreadable = set()
@@ -115,9 +115,11 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
             if (mesh := part.find("geometry/mesh")) is None:
                 continue
             found = _find_mesh(mesh.get("filename", ""), path)
-            options = (found.with_suffix(suffix) for suffix in (found.suffix, *_READABLE))
-            if usable := next((x for x in options if x.suffix in _READABLE and x.is_file()), None):
-                mesh.set("filename", assets.take(usable))
+            options = (found.with_suffix(suffix) for suffix in (found.suffix, *_MESH_SUFFIXES))
+            if usable := next(
+                (x for x in options if x.suffix in _MESH_SUFFIXES and x.is_file()), None
+            ):
+                mesh.set("filename", assets.add(usable))
             else:
                 unreadable.add(f"{found.name} ({part.tag})")
                 link.remove(part)
@@ -127,7 +129,9 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
     compiler = ElementTree.SubElement(settings, "compiler") if compiler is None else compiler
     compiler.attrib |= _URDF_COMPILER
 
-    source = Source(mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode")), is_urdf=True)
+    source = SourceModel(
+        mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode")), is_urdf=True
+    )
     source.anchored = root.find("link[@name='world']") is not None
     for joint in root.iterfind("joint/limit[@velocity]/.."):
         speeds = (float(limit.attrib["velocity"]) for limit in joint.iterfind("limit[@velocity]"))
@@ -142,7 +146,7 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> Source:
 
 def _find_mesh(address: str, urdf: Path) -> Path:
     text = address.replace("\\", "/")
-    places = (each for name in (text, unquote(text)) for each in _places(name, urdf))
+    places = (each for name in (text, unquote(text)) for each in _candidate_paths(name, urdf))
     if found := next((each for each in places if os.path.isfile(each)), None):  # noqa: PTH113
         return found
     raise InputError(
@@ -151,7 +155,7 @@ def _find_mesh(address: str, urdf: Path) -> Path:
     )
 
 
-def _places(address: str, urdf: Path) -> Iterator[Path]:
+def _candidate_paths(address: str, urdf: Path) -> Iterator[Path]:
     scheme, _, rest = address.rpartition("://")
     if scheme not in ("package", "model"):
         yield urdf.parent / rest

@@ -9,20 +9,20 @@ import numpy as np
 
 from sim2wire.envs.robot.model import kind_of
 from sim2wire.hardware.servo_bus.config import ServoModel
-from sim2wire.scaffold.names import RESERVED, plain, unique
-from sim2wire.scaffold.rest_pose import HINGE, floats, moving_joints, posed, root_of
+from sim2wire.scaffold.names import RESERVED, plain_name, unique_name
+from sim2wire.scaffold.rest_pose import HINGE, data_at, has_floating_base, moving_joints, root_of
 from sim2wire.spec.channels import GRAVITY
 from sim2wire.spec.errors import InputError
 
 DRIVES = ("position", "velocity", "torque", "voltage")
 SUPPLY_V = 12
 _FULL_EFFORT_AT = {"rad": 0.17, "m": 0.01}  # How far from its goal a servo gives all that it has.
-_USUAL_SPEED = {"rad": 6.0, "m": 0.3}
+_DEFAULT_SPEED = {"rad": 6.0, "m": 0.3}
 _WHEEL_SPEED_RAD_S = 25.0
-_ROTOR_S = 0.04  # How long a geared motor takes to reach its speed, with no load.
-_INSET = {"rad": 0.05, "m": 0.002}
-_STRIDE_RAD = 0.8
-_MOST_SERVO_RAD = 2.85
+_MOTOR_TIME_CONSTANT_S = 0.04  # How long a geared motor takes to reach its speed, with no load.
+_HARD_STOP_MARGIN = {"rad": 0.05, "m": 0.002}
+_MAX_LEG_RAD = 0.8
+_MAX_SERVO_RAD = 2.85
 _FORCE_UNIT = {"rad": "Nm", "m": "N"}
 
 
@@ -82,9 +82,11 @@ def fit_motors(
     motors: list[Motor] = []
     for index in driven:
         joint, unit = spec.joints[index], "rad" if model.jnt_type[index] == HINGE else "m"
-        name = unique(plain(joint.name, "joint"), [*RESERVED, *(each.name for each in motors)])
+        name = unique_name(
+            plain_name(joint.name, "joint"), [*RESERVED, *(each.name for each in motors)]
+        )
         travel = tuple(model.jnt_range[index].tolist()) if model.jnt_limited[index] else None
-        usual = _USUAL_SPEED[unit] if travel or unit == "m" else _WHEEL_SPEED_RAD_S
+        usual = _DEFAULT_SPEED[unit] if travel or unit == "m" else _WHEEL_SPEED_RAD_S
         speed = servo.top_speed if servo else min(speeds.get(joint.name) or usual, 5 * usual)
         if servo and unit == "m":
             raise InputError(
@@ -93,12 +95,14 @@ def fit_motors(
         motor = Motor(name, joint.name, unit, travel, kinds.get(index, ""), "", (0, 0), speed)
         effort = servo.stall_nm if servo else efforts[index]
         if index in kept:
-            motor = _keep(motor, kept[index], effort, on_a_bus=bool(servo))
+            motor = _keep_actuator(motor, kept[index], effort, on_a_bus=bool(servo))
         else:
             chosen = drive or ("position" if travel or servo else "velocity")
-            motor = _add(spec, joint, motor, chosen, effort)
+            motor = _add_actuator(spec, joint, motor, chosen, effort)
         if motor.kind == "position":
-            motor = motor._replace(range=_goals(motor, legs=floats(model), on_a_bus=bool(servo)))
+            motor = motor._replace(
+                range=_position_range(motor, legs=has_floating_base(model), on_a_bus=bool(servo))
+            )
         motors.append(motor)
     if len(kept) < len(driven) and not servo:
         advice.append(
@@ -127,29 +131,31 @@ def _stall_effort(model: mujoco.MjModel, joint: int, own: mujoco.MjsActuator | N
         return float(np.abs(own.ctrlrange).max() * abs(own.gear[0] * own.gainprm[0]))
     if model.jnt_actfrclimited[joint]:
         return float(np.abs(model.jnt_actfrcrange[joint]).max())
-    body, data = model.jnt_bodyid[joint], posed(model)
+    body, data = model.jnt_bodyid[joint], data_at(model)
     mass = model.body_subtreemass[body]
-    if floats(model):
+    if has_floating_base(model):
         mass = max(mass, model.body_subtreemass[root_of(model)] / 4)
     lever_m = max(np.linalg.norm(data.subtree_com[body] - data.xanchor[joint]), 0.03)
     return float(f"{3 * GRAVITY * mass * (lever_m if model.jnt_type[joint] == HINGE else 1):.2g}")
 
 
-def _keep(motor: Motor, actuator: mujoco.MjsActuator, effort: float, *, on_a_bus: bool) -> Motor:
+def _keep_actuator(
+    motor: Motor, actuator: mujoco.MjsActuator, effort: float, *, on_a_bus: bool
+) -> Motor:
     actuator.name = motor.name
     if on_a_bus and not any(actuator.forcerange):
         actuator.forcerange, actuator.forcelimited = [-effort, effort], True
     strength = abs(actuator.gear[0] * actuator.gainprm[0])
-    unit, most = {
+    unit, limit = {
         "position": (motor.joint_unit, math.inf),
         "velocity": (f"{motor.joint_unit}/s", motor.top_speed),
         "effort": (_FORCE_UNIT[motor.joint_unit] if strength == 1 else "", effort / strength),
     }[motor.kind]
-    low, high = actuator.ctrlrange.tolist() if any(actuator.ctrlrange) else (-most, most)
+    low, high = actuator.ctrlrange.tolist() if any(actuator.ctrlrange) else (-limit, limit)
     return motor._replace(unit=unit, range=(low, high))
 
 
-def _add(
+def _add_actuator(
     spec: mujoco.MjSpec, joint: mujoco.MjsJoint, motor: Motor, drive: str, effort: float
 ) -> Motor:
     actuator = spec.add_actuator(
@@ -162,7 +168,7 @@ def _add(
     actuator.gear[0], actuator.ctrlrange, actuator.ctrllimited = 1, [0, 0], False
     actuator.forcerange, actuator.forcelimited, actuator.inheritrange = [-effort, effort], True, 0
     back_emf, unit = effort / motor.top_speed, motor.joint_unit
-    joint.armature = max(joint.armature, _ROTOR_S * back_emf)
+    joint.armature = max(joint.armature, _MOTOR_TIME_CONSTANT_S * back_emf)
     match drive:
         case "position":
             actuator.set_to_position(kp=effort / _FULL_EFFORT_AT[unit])
@@ -170,21 +176,21 @@ def _add(
             return motor._replace(kind="position", unit=unit, range=(-math.inf, math.inf))
         case "velocity":
             actuator.set_to_velocity(kv=3 * back_emf)
-            return motor._replace(kind=drive, unit=f"{unit}/s", range=_either_way(motor.top_speed))
+            return motor._replace(kind=drive, unit=f"{unit}/s", range=_symmetric(motor.top_speed))
         case "voltage":
             actuator.gainprm[0], actuator.biasprm[2] = effort / SUPPLY_V, -back_emf
             actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-            return motor._replace(kind="effort", unit="V", range=_either_way(SUPPLY_V))
-    return motor._replace(kind="effort", unit=_FORCE_UNIT[unit], range=_either_way(effort))
+            return motor._replace(kind="effort", unit="V", range=_symmetric(SUPPLY_V))
+    return motor._replace(kind="effort", unit=_FORCE_UNIT[unit], range=_symmetric(effort))
 
 
-def _either_way(most: float) -> tuple[float, float]:
-    return -most, most
+def _symmetric(limit: float) -> tuple[float, float]:
+    return -limit, limit
 
 
-def _goals(motor: Motor, *, legs: bool, on_a_bus: bool) -> tuple[float, float]:
+def _position_range(motor: Motor, *, legs: bool, on_a_bus: bool) -> tuple[float, float]:
     """A little short of each hard stop, against which a servo would stall."""
-    inset, (low, high) = _INSET[motor.joint_unit], motor.travel or _either_way(math.pi)
-    most = _STRIDE_RAD if legs else _MOST_SERVO_RAD if on_a_bus else math.inf
-    low, high = max(low + inset, motor.range[0], -most), min(high - inset, motor.range[1], most)
+    inset, (low, high) = _HARD_STOP_MARGIN[motor.joint_unit], motor.travel or _symmetric(math.pi)
+    limit = _MAX_LEG_RAD if legs else _MAX_SERVO_RAD if on_a_bus else math.inf
+    low, high = max(low + inset, motor.range[0], -limit), min(high - inset, motor.range[1], limit)
     return min(low, 0), max(high, 0)

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from sim2wire.envs.robot.model import kind_of
-from sim2wire.scaffold.names import unique
+from sim2wire.scaffold.names import unique_name
 from sim2wire.spec.errors import InputError, suggest
 
 HINGE, SLIDE, FREE = (getattr(mujoco.mjtJoint, f"mjJNT_{x}") for x in ("HINGE", "SLIDE", "FREE"))
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _FAR_M = 100.0
-_NEAR_MISS_SHARE = 0.1  # Of its range.
+_NEAR_MISS_FRACTION = 0.1  # Of its range.
 
 
-def posed(model: mujoco.MjModel, qpos: NDArray[np.float64] | None = None) -> mujoco.MjData:
+def data_at(model: mujoco.MjModel, qpos: NDArray[np.float64] | None = None) -> mujoco.MjData:
     data = mujoco.MjData(model)
     data.qpos[:] = model.qpos0 if qpos is None else qpos
     mujoco.mj_fwdPosition(model, data)
@@ -36,7 +36,7 @@ def root_of(model: mujoco.MjModel) -> int:
     return int(np.bincount(model.body_rootid[model.jnt_bodyid[moving_joints(model)]]).argmax())
 
 
-def floats(model: mujoco.MjModel) -> bool:
+def has_floating_base(model: mujoco.MjModel) -> bool:
     first = model.body_jntadr[root_of(model)]
     return bool(first >= 0 and model.jnt_type[first] == FREE)
 
@@ -50,23 +50,23 @@ def looks_mobile(model: mujoco.MjModel) -> bool:
 def set_base(spec: mujoco.MjSpec, *, floating: bool) -> None:
     model = spec.compile()
     root = spec.bodies[root_of(model)]
-    if floating == floats(model):
+    if floating == has_floating_base(model):
         return
     if root.joints and floating:
         raise InputError(f"The body '{root.name}' is on a joint, so it can't float.")
     for key in list(spec.keys):
         spec.delete(key)
     if floating:
-        root.add_freejoint(name=unique("base", [joint.name for joint in spec.joints]))
+        root.add_freejoint(name=unique_name("base", [joint.name for joint in spec.joints]))
     else:
         spec.delete(root.joints[0])
 
 
-def choose_rest(model: mujoco.MjModel, given: Mapping[str, float]) -> NDArray[np.float64]:
+def choose_rest_pose(model: mujoco.MjModel, given: Mapping[str, float]) -> NDArray[np.float64]:
     """As drawn, unless a joint can't be there. A floating robot stands as in its first keyframe."""
     qpos: NDArray[np.float64] = model.qpos0.copy()
     home = model.key_qpos[0] if model.nkey else None
-    if home is not None and floats(model):
+    if home is not None and has_floating_base(model):
         qpos[:] = home
     joints = {model.joint(each).name: model.joint(each) for each in moving_joints(model)}
     for name in given.keys() - joints.keys():
@@ -80,7 +80,7 @@ def choose_rest(model: mujoco.MjModel, given: Mapping[str, float]) -> NDArray[np
         options = given.get(name), qpos[address], None if home is None else home[address]
         usable = (each for each in options if each is not None and low <= each <= high)
         nearest = np.clip(qpos[address], low, high)
-        just_missed = abs(nearest - qpos[address]) < _NEAR_MISS_SHARE * (high - low)
+        just_missed = abs(nearest - qpos[address]) < _NEAR_MISS_FRACTION * (high - low)
         qpos[address] = next(usable, nearest if just_missed else sum(joint.range) / 2)
     for equality in map(model.equality, np.flatnonzero(model.eq_type == mujoco.mjtEq.mjEQ_JOINT)):
         if equality.obj2id[0] >= 0:
@@ -90,10 +90,10 @@ def choose_rest(model: mujoco.MjModel, given: Mapping[str, float]) -> NDArray[np
     return qpos
 
 
-def redraw_at(spec: mujoco.MjSpec, qpos: NDArray[np.float64]) -> dict[str, float]:
+def rezero_at(spec: mujoco.MjSpec, qpos: NDArray[np.float64]) -> dict[str, float]:
     """Make `qpos` the pose in which every joint reads 0. Return the angles that were not 0."""
     model = spec.compile()
-    drawn, wanted = posed(model), posed(model, qpos)
+    drawn, wanted = data_at(model), data_at(model, qpos)
     if not np.array_equal(qpos, model.qpos0):
         for body in spec.bodies[1:]:
             (at, turn), (to, new_turn) = (_in_parent(model, x, body.id) for x in (drawn, wanted))
@@ -122,7 +122,7 @@ def redraw_at(spec: mujoco.MjSpec, qpos: NDArray[np.float64]) -> dict[str, float
     for key in list(spec.keys):
         spec.delete(key)
     # A fixed tendon's length is a sum of angles, and has shifted with them.
-    shifts = wanted.ten_length - posed(spec.compile()).ten_length
+    shifts = wanted.ten_length - data_at(spec.compile()).ten_length
     for tendon, shift, limited in zip(spec.tendons, shifts, model.tendon_limited, strict=True):
         tendon.range = tendon.range - shift * limited
         tendon.springlength = model.tendon_lengthspring[tendon.id] - shift
@@ -137,19 +137,19 @@ def _in_parent(
     return outer.inv().apply(data.xpos[body] - data.xpos[parent]), outer.inv() * inner
 
 
-def lay_floor(spec: mujoco.MjSpec) -> None:
+def add_floor(spec: mujoco.MjSpec) -> None:
     """Stand a floating robot on it. A fixed one gets a desk, unless it hangs below its base."""
     had_one = any(geom.type == _PLANE for geom in spec.geoms)
     if not had_one:
         spec.worldbody.add_geom(type=_PLANE, size=[0, 0, 0.05], rgba=[0.85, 0.85, 0.82, 1])
     model = spec.compile()
-    data, root = posed(model), root_of(model)
+    data, root = data_at(model), root_of(model)
     floor = next(geom for geom in spec.geoms if geom.type == _PLANE)
     bodies = model.geom_bodyid
     moving = (model.body_rootid[bodies] == root) & (model.body_weldid[bodies] > 0)
     solid = np.flatnonzero(moving & ((model.geom_contype | model.geom_conaffinity) > 0))
     gaps = [mujoco.mj_geomDistance(model, data, floor.id, x, _FAR_M, None) for x in solid]
-    if floats(model):
+    if has_floating_base(model):
         if not gaps:
             raise InputError("No part of this model collides, so it would fall through the floor.")
         spec.bodies[root].pos[2] -= min(gaps)
@@ -160,7 +160,7 @@ def lay_floor(spec: mujoco.MjSpec) -> None:
 def exclude_overlaps(spec: mujoco.MjSpec) -> None:
     """Neighbouring links often overlap as drawn, and would jam their joint."""
     model = spec.compile()
-    pairs = {tuple(sorted(model.geom_bodyid[each.geom])) for each in posed(model).contact}
+    pairs = {tuple(sorted(model.geom_bodyid[each.geom])) for each in data_at(model).contact}
     for first, second in sorted(pairs):
         if first and model.body_rootid[first] == model.body_rootid[second]:
             spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)

@@ -6,11 +6,11 @@ import re
 from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
 from sim2wire.scaffold.motors import Motor
 from sim2wire.scaffold.names import quoted
-from sim2wire.scaffold.task_templates import Starter, span
+from sim2wire.scaffold.task_templates import StarterTask, toml_range
 
 MODEL_FILE = "model.xml"
-_PAST_THE_STOP = {"rad": 0.2, "m": 0.01}
-_MOST_SERVO_RAD = 3.1
+_SENSOR_MARGIN = {"rad": 0.2, "m": 0.01}
+_MAX_SERVO_RAD = 3.1
 _RANDOMISE = """
 [simulation.randomise]  # each episode draws its physics from these
 mass = [0.85, 1.2]
@@ -22,7 +22,7 @@ lost_commands = 0.02
 """
 
 
-def robot_toml(name: str, motors: list[Motor], servo: str | None, starter: Starter) -> str:
+def robot_toml(name: str, motors: list[Motor], servo: str | None, starter: StarterTask) -> str:
     joints = [_joint(motor, servo) for motor in motors]
     # Say what each key means once, at the first joint.
     joints[1:] = [re.sub(r"(?m)^(?!joint)(.*?)  # .*", r"\1", each) for each in joints[1:]]
@@ -53,8 +53,8 @@ def _joint(motor: Motor, servo: str | None) -> str:
         sensor.append("metres_per_turn = 0.04")
         sensor.append("still_within = 0.005  # it is at rest while it moves less than this, in m")
     if travel := motor.travel or (motor.range if is_position else (-1, 1) if unit == "m" else None):
-        most, margin = _MOST_SERVO_RAD if servo else math.inf, _PAST_THE_STOP[unit]
-        reach = span(max(travel[0] - margin, -most), min(travel[1] + margin, most))
+        limit, margin = _MAX_SERVO_RAD if servo else math.inf, _SENSOR_MARGIN[unit]
+        reach = toml_range(max(travel[0] - margin, -limit), min(travel[1] + margin, limit))
         sensor.append(f"range = {reach}  # leaving it stops a run")
     else:
         sensor += ["range = [-3.15, 3.15]", "continuous = true"]
@@ -64,7 +64,7 @@ def _joint(motor: Motor, servo: str | None) -> str:
     sensor.append(f"max_speed = {fastest:.3g}  # a faster move is taken for a damaged reading")
 
     actuator = [f"[actuators.{motor.name}]", f'kind = "{motor.kind}"', f'unit = "{motor.unit}"']
-    actuator.append(f"range = {span(*motor.range)}  # no command ever leaves it")
+    actuator.append(f"range = {toml_range(*motor.range)}  # no command ever leaves it")
     if is_position:
         actuator.append(f"max_rate = {0.7 * motor.top_speed:.2g}  # its speed limit, in {unit}/s")
         actuator.append("smoothing_s = 0.02")

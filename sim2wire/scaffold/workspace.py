@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sim2wire.scaffold.motors import Motor
-from sim2wire.scaffold.names import unique
-from sim2wire.scaffold.rest_pose import posed, root_of
+from sim2wire.scaffold.names import unique_name
+from sim2wire.scaffold.rest_pose import data_at, root_of
 from sim2wire.spec.errors import InputError, suggest
 
 _SAMPLES = 40_000
 _CELLS_PER_REACH = 10
-_LARGEST_CELLS, _SMALLEST_CELLS = 7, 4
+_MAX_SIDE_CELLS, _MIN_SIDE_CELLS = 7, 4
 
 
 def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
@@ -26,7 +26,7 @@ def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
 def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
     """A site or a body: the farthest frame near the end of the longest chain, or a new site."""
     model = spec.compile()
-    data, root = posed(model), root_of(model)
+    data, root = data_at(model), root_of(model)
     own = [x for x in range(model.nbody) if model.body_rootid[x] == root and model.body_weldid[x]]
     frames = {model.body(x).name: (x, data.xpos[x]) for x in own}
     sites = {
@@ -55,7 +55,7 @@ def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
     if marked:
         return str(max(marked, key=lambda x: np.linalg.norm(marked[x] - data.xpos[root])))
     last = max(own, key=depths.__getitem__)
-    name = unique("tip", [*frames, *(site.name for site in spec.sites)])
+    name = unique_name("tip", [*frames, *(site.name for site in spec.sites)])
     spec.bodies[last].add_site(name=name, pos=2 * model.body_ipos[last], size=[0.005] * 3)
     return name
 
@@ -69,7 +69,7 @@ def reachable_box(
     spans = {model.joint(x.joint).id: x.range if x.kind == "position" else x.travel for x in motors}
     if len(chain) < 3 or set(chain) - spans.keys():
         return None
-    data = posed(model)
+    data = data_at(model)
     place = (data.site(tip) if is_site else data.body(tip)).xpos
     at_rest, touching_at_rest = place.copy(), data.ncon
     low, high = np.array([spans[joint] or (-np.pi, np.pi) for joint in chain]).T
@@ -92,7 +92,7 @@ def _largest_box(
     cells = ((points - origin) / cell_m).astype(int)
     filled = np.zeros(cells.max(0) + 1, bool)
     filled[tuple(cells.T)] = True
-    for side in range(_LARGEST_CELLS, _SMALLEST_CELLS - 1, -1):
+    for side in range(_MAX_SIDE_CELLS, _MIN_SIDE_CELLS - 1, -1):
         fits = ndimage.minimum_filter(filled, side, mode="constant", origin=-(side // 2))
         if len(corners := origin + cell_m * np.argwhere(fits)):
             corner = min(corners, key=lambda x: np.linalg.norm(x + side * cell_m / 2 - near))

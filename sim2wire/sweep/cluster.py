@@ -17,7 +17,7 @@ _CONNECT_TIMEOUT_S = 3
 
 
 @contextmanager
-def joined(address: str) -> Iterator[None]:
+def connected(address: str) -> Iterator[None]:
     """Connect this process to the cluster whose head is at `address`."""
     _check_reachable(address)
     require_extra("sweep", "ray")

@@ -22,22 +22,22 @@ from sim2wire.sweep import cluster, ranking
 from sim2wire.sweep.journal import SENT, Journal, Plan, read_sent_files
 from sim2wire.sweep.pool import TrialPool
 from sim2wire.sweep.process_pool import ProcessPool
-from sim2wire.sweep.ranking import Standing
+from sim2wire.sweep.ranking import TrialResult
 from sim2wire.sweep.search import remaining, search
-from sim2wire.sweep.space import Dimension, as_whole_numbers, parse_space, samples
+from sim2wire.sweep.space import Dimension, as_whole_numbers, parse_space, values_to_check
 from sim2wire.train.algorithms.registry import algorithm_name
 from sim2wire.train.config import new_config
 from sim2wire.train.runs.run_folder import make_empty_folder
 
 MAX_WORKERS = 1000
 MAX_SENT_BYTES = 1024**3
-_TRIALS, _SEEDS = 20, 3
+_DEFAULT_TRIALS, _DEFAULT_SEEDS = 20, 3
 
 
 @dataclass(frozen=True)
 class SweepResult:
     folder: Path
-    trials: list[Standing]
+    trials: list[TrialResult]
     """The best first."""
     table: Path
     plot: Path
@@ -69,8 +69,8 @@ def sweep(
     asked = {"task": str(task), "algo": algo, "trials": trials, "seeds": seeds, "seed": seed}
     asked |= {"settings": fixed or None, "space": parse_space(vary or {}) or None}  # type: ignore[dict-item]
     given: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
-    with cluster.joined(address) if address else nullcontext():
-        journal = _resumed(out, given) if resume else _started(out, given)
+    with cluster.connected(address) if address else nullcontext():
+        journal = _resume(out, given) if resume else _start_new(out, given)
         with _locked(journal.folder), stop_on_signals() as stop:
             journal = Journal.start(journal.folder, journal.plan)
             unedited = ranking.summary_files(journal)
@@ -88,11 +88,17 @@ def _locked(folder: Path) -> AbstractContextManager[object]:
         raise InputError(f"Another process is sweeping in {folder}; wait for it.") from error
 
 
-def _started(out: str | Path | None, given: dict[str, Any]) -> Journal:
+def _start_new(out: str | Path | None, given: dict[str, Any]) -> Journal:
     if out and Journal.is_in(Path(out)):
         raise InputError(f"{out} holds a sweep; go on with --resume, or choose another --out.")
     task = load_task(given["task"])
-    defaults = {"settings": {}, "space": {}, "trials": _TRIALS, "seeds": _SEEDS, "seed": 0}
+    defaults = {
+        "settings": {},
+        "space": {},
+        "trials": _DEFAULT_TRIALS,
+        "seeds": _DEFAULT_SEEDS,
+        "seed": 0,
+    }
     algo = new_config(task, given.get("algo"), 0, given.get("settings", {})).algorithm
     plan = validate(Plan, defaults | given | {"algo": algo}, "The sweep")
     _check_trials(plan, given)
@@ -100,7 +106,7 @@ def _started(out: str | Path | None, given: dict[str, Any]) -> Journal:
     check_seed(plan.seed + plan.seeds - 1)
     space = {key: _checked_dimension(task, plan, key) for key in plan.space}
     plan = plan.model_copy(update={"space": space})
-    files = _own_files(plan.task)
+    files = _task_files(plan.task)
     if sum(each.stat().st_size for each in files) > MAX_SENT_BYTES:
         raise InputError(
             f"The files of {task.name} are over the limit of 1 GiB that a sweep sends."
@@ -126,7 +132,7 @@ def _checked_dimension(task: Task, plan: Plan, key: str) -> Dimension:
         raise InputError(f"{key} is both set and varied; give it once.")
 
     def checked(dimension: Dimension) -> Dimension:
-        for value in samples(dimension):
+        for value in values_to_check(dimension):
             new_config(task, plan.algo, 0, plan.settings | {key: value})
         return dimension
 
@@ -144,7 +150,7 @@ def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
         raise InputError("--trials needs something to --vary; without, each seed is trained once.")
 
 
-def _own_files(name: str) -> list[Path]:
+def _task_files(name: str) -> list[Path]:
     """A robot's, or the module of a Gymnasium task if it is one file in the current folder."""
     module = Path(f"{name.rpartition(':')[0]}.py")
     if robot_folder(name) and isinstance(task := load_task(name), FolderTask):
@@ -152,7 +158,7 @@ def _own_files(name: str) -> list[Path]:
     return [module] if module.is_file() else []
 
 
-def _resumed(out: str | Path | None, given: dict[str, Any]) -> Journal:
+def _resume(out: str | Path | None, given: dict[str, Any]) -> Journal:
     if not out:
         raise InputError("Name the sweep to resume with --out.")
     journal = Journal(Path(out))
@@ -169,7 +175,7 @@ def _resumed(out: str | Path | None, given: dict[str, Any]) -> Journal:
             )
     journal.plan = journal.plan.model_copy(update={"trials": asked.trials})
     _check_trials(journal.plan, given)
-    now = {each.read_bytes() for each in _own_files(journal.plan.task)}
+    now = {each.read_bytes() for each in _task_files(journal.plan.task)}
     if now and now != set(read_sent_files(journal.folder).values()):
         raise InputError(
             f"{journal.plan.task} has changed since that sweep began; start a new one, or put "
@@ -208,15 +214,15 @@ def _write_summary(journal: Journal, unedited: Mapping[str, bytes]) -> None:
 
 
 def _result(journal: Journal) -> SweepResult:
-    ranks = ranking.ranked(journal)
-    if not ranks:
+    results = ranking.ranked(journal)
+    if not results:
         raise TrainingError("The sweep was interrupted before any trial ended.")
-    if all(each.score is None for each in ranks):
-        raise TrainingError(f"Every trial failed. The first, at {ranks[0].outcome}")
-    has_a_winner = ranks[0].outcome == "complete"
+    if all(each.score is None for each in results):
+        raise TrainingError(f"Every trial failed. The first, at {results[0].outcome}")
+    has_a_winner = results[0].outcome == "complete"
     return SweepResult(
         folder=journal.folder,
-        trials=ranks,
+        trials=results,
         table=journal.folder / ranking.TABLE,
         plot=journal.folder / ranking.PLOT,
         config=journal.folder / ranking.BEST_SETTINGS if has_a_winner else None,

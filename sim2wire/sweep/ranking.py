@@ -15,11 +15,11 @@ from sim2wire.train.config import NULL, SETTINGS_FORMAT
 TABLE = "table.csv"
 PLOT = "scores.png"
 BEST_SETTINGS = "best.toml"
-_COLUMNS = 3
+_PLOT_COLUMNS = 3
 
 
 @dataclass(frozen=True)
-class Standing:
+class TrialResult:
     settings: dict[str, Any]
     score: float | None
     """The mean over its seeds. None if it failed."""
@@ -30,24 +30,24 @@ class Standing:
     """`complete`, `stopped early`, `unfinished`, or why it failed."""
 
 
-def ranked(journal: Journal) -> list[Standing]:
+def ranked(journal: Journal) -> list[TrialResult]:
     """Only a trial that finished every seed can come first, however lucky another's were."""
     plan, trials = journal.plan, journal.trials
     if not plan.space and trials:  # Each was one seed of the same settings.
-        sound = sorted((x for x in trials if not x.failure), key=lambda x: x.point["seed"])
-        scores = [score for each in sound for score in each.scores]
-        together = Trial(point={}, scores=scores, complete=len(scores) == plan.seeds, seconds=0)
-        trials = ([together] if sound else []) + [each for each in trials if each.failure]
+        successful = sorted((x for x in trials if not x.failure), key=lambda x: x.point["seed"])
+        scores = [score for each in successful for score in each.scores]
+        combined = Trial(point={}, scores=scores, complete=len(scores) == plan.seeds, seconds=0)
+        trials = ([combined] if successful else []) + [each for each in trials if each.failure]
     order = sorted(trials, key=lambda x: (not x.complete, x.score is None, -(x.score or 0)))
-    return [_standing(plan, each) for each in order]
+    return [_trial_result(plan, each) for each in order]
 
 
-def _standing(plan: Plan, trial: Trial) -> Standing:
+def _trial_result(plan: Plan, trial: Trial) -> TrialResult:
     margin = float(mean_and_margin(trial.scores)[1]) if trial.complete else math.nan
     cut_short = "stopped early" if plan.space else "unfinished"
     outcome = trial.failure or ("complete" if trial.complete else cut_short)
     settings = settings_at(plan.space, trial.point)
-    return Standing(
+    return TrialResult(
         settings, trial.score, None if math.isnan(margin) else margin, trial.scores, outcome
     )
 
@@ -56,23 +56,23 @@ def summary_files(journal: Journal) -> dict[str, bytes]:
     """The content of each file that sums up the trials so far, by its name."""
     if not journal.trials:
         return {}
-    standings = ranked(journal)
-    files = {TABLE: _table(standings), PLOT: _plot(journal.plan, standings)}
-    if standings[0].outcome == "complete":
-        files[BEST_SETTINGS] = _settings_file(journal.plan, standings[0])
+    results = ranked(journal)
+    files = {TABLE: _table(results), PLOT: _plot(journal.plan, results)}
+    if results[0].outcome == "complete":
+        files[BEST_SETTINGS] = _settings_file(journal.plan, results[0])
     return files
 
 
-def _table(standings: list[Standing]) -> bytes:
+def _table(results: list[TrialResult]) -> bytes:
     table = csv.writer(text := io.StringIO())
-    table.writerow(["rank", *standings[0].settings, "score", "margin", "seeds", "outcome"])
-    for rank, each in enumerate(standings, 1):
+    table.writerow(["rank", *results[0].settings, "score", "margin", "seeds", "outcome"])
+    for rank, each in enumerate(results, 1):
         values = (x if isinstance(x, str) else json.dumps(x) for x in each.settings.values())
         table.writerow([rank, *values, each.score, each.margin, len(each.scores), each.outcome])
     return text.getvalue().encode()
 
 
-def _settings_file(plan: Plan, best: Standing) -> bytes:
+def _settings_file(plan: Plan, best: TrialResult) -> bytes:
     settings = {"algo": plan.algo} | plan.settings | best.settings
     # Without a null, the file stays in format 1, which an older sim2wire can read too.
     version = SETTINGS_FORMAT if _has_none(list(settings.values())) else 1
@@ -91,20 +91,20 @@ def _as_toml(value: Any) -> str:
     return json.dumps(NULL if value is None else value)  # TOML writes these as JSON does.
 
 
-def _plot(plan: Plan, standings: list[Standing]) -> bytes:
+def _plot(plan: Plan, results: list[TrialResult]) -> bytes:
     from matplotlib.figure import Figure
 
-    keys, scored = list(plan.space) or [""], [x for x in standings if x.score is not None]
-    columns, rows = min(len(keys), _COLUMNS), math.ceil(len(keys) / _COLUMNS)
+    keys, scored = list(plan.space) or [""], [x for x in results if x.score is not None]
+    columns, rows = min(len(keys), _PLOT_COLUMNS), math.ceil(len(keys) / _PLOT_COLUMNS)
     figure = Figure(figsize=(1.5 + 4 * columns, 3.6 * rows), layout="constrained")
     for index, key in enumerate(keys, 1):
         axes, dimension = figure.add_subplot(rows, columns, index), plan.space.get(key, [None])
-        for standing in scored:
-            value, complete = standing.settings.get(key), standing.outcome == "complete"
+        for result in scored:
+            value, complete = result.settings.get(key), result.outcome == "complete"
             x: Any = value if isinstance(dimension, Span) else dimension.index(value)
-            colour = "C1" if standing is standings[0] else "C0" if complete else "silver"
-            axes.plot([x] * len(standing.scores), standing.scores, ".", color=colour, alpha=0.6)
-            axes.plot(x, standing.score or 0, "o" if complete else "x", color=colour)
+            colour = "C1" if result is results[0] else "C0" if complete else "silver"
+            axes.plot([x] * len(result.scores), result.scores, ".", color=colour, alpha=0.6)
+            axes.plot(x, result.score or 0, "o" if complete else "x", color=colour)
         if not isinstance(dimension, Span):
             labels = [str(each) if key else "" for each in dimension]
             axes.set_xticks(range(len(dimension)), labels, parse_math=False)

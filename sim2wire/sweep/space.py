@@ -13,7 +13,7 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Record
 
 MAX_CHOICES = 100
-_WIDE = 10
+_MIN_LOG_RATIO = 10
 
 
 class Span(Record):
@@ -26,7 +26,7 @@ class Span(Record):
 
     @property
     def is_logarithmic(self) -> bool:
-        return self.low > 0 and round(self.high / self.low, 9) >= _WIDE
+        return self.low > 0 and round(self.high / self.low, 9) >= _MIN_LOG_RATIO
 
 
 Dimension = Span | list[Any]
@@ -39,7 +39,7 @@ def parse_space(given: Mapping[str, Any]) -> dict[str, Dimension]:
 
 def _dimension(key: str, value: Any) -> Dimension:
     if isinstance(value, str) and ".." in value:
-        ends = [_end_of_span(each) for each in re.split(r"\.\.(?!\.)", value)]
+        ends = [_parse_bound(each) for each in re.split(r"\.\.(?!\.)", value)]
         numbers = [x for x in ends if type(x) in (int, float) and math.isfinite(x)]
         if len(ends) != 2 or numbers != ends or not ends[0] < ends[1]:
             raise InputError(
@@ -55,7 +55,7 @@ def _dimension(key: str, value: Any) -> Dimension:
     return list(choices)
 
 
-def _end_of_span(text: str) -> Any:
+def _parse_bound(text: str) -> Any:
     value = parse_value(text)
     # A comma is more likely a mistake, as in 0,001..0,100, than a separator of thousands.
     if isinstance(value, str) and "," not in value:
@@ -71,7 +71,7 @@ def as_whole_numbers(dimension: Dimension) -> Span | None:
     return None
 
 
-def samples(dimension: Dimension) -> list[Any]:
+def values_to_check(dimension: Dimension) -> list[Any]:
     """If these are valid, every value is."""
     if not isinstance(dimension, Span):
         return dimension
@@ -81,17 +81,17 @@ def samples(dimension: Dimension) -> list[Any]:
     return [dimension.low, dimension.high, *between]
 
 
-def every_point(space: Mapping[str, Dimension], most: int) -> list[dict[str, int]] | None:
-    """None if there are more than `most`."""
+def every_point(space: Mapping[str, Dimension], max_points: int) -> list[dict[str, int]] | None:
+    """None if there are more than `max_points`."""
     axes = []
     for each in space.values():
         if not isinstance(each, Span):
             axes.append(range(len(each)))
-        elif each.is_whole and each.high - each.low < most:
+        elif each.is_whole and each.high - each.low < max_points:
             axes.append(range(int(each.low), int(each.high) + 1))
         else:
             return None
-    if math.prod(map(len, axes)) > most:
+    if math.prod(map(len, axes)) > max_points:
         return None
     return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
 

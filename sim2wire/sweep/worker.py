@@ -45,22 +45,22 @@ def run_trial(
     """
     torch.set_num_threads(1)
     os.environ[cores.LIMIT] = "1"
-    began_s = time.monotonic()
+    start_s = time.monotonic()
     seeds = range(plan.seed, plan.seed + plan.seeds) if plan.space else [point["seed"]]
     scores: list[float] = []
     last_stage = 0
     failure = None
 
-    def judge(scores_so_far: list[float], seeds_done: float) -> None:
+    def check_early_stopping(scores_so_far: list[float], seeds_done: float) -> None:
         nonlocal last_stage
         if plan.space and seeds_done < len(seeds) and stage_reached(seeds_done) > last_stage:
             last_stage = stage_reached(seeds_done)
             if should_stop(last_stage, statistics.fmean(scores_so_far)):
                 raise _StoppedEarly(scores_so_far)
 
-    def after_evaluation(share_of_seed: float, best: Progress) -> None:
-        if share_of_seed < 1:
-            judge([*scores, best.score or 0.0], len(scores) + share_of_seed)
+    def after_evaluation(fraction_of_seed: float, best: Progress) -> None:
+        if fraction_of_seed < 1:
+            check_early_stopping([*scores, best.score or 0.0], len(scores) + fraction_of_seed)
 
     with _unpacked(files, scratch_parent) as scratch:
         # `train` remembers each task that it is given as trusted, but this copy is soon gone.
@@ -80,17 +80,17 @@ def run_trial(
                 if result.interrupted:
                     raise InterruptedError("A signal interrupted its training")
                 scores.append(result.score or 0.0)
-                judge(scores, len(scores))
+                check_early_stopping(scores, len(scores))
             complete = True
         except _StoppedEarly as stopped:
             scores = stopped.scores
             complete = False
         except Exception as error:
-            if _is_the_computers_fault(error):
+            if _is_retryable(error):
                 raise
             failure = f"seed {seeds[len(scores)]}: {_explain(error)}"
             complete = False
-    seconds = time.monotonic() - began_s
+    seconds = time.monotonic() - start_s
     return Trial(
         point=dict(point), scores=scores, complete=complete, failure=failure, seconds=seconds
     )
@@ -111,7 +111,7 @@ def _unpacked(files: Mapping[str, bytes], parent: Path | None) -> Iterator[Path]
             sys.path.remove(scratch)
 
 
-def _is_the_computers_fault(error: BaseException | None) -> bool:
+def _is_retryable(error: BaseException | None) -> bool:
     """Whether the error, or one that caused it, came from a file or from a lack of memory."""
     if isinstance(error, MemoryError):
         return True

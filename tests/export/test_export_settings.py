@@ -60,13 +60,13 @@ def test_deployment_settings_are_taken_and_other_edits_are_named(trained, caplog
 def test_a_moved_folder_is_missed_aloud_and_found_by_task(trained, caplog):
     (run, before), folder = trained, make_slider("moved", NEVER_SUCCEEDS)
     edit(folder / "robot.toml", "rate_hz = 50", "rate_hz = 50\nwatchdog_s = 0.2")
-    said = CliRunner().invoke(app, ["export", str(run)])
+    output = CliRunner().invoke(app, ["export", str(run)])
     assert "name it with --task" in caplog.text
-    assert "0% of simulated episodes succeed" in said.stdout
+    assert "0% of simulated episodes succeed" in output.stdout
     assert list(run.glob("*.previous*")) == []  # It gave the same file again.
 
-    said = CliRunner().invoke(app, ["export", str(run), "--task=moved", "-o", "p.onnx", "--json"])
-    assert json.loads(said.stdout)["success"] == 0
+    output = CliRunner().invoke(app, ["export", str(run), "--task=moved", "-o", "p.onnx", "--json"])
+    assert json.loads(output.stdout)["success"] == 0
     after = Policy.load("p.onnx").metadata
     assert (before.robot.watchdog_s, after.robot.watchdog_s) == (None, 0.2)
     assert after.provenance.task == "moved"

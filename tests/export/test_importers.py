@@ -43,7 +43,7 @@ def stacked(env):
     return VecFrameStack(env, 3)
 
 
-def lively(algo, task, wrappers=(), policy="MlpPolicy", **options):
+def make_model(algo, task, wrappers=(), policy="MlpPolicy", **options):
     """A model whose statistics have seen some steps, and whose actions span their range."""
     env = make_vec_env(task.rpartition(":")[2], 2, seed=0)
     for wrapper in wrappers:
@@ -96,12 +96,12 @@ def assert_equals_predict(model, policy):
     ],
 )
 def test_an_imported_model_equals_predict_at_every_step(algo, task, wrappers, options):
-    model = lively(algo, task, wrappers, **options)
+    model = make_model(algo, task, wrappers, **options)
     assert_equals_predict(model, Policy.load(from_sb3(model, task, "policy.onnx").policy))
 
 
 def test_a_model_trained_on_a_robots_environment_drives_the_robot():
-    model = lively("A2C", "sim2wire/Furuta-v0", [normalised, stacked])
+    model = make_model("A2C", "sim2wire/Furuta-v0", [normalised, stacked])
     policy = from_sb3(model, "furuta", "policy.onnx").policy
     with served(load_task("furuta").make_plant(0)) as (port, periods):
         assert run(policy, port, seconds=0.2, yes=True, preflight=False).ticks == 10
@@ -120,7 +120,7 @@ class Doubled(VecEnvWrapper):
 
 
 def test_what_cannot_be_reproduced_is_refused_by_name():
-    model = lively("A2C", "CartPole-v1", [normalised])
+    model = make_model("A2C", "CartPole-v1", [normalised])
     model.save("model.zip")
     rescaled = make_vec_env("CartPole-v1", wrapper_class=gymnasium.wrappers.NormalizeObservation)
     for given, task, env, words in [

@@ -133,10 +133,10 @@ def test_export_does_not_write_over_other_files(furuta_run):
 
 
 @given(st.floats(0, 1, exclude_max=True))
-def test_a_truncated_file_is_refused(furuta_file, share):
+def test_a_truncated_file_is_refused(furuta_file, fraction):
     content = furuta_file.read_bytes()
     with pytest.raises(InputError, match=r"cut\.onnx"):
-        Policy(content[: int(len(content) * share)], "cut.onnx")
+        Policy(content[: int(len(content) * fraction)], "cut.onnx")
 
 
 def strip(model):
@@ -149,15 +149,15 @@ def nudge_weights(model):
 
 
 def rewrite(**changes):
-    def spoil(model):
+    def alter(model):
         entry = model.metadata_props[0]
         entry.value = json.dumps(json.loads(entry.value) | changes)
 
-    return spoil
+    return alter
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("alter", "words"),
     [
         (strip, "not a sim2wire policy"),
         (nudge_weights, "fails its self-test"),
@@ -170,12 +170,12 @@ def rewrite(**changes):
         ),
     ],
 )
-def test_a_foreign_or_altered_file_is_refused(furuta_file, spoil, words):
+def test_a_foreign_or_altered_file_is_refused(furuta_file, alter, words):
     """Even one of format 1, which has no checksum to give it away."""
     model = onnx.load(furuta_file)
     del model.metadata_props[1:]
     rewrite(format=1)(model)
-    spoil(model)
+    alter(model)
     with pytest.raises(InputError, match=words):
         Policy(model.SerializeToString(), "policy.onnx")
 

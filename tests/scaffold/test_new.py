@@ -215,7 +215,7 @@ def test_the_redrawn_model_moves_as_the_original_did():
     assert places[0] == pytest.approx(places[1], abs=1e-4)
 
 
-NASTY = [
+AWKWARD_NAMES = [
     '"); import os #',
     "a\n[x]\\",
     "*/ int x; /*",
@@ -228,7 +228,7 @@ NASTY = [
 
 
 @settings(max_examples=12)
-@given(st.lists(st.sampled_from(NASTY), min_size=1, max_size=3).map("".join))
+@given(st.lists(st.sampled_from(AWKWARD_NAMES), min_size=1, max_size=3).map("".join))
 def test_a_name_from_a_model_stays_text(tmp_path_factory, name):
     folder = new(
         tmp_path_factory.mktemp("r"), one_joint(f'name={quoteattr(name)} range="-60 60"')
@@ -289,11 +289,11 @@ def test_a_full_disk_leaves_no_part_of_a_folder(existed, monkeypatch):
     model, folder, copy_file = one_joint(), Path("robots/lever"), shutil.copyfile
     if existed:
         folder.mkdir(parents=True)
-    num_envs = iter(range(2))
+    copies_that_fit = iter(range(2))
 
     def fill_up(source, target, **options):
         copy_file(source, target, **options)
-        if next(num_envs, None) is None:
+        if next(copies_that_fit, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     def rename(source, target, rename=os.rename):
@@ -319,9 +319,9 @@ def test_a_folder_in_use_is_left_alone():
 
 
 def test_view_plays_a_policy_in_a_window_and_says_when_there_is_no_screen(furuta_file):
-    blind = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
+    no_display = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
     with (
-        mock.patch.dict(os.environ, blind, clear=True),
+        mock.patch.dict(os.environ, no_display, clear=True),
         pytest.raises(Sim2WireError, match="no screen"),
     ):
         view("arm")
@@ -335,4 +335,4 @@ def test_view_plays_a_policy_in_a_window_and_says_when_there_is_no_screen(furuta
         "-c",
         f"from sim2wire.analysis import view; print({views})",
     ]
-    assert subprocess.check_output(command, env=blind, text=True) == "5 3\n"
+    assert subprocess.check_output(command, env=no_display, text=True) == "5 3\n"

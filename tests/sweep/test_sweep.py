@@ -81,11 +81,11 @@ def test_the_docs_sweep_needs_no_ray_and_no_network(isolated, without_ray):
     names, values = (x.split() for x in Path("counts").read_text().splitlines()[:2])
     assert dict(zip(names, values, strict=True))["OutNoRoutes"] == "0"
 
-    standings = ranked(Journal(Path("runs/search")))
-    assert len(standings) == 6
-    assert {each.outcome for each in standings} == {"complete", "stopped early"}
+    results = ranked(Journal(Path("runs/search")))
+    assert len(results) == 6
+    assert {each.outcome for each in results} == {"complete", "stopped early"}
     trained = json.loads(next(Path("runs").glob("CartPole*/config.json")).read_text())
-    assert trained["settings"]["learning_rate"] == standings[0].settings["learning_rate"]
+    assert trained["settings"]["learning_rate"] == results[0].settings["learning_rate"]
     assert Path("runs/search/scores.png").stat().st_size > 10_000
     assert "Traceback" not in said
 
@@ -163,9 +163,9 @@ def test_each_choice_is_tried_once_a_crash_is_listed_and_a_changed_task_is_not_r
     task = write_task("flaky", "if self.steps > 5: {}['lever']")
     with pytest.raises(TrainingError, match="Every trial failed"):
         sweep(task, algo="ppo", vary={"gamma": "0.9/0.99"}, workers=1, out="s")
-    standings = ranked(Journal(Path("s")))
-    assert sorted(each.settings["gamma"] for each in standings) == [0.9, 0.99]
-    assert all("lever" in each.outcome for each in standings)
+    results = ranked(Journal(Path("s")))
+    assert sorted(each.settings["gamma"] for each in results) == [0.9, 0.99]
+    assert all("lever" in each.outcome for each in results)
     edit(Path("flaky.py"), "lever", "knob")
     with pytest.raises(InputError, match="has changed since"):
         sweep(task, out="s", resume=True)

@@ -12,7 +12,7 @@ from sim2wire.spec.errors import InputError, one_line
 _HUGE = 1e9
 
 
-class Foreign(nn.Module):
+class ForeignPolicy(nn.Module):
     """From features and a flat memory, which starts at zero: an output, and the next memory.
 
     The output is in the environment's action space or, for a choice, a preference for each.
@@ -27,13 +27,13 @@ class Foreign(nn.Module):
 class ForeignController(nn.Module):
     middle: Tensor
     half_width: Tensor
-    gentlest: Tensor
+    fallback_choice: Tensor
 
     def __init__(
         self,
         task: Task,
         observation_pipeline: ObservationPipeline,
-        policy: Foreign,
+        policy: ForeignPolicy,
         action_pipeline: ActionPipeline,
     ) -> None:
         super().__init__()
@@ -55,7 +55,7 @@ class ForeignController(nn.Module):
             choices = torch.arange(action_pipeline.size)
             commands = action_pipeline(choices, torch.zeros(len(choices), len(task.inputs)))
             self.register_buffer(
-                "gentlest", commands.reshape(len(choices), -1).abs().sum(1).argmin()
+                "fallback_choice", commands.reshape(len(choices), -1).abs().sum(1).argmin()
             )
 
     def initial_state(self, num_envs: int) -> Tensor:
@@ -64,14 +64,16 @@ class ForeignController(nn.Module):
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         output, next_state = self.output(observation, state)
         if self.action_pipeline.discrete:
-            lost = output.isnan().any(1)
-            choice = torch.where(lost, self.gentlest, clamp_finite(output, -_HUGE, _HUGE).argmax(1))
+            is_nan = output.isnan().any(1)
+            choice = torch.where(
+                is_nan, self.fallback_choice, clamp_finite(output, -_HUGE, _HUGE).argmax(1)
+            )
             return self.action_pipeline(choice, observation), next_state
         action = (clamp_finite(output, -_HUGE, _HUGE) - self.middle) / self.half_width
         return self.action_pipeline(action.clamp(-1, 1), observation), next_state
 
     def nearly_best(self, observation: Tensor, state: Tensor) -> Tensor:
-        return near_ties(_finite(self.output(observation, state)[0], "This policy"))
+        return near_ties(_check_finite(self.output(observation, state)[0], "This policy"))
 
     def output(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         own = len(self.observation_pipeline.state_spans)
@@ -85,7 +87,7 @@ class ForeignController(nn.Module):
 
 def controller_for(
     task: Task,
-    policy: Foreign,
+    policy: ForeignPolicy,
     action_pipeline: ActionPipeline,
     source: str,
     *,
@@ -114,7 +116,7 @@ def controller_for(
             f"{source} gives an output of shape {list(first.shape[1:])} for each observation, and "
             f"{task.name} needs [{action_pipeline.size}]: {wanted}."
         )
-    _finite(first, source)
+    _check_finite(first, source)
     if not torch.equal(first, second):
         raise InputError(
             f"{source} answers the same input in two ways, so it samples or keeps a state of its "
@@ -123,7 +125,7 @@ def controller_for(
     return ForeignController(task, observation_pipeline, policy, action_pipeline)
 
 
-def _finite(output: Tensor, source: str) -> Tensor:
+def _check_finite(output: Tensor, source: str) -> Tensor:
     if not output.isfinite().all():
         raise InputError(f"{source} gives NaN, infinity, or an index that is none of the choices.")
     return output

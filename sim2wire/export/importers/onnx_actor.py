@@ -17,7 +17,7 @@ from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
 from sim2wire.export.graph import OPSET, to_onnx
 from sim2wire.export.importers.foreign import (
-    Foreign,
+    ForeignPolicy,
     action_pipeline_for,
     as_preferences,
     controller_for,
@@ -27,13 +27,13 @@ from sim2wire.runtime.policy import MAX_BYTES, Graph
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.policy_file.metadata import METADATA_KEY
 
-_NEWEST_OPSET = 21  # That onnxruntime 1.19 runs.
+_MAX_OPSET = 21  # That onnxruntime 1.19 runs.
 _DOMAIN, _MARKER, _PREFIX = "sim2wire", "Actor", "actor/"
-_PICKLES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
+_PICKLE_SUFFIXES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 _DTYPES = {"tensor(float)": torch.float32, "tensor(int64)": torch.int64}
 
 
-class _OnnxActor(Foreign):
+class _OnnxActor(ForeignPolicy):
     def __init__(self, model: onnx.ModelProto, action_pipeline: ActionPipeline, path: Path) -> None:
         super().__init__()
         options = onnxruntime.SessionOptions()
@@ -83,7 +83,7 @@ class _OnnxActor(Foreign):
 
 
 def _load(path: Path) -> onnx.ModelProto:
-    if path.suffix.lower() in _PICKLES:
+    if path.suffix.lower() in _PICKLE_SUFFIXES:
         raise InputError(
             f"{path} would have to be unpickled, which can run any code; if you trust it, load it "
             "in Python, and use from_sb3 or from_torch."
@@ -98,12 +98,14 @@ def _load(path: Path) -> onnx.ModelProto:
         raise InputError(f"{path} is not a whole ONNX model ({one_line(error):.200}).") from error
     if any(each.key == METADATA_KEY for each in model.metadata_props):
         raise InputError(f"{path} is a sim2wire policy already.")
-    if odd := [node for node in model.graph.node if node.domain not in ("", "ai.onnx")]:
-        raise InputError(f"{path} uses {odd[0].domain}::{odd[0].op_type}, which is not plain ONNX.")
-    if _opset(model) > _NEWEST_OPSET:
+    if custom := [node for node in model.graph.node if node.domain not in ("", "ai.onnx")]:
+        raise InputError(
+            f"{path} uses {custom[0].domain}::{custom[0].op_type}, which is not plain ONNX."
+        )
+    if _opset(model) > _MAX_OPSET:
         raise InputError(
             f"{path} has opset {_opset(model)}, which a board's onnxruntime may not run; export it "
-            f"with opset {_NEWEST_OPSET} or lower."
+            f"with opset {_MAX_OPSET} or lower."
         )
     return model
 
@@ -128,9 +130,9 @@ def _splice(whole: onnx.ModelProto, actor: onnx.ModelProto, ends: tuple[str, str
         del node.metadata_props[:]
     opsets = [each for each in whole.opset_import if each.domain != _DOMAIN]
     for field, values in ((whole.graph.node, nodes), (whole.opset_import, opsets)):
-        num_envs = [type(each).FromString(each.SerializeToString()) for each in values]
+        copies = [type(each).FromString(each.SerializeToString()) for each in values]
         del field[:]
-        field.extend(num_envs)
+        field.extend(copies)
     whole.graph.initializer.extend(graph.initializer)
 
 

@@ -19,7 +19,7 @@ from sim2wire.envs.gym_env import RobotEnv
 from sim2wire.envs.loading import load_task
 from sim2wire.envs.task import FolderTask, Task
 from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
-from sim2wire.export.importers.foreign import Foreign, action_pipeline_for, controller_for
+from sim2wire.export.importers.foreign import ForeignPolicy, action_pipeline_for, controller_for
 from sim2wire.export.importers.torch_module import frozen_copy
 from sim2wire.export.verified_policy import provenance
 from sim2wire.hardware.device import describe_robot
@@ -28,11 +28,11 @@ from sim2wire.spec.errors import ExportError, InputError
 from sim2wire.spec.policy_file.metadata import TOLERANCE, disagreement
 
 _ALGORITHMS = ("PPO", "A2C", "DQN", "DDPG", "TD3", "SAC")
-_ONLY_WATCH = {"VecMonitor", "VecCheckNan", "VecVideoRecorder"}
-_CHANGE_NOTHING = {"Monitor", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
-_CHANGE_NOTHING |= {"RecordEpisodeStatistics", "RecordVideo", "ClipAction"}
-_CHANGE_NOTHING |= {"TransformReward", "ClipReward", "NormalizeReward"}  # That a policy sees.
-_EPISODES, _MOST_STEPS = 3, 1000
+_HARMLESS_VEC_WRAPPERS = {"VecMonitor", "VecCheckNan", "VecVideoRecorder"}
+_HARMLESS_WRAPPERS = {"Monitor", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
+_HARMLESS_WRAPPERS |= {"RecordEpisodeStatistics", "RecordVideo", "ClipAction"}
+_HARMLESS_WRAPPERS |= {"TransformReward", "ClipReward", "NormalizeReward"}  # That a policy sees.
+_EPISODES, _MAX_STEPS = 3, 1000
 
 
 class _Normalise(nn.Module):
@@ -81,7 +81,7 @@ class _Stack(nn.Module):
         return frames, frames[:, self._width :]
 
 
-class _Sb3Policy(Foreign):
+class _Sb3Policy(ForeignPolicy):
     low: Tensor
     high: Tensor
 
@@ -111,7 +111,7 @@ def _name(thing: object) -> str:
     return type(thing).__name__
 
 
-def _is_stock(thing: object) -> bool:
+def _is_from_sb3(thing: object) -> bool:
     return type(thing).__module__.startswith("stable_baselines3.")
 
 
@@ -128,14 +128,16 @@ def _network(model: Any) -> nn.Module:
         actor = policy.actor
         extractor = actor.features_extractor
         layers = [actor.latent_pi, actor.mu, nn.Tanh()] if _name(model) == "SAC" else [actor.mu]
-    if not (_is_stock(extractor) and _name(extractor) in ("FlattenExtractor", "CombinedExtractor")):
+    if not (
+        _is_from_sb3(extractor) and _name(extractor) in ("FlattenExtractor", "CombinedExtractor")
+    ):
         if not isinstance(space, spaces.Box):
             raise InputError(f"The extractor {_name(extractor)} can be imported only on a Box.")
         layers = [nn.Unflatten(1, space.shape), extractor, *layers]
     return frozen_copy(nn.Sequential(*layers))
 
 
-def _wrappers(model: Any, env: Any, own: gymnasium.Env[Any, Any]) -> list[Any]:
+def _wrappers(model: Any, env: Any, task_env: gymnasium.Env[Any, Any]) -> list[Any]:
     """Those that change what the policy sees, the innermost first. Any others are refused."""
     found: list[Any] = []
     env = env or model.get_env()
@@ -145,7 +147,10 @@ def _wrappers(model: Any, env: Any, own: gymnasium.Env[Any, Any]) -> list[Any]:
             "same wrappers as in training."
         )
     while hasattr(env, "venv"):
-        if not (_is_stock(env) and _name(env) in {"VecNormalize", "VecFrameStack", *_ONLY_WATCH}):
+        if not (
+            _is_from_sb3(env)
+            and _name(env) in {"VecNormalize", "VecFrameStack", *_HARMLESS_VEC_WRAPPERS}
+        ):
             raise InputError(f"The wrapper {_name(env)} can't be reproduced in a policy file.")
         found.insert(0, env)
         env = env.venv
@@ -153,7 +158,7 @@ def _wrappers(model: Any, env: Any, own: gymnasium.Env[Any, Any]) -> list[Any]:
     was_normalised = _name(model) in ("PPO", "A2C") and model._last_original_obs is not None
     if was_normalised and "VecNormalize" not in map(_name, found):
         raise InputError("This model was trained behind a VecNormalize; pass that as env.")
-    _check_same_environment(env, own)
+    _check_same_environment(env, task_env)
     for each in found:
         statistics = vars(each).get("obs_rms", {})
         parts = statistics.values() if isinstance(statistics, dict) else [statistics]
@@ -166,31 +171,31 @@ def _wrappers(model: Any, env: Any, own: gymnasium.Env[Any, Any]) -> list[Any]:
     ]
 
 
-def _check_same_environment(innermost: Any, own: gymnasium.Env[Any, Any]) -> None:
+def _check_same_environment(innermost: Any, task_env: gymnasium.Env[Any, Any]) -> None:
     """By its text, such as <TimeLimit<CartPoleEnv<CartPole-v1>>>: it may be in another process."""
-    texts = innermost.env_method("__str__", indices=0)[0], str(own)
+    texts = innermost.env_method("__str__", indices=0)[0], str(task_env)
     theirs, ours = (set(re.findall(r"<(\w+)(?=<| instance)", text)) for text in texts)
-    if extra := theirs - ours - _CHANGE_NOTHING:
+    if extra := theirs - ours - _HARMLESS_WRAPPERS:
         raise InputError(
             f"The model's environment has {min(extra)}, which the task's lacks, and which can't be "
             "reproduced in a policy file."
         )
-    if isinstance(own, RobotEnv):
+    if isinstance(task_env, RobotEnv):
         trained_on = innermost.get_attr("robot", indices=0)[0]
-        if found := differences(trained_on, describe_robot(own.robot), "in the task"):
+        if found := differences(trained_on, describe_robot(task_env.robot), "in the task"):
             raise InputError(f"The model was trained on another robot ({found}).")
-    if innermost.observation_space != own.observation_space:
-        raise _misfit("observes", innermost.observation_space, own.observation_space)
+    if innermost.observation_space != task_env.observation_space:
+        raise _mismatch_error("observes", innermost.observation_space, task_env.observation_space)
 
 
-def _rewrapped(own: gymnasium.Env[Any, Any], wrappers: list[Any]) -> Any:
+def _rewrapped(task_env: gymnasium.Env[Any, Any], wrappers: list[Any]) -> Any:
     """The task's environment, behind SB3's own wrappers with the same settings."""
     from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
-    env: Any = DummyVecEnv([lambda: own])
+    env: Any = DummyVecEnv([lambda: task_env])
     for wrapper in wrappers:
-        if not _alike(env.observation_space, wrapper.venv.observation_space):
-            raise _misfit("observes", wrapper.venv.observation_space, env.observation_space)
+        if not _same_layout(env.observation_space, wrapper.venv.observation_space):
+            raise _mismatch_error("observes", wrapper.venv.observation_space, env.observation_space)
         if _name(wrapper) == "VecFrameStack":
             env = VecFrameStack(env, wrapper.stacked_obs.n_stack)
             continue
@@ -200,29 +205,31 @@ def _rewrapped(own: gymnasium.Env[Any, Any], wrappers: list[Any]) -> Any:
     return env
 
 
-def _alike(ours: Any, theirs: Any) -> bool:
+def _same_layout(ours: Any, theirs: Any) -> bool:
     """VecNormalize may rewrite a Box's bounds, so those don't count."""
     if isinstance(ours, spaces.Dict) and isinstance(theirs, spaces.Dict):
-        return list(ours) == list(theirs) and all(_alike(ours[key], theirs[key]) for key in ours)
+        return list(ours) == list(theirs) and all(
+            _same_layout(ours[key], theirs[key]) for key in ours
+        )
     both_boxes = isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box)
     return bool(ours.shape == theirs.shape if both_boxes else ours == theirs)
 
 
-def _misfit(verb: str, theirs: Any, ours: Any) -> InputError:
+def _mismatch_error(verb: str, theirs: Any, ours: Any) -> InputError:
     return InputError(
         f"The model {verb} {theirs}, and this task {ours}; name the task that it was trained on, "
         "and pass its wrapped VecEnv as env."
     )
 
 
-def _check_against_predict(model: Any, env: Any, task: Task, policy: Foreign) -> None:
+def _check_against_predict(model: Any, env: Any, task: Task, policy: ForeignPolicy) -> None:
     """Along whole episodes, which the model itself plays."""
     inner, observation_pipeline = env.unwrapped, task.observation_pipeline()
     flatten, space = flattener(inner.observation_space), model.action_space
     env.seed(0)
     for _ in range(_EPISODES):
         seen, memory = env.reset(), torch.zeros(1, policy.memory_size)
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             raw = inner.buf_obs.get(None, inner.buf_obs)
             features = torch.tensor(flatten(raw), dtype=torch.float32)[None]
             if not isinstance(
@@ -249,29 +256,29 @@ def _check_against_predict(model: Any, env: Any, task: Task, policy: Foreign) ->
 
 def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = None) -> ExportResult:
     """`env` is the VecEnv with the model's wrappers, if the model doesn't hold it."""
-    if not (_is_stock(model) and _name(model) in _ALGORITHMS):
+    if not (_is_from_sb3(model) and _name(model) in _ALGORITHMS):
         raise InputError(
             f"from_sb3 takes a live {', '.join(_ALGORITHMS[:-1])} or {_ALGORITHMS[-1]} of "
             f"Stable-Baselines3's own, not a {_name(model)}."
         )
-    if not _is_stock(model.policy):
+    if not _is_from_sb3(model.policy):
         raise InputError(f"The policy class {_name(model.policy)} is not SB3's; use from_torch.")
     path, loaded, source = check_policy_path(output), load_task(task), f"The {_name(model)} model"
     action_pipeline = action_pipeline_for(
         loaded, isinstance(model.action_space, spaces.Discrete), source
     )
-    own = (
+    task_env = (
         RobotEnv(loaded.name, action_pipeline.discrete)
         if isinstance(loaded, FolderTask)
         else make_gym_env(loaded.name)
     )
-    with closing(own):
-        wrappers = _wrappers(model, env, own)
-        rewrapped = _rewrapped(own, wrappers)
-        if not _alike(rewrapped.observation_space, model.observation_space):
-            raise _misfit("observes", model.observation_space, rewrapped.observation_space)
-        if own.action_space != model.action_space:
-            raise _misfit("takes", model.action_space, own.action_space)
+    with closing(task_env):
+        wrappers = _wrappers(model, env, task_env)
+        rewrapped = _rewrapped(task_env, wrappers)
+        if not _same_layout(rewrapped.observation_space, model.observation_space):
+            raise _mismatch_error("observes", model.observation_space, rewrapped.observation_space)
+        if task_env.action_space != model.action_space:
+            raise _mismatch_error("takes", model.action_space, task_env.action_space)
         policy = _Sb3Policy(model, wrappers)
         controller = controller_for(loaded, policy, action_pipeline, source, one_hot=True)
         _check_against_predict(model, rewrapped, loaded, policy)

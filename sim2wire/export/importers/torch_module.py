@@ -12,7 +12,7 @@ from sim2wire.controller.action import ActionPipeline
 from sim2wire.envs.loading import load_task
 from sim2wire.export.exporter import ExportResult, check_policy_path, write_policy
 from sim2wire.export.importers.foreign import (
-    Foreign,
+    ForeignPolicy,
     action_pipeline_for,
     as_preferences,
     controller_for,
@@ -25,7 +25,7 @@ InitialState = Callable[[int], Any]
 """From a batch size, the module's state at an episode's start: a tensor, or tuples of them."""
 
 
-class _Plain(Foreign):
+class _Plain(ForeignPolicy):
     def __init__(self, module: nn.Module, action_pipeline: ActionPipeline) -> None:
         super().__init__()
         self.module, self.action_pipeline = module, action_pipeline
@@ -34,7 +34,7 @@ class _Plain(Foreign):
         return as_preferences(_one_tensor(self.module(features)), self.action_pipeline), memory
 
 
-class _Recurrent(Foreign):
+class _Recurrent(ForeignPolicy):
     """The memory is the state less the initial one, laid out with a row for each of the batch."""
 
     start: Tensor

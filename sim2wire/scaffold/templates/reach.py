@@ -39,4 +39,4 @@ def privileged(state: State) -> list[Tensor]:
 
 def scatter(uniform: Uniform) -> Scatter:
     """A run starts from wherever the arm lies, so training does too."""
-    return {joint: (uniform(*span), uniform(0, 0)) for joint, span in STARTS.items()}
+    return {joint: (uniform(*bounds), uniform(0, 0)) for joint, bounds in STARTS.items()}
