@@ -1,4 +1,4 @@
-"""Write a policy file: `export` makes a new one, and `stress` changes the metadata of one."""
+"""Write policy files. `export` creates them, and `stress` updates their metadata."""
 
 import os
 import sys
@@ -16,7 +16,10 @@ from sim2wire.spec.policy_file.metadata import FORMAT, METADATA_KEY, Metadata
 
 
 def serialise_policy(model: onnx.ModelProto, metadata: Metadata) -> bytes:
-    """The content of a policy file in the current format. `model` is given the metadata."""
+    """Return the bytes of a policy file in the current format, with its checksum.
+
+    This also stores `metadata` in `model`, in place.
+    """
     entries = {each.key: each.value for each in model.metadata_props if each.key != CHECKSUM_KEY}
     entries[METADATA_KEY] = metadata.model_copy(update={"format": FORMAT}).model_dump_json()
     onnx.helper.set_model_props(model, entries)
@@ -24,10 +27,11 @@ def serialise_policy(model: onnx.ModelProto, metadata: Metadata) -> bytes:
 
 
 def write_policy_file(path: Path, content: bytes, *, made_from: bytes | None = None) -> None:
-    """Write `content`, and keep any different file that was there.
+    """Write `content` to `path`. A different file that is already there is kept as a backup.
 
-    `made_from` is what the file held when the work began. If it holds something else by now,
-    nothing is written, because that would undo another command's work.
+    To update an existing file, pass the bytes that you read from it as `made_from`. If the file has
+    changed since then, this raises an error and writes nothing, so that it doesn't undo another
+    command's work.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with _one_writer_in(Path(os.path.realpath(path)).parent):
@@ -41,7 +45,10 @@ def write_policy_file(path: Path, content: bytes, *, made_from: bytes | None = N
 
 @contextmanager
 def _one_writer_in(folder: Path) -> Iterator[None]:
-    """Lock the folder itself, so that no lock file is left among the user's files."""
+    """Hold an exclusive lock on `folder`, if the system supports it.
+
+    Locking the folder itself leaves no lock file among the user's files.
+    """
     with ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl

@@ -1,4 +1,9 @@
-"""Turn a run into one verified ONNX file."""
+"""Turn a training run, or a policy that was trained elsewhere, into one verified ONNX file.
+
+An export has two steps. `verified_policy` builds the graph and checks it against the controller.
+`measurements` then adds a robot's tolerances and preflight data. `exporter` runs both steps and
+writes the file.
+"""
 
 from sim2wire.spec.errors import require_extra
 

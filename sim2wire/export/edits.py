@@ -1,7 +1,8 @@
-"""What was edited in a robot's folder after a run was trained on it.
+"""Find what was edited in a robot's folder after training, and apply the deployment settings.
 
-Deployment settings don't change the controller, so `export` takes them from the folder. Any other
-edit needs training. The folder's files are only read: none of its code runs.
+Deployment settings, such as `baud`, don't change the controller, so `export` takes their current
+values from the folder. Any other edit needs training. The folder's files are only read: none of its
+code runs.
 """
 
 import json
@@ -26,32 +27,38 @@ _log = logging.getLogger(__name__)
 
 
 class Edits(NamedTuple):
+    """How a robot's folder differs from the copy that a run was trained on."""
+
     settings: list[Difference]
-    """Deployment settings, from their trained values to the folder's."""
+    """The edited deployment settings. In each, `theirs` is the value in the folder."""
     need_training: list[str]
-    """Every other key or file that differs."""
+    """The other keys and files that differ. They take effect only after training again."""
 
 
 def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
-    """Compare the run's robot with the folder that is `named`, or else with the one it came from.
+    """Compare the robot that `run` was trained on with that robot's folder as it is now.
 
-    It logs whatever the policy will lack.
+    The folder is `named` if the user gave --task, and otherwise the one that the run came from.
+    This logs a warning if the folder is missing, or has edits that the policy won't include.
     """
     name = named or trained.name
     folder = robot_folder(name) if named else run.original_folder()
+    # If the original folder is gone, one with the same name may belong to another robot.
     is_a_guess = not (named or folder or name in BUNDLED)
     folder = folder or robot_folder(name)
     try:
         now = load_robot_file(folder / "robot.toml") if folder else None
     except InputError as error:
-        # Going on would drop the file's other edits, and one may be a tighter limit for the guard.
+        # Don't ignore an invalid file: one of its edits may be a tighter limit for the guard.
         raise InputError(
-            f"{error} Or export the run as it was, with --task {trained.folder}"
+            f"{error} Or, to export the run with the settings it was trained with, use --task "
+            f"{trained.folder}"
         ) from error
     if not (folder and now and _have_a_channel_in_common(trained.robot, now)):
         if named:
             raise InputError(
-                f"{named} is not a folder of the robot that {run.path} was trained on."
+                f"{named} is not a folder of the robot that {run.path} was trained on. Give that "
+                "robot's folder as --task."
             )
         _log.warning(
             "The robot that the run was trained on is not in %s, so the policy keeps the settings "
@@ -65,14 +72,14 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     if is_a_guess and settings and need_training:
         raise InputError(
             f"{folder.absolute()} may be another robot of the same name: it differs from the "
-            f"trained one in {join_first_few(need_training)}. To take its "
-            f"{join_first_few([each.key for each in settings])} anyway, name it with --task. "
-            f"Or export the run as it was, with --task {trained.folder}"
+            f"trained one in {join_first_few(need_training)}. To use its "
+            f"{join_first_few([each.key for each in settings])} anyway, name it with --task. Or, "
+            f"to export the run with the settings it was trained with, use --task {trained.folder}"
         )
     if need_training:
         _log.warning(
-            "%s has edits that are NOT in this policy, because they need training: %s. "
-            "To use them, train on the folder again; --init %s starts from this run's weights.",
+            "%s has edits that are NOT in this policy, because they need training: %s. To use "
+            "them, train on the folder again. Add --init %s to start from this run's weights.",
             folder,
             join_first_few(need_training),
             run.path,
@@ -86,9 +93,10 @@ def _have_a_channel_in_common(one: Robot, other: Robot) -> bool:
 
 @contextmanager
 def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[Task]:
-    """The trained robot with other deployment settings.
+    """Yield the trained robot with the deployment `settings` applied.
 
-    It is loaded from a scratch copy of its files, so the settings pass every check of a folder.
+    The robot is loaded from an edited temporary copy of its files, so the new settings are
+    validated like any other robot.toml. The copy is deleted when the block ends.
     """
     if not settings:
         yield trained
@@ -117,6 +125,7 @@ def _edited_toml(path: Path, settings: list[Difference]) -> str:
 
 
 def _toml_pairs(table: Mapping[str, Any]) -> list[str]:
+    """Return a `key = value` string for each entry except None, which TOML lacks."""
     return [f"{_toml(key)} = {_toml(value)}" for key, value in table.items() if value is not None]
 
 

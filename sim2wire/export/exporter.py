@@ -1,4 +1,4 @@
-"""`export`: write a run's controller as a policy file, once it has passed every check."""
+"""`export`: write a run's controller as a policy file, after it has passed every check."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -27,14 +27,16 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What `export` or an importer wrote, and how well the policy did in the checks."""
+
     policy: Path
     steps_verified: int
     largest_difference: float
-    """Between the file and the trained controller, as a share of an output's range."""
+    """The largest difference between file and controller, as a fraction of an output's range."""
     success: float | None
-    """The share of simulated episodes that succeed. None if the task defines no success."""
+    """The fraction of simulated episodes that succeed. None unless a robot's task defines it."""
     completed: float | None
-    """For a robot whose task defines no success, the share of episodes that last to the end."""
+    """If a robot's task defines no success: the fraction of episodes that last to the end."""
     settings_taken: dict[str, Any] = field(default_factory=dict)
     """The deployment settings that were edited after training, by their keys in robot.toml."""
     edits_not_taken: list[str] = field(default_factory=list)
@@ -48,10 +50,12 @@ def export(
     last: bool = False,
     task: str | Path | None = None,
 ) -> ExportResult:
-    """Export the run's best checkpoint, or its last, to `output` or else to RUN/policy.onnx.
+    """Export a run's best checkpoint as a policy file. Pass `last=True` for its last checkpoint.
 
-    The controller is always the trained one. Deployment settings come from the robot's folder:
-    `task`, or else the one that the run was trained on.
+    The file is `output`, or by default RUN/policy.onnx. It is written only if every check passes.
+
+    The controller is always the trained one, but deployment settings come from the robot's folder
+    as it is now. That folder is `task`, or by default the one that the run was trained on.
     """
     folder = RunFolder.open(Path(run))
     named = plain_name(task) if task else None
@@ -60,7 +64,7 @@ def export(
     trained = folder.task()
     if not isinstance(trained, FolderTask):
         if named and named != trained.name:
-            raise InputError(f"{run} is a run of {trained.name}, not of {named}.")
+            raise InputError(f"{run} is a run of {trained.name}, not of {named}. Leave out --task.")
         return _export_checkpoint(folder, trained, trained, output, last=last, named=named)
 
     edits = find_edits(folder, trained, named)
@@ -96,8 +100,9 @@ def _export_checkpoint(
 
 
 def check_policy_path(output: str | Path) -> Path:
+    """Return `output` as a path. Raises InputError if a policy file can't be written there."""
     if Path(output).suffix != ".onnx":
-        raise InputError(f"Can't write a policy called {output}; end its name in .onnx.")
+        raise InputError(f"Can't write a policy called {output}. Its name must end in .onnx.")
     check_output_path(Path(output))
     return Path(output)
 
@@ -135,9 +140,9 @@ def write_policy(
 
 def _save(policy: VerifiedPolicy, path: Path) -> None:
     content = serialise_policy(policy.model, policy.metadata)
-    replaces_stress = _has_limits_from_stress(path)
+    replaces_stress = _was_stress_tested(path)
     try:
-        Policy(content, "The new policy")  # Load it as the board will.
+        Policy(content, "The new policy")  # Check that the runtime can load it.
         write_policy_file(path, content)
     except InputError as error:
         raise ExportError(str(error)) from error
@@ -145,13 +150,14 @@ def _save(policy: VerifiedPolicy, path: Path) -> None:
         raise ExportError(f"Can't write {path}: {error.strerror}.") from error
     if replaces_stress:
         _log.warning(
-            "The earlier %s had limits that `stress` measured, and the new one has only rough "
-            "ones. Run `sim2wire stress` on it again.",
+            "The earlier %s had tolerances that `stress` measured, but the new file has only "
+            "rough estimates. Run `sim2wire stress` on it again.",
             path,
         )
 
 
-def _has_limits_from_stress(path: Path) -> bool:
+def _was_stress_tested(path: Path) -> bool:
+    """Whether `path` is a policy whose tolerances come from more episodes than an export plays."""
     try:
         tolerances = Policy.load(path).metadata.tolerances
     except InputError:  # There is no policy at that path.

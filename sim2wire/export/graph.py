@@ -1,4 +1,4 @@
-"""A torch controller as an ONNX graph that old onnxruntimes read."""
+"""Convert a torch controller to an ONNX graph that older versions of onnxruntime can run."""
 
 import io
 import logging
@@ -20,7 +20,7 @@ OPSET = 18
 
 
 class Exportable(Protocol):
-    """A torch module that is a whole controller."""
+    """A torch module that is a whole controller: from readings and state to commands and state."""
 
     action_pipeline: ActionPipeline
     state_spans: list[float]
@@ -30,10 +30,12 @@ class Exportable(Protocol):
     def initial_state(self, num_envs: int) -> Tensor: ...
 
     def nearly_best(self, observation: Tensor, state: Tensor) -> Tensor:
-        """The choices that rounding might make best."""
+        """Return a mask of the discrete choices that are best, or within rounding error of it."""
 
 
 class _Stateless(nn.Module):
+    """Wraps a controller that has no state, so that its graph has no state input or output."""
+
     def __init__(self, controller: Exportable) -> None:
         super().__init__()
         self.controller = controller
@@ -43,12 +45,14 @@ class _Stateless(nn.Module):
 
 
 def to_onnx(controller: Exportable, input_count: int, opset: int = OPSET) -> onnx.ModelProto:
+    """Trace `controller` into an ONNX model that accepts any batch size."""
     # Tracing one row would fix the batch size at 1.
     examples = {"observation": torch.zeros(2, input_count), "state": controller.initial_state(2)}
     module: Any = controller
     outputs = ["action", "next_state"]
     if not controller.state_spans:
-        module, outputs = _Stateless(controller), ["action"]
+        module = _Stateless(controller)
+        outputs = ["action"]
         del examples["state"]
     batch = torch.export.Dim("batch")
     with _quietly():
@@ -65,7 +69,7 @@ def to_onnx(controller: Exportable, input_count: int, opset: int = OPSET) -> onn
     assert program
     model: onnx.ModelProto = program.model_proto
     model.ir_version = _IR_VERSION
-    # The exporter notes each node's stack trace, with the paths of the computer that it ran on.
+    # torch stores a stack trace in each node. Remove them: they contain this computer's paths.
     graph = model.graph
     parts: list[Any] = [model, graph, *graph.node, *graph.initializer]
     for part in [*parts, *graph.input, *graph.output, *graph.value_info]:
@@ -75,10 +79,10 @@ def to_onnx(controller: Exportable, input_count: int, opset: int = OPSET) -> onn
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter remarks on its own internals, and on packages that we don't use."""
+    """Silence the warnings of torch's exporter, and turn its errors into an InputError."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
-    # A distribution's checks of its arguments are branches on data, which can't be exported.
+    # torch's distributions validate their arguments by branching on data, which can't be traced.
     distribution = torch.distributions.Distribution
     checking = distribution._validate_args
     distribution.set_default_validate_args(False)

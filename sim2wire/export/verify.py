@@ -1,4 +1,4 @@
-"""Hold an exported graph to the controller that was trained."""
+"""Check an exported graph against the trained controller, and against extreme inputs."""
 
 from contextlib import closing
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _EXTREME_VALUES = [np.nan, np.inf, -np.inf, FLOAT32_MAX, -FLOAT32_MAX, 1e6, -1e6
 
 
 class Reference(NamedTuple):
-    """What the trained controller did along whole episodes, a row a step."""
+    """The trained controller's inputs and outputs over whole episodes, with one row per step."""
 
     observation: Tensor
     state: Tensor
@@ -32,10 +32,16 @@ class Reference(NamedTuple):
     """For each choice, whether it is the best or nearly so. Empty for continuous actions."""
 
     def self_test(self) -> SelfTest:
-        """Rows from all along the episodes, but none where another CPU may rightly differ."""
+        """Pick evenly spaced rows for the self-test that runs whenever the policy is loaded.
+
+        Rows where choices are nearly tied are skipped, because another CPU may round differently
+        and pick another choice.
+        """
         clear = (self.tied.sum(1) <= 1).nonzero().flatten()
         if not len(clear):
-            raise ExportError("This policy never prefers one choice to the others; train it more.")
+            raise ExportError(
+                "This policy never clearly prefers one action to the others. Train it more."
+            )
         rows = clear[
             np.unique(np.linspace(0, len(clear) - 1, min(_SELF_TEST_ROWS, len(clear)), dtype=int))
         ]
@@ -45,6 +51,7 @@ class Reference(NamedTuple):
 
 
 def record(controller: Exportable, task: Task) -> Reference:
+    """Play a few episodes with `controller`, and record its inputs and outputs."""
     with closing(task.make_env(_EPISODES, seed=0)) as env:
         rows = [
             (each.observation[each.playing], each.state[each.playing])
@@ -59,9 +66,14 @@ def record(controller: Exportable, task: Task) -> Reference:
 
 
 def check_equal(graph: Graph, controller: Exportable, task: Task, reference: Reference) -> float:
-    """Return the largest difference, as a share of its range, if it is within the tolerance."""
+    """Check that the graph gives the same outputs as the controller on the recorded steps.
+
+    Returns the largest difference, as a fraction of an output's range. Raises ExportError if that
+    is above `TOLERANCE`.
+    """
     action, next_state = graph(reference.observation.numpy(), reference.state.numpy())
     expected = reference.action.numpy().copy()
+    # Where choices are nearly tied, the graph may pick any of them.
     rows, choices = (reference.tied & (reference.tied.sum(1, keepdim=True) > 1)).nonzero().T
     for row, choice in zip(rows.tolist(), choices[:, None], strict=True):
         command = controller.action_pipeline(choice, reference.observation[row, None]).numpy()
@@ -75,15 +87,16 @@ def check_equal(graph: Graph, controller: Exportable, task: Task, reference: Ref
     if worst > TOLERANCE:
         raise ExportError(
             f"The ONNX graph differs from the trained controller by {worst:.2g} of an output's "
-            f"range, where {TOLERANCE:g} is allowed, so no file was written."
+            f"range, but only {TOLERANCE:g} is allowed. No file was written."
         )
     return worst
 
 
 def check_bounded(graph: Graph, task: Task, reference: Reference) -> None:
-    """Whatever goes in, commands must be within limits and the state must be finite."""
+    """Check that commands stay in range and the state stays finite, even for NaN or huge inputs."""
     rng = np.random.default_rng(0)
     rows = rng.integers(len(reference.action), size=_EXTREME_ROWS)
+    # Each row has its own fraction of values replaced by extreme ones.
     fraction = rng.uniform(size=(_EXTREME_ROWS, 1))
     observation, state = (
         np.where(
@@ -97,8 +110,8 @@ def check_bounded(graph: Graph, task: Task, reference: Reference) -> None:
     low, high = _limits(task)
     if not (((low <= action) & (action <= high)).all() and np.isfinite(next_state).all()):
         raise ExportError(
-            "For inputs out of range, the ONNX graph gives commands that are out of range or not "
-            "finite, so no file was written."
+            "For inputs out of range, the ONNX graph gives commands that are out of range, or "
+            "values that are not finite. No file was written."
         )
 
 

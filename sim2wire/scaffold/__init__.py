@@ -1,4 +1,4 @@
-"""`new`: from a model as somebody has it, to a robot's folder that trains as it stands."""
+"""`new`: turn an MJCF or URDF model into a robot's folder that is ready to train."""
 
 from sim2wire.spec.errors import require_extra
 

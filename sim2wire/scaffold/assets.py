@@ -1,4 +1,4 @@
-"""Gather a model's meshes and textures in one folder."""
+"""Copy a model's meshes and textures into one folder."""
 
 import re
 import shutil
@@ -16,16 +16,19 @@ _STL_HEADER_BYTES = 84
 
 
 class Assets:
+    """The assets folder of a new robot. Each file is copied into it once, under a unique name."""
+
     def __init__(self, robot_folder: Path) -> None:
         self.folder = robot_folder / FOLDER
         self._names: dict[Path, str] = {}
 
     def add(self, source: Path) -> str:
-        """Copy a file, and return its name here, which no other has."""
+        """Copy `source` into the folder, and return its file name there."""
         source = source.resolve()
         if source not in self._names:
             self.folder.mkdir(exist_ok=True)
-            stem, suffix = re.sub(r"[^\w-]", "_", source.stem, flags=re.A), source.suffix.lower()
+            stem = re.sub(r"[^\w-]", "_", source.stem, flags=re.A)
+            suffix = source.suffix.lower()
             while any(Path(each).stem.lower() == stem.lower() for each in self._names.values()):
                 stem += "_"
             self._names[source] = stem + suffix
@@ -37,7 +40,7 @@ class Assets:
 
 
 def _binary_stl(path: Path) -> bytes:
-    """MuJoCo reads no other kind."""
+    """Return an STL file as binary STL. MuJoCo can't read ASCII STL, so that is converted."""
     data = read_bytes(path, _MAX_BYTES)
     if len(data) == _STL_HEADER_BYTES + _FACET.itemsize * int.from_bytes(data[80:84], "little"):
         return data
@@ -48,5 +51,7 @@ def _binary_stl(path: Path) -> bytes:
     except ValueError:
         facets = np.zeros(0, _FACET)
     if not len(facets):
-        raise InputError(f"{path} is no STL mesh; if it is a Git LFS pointer, run `git lfs pull`.")
+        raise InputError(
+            f"{path} is not an STL mesh. If it is a Git LFS pointer, run `git lfs pull`."
+        )
     return bytes(80) + len(facets).to_bytes(4, "little") + facets.tobytes()

@@ -1,4 +1,4 @@
-"""Put a new robot's folder together, try it out, and only then move it into place."""
+"""`new`: build a robot's folder in a temporary place, check it, and then move it into place."""
 
 import warnings
 from collections.abc import Mapping
@@ -23,16 +23,23 @@ from sim2wire.spec.robot_file import BUNDLED
 from sim2wire.spec.validation import validate
 
 _URDF_TIMESTEP_S = 0.005
+_HELD_START = """
+[start]
+held = true  # the robot sags when stopped, so you must hold it in the rest pose at each start
+"""
 
 
 @dataclass(frozen=True)
 class NewRobot:
+    """What `new` made."""
+
     folder: Path
     joints: list[str]
     floating: bool
     goal: str
-    """What its first task asks of it."""
+    """What the starter task asks the robot to do, such as "take a pose"."""
     advice: list[str]
+    """What `new` guessed or left out, for the user to check."""
 
 
 def new(
@@ -45,8 +52,16 @@ def new(
     tip: str | None = None,
     rest: Mapping[str, float | str] | None = None,
 ) -> NewRobot:
-    """`model` is MJCF or URDF, and is left as it is. `folder` must be new or empty."""
-    folder, model, servos = Path(folder), Path(model), servos and servos.upper()
+    """Create a robot's folder from `model`, an MJCF or URDF file, which is not changed.
+
+    `folder` must be new or empty. `servos` names a model of bus servo to use on every driven joint.
+    `drive` is "position", "velocity", "torque" or "voltage". `base` is "fixed" or "floating". `tip`
+    names the site or body that an arm reaches with. `rest` gives joint positions for the rest pose,
+    in rad or m.
+    """
+    folder = Path(folder)
+    model = Path(model)
+    servos = servos and servos.upper()
     choices = {
         "servos": (servos, MODELS),
         "drive": (drive, DRIVES),
@@ -56,19 +71,23 @@ def new(
         if given is not None and given not in known:
             raise InputError(f"--{option} can't be '{given}'; {suggest(given, known)}")
     if servos and drive not in (None, "position"):
-        raise InputError("Bus servos start out driven by position; leave out --drive.")
+        raise InputError("With --servos, `new` always uses position control. Leave out --drive.")
     check_is_free(folder)
     angles = validate(dict[str, float], rest or {}, "--rest")
     name = unique_name(plain_name(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
 
     with staged(folder) as stage, warning_once(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # MuJoCo's again, at each compilation.
+        # MuJoCo would repeat its warnings each time that the model is compiled.
+        warnings.simplefilter("ignore", UserWarning)
         try:
             source = read_model(model, stage)
             floating = _prepare_model(source, base, angles)
             if floating and tip:
-                raise InputError("--tip is for a robot whose base is fixed.")
-            spec, servo = source.spec, MODELS.get(servos or "")
+                raise InputError(
+                    "--tip needs a robot with a fixed base, but this one's base floats."
+                )
+            spec = source.spec
+            servo = MODELS.get(servos or "")
             motors, advice = fit_motors(spec, drive, servo, source.top_speeds)
             starter = (
                 locomotion_task(spec, motors) if floating else positioning_task(spec, motors, tip)
@@ -88,28 +107,34 @@ def new(
             advice += _check_robot(stage)
         except Sim2WireError as error:
             reason = str(error).replace(f"{stage}/", "")
-            raise InputError(f"{model} makes no robot that can be used: {reason}") from error
+            raise InputError(
+                f"The robot that was made from {model} can't be used: {reason}"
+            ) from error
     joints = [motor.name for motor in motors]
     return NewRobot(folder, joints, floating, starter.goal, source.advice + advice)
 
 
 def _check_robot(stage: Path) -> list[str]:
+    """Check the staged robot, and return any advice. If it sags, set `held` in its robot.toml."""
     try:
         check_loaded(RobotTask(str(stage), stage))
     except RestPoseSagsError:
         with (stage / "robot.toml").open("a", encoding="utf-8") as file:
-            file.write("\n[start]\nheld = true  # stopped, it falls from its rest pose\n")
+            file.write(_HELD_START)
         check_loaded(RobotTask(str(stage), stage))
-        return ["Its encoders count from the rest pose, so you will hold it there at each start."]
+        return [
+            "The robot sags when its motors are stopped. Its encoders count from the rest pose, "
+            "so you must hold it there at each start."
+        ]
     return []
 
 
 def _prepare_model(source: SourceModel, base: str | None, angles: Mapping[str, float]) -> bool:
-    """Return whether its base floats."""
+    """Give the model its names, base, rest pose and floor. Return whether the base floats."""
     spec = source.spec
     name_unnamed_parts(spec)
     if not rest_pose.moving_joints(model := spec.compile()):
-        raise InputError("This model has no hinge and no slide, so there is nothing to drive.")
+        raise InputError("This model has no hinge or slide joint, so there is nothing to drive.")
     floating = base == "floating" if base else rest_pose.has_floating_base(model)
     if source.is_urdf:
         spec.option.timestep = _URDF_TIMESTEP_S
@@ -117,16 +142,20 @@ def _prepare_model(source: SourceModel, base: str | None, angles: Mapping[str, f
         spec.worldbody.add_light(pos=[0, 0, 3], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
         if not base and not floating and not source.anchored and rest_pose.looks_mobile(model):
             floating = True
-            source.advice.append("Its base is taken to float; if it doesn't, use --base fixed.")
+            source.advice.append("The base is assumed to float. If it is fixed, use --base fixed.")
     rest_pose.set_base(spec, floating=floating)
     if moved := rest_pose.rezero_at(spec, rest_pose.choose_rest_pose(spec.compile(), angles)):
         listed = ", ".join(f"{name!r} at {angle:.3g}" for name, angle in moved.items())
-        source.advice.append(f"The rest pose, where each joint now reads 0, has {listed}.")
+        source.advice.append(
+            f"The rest pose has {listed} in the original model. In the new model, every joint "
+            "reads 0 in that pose."
+        )
     if source.is_urdf:
         rest_pose.exclude_overlaps(spec)
     rest_pose.add_floor(spec)
     if floating and abs(spec.bodies[rest_pose.root_of(spec.compile())].quat[0]) < 0.99:
         source.advice.append(
-            "Its base is drawn turned, and task.py takes x for ahead and z for up."
+            "The base is rotated in the model, but task.py assumes that the base's x axis points "
+            "forwards and its z axis points up. Check task.py."
         )
     return floating

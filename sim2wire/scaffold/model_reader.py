@@ -1,4 +1,4 @@
-"""Read MJCF or URDF, with all that it refers to, as one self-contained MuJoCo spec."""
+"""Read an MJCF or URDF model, with the files that it refers to, as one MuJoCo spec."""
 
 import itertools
 import os
@@ -17,13 +17,13 @@ from sim2wire.scaffold.assets import FOLDER, Assets
 from sim2wire.spec.errors import InputError, one_line
 
 MAX_BYTES = 32 * 1024**2
-_MAX_LIMITED_TRAVEL_RAD = 100
+_MAX_LIMITED_TRAVEL_RAD = 100  # A joint with more travel than this is treated as continuous.
 _MESH_SUFFIXES = (".stl", ".obj", ".STL", ".OBJ")
 _URDF_COMPILER = {
     "meshdir": FOLDER,
     "strippath": "false",
     "discardvisual": "false",
-    "fusestatic": "false",  # A tool's frame is a link on a fixed joint.
+    "fusestatic": "false",  # Keep links on fixed joints: one may be the tool's frame.
     "balanceinertia": "true",
     "boundmass": "1e-4",
     "boundinertia": "1e-9",
@@ -32,19 +32,22 @@ _URDF_COMPILER = {
 
 @dataclass
 class SourceModel:
+    """The user's model as a MuJoCo spec, with the facts from its file that the spec lacks."""
+
     spec: mujoco.MjSpec
     is_urdf: bool
     anchored: bool = False
-    """A URDF that is fixed to a link called `world`."""
+    """Whether the model is a URDF with a link called `world`, so that its base is fixed."""
     top_speeds: dict[str, float] = field(default_factory=dict)
-    """By joint, where a URDF says."""
+    """The speed limit of each joint that has one in a URDF, in rad/s or m/s."""
     advice: list[str] = field(default_factory=list)
 
 
 def read_model(path: Path, robot_folder: Path) -> SourceModel:
-    """Its meshes and textures are copied to the robot's folder."""
-    # Without namespaces, which a URDF's <gazebo> often uses and never declares.
-    parser, tree = expat.ParserCreate(), ElementTree.TreeBuilder()
+    """Read the model at `path`, and copy its meshes and textures into `robot_folder`."""
+    # Ignore XML namespaces, because a URDF's <gazebo> often uses them without declaring them.
+    parser = expat.ParserCreate()
+    tree = ElementTree.TreeBuilder()
     parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
     try:
         parser.Parse(read_bytes(path, MAX_BYTES), True)
@@ -52,12 +55,15 @@ def read_model(path: Path, robot_folder: Path) -> SourceModel:
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not valid XML: {one_line(error)}.") from error
     if root.tag not in ("mujoco", "robot"):
-        raise InputError(f"{path} is neither MJCF nor URDF, which start with <mujoco> and <robot>.")
+        raise InputError(
+            f"{path} is neither MJCF nor URDF. Its root element must be <mujoco> or <robot>."
+        )
     read = _read_urdf if root.tag == "robot" else _read_mjcf
     source = read(root, path.absolute(), Assets(robot_folder))
     source.spec.modelfiledir = f"{robot_folder.absolute()}{os.sep}"
     source.spec.compile()
-    # Written out and read back, it has no includes, and all is in radians and quaternions.
+    # Writing the model out and reading it back inlines its includes, and converts its angles and
+    # orientations to radians and quaternions.
     source.spec = mujoco.MjSpec.from_string(source.spec.to_xml())
     source.spec.modelfiledir = f"{robot_folder.absolute()}{os.sep}"
     return source
@@ -65,7 +71,9 @@ def read_model(path: Path, robot_folder: Path) -> SourceModel:
 
 def _read_mjcf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceModel:
     if path.suffix != ".xml":
-        raise InputError(f"MuJoCo reads MJCF only from a file that ends in .xml; rename {path}.")
+        raise InputError(
+            f"MuJoCo reads MJCF only from a file whose name ends in .xml. Rename {path}."
+        )
     spec = mujoco.MjSpec.from_file(str(path))
     files: list[tuple[Any, str]] = [
         *((each, spec.meshdir) for each in (*spec.meshes, *spec.hfields, *spec.skins)),
@@ -83,26 +91,26 @@ def _read_mjcf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceM
 
 
 def _asset_path(model: Path, folder: str, name: str) -> Path:
-    """Beside the model or, for one that an attached model names, wherever MuJoCo finds it."""
+    """Find an asset's file: relative to the model, or else among the model's dependencies."""
     relative = Path(PureWindowsPath(name).as_posix())
     if (direct := model.parent / PureWindowsPath(folder).as_posix() / relative).is_file():
         return direct
     found = map(Path, mujoco.mju_getXMLDependencies(str(model)))
     matches = {each for each in found if each.name == relative.name and each.is_file()}
     if len(matches) != 1:
-        raise InputError(f"{model} needs {direct}, which is not there.")
+        raise InputError(f"{model} needs {direct}, which is missing.")
     return matches.pop()
 
 
 def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceModel:
     if any("xacro" in each.tag for each in root.iter()):
-        raise InputError(f"{path} is a xacro; expand it first, with: xacro FILE > robot.urdf")
+        raise InputError(f"{path} is a xacro file. Expand it first, with: xacro FILE > robot.urdf")
     for joint in root.iterfind("joint[@type='revolute']"):
         limit = next(joint.iterfind("limit"), joint)
         travel = float(limit.get("upper", 0)) - float(limit.get("lower", 0))
         if travel <= 0:
             raise InputError(
-                f"{path} gives the joint {joint.get('name')!r} no travel; set its lower and upper "
+                f"{path} gives the joint {joint.get('name')!r} no travel. Set its lower and upper "
                 "limits, or make it continuous."
             )
         if travel > _MAX_LIMITED_TRAVEL_RAD:
@@ -111,7 +119,7 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceM
     unreadable = set()
     for link in root.iterfind("link"):
         for part in [*link.iterfind("visual"), *link.iterfind("collision")]:
-            part.attrib.pop("name", None)  # Links often share them, which MuJoCo refuses.
+            part.attrib.pop("name", None)  # Links often reuse a name, which MuJoCo refuses.
             if (mesh := part.find("geometry/mesh")) is None:
                 continue
             found = _find_mesh(mesh.get("filename", ""), path)
@@ -138,8 +146,9 @@ def _read_urdf(root: ElementTree.Element, path: Path, assets: Assets) -> SourceM
         source.top_speeds[joint.get("name", "")] = next(speeds)
     if unreadable:
         source.advice.append(
-            f"These meshes are left out: {', '.join(sorted(unreadable))}. To have one, save it "
-            "beside itself as STL or OBJ, and start again."
+            "These meshes are left out, because they are not STL or OBJ: "
+            f"{', '.join(sorted(unreadable))}. To include one, save it as STL or OBJ with the "
+            "same name in the same folder, and run `sim2wire new` again."
         )
     return source
 
@@ -150,12 +159,13 @@ def _find_mesh(address: str, urdf: Path) -> Path:
     if found := next((each for each in places if os.path.isfile(each)), None):  # noqa: PTH113
         return found
     raise InputError(
-        f"{urdf} needs the mesh {address!r:.200}, which is not there; keep the URDF in its "
+        f"{urdf} needs the mesh {address!r:.200}, which is missing. Keep the URDF in its "
         "package's folder, or put the package on ROS_PACKAGE_PATH."
     )
 
 
 def _candidate_paths(address: str, urdf: Path) -> Iterator[Path]:
+    """Yield the paths where the mesh at a URDF `address`, such as package://..., may be."""
     scheme, _, rest = address.rpartition("://")
     if scheme not in ("package", "model"):
         yield urdf.parent / rest
@@ -164,5 +174,5 @@ def _candidate_paths(address: str, urdf: Path) -> Iterator[Path]:
     listed = filter(None, os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep))
     for folder in itertools.chain(urdf.parents, map(Path, listed)):
         yield folder / package / inside
-    # A download's folder is seldom named as its package is.
+    # A downloaded package's folder often has another name, such as PACKAGE-main.
     yield from (folder / inside for folder in urdf.parents[:3])

@@ -1,4 +1,4 @@
-"""Decide how each joint is driven, and give the model the actuators that it lacks."""
+"""Decide how each joint is driven, and add the actuators that the model lacks."""
 
 import math
 from collections.abc import Mapping
@@ -16,36 +16,46 @@ from sim2wire.spec.errors import InputError
 
 DRIVES = ("position", "velocity", "torque", "voltage")
 SUPPLY_V = 12
-_FULL_EFFORT_AT = {"rad": 0.17, "m": 0.01}  # How far from its goal a servo gives all that it has.
-_DEFAULT_SPEED = {"rad": 6.0, "m": 0.3}
+# Each dict has a value for hinges ("rad") and one for slides ("m").
+_FULL_EFFORT_AT = {"rad": 0.17, "m": 0.01}  # The position error at which a servo saturates.
+_DEFAULT_SPEED = {"rad": 6.0, "m": 0.3}  # Per second.
 _WHEEL_SPEED_RAD_S = 25.0
-_MOTOR_TIME_CONSTANT_S = 0.04  # How long a geared motor takes to reach its speed, with no load.
+_MOTOR_TIME_CONSTANT_S = 0.04  # For a geared motor with no load.
 _HARD_STOP_MARGIN = {"rad": 0.05, "m": 0.002}
-_MAX_LEG_RAD = 0.8
-_MAX_SERVO_RAD = 2.85
+_MAX_LEG_RAD = 0.8  # The largest position command for a floating robot's joint.
+_MAX_SERVO_RAD = 2.85  # The largest position command for a bus servo.
 _FORCE_UNIT = {"rad": "Nm", "m": "N"}
 
 
 class Motor(NamedTuple):
+    """One driven joint, with what robot.toml needs to describe its encoder and its actuator."""
+
     name: str
+    """The name of its channels in robot.toml."""
     joint: str
+    """The joint's name in the model."""
     joint_unit: str
     travel: tuple[float, float] | None
+    """The joint's limits, in `joint_unit`. None if it has none."""
     kind: str
     unit: str
     range: tuple[float, float]
+    """The limits of the command, in `unit`."""
     top_speed: float
+    """In `joint_unit` per second."""
 
 
 def fit_motors(
     spec: mujoco.MjSpec, drive: str | None, servo: ServoModel | None, speeds: Mapping[str, float]
 ) -> tuple[list[Motor], list[str]]:
-    """One for each joint that the model drives or, if it drives none, for each joint. And advice.
+    """Give `spec` one actuator per driven joint. Return the motors in joint order, and advice.
 
-    They are in the order of the joints. The model's own are kept, unless `drive` or `servo` asks
-    for another kind.
+    The driven joints are those that have an actuator in the model, or all of the robot's joints if
+    none has. The model's own actuator is kept, unless sim2wire can't use it, or `drive` or `servo`
+    asks for another kind.
     """
-    model, advice = spec.compile(), []
+    model = spec.compile()
+    advice = []
     own: dict[int, mujoco.MjsActuator] = {}
     for actuator in list(spec.actuators):
         joint = int(model.actuator_trnid[actuator.id, 0])
@@ -54,8 +64,8 @@ def fit_motors(
             own[joint] = actuator
         else:
             advice.append(
-                f"The actuator on {actuator.target!r} is not the one motor of a hinge or a slide, "
-                "so it is left out."
+                f"The actuator on {actuator.target!r} is left out. Only one actuator is kept for "
+                "each hinge or slide joint, and none for anything else."
             )
     joints = [
         x for x in moving_joints(model) if model.body_rootid[model.jnt_bodyid[x]] == root_of(model)
@@ -63,7 +73,8 @@ def fit_motors(
     driven = sorted(own) or joints
     if passive := [repr(model.joint(x).name) for x in joints if x not in driven]:
         advice.append(
-            f"Nothing drives or reads {', '.join(passive)}; add any sensor that yours has."
+            f"These joints have no motor and no sensor in robot.toml: {', '.join(passive)}. If "
+            "your robot measures one of them, add its sensor."
         )
     kept = {
         joint: each
@@ -73,7 +84,7 @@ def fit_motors(
     kinds = {joint: kind_of(model, each.id) for joint, each in kept.items()}
     efforts = {joint: _stall_effort(model, joint, own.get(joint)) for joint in driven}
     for sensor in [x for x in spec.sensors if x.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR]:
-        spec.delete(sensor)  # They go by names that are about to change.
+        spec.delete(sensor)  # It refers to an actuator by a name that is about to change.
     for actuator in [x for x in spec.actuators if x not in kept.values()]:
         spec.delete(actuator)
     for actuator in kept.values():
@@ -81,7 +92,8 @@ def fit_motors(
 
     motors: list[Motor] = []
     for index in driven:
-        joint, unit = spec.joints[index], "rad" if model.jnt_type[index] == HINGE else "m"
+        joint = spec.joints[index]
+        unit = "rad" if model.jnt_type[index] == HINGE else "m"
         name = unique_name(
             plain_name(joint.name, "joint"), [*RESERVED, *(each.name for each in motors)]
         )
@@ -90,7 +102,8 @@ def fit_motors(
         speed = servo.top_speed if servo else min(speeds.get(joint.name) or usual, 5 * usual)
         if servo and unit == "m":
             raise InputError(
-                f"The joint {joint.name!r} slides, which a bus servo can't; omit --servos."
+                f"The joint {joint.name!r} is a slide, but a bus servo can only rotate. Leave out "
+                "--servos."
             )
         motor = Motor(name, joint.name, unit, travel, kinds.get(index, ""), "", (0, 0), speed)
         effort = servo.stall_nm if servo else efforts[index]
@@ -106,13 +119,14 @@ def fit_motors(
         motors.append(motor)
     if len(kept) < len(driven) and not servo:
         advice.append(
-            "The motors in model.xml are guesses from the joints' limits and loads; put in the "
-            "figures of yours."
+            "The motors in model.xml are guesses from the joints' limits and loads. Replace "
+            "their parameters with those of your motors."
         )
     return motors, advice
 
 
 def _is_usable(model: mujoco.MjModel, actuator: int) -> bool:
+    """Whether an actuator can be kept: it takes one command, which directly sets its target."""
     geared = kind_of(model, actuator) != "effort" and model.actuator_gear[actuator, 0] != 1
     integrates = model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_INTEGRATOR
     return bool(model.actuator_ctrlnum[actuator] == 1 and not geared and not integrates)
@@ -124,14 +138,19 @@ def _is_as_asked(kind: str, drive: str | None, servo: ServoModel | None) -> bool
 
 
 def _stall_effort(model: mujoco.MjModel, joint: int, own: mujoco.MjsActuator | None) -> float:
-    """As the model limits it, or else thrice what holding up all that it moves would take."""
+    """Return the most torque (Nm) or force (N) that a joint's motor can give.
+
+    This is the model's own limit, if it has one. Otherwise it is three times what the joint needs
+    to hold its load against gravity.
+    """
     if own is not None and any(own.forcerange):
         return float(np.abs(own.forcerange).max() * abs(own.gear[0]))
     if own is not None and any(own.ctrlrange) and kind_of(model, own.id) == "effort":
         return float(np.abs(own.ctrlrange).max() * abs(own.gear[0] * own.gainprm[0]))
     if model.jnt_actfrclimited[joint]:
         return float(np.abs(model.jnt_actfrcrange[joint]).max())
-    body, data = model.jnt_bodyid[joint], data_at(model)
+    body = model.jnt_bodyid[joint]
+    data = data_at(model)
     mass = model.body_subtreemass[body]
     if has_floating_base(model):
         mass = max(mass, model.body_subtreemass[root_of(model)] / 4)
@@ -142,9 +161,11 @@ def _stall_effort(model: mujoco.MjModel, joint: int, own: mujoco.MjsActuator | N
 def _keep_actuator(
     motor: Motor, actuator: mujoco.MjsActuator, effort: float, *, on_a_bus: bool
 ) -> Motor:
+    """Adapt one of the model's own actuators, and return `motor` with its unit and range."""
     actuator.name = motor.name
     if on_a_bus and not any(actuator.forcerange):
-        actuator.forcerange, actuator.forcelimited = [-effort, effort], True
+        actuator.forcerange = [-effort, effort]
+        actuator.forcelimited = True
     strength = abs(actuator.gear[0] * actuator.gainprm[0])
     unit, limit = {
         "position": (motor.joint_unit, math.inf),
@@ -158,16 +179,23 @@ def _keep_actuator(
 def _add_actuator(
     spec: mujoco.MjSpec, joint: mujoco.MjsJoint, motor: Motor, drive: str, effort: float
 ) -> Motor:
+    """Add an actuator of the kind `drive`, and return `motor` with its kind, unit and range."""
     actuator = spec.add_actuator(
         name=motor.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT
     )
-    if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:  # A stiff motor upsets it.
+    # The Euler integrator can be unstable with a stiff motor.
+    if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    # The model's defaults may have been meant for another kind.
+    # Reset the actuator, because the model's defaults may be meant for another kind.
     actuator.set_to_motor()
-    actuator.gear[0], actuator.ctrlrange, actuator.ctrllimited = 1, [0, 0], False
-    actuator.forcerange, actuator.forcelimited, actuator.inheritrange = [-effort, effort], True, 0
-    back_emf, unit = effort / motor.top_speed, motor.joint_unit
+    actuator.gear[0] = 1
+    actuator.ctrlrange = [0, 0]
+    actuator.ctrllimited = False
+    actuator.forcerange = [-effort, effort]
+    actuator.forcelimited = True
+    actuator.inheritrange = 0
+    back_emf = effort / motor.top_speed
+    unit = motor.joint_unit
     joint.armature = max(joint.armature, _MOTOR_TIME_CONSTANT_S * back_emf)
     match drive:
         case "position":
@@ -178,7 +206,8 @@ def _add_actuator(
             actuator.set_to_velocity(kv=3 * back_emf)
             return motor._replace(kind=drive, unit=f"{unit}/s", range=_symmetric(motor.top_speed))
         case "voltage":
-            actuator.gainprm[0], actuator.biasprm[2] = effort / SUPPLY_V, -back_emf
+            actuator.gainprm[0] = effort / SUPPLY_V
+            actuator.biasprm[2] = -back_emf
             actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
             return motor._replace(kind="effort", unit="V", range=_symmetric(SUPPLY_V))
     return motor._replace(kind="effort", unit=_FORCE_UNIT[unit], range=_symmetric(effort))
@@ -189,8 +218,10 @@ def _symmetric(limit: float) -> tuple[float, float]:
 
 
 def _position_range(motor: Motor, *, legs: bool, on_a_bus: bool) -> tuple[float, float]:
-    """A little short of each hard stop, against which a servo would stall."""
-    inset, (low, high) = _HARD_STOP_MARGIN[motor.joint_unit], motor.travel or _symmetric(math.pi)
+    """Return the range of position commands. It avoids hard stops, where a servo would stall."""
+    margin = _HARD_STOP_MARGIN[motor.joint_unit]
+    low, high = motor.travel or _symmetric(math.pi)
     limit = _MAX_LEG_RAD if legs else _MAX_SERVO_RAD if on_a_bus else math.inf
-    low, high = max(low + inset, motor.range[0], -limit), min(high - inset, motor.range[1], limit)
+    low = max(low + margin, motor.range[0], -limit)
+    high = min(high - margin, motor.range[1], limit)
     return min(low, 0), max(high, 0)

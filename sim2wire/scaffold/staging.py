@@ -1,4 +1,4 @@
-"""Make a robot's folder whole or not at all."""
+"""Create a robot's folder either completely or not at all."""
 
 import shutil
 import tempfile
@@ -10,14 +10,15 @@ from sim2wire._util.files import check_output_path
 from sim2wire.spec.errors import InputError, Sim2WireError, one_line
 
 _PARTIAL = ".sim2wire-partial-"
-"""How the name of an unfinished copy starts. Only a kill leaves one behind."""
+"""The prefix of an unfinished copy's name. One is left behind only if the process is killed."""
 
 
 def check_is_free(folder: Path) -> None:
+    """Raise InputError unless `folder` is new or empty. Unfinished copies don't count."""
     if not folder.exists():
         return
     if not folder.is_dir() or any(not x.name.startswith(_PARTIAL) for x in folder.iterdir()):
-        raise InputError(f"{folder} is in use; name a new or empty folder.")
+        raise InputError(f"{folder} is already in use. Name a new or empty folder.")
 
 
 @contextmanager
@@ -32,7 +33,11 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def _move_into_place(stage: Path, folder: Path) -> None:
-    """Copy it all to the folder's disk first. The renames that follow need no more space."""
+    """Move the contents of `stage` into `folder`, and undo everything if that fails.
+
+    The files are first copied to the folder's disk, and then renamed. Renaming needs no more space,
+    so a full disk can't leave half of the files in place.
+    """
     with ExitStack() as undo:
         for each in reversed([folder, *folder.parents]):
             if not each.exists():
@@ -46,12 +51,12 @@ def _move_into_place(stage: Path, folder: Path) -> None:
                     copy.mkdir()
                 else:
                     shutil.copyfile(source, copy)
-            check_is_free(folder)  # Trying the robot out took a while.
+            check_is_free(folder)  # Check again, because checking the robot took a while.
             for made in list(Path(partial).iterdir()):
                 undo.callback(_remove, made.rename(folder / made.name))
         undo.pop_all()
-    for left_by_a_kill in folder.glob(f"{_PARTIAL}*"):
-        _remove(left_by_a_kill)
+    for leftover in folder.glob(f"{_PARTIAL}*"):
+        _remove(leftover)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -10,12 +10,14 @@ from sim2wire.scaffold.names import unique_name
 from sim2wire.scaffold.rest_pose import data_at, root_of
 from sim2wire.spec.errors import InputError, suggest
 
-_SAMPLES = 40_000
-_CELLS_PER_REACH = 10
-_MAX_SIDE_CELLS, _MIN_SIDE_CELLS = 7, 4
+_SAMPLES = 40_000  # How many random poses are tried.
+_CELLS_PER_REACH = 10  # The workspace is divided into cubic cells, this many along its radius.
+_MAX_SIDE_CELLS = 7
+_MIN_SIDE_CELLS = 4
 
 
 def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
+    """Return the ids of the joints between `body` and the world."""
     joints: list[int] = []
     while body:
         joints += np.flatnonzero(model.jnt_bodyid == body).tolist()
@@ -24,9 +26,15 @@ def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
-    """A site or a body: the farthest frame near the end of the longest chain, or a new site."""
+    """Return the name of the site or body that is the arm's tip.
+
+    This is `asked`, if the user named one. Otherwise it is the site or fixed end link that is
+    farthest from the base, among those near the end of the longest chain. If there is none, a new
+    site is added to the last link.
+    """
     model = spec.compile()
-    data, root = data_at(model), root_of(model)
+    data = data_at(model)
+    root = root_of(model)
     own = [x for x in range(model.nbody) if model.body_rootid[x] == root and model.body_weldid[x]]
     frames = {model.body(x).name: (x, data.xpos[x]) for x in own}
     sites = {
@@ -37,7 +45,8 @@ def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
     if asked:
         if asked not in (choices := frames | sites):
             raise InputError(
-                f"--tip: no site or body that moves is '{asked}'; {suggest(asked, choices)}"
+                f"--tip: the model has no moving site or body called '{asked}'; "
+                f"{suggest(asked, choices)}"
             )
         return asked
     depths = {body: len(_joints_above(model, body)) for body in own}
@@ -46,7 +55,7 @@ def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
         for name, frame in frames.items()
         if not model.body_jntnum[frame[0]] and frame[0] not in model.body_parentid
     }
-    # The last joint may be a gripper's.
+    # Also accept a frame before the last joint, because that joint may be a gripper's jaw.
     marked = {
         x: at
         for x, (body, at) in (ends | sites).items()
@@ -63,7 +72,11 @@ def choose_tip(spec: mujoco.MjSpec, asked: str | None) -> str:
 def reachable_box(
     model: mujoco.MjModel, tip: str, motors: list[Motor]
 ) -> NDArray[np.float64] | None:
-    """Its two corners. None if the tip has no volume to move in, or hangs on a passive joint."""
+    """Return the low and high corners, in m, of a box in which the tip can reach every point.
+
+    Returns None if the tip's workspace has no room for a box, or if a joint without a motor moves
+    the tip.
+    """
     is_site = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, tip) >= 0
     chain = _joints_above(model, model.site(tip).bodyid[0] if is_site else model.body(tip).id)
     spans = {model.joint(x.joint).id: x.range if x.kind == "position" else x.travel for x in motors}
@@ -71,10 +84,13 @@ def reachable_box(
         return None
     data = data_at(model)
     place = (data.site(tip) if is_site else data.body(tip)).xpos
-    at_rest, touching_at_rest = place.copy(), data.ncon
+    at_rest = place.copy()
+    touching_at_rest = data.ncon
     low, high = np.array([spans[joint] or (-np.pi, np.pi) for joint in chain]).T
-    addresses, points = model.jnt_qposadr[chain], []
-    for data.qpos[addresses] in np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(chain))):
+    addresses = model.jnt_qposadr[chain]
+    points = []
+    for pose in np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(chain))):
+        data.qpos[addresses] = pose
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         if data.ncon <= touching_at_rest:
@@ -85,8 +101,9 @@ def reachable_box(
 def _largest_box(
     points: NDArray[np.float64], near: NDArray[np.float64]
 ) -> NDArray[np.float64] | None:
-    """A cube of cells that all hold points, as close to `near` as one of its size can be."""
-    origin, cell_m = points.min(0), np.ptp(points, axis=0).max() / 2 / _CELLS_PER_REACH
+    """Find the largest cube of cells that all hold `points`, as close as possible to `near`."""
+    origin = points.min(0)
+    cell_m = np.ptp(points, axis=0).max() / 2 / _CELLS_PER_REACH
     if not cell_m:
         return None
     cells = ((points - origin) / cell_m).astype(int)
@@ -96,6 +113,6 @@ def _largest_box(
         fits = ndimage.minimum_filter(filled, side, mode="constant", origin=-(side // 2))
         if len(corners := origin + cell_m * np.argwhere(fits)):
             corner = min(corners, key=lambda x: np.linalg.norm(x + side * cell_m / 2 - near))
-            # Most of an outer cell may be out of reach.
+            # Leave out the outer cells, because most of such a cell may be out of reach.
             return np.array([corner + cell_m, corner + (side - 1) * cell_m])
     return None

@@ -1,4 +1,4 @@
-"""`sweep`: seeds, and a search over settings with Optuna, on one computer or a Ray cluster."""
+"""`sweep`: train several seeds and search over settings, on one computer or a Ray cluster."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -14,7 +14,8 @@ __all__ = ["SweepResult", "sweep"]
 
 
 def __getattr__(name: str) -> object:
-    # Importing on demand keeps Optuna out of the workers, and torch out of the actor on a cluster.
+    # Import on demand, so that the workers don't load Optuna, and the Ray actor that decides on
+    # early stopping doesn't load torch.
     if name not in __all__:
         raise AttributeError(name)
     return getattr(importlib.import_module(f"{__name__}.launch"), name)

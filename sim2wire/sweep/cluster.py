@@ -1,4 +1,4 @@
-"""Run trials on a Ray cluster. Ray is imported only once a sweep joins one."""
+"""Run trials on a Ray cluster. Ray is imported only when a sweep connects to one."""
 
 import logging
 import socket
@@ -24,12 +24,12 @@ def connected(address: str) -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
-        raise InputError("This process is using Ray already; call ray.shutdown() first.")
+        raise InputError("This process is already using Ray. Call ray.shutdown() first.")
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(
-            f"Can't join the cluster ({one_line(error):.300}); run the sweep on one of its nodes."
+            f"Can't join the cluster ({one_line(error):.300}). Run the sweep on one of its nodes."
         ) from error
     try:
         yield
@@ -38,17 +38,19 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _check_reachable(address: str) -> None:
-    """Fail at once if nothing listens at `address`. Ray would go on trying for minutes."""
+    """Fail at once if nothing listens at `address`. Ray would keep retrying for minutes."""
     try:
         place = urlsplit(f"//{address}")
         if not (place.hostname and place.port) or place.path:
             raise InputError(
-                f"--address takes the head's HOST:PORT, as in 10.0.0.5:6379, not {address}."
+                "--address must be the head node's HOST:PORT, such as 10.0.0.5:6379, not "
+                f"{address}."
             )
         socket.create_connection((place.hostname, place.port), _CONNECT_TIMEOUT_S).close()
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Ray cluster answers at {address} ({one_line(error)}); check `ray status` there."
+            f"No Ray cluster responds at {address} ({one_line(error)}). Run `ray status` on that "
+            "computer."
         ) from error
 
 
@@ -62,10 +64,10 @@ class ClusterPool:
         self.workers = workers or max(int(ray.cluster_resources().get("CPU", 1)), 1)
         self._plan = journal.plan
         self._files = ray.put(read_sent_files(journal.folder))
-        # The search loop does the retrying, in the same way for both kinds of pool.
+        # Ray's own retries are off, because `search` retries lost trials for both kinds of pool.
         self._task = ray.remote(num_cpus=1, max_retries=0)(_run_trial_on_a_node)
         self._running: dict[Any, int] = {}
-        # It runs on the sweep's own node, so that its record survives the loss of any other.
+        # The early-stopping actor runs on this node, so its scores survive the loss of any other.
         this_node = ray.get_runtime_context().get_node_id()
         actor = ray.remote(
             num_cpus=0,

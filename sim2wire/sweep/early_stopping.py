@@ -4,18 +4,22 @@ import math
 import statistics
 from collections import defaultdict
 
-_FIRST_STAGE_SEEDS = 0.5
+_FIRST_STAGE_SEEDS = 0.5  # Trials are first compared halfway through their first seed.
 
 
 def stage_reached(seeds_done: float) -> int:
-    """0 until half of the first seed is trained, then 1, and one more whenever the work doubles."""
+    """Return a trial's stage after it has trained `seeds_done` seeds, which may be a fraction.
+
+    The stage is 0 at first. It becomes 1 after half a seed, 2 after one seed, 3 after two, and so
+    on.
+    """
     if seeds_done < _FIRST_STAGE_SEEDS:
         return 0
     return 1 + math.floor(math.log2(seeds_done / _FIRST_STAGE_SEEDS))
 
 
 class EarlyStopping:
-    """The scores of the trials at each stage. One instance judges all the workers' trials."""
+    """Decides which trials to stop, from their scores at each stage. All workers share one."""
 
     def __init__(self) -> None:
         self._scores_by_stage: dict[int, dict[int, float]] = defaultdict(dict)

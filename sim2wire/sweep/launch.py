@@ -1,4 +1,4 @@
-"""Check a sweep, start or resume it, and sum it up however it ends."""
+"""`sweep`: check the options, start or resume the sweep, and write its summary."""
 
 import shutil
 from collections.abc import Mapping
@@ -31,18 +31,21 @@ from sim2wire.train.runs.run_folder import make_empty_folder
 
 MAX_WORKERS = 1000
 MAX_SENT_BYTES = 1024**3
-_DEFAULT_TRIALS, _DEFAULT_SEEDS = 20, 3
+_DEFAULT_TRIALS = 20
+_DEFAULT_SEEDS = 3
 
 
 @dataclass(frozen=True)
 class SweepResult:
+    """A sweep's ranked trials, and the paths of its summary files."""
+
     folder: Path
     trials: list[TrialResult]
-    """The best first."""
+    """The trials, best first."""
     table: Path
     plot: Path
     config: Path | None
-    """None if no trial finished every seed."""
+    """The best settings, for `train --config`. None if no trial finished every seed."""
 
 
 def sweep(
@@ -61,9 +64,16 @@ def sweep(
     resume: bool = False,
     progress_bar: bool = True,
 ) -> SweepResult:
-    """Each of `vary` is `"LOW..HIGH"` or a list of choices. With none, it trains each seed once."""
+    """Train `task` with several seeds and settings, and rank the settings by their mean score.
+
+    `vary` maps each setting to search over to a range, `"LOW..HIGH"`, or to a list of choices.
+    `settings` are the same in every trial. Without `vary`, each seed is trained once.
+
+    Trials run in `workers` local processes, or on the Ray cluster at `address`. Pass `resume=True`
+    to continue the sweep in `out`.
+    """
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"Workers must be from 1 to {MAX_WORKERS}, not {workers}.")
+        raise InputError(f"The number of workers must be from 1 to {MAX_WORKERS}, not {workers}.")
     fixed = dict(settings or {}) | ({} if steps is None else {"steps": steps})
     algo = algorithm_name(algo) if algo else None
     asked = {"task": str(task), "algo": algo, "trials": trials, "seeds": seeds, "seed": seed}
@@ -85,12 +95,17 @@ def _locked(folder: Path) -> AbstractContextManager[object]:
     try:
         return filelock.FileLock(folder / ".lock", blocking=False).acquire()
     except filelock.Timeout as error:
-        raise InputError(f"Another process is sweeping in {folder}; wait for it.") from error
+        raise InputError(
+            f"Another process is running the sweep in {folder}. Wait for it to finish."
+        ) from error
 
 
 def _start_new(out: str | Path | None, given: dict[str, Any]) -> Journal:
+    """Validate the options in `given`, and create the sweep's folder."""
     if out and Journal.is_in(Path(out)):
-        raise InputError(f"{out} holds a sweep; go on with --resume, or choose another --out.")
+        raise InputError(
+            f"{out} already holds a sweep. Continue it with --resume, or choose another --out."
+        )
     task = load_task(given["task"])
     defaults = {
         "settings": {},
@@ -109,7 +124,8 @@ def _start_new(out: str | Path | None, given: dict[str, Any]) -> Journal:
     files = _task_files(plan.task)
     if sum(each.stat().st_size for each in files) > MAX_SENT_BYTES:
         raise InputError(
-            f"The files of {task.name} are over the limit of 1 GiB that a sweep sends."
+            f"The files of {task.name} are larger than 1 GiB, which is the most that a sweep "
+            "sends to its workers."
         )
     folder_is_new = not (out and Path(out).exists())
     folder = make_empty_folder(Path(out) if out else None, f"{task.robot.name}-sweep")
@@ -120,16 +136,16 @@ def _start_new(out: str | Path | None, given: dict[str, Any]) -> Journal:
                 plan = plan.model_copy(update={"robot_folder": copy.as_posix()})
         return Journal.start(folder, plan)
     except BaseException:
-        # Half a folder could be neither resumed nor used for a new sweep.
+        # Clean up: a half-written folder could be neither resumed nor used for a new sweep.
         for made in [folder] if folder_is_new else [folder / SENT, folder / "trials"]:
             shutil.rmtree(made, ignore_errors=True)
         raise
 
 
 def _checked_dimension(task: Task, plan: Plan, key: str) -> Dimension:
-    """The values to try for a setting, if `train` takes all of them."""
+    """Return the values to try for the setting `key`, after checking that `train` accepts them."""
     if key in plan.settings:
-        raise InputError(f"{key} is both set and varied; give it once.")
+        raise InputError(f"{key} is both set and varied. Use either --set or --vary for it.")
 
     def checked(dimension: Dimension) -> Dimension:
         for value in values_to_check(dimension):
@@ -147,11 +163,17 @@ def _checked_dimension(task: Task, plan: Plan, key: str) -> Dimension:
 
 def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
     if "trials" in given and not plan.space:
-        raise InputError("--trials needs something to --vary; without, each seed is trained once.")
+        raise InputError(
+            "--trials needs something to --vary. Without --vary, each seed is trained once."
+        )
 
 
 def _task_files(name: str) -> list[Path]:
-    """A robot's, or the module of a Gymnasium task if it is one file in the current folder."""
+    """Return the files that the workers need in order to load a task.
+
+    These are a robot's files, or the module of a Gymnasium task if it is a single file in the
+    current folder.
+    """
     module = Path(f"{name.rpartition(':')[0]}.py")
     if robot_folder(name) and isinstance(task := load_task(name), FolderTask):
         return task.files()
@@ -159,6 +181,7 @@ def _task_files(name: str) -> list[Path]:
 
 
 def _resume(out: str | Path | None, given: dict[str, Any]) -> Journal:
+    """Open the sweep in `out`, and check that the `given` options and the task still match it."""
     if not out:
         raise InputError("Name the sweep to resume with --out.")
     journal = Journal(Path(out))
@@ -171,15 +194,16 @@ def _resume(out: str | Path | None, given: dict[str, Any]) -> Journal:
             and (key != "task" or Path(value) != Path(old[key]))
         ):
             raise InputError(
-                f"That sweep has {key} {old[key]}, not {value}; resuming can change only --trials."
+                f"That sweep has {key} {old[key]}, not {value}. Only --trials can change when you "
+                "resume."
             )
     journal.plan = journal.plan.model_copy(update={"trials": asked.trials})
     _check_trials(journal.plan, given)
     now = {each.read_bytes() for each in _task_files(journal.plan.task)}
     if now and now != set(read_sent_files(journal.folder).values()):
         raise InputError(
-            f"{journal.plan.task} has changed since that sweep began; start a new one, or put "
-            f"back the files in {journal.folder / SENT}."
+            f"{journal.plan.task} has changed since that sweep began. Start a new sweep, or "
+            f"restore the files from {journal.folder / SENT}."
         )
     return journal
 
@@ -203,9 +227,9 @@ def _run_remaining_trials(
 
 
 def _write_summary(journal: Journal, unedited: Mapping[str, bytes]) -> None:
-    """Write the table, the plot and the best settings, and keep a copy of any that was edited.
+    """Write the table, the plot and the best settings. Back up any that the user has edited.
 
-    `unedited` is what those files held when the sweep last stopped, if nobody has changed them.
+    `unedited` is the content that each file was given when the sweep last stopped.
     """
     for name, content in ranking.summary_files(journal).items():
         path = journal.folder / name
@@ -218,7 +242,7 @@ def _result(journal: Journal) -> SweepResult:
     if not results:
         raise TrainingError("The sweep was interrupted before any trial ended.")
     if all(each.score is None for each in results):
-        raise TrainingError(f"Every trial failed. The first, at {results[0].outcome}")
+        raise TrainingError(f"Every trial failed. The first one failed at {results[0].outcome}")
     has_a_winner = results[0].outcome == "complete"
     return SweepResult(
         folder=journal.folder,

@@ -1,4 +1,4 @@
-"""What the search loop asks of whatever runs its trials: local processes, or a Ray cluster."""
+"""The interface between the search loop and what runs its trials: processes or a Ray cluster."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ class LostTrial:
 
 
 class TrialPool(Protocol):
+    """Runs trials in parallel. `ProcessPool` and `ClusterPool` implement it."""
+
     @property
     def workers(self) -> int:
         """How many trials may run at once."""
@@ -23,7 +25,7 @@ class TrialPool(Protocol):
         """Start a trial, without waiting for it."""
 
     def collect(self, timeout_s: float) -> dict[int, Trial | LostTrial]:
-        """The trials that have ended, by number. If none has, wait up to `timeout_s` for one."""
+        """Return the trials that have ended, by number. Wait up to `timeout_s` if none has."""
 
     def close(self) -> None:
         """End the trials that are still running."""

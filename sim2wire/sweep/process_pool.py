@@ -35,7 +35,7 @@ class _Request(NamedTuple):
 
 
 class _StageReached(NamedTuple):
-    """A worker sends this, and waits to be told whether to stop its trial."""
+    """A worker's report at each stage. It then waits for the reply: whether to stop its trial."""
 
     stage: int
     score: float
@@ -87,8 +87,8 @@ class _Worker:
         self.pipe, their_end = multiprocessing.Pipe()
         call = f"serve({their_end.fileno()}, {str(self._scratch)!r})"
         import_path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-        # Ctrl-C goes to every process on the terminal, but only the sweep is to act on it. The
-        # worker inherits the block, which also covers the seconds that it spends on imports.
+        # Ctrl-C goes to every process on the terminal, but only the sweep should handle it. The
+        # worker inherits this signal mask, so SIGINT is blocked even while it is still importing.
         blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             with their_end, self._stderr.open("wb") as stderr:
@@ -158,7 +158,7 @@ def serve(pipe_descriptor: int, scratch: str) -> None:
 
 
 def _exit_with_the_sweep(scratch: str) -> None:
-    """Wait for standard input to close, as it does however the sweep ends, and then exit."""
+    """Exit when standard input closes, which happens even if the sweep is killed."""
     os.read(0, 1)
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)

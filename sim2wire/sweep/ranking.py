@@ -1,4 +1,4 @@
-"""What a sweep ends with: a table, a plot, and the best settings."""
+"""Rank a sweep's trials, and make its summary files: a table, a plot and the best settings."""
 
 import csv
 import io
@@ -20,20 +20,25 @@ _PLOT_COLUMNS = 3
 
 @dataclass(frozen=True)
 class TrialResult:
+    """One row of a sweep's ranking: the settings that were tried, and their scores."""
+
     settings: dict[str, Any]
     score: float | None
-    """The mean over its seeds. None if it failed."""
+    """The mean score over the seeds. None if the trial failed."""
     margin: float | None
-    """Half the width of that mean's 95% interval."""
+    """Half the width of the mean's 95% confidence interval. None if it is not known."""
     scores: list[float]
     outcome: str
     """`complete`, `stopped early`, `unfinished`, or why it failed."""
 
 
 def ranked(journal: Journal) -> list[TrialResult]:
-    """Only a trial that finished every seed can come first, however lucky another's were."""
+    """Return the trials, best first.
+
+    Trials that finished every seed come before all others, so that one lucky seed can't win.
+    """
     plan, trials = journal.plan, journal.trials
-    if not plan.space and trials:  # Each was one seed of the same settings.
+    if not plan.space and trials:  # Each trial was one seed of the same settings, so combine them.
         successful = sorted((x for x in trials if not x.failure), key=lambda x: x.point["seed"])
         scores = [score for each in successful for score in each.scores]
         combined = Trial(point={}, scores=scores, complete=len(scores) == plan.seeds, seconds=0)
@@ -53,7 +58,7 @@ def _trial_result(plan: Plan, trial: Trial) -> TrialResult:
 
 
 def summary_files(journal: Journal) -> dict[str, bytes]:
-    """The content of each file that sums up the trials so far, by its name."""
+    """Return the content of each summary file for the trials so far, by file name."""
     if not journal.trials:
         return {}
     results = ranked(journal)
@@ -64,7 +69,8 @@ def summary_files(journal: Journal) -> dict[str, bytes]:
 
 
 def _table(results: list[TrialResult]) -> bytes:
-    table = csv.writer(text := io.StringIO())
+    text = io.StringIO()
+    table = csv.writer(text)
     table.writerow(["rank", *results[0].settings, "score", "margin", "seeds", "outcome"])
     for rank, each in enumerate(results, 1):
         values = (x if isinstance(x, str) else json.dumps(x) for x in each.settings.values())
@@ -74,7 +80,7 @@ def _table(results: list[TrialResult]) -> bytes:
 
 def _settings_file(plan: Plan, best: TrialResult) -> bytes:
     settings = {"algo": plan.algo} | plan.settings | best.settings
-    # Without a null, the file stays in format 1, which an older sim2wire can read too.
+    # Only a null needs the newer format. Otherwise use format 1, which older versions can read.
     version = SETTINGS_FORMAT if _has_none(list(settings.values())) else 1
     lines = ["# For `sim2wire train --config`.", f"format = {version}"]
     lines += [f"{key} = {_as_toml(value)}" for key, value in settings.items()]
@@ -92,15 +98,20 @@ def _as_toml(value: Any) -> str:
 
 
 def _plot(plan: Plan, results: list[TrialResult]) -> bytes:
+    """Return a PNG of score against each varied setting."""
     from matplotlib.figure import Figure
 
-    keys, scored = list(plan.space) or [""], [x for x in results if x.score is not None]
-    columns, rows = min(len(keys), _PLOT_COLUMNS), math.ceil(len(keys) / _PLOT_COLUMNS)
+    keys = list(plan.space) or [""]
+    scored = [x for x in results if x.score is not None]
+    columns = min(len(keys), _PLOT_COLUMNS)
+    rows = math.ceil(len(keys) / _PLOT_COLUMNS)
     figure = Figure(figsize=(1.5 + 4 * columns, 3.6 * rows), layout="constrained")
     for index, key in enumerate(keys, 1):
-        axes, dimension = figure.add_subplot(rows, columns, index), plan.space.get(key, [None])
+        axes = figure.add_subplot(rows, columns, index)
+        dimension = plan.space.get(key, [None])
         for result in scored:
-            value, complete = result.settings.get(key), result.outcome == "complete"
+            value = result.settings.get(key)
+            complete = result.outcome == "complete"
             x: Any = value if isinstance(dimension, Span) else dimension.index(value)
             colour = "C1" if result is results[0] else "C0" if complete else "silver"
             axes.plot([x] * len(result.scores), result.scores, ".", color=colour, alpha=0.6)

@@ -14,14 +14,14 @@ from sim2wire.sweep.pool import LostTrial, TrialPool
 from sim2wire.sweep.space import Dimension, Span, every_point
 
 _RETRIES = 3
-_RANDOM_TRIALS_FIRST = 8
+_RANDOM_TRIALS_FIRST = 8  # Optuna needs some scores before it can guide the search.
 _STOP_CHECK_S = 0.2
 
 Point = dict[str, Any]
 
 
 def remaining(journal: Journal) -> int:
-    """How many trials the sweep has still to run."""
+    """Return how many trials the sweep still has to run."""
     untried = _untried_points(journal)
     if untried is not None:
         return len(untried)
@@ -31,7 +31,10 @@ def remaining(journal: Journal) -> int:
 def search(
     journal: Journal, pool: TrialPool, stop: StopRequest, on_trial: Callable[[], object]
 ) -> None:
-    """Run the remaining trials, or until `stop`. Each is in the journal as soon as it ends."""
+    """Run the remaining trials, until all are done or `stop` is requested.
+
+    Each trial is added to the journal as soon as it ends. A lost trial is retried a few times.
+    """
     untried = _untried_points(journal)
     chooser = _OptunaSearch(journal) if untried is None else _GridSearch(untried)
     to_start = list(reversed(range(remaining(journal))))
@@ -58,12 +61,12 @@ def search(
     if given_up:
         raise Sim2WireError(
             f"{len(given_up)} of the trials could not finish in {1 + _RETRIES} attempts. "
-            f"{given_up[0].reason:.300}. The other trials are saved; go on with --resume."
+            f"{given_up[0].reason:.300}. The other trials are saved. Continue with --resume."
         )
 
 
 def _untried_points(journal: Journal) -> list[Point] | None:
-    """The points that are left, if there are trials enough to try every one. Otherwise None."""
+    """Return the grid points not yet tried, or None if the sweep has too few trials for a grid."""
     plan = journal.plan
     points: list[Point] | None
     if plan.space:
@@ -116,7 +119,7 @@ class _OptunaSearch:
 
 
 def _objective(trial: Trial) -> float:
-    """A failed trial counts as the worst, so that the search moves away from its settings."""
+    """Return the score for Optuna. A failure counts as the worst, to steer the search away."""
     return -math.inf if trial.score is None else trial.score
 
 

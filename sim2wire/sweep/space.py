@@ -1,4 +1,4 @@
-"""The settings that a sweep varies."""
+"""A sweep's search space: the range or the choices of each setting that it varies."""
 
 import itertools
 import math
@@ -13,10 +13,12 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Record
 
 MAX_CHOICES = 100
-_MIN_LOG_RATIO = 10
+_MIN_LOG_RATIO = 10  # A span with at least this ratio of high to low is searched on a log scale.
 
 
 class Span(Record):
+    """A range of numbers, including both ends. If both are ints, it holds only whole numbers."""
+
     low: int | float
     high: int | float
 
@@ -30,10 +32,11 @@ class Span(Record):
 
 
 Dimension = Span | list[Any]
+"""The values that one setting may take: a span, or a list of choices."""
 
 
 def parse_space(given: Mapping[str, Any]) -> dict[str, Dimension]:
-    """Each is `LOW..HIGH`, choices as `A/B/C`, or a list of choices."""
+    """Parse the values of each setting: `LOW..HIGH`, choices as `A/B/C`, or a list of choices."""
     return {key: _dimension(key, value) for key, value in given.items()}
 
 
@@ -49,15 +52,15 @@ def _dimension(key: str, value: Any) -> Dimension:
     choices = [*map(parse_value, value.split("/"))] if isinstance(value, str) else value
     if not (isinstance(choices, Sequence) and 2 <= len(choices) <= MAX_CHOICES):
         raise InputError(
-            f"--vary {key}: give LOW..HIGH, or 2 to {MAX_CHOICES} choices as A/B/C; "
-            "for one value, use --set."
+            f"--vary {key}: give LOW..HIGH, or 2 to {MAX_CHOICES} choices as A/B/C. For a single "
+            "value, use --set."
         )
     return list(choices)
 
 
 def _parse_bound(text: str) -> Any:
     value = parse_value(text)
-    # A comma is more likely a mistake, as in 0,001..0,100, than a separator of thousands.
+    # A comma is more likely a decimal comma, as in 0,001..0,100, than a thousands separator.
     if isinstance(value, str) and "," not in value:
         with suppress(InputError):
             return parse_count(value)
@@ -65,24 +68,25 @@ def _parse_bound(text: str) -> Any:
 
 
 def as_whole_numbers(dimension: Dimension) -> Span | None:
-    """The whole numbers in a span such as 1e2..1e3. None unless both of its ends are whole."""
+    """Convert a span such as 1e2..1e3 to whole numbers. Return None if its ends are not whole."""
     if isinstance(dimension, Span) and dimension.low % 1 == 0 and dimension.high % 1 == 0:
         return Span(low=int(dimension.low), high=int(dimension.high))
     return None
 
 
 def values_to_check(dimension: Dimension) -> list[Any]:
-    """If these are valid, every value is."""
+    """Return a few values to validate. If they are valid, every value of the dimension is."""
     if not isinstance(dimension, Span):
         return dimension
-    between = (
-        [] if dimension.is_whole else [dimension.low + (dimension.high - dimension.low) / math.pi]
-    )
-    return [dimension.low, dimension.high, *between]
+    if dimension.is_whole:
+        return [dimension.low, dimension.high]
+    # A value that isn't round catches a setting that takes only whole numbers.
+    between = dimension.low + (dimension.high - dimension.low) / math.pi
+    return [dimension.low, dimension.high, between]
 
 
 def every_point(space: Mapping[str, Dimension], max_points: int) -> list[dict[str, int]] | None:
-    """None if there are more than `max_points`."""
+    """Return every point of the space, or None if it has more than `max_points`."""
     axes = []
     for each in space.values():
         if not isinstance(each, Span):
@@ -97,7 +101,7 @@ def every_point(space: Mapping[str, Dimension], max_points: int) -> list[dict[st
 
 
 def settings_at(space: Mapping[str, Dimension], point: Mapping[str, Any]) -> dict[str, Any]:
-    """In a point of the search, a choice is its index."""
+    """Return the settings at a point of the search, which stores each choice as its index."""
     return {
         key: point[key] if isinstance(each, Span) else each[point[key]]
         for key, each in space.items()

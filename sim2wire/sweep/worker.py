@@ -1,4 +1,4 @@
-"""Run one trial, in a local worker or on a Ray node: its settings, trained seed after seed."""
+"""Run one trial, in a local worker or on a Ray node: train its settings with each seed in turn."""
 
 import os
 import statistics
@@ -23,7 +23,7 @@ from sim2wire.train.errors import TrainingStoppedError
 from sim2wire.train.runs.checkpoint import Progress
 
 ShouldStop = Callable[[int, float], bool]
-"""Takes the stage that a trial has reached and its score so far."""
+"""Takes a trial's stage and its score so far, and returns whether to stop the trial."""
 
 
 class _StoppedEarly(Exception):
@@ -63,7 +63,7 @@ def run_trial(
             check_early_stopping([*scores, best.score or 0.0], len(scores) + fraction_of_seed)
 
     with _unpacked(files, scratch_parent) as scratch:
-        # `train` remembers each task that it is given as trusted, but this copy is soon gone.
+        # `train` records each task as trusted. Keep this temporary copy out of the user's records.
         os.environ["XDG_STATE_HOME"] = str(scratch / ".state")
         try:
             for seed in seeds:
@@ -98,7 +98,7 @@ def run_trial(
 
 @contextmanager
 def _unpacked(files: Mapping[str, bytes], parent: Path | None) -> Iterator[Path]:
-    """A scratch folder that holds the files, and from which Python imports first."""
+    """Write `files` to a temporary folder, put that first on the import path, and yield it."""
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
         for name, content in files.items():
             path = Path(scratch, name)

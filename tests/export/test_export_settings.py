@@ -21,7 +21,7 @@ from sim2wire.train.runs.run_folder import RunFolder
 
 @pytest.fixture(scope="module")
 def first_trained():
-    """A run that names its robot as ./slider, and the export that it gave at once."""
+    """A run that was trained on ./slider, and the metadata of its first export."""
     make_slider("slider", NEVER_SUCCEEDS)
     run = train("./slider", algo="ppo", steps=1, settings={"envs": 2, "hidden": 4}).run.absolute()
     return run, Policy.load(export(run).policy).metadata
@@ -29,7 +29,7 @@ def first_trained():
 
 @pytest.fixture
 def trained(first_trained):
-    """That run and its export, at the same place in this test's own folder."""
+    """A copy of that run in this test's own folder, at the same relative path, and the metadata."""
     run, metadata = first_trained
     return Path(shutil.copytree(run, Path("runs", run.name))).absolute(), metadata
 
@@ -57,13 +57,13 @@ def test_deployment_settings_are_taken_and_other_edits_are_named(trained, caplog
     assert Path("policy.previous.onnx").read_bytes() == (run / "policy.onnx").read_bytes()
 
 
-def test_a_moved_folder_is_missed_aloud_and_found_by_task(trained, caplog):
+def test_a_moved_folder_gives_a_warning_and_can_be_named_with_task(trained, caplog):
     (run, before), folder = trained, make_slider("moved", NEVER_SUCCEEDS)
     edit(folder / "robot.toml", "rate_hz = 50", "rate_hz = 50\nwatchdog_s = 0.2")
     output = CliRunner().invoke(app, ["export", str(run)])
     assert "name it with --task" in caplog.text
     assert "0% of simulated episodes succeed" in output.stdout
-    assert list(run.glob("*.previous*")) == []  # It gave the same file again.
+    assert list(run.glob("*.previous*")) == []  # The new file is identical, so there is no backup.
 
     output = CliRunner().invoke(app, ["export", str(run), "--task=moved", "-o", "p.onnx", "--json"])
     assert json.loads(output.stdout)["success"] == 0
@@ -115,7 +115,7 @@ def test_only_an_edit_that_needs_training_stops_a_resume(trained):
         train("./slider", out=trained[0], resume=True)
 
 
-def test_replacing_limits_that_stress_measured_is_said(trained, caplog):
+def test_replacing_limits_that_stress_measured_gives_a_warning(trained, caplog):
     run, metadata = trained
     measured = metadata.tolerances.model_copy(update={"episodes": 30})
     stressed = metadata.model_copy(update={"tolerances": measured})
@@ -126,7 +126,7 @@ def test_replacing_limits_that_stress_measured_is_said(trained, caplog):
 
 
 def test_a_servos_id_comes_from_an_edited_copy_of_a_bundled_robot(copy_of):
-    """It stops short of a whole export, which takes seconds for a policy that works."""
+    """This skips the full export, which takes seconds for a policy that works."""
     from sim2wire.export.edits import find_edits, with_settings
 
     run, folder = RunFolder.open(VERSION_1 / "arm_run"), copy_of("arm")

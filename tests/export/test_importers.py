@@ -1,4 +1,4 @@
-"""Policies from Stable-Baselines3, torch and plain ONNX, held to what they did at home."""
+"""Importing from Stable-Baselines3, torch and plain ONNX: the result must act like the original."""
 
 import json
 from pathlib import Path
@@ -44,7 +44,7 @@ def stacked(env):
 
 
 def make_model(algo, task, wrappers=(), policy="MlpPolicy", **options):
-    """A model whose statistics have seen some steps, and whose actions span their range."""
+    """Return a model whose normaliser has some statistics, and whose actions span their range."""
     env = make_vec_env(task.rpartition(":")[2], 2, seed=0)
     for wrapper in wrappers:
         env = wrapper(env)
@@ -126,9 +126,9 @@ def test_what_cannot_be_reproduced_is_refused_by_name():
     for given, task, env, words in [
         (model, "CartPole-v1", Doubled(model.get_env()), "wrapper Doubled"),
         (model, "CartPole-v1", normalised(rescaled), "has NormalizeObservation"),
-        (sb3.A2C.load("model.zip"), "CartPole-v1", None, "pass env"),
+        (sb3.A2C.load("model.zip"), "CartPole-v1", None, "Pass env"),
         (sb3.A2C.load("model.zip"), "CartPole-v1", make_vec_env("CartPole-v1"), "a VecNormalize"),
-        (model, "CartPole-v1", normalised(make_vec_env("CartPole-v1")), "has seen nothing"),
+        (model, "CartPole-v1", normalised(make_vec_env("CartPole-v1")), "has no statistics"),
         (model, "Acrobot-v1", None, "CartPoleEnv"),
         (model, "Pendulum-v1", None, "has continuous actions"),
         ("model.zip", "CartPole-v1", None, "not a str"),
@@ -181,18 +181,18 @@ class Calls(nn.Module):
     ("module", "words"),
     [
         (nn.Linear(4, 1), "the 3 features of Pendulum-v1, which begin observation.0"),
-        (nn.Linear(3, 2), r"shape \[2\] for each observation, and Pendulum-v1 needs \[1\]"),
+        (nn.Linear(3, 2), r"shape \[2\] for each observation, but Pendulum-v1 needs \[1\]"),
         (Calls(lambda x: torch.randn_like(x[:, :1])), "return its mean action"),
         (Calls(lambda x: (x[:, :1], x[:, 1])), "gives a tuple"),
         (Calls(lambda x: x[:, :1] if x.sum() > 0 else -x[:, :1]), "torch can't export"),
     ],
 )
-def test_a_module_that_does_not_fit_is_told_why(module, words):
+def test_a_module_that_does_not_fit_is_refused_with_the_reason(module, words):
     with pytest.raises(InputError, match=words):
         from_torch(module, "Pendulum-v1", "policy.onnx")
 
 
-def test_an_index_must_be_a_choice_and_a_lost_policy_takes_the_gentlest():
+def test_an_index_must_be_a_choice_and_an_invalid_one_gives_the_smallest_command():
     with pytest.raises(InputError, match="say so with --discrete"):
         from_torch(Calls(lambda x: x.argmax(1)), "furuta", "policy.onnx")
     with pytest.raises(InputError, match="none of the choices"):
@@ -211,7 +211,7 @@ def test_a_model_of_another_robot_is_refused(robot_folder):
 
 
 def plain_actor(path, layers, opset=13, batch=1, outputs=("y",)):
-    """By hand, as another framework would write it. `layers` is a list of (operator, constant)."""
+    """Write an ONNX actor without torch. `layers` is a list of (operator, constant)."""
     helper, nodes, constants, name = onnx.helper, [], [], "x"
     for index, (operator, constant) in enumerate(layers):
         inputs = [name]
@@ -254,7 +254,7 @@ def test_a_file_that_is_no_plain_actor_is_refused(furuta_file):
     Path("notes.onnx").write_text("my notes")
     for actor, output, words in [
         ("model.zip", "policy.onnx", "unpickled"),
-        ("notes.onnx", "policy.onnx", "not a whole ONNX model"),
+        ("notes.onnx", "policy.onnx", "not a valid ONNX model"),
         (furuta_file, "policy.onnx", "a sim2wire policy already"),
         (plain_actor("new.onnx", layers, opset=23), "policy.onnx", "opset 21 or lower"),
         (plain_actor("two.onnx", layers, outputs="ab"), "policy.onnx", "one that is called action"),

@@ -66,7 +66,7 @@ def test_a_robots_policy_keeps_the_contract(furuta_file):
     assert summary["robot"]["actuators"]["motor"]["range"] == [-4, 4]
 
 
-def test_the_file_holds_no_path_of_this_computer(furuta_file):
+def test_the_file_contains_no_path_of_this_computer(furuta_file):
     for folder in (Path(sim2wire.__file__).parent, Path(torch.__file__).parent, furuta_file.parent):
         assert str(folder).encode() not in furuta_file.read_bytes()
 
@@ -105,7 +105,7 @@ def test_any_input_gives_a_command_within_limits(furuta_policy, observation, sta
 
 @pytest.mark.parametrize("run", ["furuta_run", "nested"])
 def test_a_graph_that_lost_its_normaliser_is_not_written(run, request, monkeypatch):
-    def forgetful(controller, inputs):
+    def with_wrong_mean(controller, inputs):
         mean, controller.actor.mean = controller.actor.mean, controller.actor.mean + 3
         model = to_onnx(controller, inputs)
         model = onnx.load_from_string(model.SerializeToString())
@@ -113,7 +113,7 @@ def test_a_graph_that_lost_its_normaliser_is_not_written(run, request, monkeypat
         return model
 
     to_onnx, path = verified_policy.to_onnx, Path("policy.onnx")
-    monkeypatch.setattr(verified_policy, "to_onnx", forgetful)
+    monkeypatch.setattr(verified_policy, "to_onnx", with_wrong_mean)
     path.write_text("the old policy")
     with pytest.raises(ExportError, match="differs from the trained controller"):
         export(request.getfixturevalue(run), path)
@@ -128,7 +128,7 @@ def test_a_graph_that_lets_nan_through_is_not_written(furuta_run, monkeypatch):
 
 
 def test_export_does_not_write_over_other_files(furuta_run):
-    with pytest.raises(InputError, match=r"end its name in \.onnx"):
+    with pytest.raises(InputError, match=r"name must end in \.onnx"):
         export(furuta_run, furuta_run / "best.safetensors")
 
 
@@ -171,7 +171,7 @@ def rewrite(**changes):
     ],
 )
 def test_a_foreign_or_altered_file_is_refused(furuta_file, alter, words):
-    """Even one of format 1, which has no checksum to give it away."""
+    """The file is in format 1, so that no checksum catches the change first."""
     model = onnx.load(furuta_file)
     del model.metadata_props[1:]
     rewrite(format=1)(model)
@@ -210,7 +210,7 @@ def test_a_run_and_its_file_score_alike(furuta_run, furuta_file):
 
 
 @pytest.mark.parametrize(("task", "name"), [("furuta", "film.mp4"), ("CartPole-v1", "film.gif")])
-def test_eval_films_an_episode(task, name, furuta_file, robot_folder):
+def test_eval_records_a_video_of_an_episode(task, name, furuta_file, robot_folder):
     if task == "furuta" and not (
         os.environ.get("CI") or Path("/usr/share/glvnd/egl_vendor.d").exists()
     ):

@@ -1,4 +1,4 @@
-"""`new`, `check` and `view`, on models as people have them."""
+"""Tests of `new`, `check` and `view`, on the kinds of model that users really have."""
 
 import errno
 import json
@@ -95,7 +95,7 @@ def test_every_corner_of_the_target_box_can_be_reached():
         )
 
 
-def test_a_ros_package_saved_on_windows_is_taken_whole():
+def test_a_ros_package_saved_on_windows_is_read_completely():
     write("dépôt main/meshes/visual/link.STL", TEXT_STL)
     write("dépôt main/meshes/collision/link.stl", TEXT_STL.replace("0.05", "0.03"))
     write("dépôt main/meshes/skin.dae", "<COLLADA/>")
@@ -192,7 +192,7 @@ def test_an_arm_that_would_sag_is_held_while_its_encoders_are_zeroed():
         load_task(made.folder)
 
 
-def test_the_redrawn_model_moves_as_the_original_did():
+def test_the_rezeroed_model_moves_as_the_original_did():
     text = """<mujoco><worldbody><frame euler="0 20 30" pos="0 0 1">
         <body euler="10 0 0" pos="0.1 0 0">
         <joint name="a" axis="0 1 0" pos="0.1 0 0.1" range="30 120" ref="10"/>
@@ -245,14 +245,18 @@ def test_a_name_from_a_model_stays_text(tmp_path_factory, name):
     [
         ("", {}, "not valid XML"),
         ("<sdf/>", {}, "neither MJCF nor URDF"),
-        ("<robot><xacro:include/></robot>", {}, "expand it first"),
+        ("<robot><xacro:include/></robot>", {}, "Expand it first"),
         (f"<robot>{urdf_joint('j', 'revolute', 'a', '<limit/>')}</robot>", {}, "'j' no travel"),
         (
             f'<robot><link name="a">{mesh("visual", "package://p/a.stl")}</link></robot>',
             {},
             "p/a.stl",
         ),
-        ('<mujoco><asset><mesh file="gone.stl"/></asset></mujoco>', {}, "gone.stl, which is not"),
+        (
+            '<mujoco><asset><mesh file="gone.stl"/></asset></mujoco>',
+            {},
+            "gone.stl, which is missing",
+        ),
         ("<mujoco><wrong/></mujoco>", {}, "MuJoCo can't load"),
         ("<mujoco/>", {}, "nothing to drive"),
         (None, {"servos": "sts3125"}, "did you mean 'STS3215'?"),

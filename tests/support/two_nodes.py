@@ -1,6 +1,6 @@
-"""A sweep on two Ray nodes, of which the second is killed in mid-trial.
+"""Run a sweep on two Ray nodes, and kill the second node in the middle of a trial.
 
-Run it only where loopback is the only network, since Ray probes cloud metadata addresses.
+Run this only where loopback is the only network, because Ray probes cloud metadata addresses.
 """
 
 import os
@@ -18,7 +18,8 @@ HEAD = ["--head", "--port", "6379", "--disable-usage-stats", "--include-dashboar
 OPTIONS = "--algo ppo --steps 2048 --set envs=32 --set eval_episodes=1 --set eval_every=1024"
 OPTIONS += f" --vary gamma=0.8/0.9/0.95 --seeds 1 --address {ADDRESS} --out out"
 
-# A worker hangs on the second node, and leaves the id of the Ray process that started it.
+# On the second node, this makes a worker hang. It first creates a file whose name gives the id
+# of the Ray process that started it.
 HANG = """
 import os, pathlib, time
 here = pathlib.Path({here!r})

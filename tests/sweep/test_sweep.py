@@ -1,4 +1,4 @@
-"""`sweep`. Whatever starts Ray runs where loopback is the only network."""
+"""Tests of `sweep`. Those that start Ray run in a namespace whose only network is loopback."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def write_task(name, line):
 
 @pytest.fixture
 def isolated():
-    """An interpreter for a script, with a network and processes of its own."""
+    """The command prefix that runs a shell script in its own network and process namespaces."""
     if subprocess.run(
         [*ALONE, "ip", "link"], capture_output=True
     ).returncode and not os.environ.get("CI"):
@@ -90,7 +90,7 @@ def test_the_docs_sweep_needs_no_ray_and_no_network(isolated, without_ray):
     assert "Traceback" not in said
 
 
-def test_a_cluster_outlives_a_lost_node_and_stops_trials_early(isolated, robot_folder):
+def test_a_cluster_survives_a_lost_node_and_stops_trials_early(isolated, robot_folder):
     script = shlex.join(
         map(str, [sys.executable, ROOT / "tests/support/two_nodes.py", robot_folder])
     )
@@ -171,7 +171,7 @@ def test_each_choice_is_tried_once_a_crash_is_listed_and_a_changed_task_is_not_r
         sweep(task, out="s", resume=True)
 
 
-def test_a_trial_that_meets_a_full_disk_is_retried_and_leaves_no_trace(without_ray):
+def test_a_trial_that_hits_a_full_disk_is_retried_and_leaves_no_trace(without_ray):
     fill_disk = "os.remove('full'); resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))"
     task = write_task("cramped", f"if os.path.exists('full'): {fill_disk}")
     Path("full").touch()
@@ -318,6 +318,6 @@ def test_a_mistake_is_named_before_anything_starts(options, words):
 def test_an_address_where_nothing_listens_is_named_before_anything_starts():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with pytest.raises(InputError, match="No Ray cluster answers"):
+        with pytest.raises(InputError, match="No Ray cluster responds"):
             sweep("CartPole-v1", address=f"127.0.0.1:{unused.getsockname()[1]}")
     assert not Path("runs").exists()

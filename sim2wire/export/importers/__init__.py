@@ -1,4 +1,7 @@
-"""Policies that were trained elsewhere, as verified policy files. Nothing here unpickles."""
+"""Turn policies that were trained elsewhere into verified policy files.
+
+No importer unpickles a file, because unpickling can run arbitrary code.
+"""
 
 from sim2wire.export.importers.onnx_actor import from_onnx
 from sim2wire.export.importers.sb3 import from_sb3

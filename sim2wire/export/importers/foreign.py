@@ -1,4 +1,8 @@
-"""A controller around somebody else's policy, which sees and acts as in the task's environment."""
+"""Wrap a policy that was trained elsewhere, so that it can be exported as a whole controller.
+
+The policy receives the same features, and gives the same actions, as in the task's Gymnasium
+environment.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +17,10 @@ _HUGE = 1e9
 
 
 class ForeignPolicy(nn.Module):
-    """From features and a flat memory, which starts at zero: an output, and the next memory.
+    """The interface of an imported policy: (features, memory) to (output, next memory).
 
-    The output is in the environment's action space or, for a choice, a preference for each.
+    The memory has `memory_size` columns and starts at zero. The output is an action in the
+    environment's action space. For discrete actions, it is a preference for each choice.
     """
 
     memory_size = 0
@@ -25,9 +30,12 @@ class ForeignPolicy(nn.Module):
 
 
 class ForeignController(nn.Module):
+    """An imported policy between the task's observation pipeline and its action pipeline."""
+
     middle: Tensor
     half_width: Tensor
     fallback_choice: Tensor
+    """The discrete choice with the smallest commands. It is used if the policy gives NaN."""
 
     def __init__(
         self,
@@ -37,13 +45,11 @@ class ForeignController(nn.Module):
         action_pipeline: ActionPipeline,
     ) -> None:
         super().__init__()
-        self.observation_pipeline, self.policy, self.action_pipeline = (
-            observation_pipeline,
-            policy,
-            action_pipeline,
-        )
+        self.observation_pipeline = observation_pipeline
+        self.policy = policy
+        self.action_pipeline = action_pipeline
         self.state_spans = observation_pipeline.state_spans + [2.0] * policy.memory_size
-        # A robot's environment takes −1 to 1, and Gymnasium's own take their own units.
+        # A robot's environment takes actions from −1 to 1. Other environments use their own units.
         ranges = [
             (-1, 1) if isinstance(task, FolderTask) else x.range
             for x in task.robot.actuators.values()
@@ -76,12 +82,14 @@ class ForeignController(nn.Module):
         return near_ties(_check_finite(self.output(observation, state)[0], "This policy"))
 
     def output(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        own = len(self.observation_pipeline.state_spans)
-        features, next_state = self.observation_pipeline(observation, state[:, :own])
+        """Return the policy's raw output, and the next state: the pipeline's, then the policy's."""
+        pipeline_columns = len(self.observation_pipeline.state_spans)
+        features, next_state = self.observation_pipeline(observation, state[:, :pipeline_columns])
         features = features.clone()  # The policy may change its input in place.
         if not self.policy.memory_size:
             return self.policy(features, features)[0], next_state
-        output, memory = self.policy(features, clamp_finite(state[:, own:], -_HUGE, _HUGE))
+        memory = clamp_finite(state[:, pipeline_columns:], -_HUGE, _HUGE)
+        output, memory = self.policy(features, memory)
         return output, torch.cat([next_state, clamp_finite(memory, -_HUGE, _HUGE)], 1)
 
 
@@ -93,7 +101,11 @@ def controller_for(
     *,
     one_hot: bool = False,
 ) -> ForeignController:
-    """Try `policy` out first, so that a misfit is named before anything else can hide it."""
+    """Check that `policy` fits the task and is deterministic, and wrap it as a controller.
+
+    Checking first gives a clear error, instead of an obscure one from the exporter. `source` names
+    the policy in error messages.
+    """
     observation_pipeline = task.observation_pipeline(one_hot=one_hot)
     features = torch.rand(
         (3, observation_pipeline.feature_size), generator=torch.Generator().manual_seed(0)
@@ -106,21 +118,25 @@ def controller_for(
     except Exception as error:  # It is the user's code, which may raise anything.
         names = ", ".join(each.name for each in observation_pipeline.features[:12])
         raise InputError(
-            f"{source} fails on a batch of the {observation_pipeline.feature_size} "
-            f"features of {task.name}, "
-            f"which begin {names} ({one_line(error):.300})."
+            f"{source} fails on a batch of the {observation_pipeline.feature_size} features of "
+            f"{task.name}, which begin {names} ({one_line(error):.300}). Check that it takes an "
+            f"input of shape [batch, {observation_pipeline.feature_size}]."
         ) from error
     if first.shape != (3, action_pipeline.size):
-        wanted = "a preference for each choice" if action_pipeline.discrete else "each action"
+        wanted = (
+            "a preference for each choice"
+            if action_pipeline.discrete
+            else "a value for each action"
+        )
         raise InputError(
-            f"{source} gives an output of shape {list(first.shape[1:])} for each observation, and "
+            f"{source} gives an output of shape {list(first.shape[1:])} for each observation, but "
             f"{task.name} needs [{action_pipeline.size}]: {wanted}."
         )
     _check_finite(first, source)
     if not torch.equal(first, second):
         raise InputError(
-            f"{source} answers the same input in two ways, so it samples or keeps a state of its "
-            "own; have it return its mean action, and take any state as an argument."
+            f"{source} gives different outputs for the same input, so it either samples or keeps "
+            "hidden state. Make it return its mean action, and take any state as an argument."
         )
     return ForeignController(task, observation_pipeline, policy, action_pipeline)
 
@@ -132,20 +148,25 @@ def _check_finite(output: Tensor, source: str) -> Tensor:
 
 
 def action_pipeline_for(task: Task, discrete: bool | None, source: str) -> ActionPipeline:
+    """Return the task's action pipeline. If it has the wrong kind, the error names `source`."""
     try:
         return task.action_pipeline(discrete)
     except InputError as error:
-        raise InputError(f"{source} doesn't fit, because {error}.") from error
+        raise InputError(f"{source} doesn't fit the task, because {error}.") from error
 
 
 def as_preferences(output: Tensor, action_pipeline: ActionPipeline) -> Tensor:
-    """A policy may give a choice as its index. One that is no choice becomes NaN."""
+    """Convert a policy's output to floats, with one row per observation.
+
+    An integer output is the index of a discrete choice, and becomes a one-hot row. An index that is
+    out of range becomes a row of NaN.
+    """
     if output.is_floating_point():
         return output.float().reshape(output.shape[0], -1)
     if not action_pipeline.discrete:
         raise InputError(
-            "This policy gives whole numbers, as if it chose among levels; say so with --discrete, "
-            "or discrete=True."
+            "This policy gives integers, which look like the indices of discrete actions. If "
+            "they are, say so with --discrete, or discrete=True."
         )
     chosen = (output.reshape(-1, 1) == torch.arange(action_pipeline.size)).float()
     return chosen / chosen.sum(1, keepdim=True)

@@ -1,4 +1,8 @@
-"""A plain ONNX actor. Its nodes take the place of a marker in the controller's own graph."""
+"""Import a plain ONNX actor: a network from features to actions.
+
+torch can't trace an ONNX model. So the controller is exported with a placeholder node where the
+actor belongs, and the actor's nodes then replace that placeholder.
+"""
 
 from pathlib import Path
 
@@ -27,43 +31,50 @@ from sim2wire.runtime.policy import MAX_BYTES, Graph
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.spec.policy_file.metadata import METADATA_KEY
 
-_MAX_OPSET = 21  # That onnxruntime 1.19 runs.
-_DOMAIN, _MARKER, _PREFIX = "sim2wire", "Actor", "actor/"
+_MAX_OPSET = 21  # The newest that onnxruntime 1.19 runs.
+_DOMAIN = "sim2wire"
+_PLACEHOLDER = "Actor"
+_PREFIX = "actor/"  # Keeps the actor's names apart from the controller's.
 _PICKLE_SUFFIXES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 _DTYPES = {"tensor(float)": torch.float32, "tensor(int64)": torch.int64}
 
 
 class _OnnxActor(ForeignPolicy):
+    """Runs the actor in onnxruntime. While torch is exporting, it emits the placeholder instead."""
+
     def __init__(self, model: onnx.ModelProto, action_pipeline: ActionPipeline, path: Path) -> None:
         super().__init__()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4  # Log only fatal errors.
         self._session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
-        self.action_pipeline, inputs, outputs = (
-            action_pipeline,
-            self._session.get_inputs(),
-            self._session.get_outputs(),
-        )
+        self.action_pipeline = action_pipeline
+        inputs = self._session.get_inputs()
+        outputs = self._session.get_outputs()
         if len(inputs) != 1 or inputs[0].type != "tensor(float)":
             found = ", ".join(f"{each.name} of {each.type}" for each in inputs)
             raise InputError(
-                f"{path} takes {found}, and a plain actor takes one float32 input; import a "
-                "recurrent one from Python, with from_torch."
+                f"{path} takes {found}, but a plain actor takes one float32 input. To import a "
+                "recurrent policy, use from_torch in Python."
             )
         if len(shape := inputs[0].shape) != 2 or (isinstance(shape[0], int) and shape[0] != 1):
-            raise InputError(f"{path} takes the shape {shape}; export it for [batch, features].")
+            raise InputError(
+                f"{path} takes an input of shape {shape}. Export it with the shape [batch, "
+                "features]."
+            )
         chosen = [
             x for x in outputs if len(outputs) == 1 or x.name.lower() in ("action", "actions")
         ]
         if len(chosen) != 1 or chosen[0].type not in _DTYPES:
             found = ", ".join(f"{each.name} of {each.type}" for each in outputs)
             raise InputError(
-                f"{path} gives {found}; export it with one float32 or int64 output, or one that is "
-                "called action."
+                f"{path} gives {found}. Export it with a single float32 or int64 output, or with "
+                "one that is called action."
             )
-        self.input, self.output = inputs[0].name, chosen[0].name
+        self.input = inputs[0].name
+        self.output = chosen[0].name
         self._dtype = _DTYPES[chosen[0].type]
         self._row_shape: list[int] = []
 
@@ -71,9 +82,9 @@ class _OnnxActor(ForeignPolicy):
         if torch.compiler.is_exporting():
             shape = [features.shape[0], *self._row_shape]
             output = torch.onnx.ops.symbolic(
-                f"{_DOMAIN}::{_MARKER}", [features], dtype=self._dtype, shape=shape, version=1
+                f"{_DOMAIN}::{_PLACEHOLDER}", [features], dtype=self._dtype, shape=shape, version=1
             )
-        else:  # A row at a time, since many actors are exported for a batch of one.
+        else:  # Run one row at a time, because many actors are exported for a batch of one.
             rows = (
                 self._session.run([self.output], {self.input: x[None]}) for x in features.numpy()
             )
@@ -83,10 +94,11 @@ class _OnnxActor(ForeignPolicy):
 
 
 def _load(path: Path) -> onnx.ModelProto:
+    """Read an ONNX file, and check that it is a plain actor that a board can run."""
     if path.suffix.lower() in _PICKLE_SUFFIXES:
         raise InputError(
-            f"{path} would have to be unpickled, which can run any code; if you trust it, load it "
-            "in Python, and use from_sb3 or from_torch."
+            f"{path} would have to be unpickled, which can run arbitrary code. If you trust it, "
+            "load it in Python, and use from_sb3 or from_torch."
         )
     content = read_bytes(path, MAX_BYTES)
     try:
@@ -95,17 +107,18 @@ def _load(path: Path) -> onnx.ModelProto:
         onnx.checker.check_model(model)
         model = onnx.inliner.inline_local_functions(model)
     except Exception as error:  # Neither onnx's errors nor protobuf's have a common base.
-        raise InputError(f"{path} is not a whole ONNX model ({one_line(error):.200}).") from error
+        raise InputError(f"{path} is not a valid ONNX model ({one_line(error):.200}).") from error
     if any(each.key == METADATA_KEY for each in model.metadata_props):
-        raise InputError(f"{path} is a sim2wire policy already.")
+        raise InputError(f"{path} is a sim2wire policy already, so it doesn't need importing.")
     if custom := [node for node in model.graph.node if node.domain not in ("", "ai.onnx")]:
         raise InputError(
-            f"{path} uses {custom[0].domain}::{custom[0].op_type}, which is not plain ONNX."
+            f"{path} uses {custom[0].domain}::{custom[0].op_type}, which is not a standard ONNX "
+            "operator. Export it without custom operators."
         )
     if _opset(model) > _MAX_OPSET:
         raise InputError(
-            f"{path} has opset {_opset(model)}, which a board's onnxruntime may not run; export it "
-            f"with opset {_MAX_OPSET} or lower."
+            f"{path} has opset {_opset(model)}, which a board's onnxruntime may not run. Export "
+            f"it with opset {_MAX_OPSET} or lower."
         )
     return model
 
@@ -117,7 +130,9 @@ def _opset(model: onnx.ModelProto) -> int:
 
 
 def _splice(whole: onnx.ModelProto, actor: onnx.ModelProto, ends: tuple[str, str]) -> None:
-    graph, nodes = onnx.compose.add_prefix(actor, _PREFIX).graph, []
+    """Replace the placeholder in `whole` with `actor`, whose input and output are named `ends`."""
+    graph = onnx.compose.add_prefix(actor, _PREFIX).graph
+    nodes = []
     for node in whole.graph.node:
         if node.domain == _DOMAIN:
             into = onnx.helper.make_node("Identity", node.input, [_PREFIX + ends[0]])
@@ -126,7 +141,7 @@ def _splice(whole: onnx.ModelProto, actor: onnx.ModelProto, ends: tuple[str, str
         else:
             nodes.append(node)
     for node in nodes:
-        node.doc_string = ""  # Exporters note the paths of the computer that they ran on.
+        node.doc_string = ""  # It may contain paths on the computer that exported the actor.
         del node.metadata_props[:]
     opsets = [each for each in whole.opset_import if each.domain != _DOMAIN]
     for field, values in ((whole.graph.node, nodes), (whole.opset_import, opsets)):
@@ -139,22 +154,31 @@ def _splice(whole: onnx.ModelProto, actor: onnx.ModelProto, ends: tuple[str, str
 def from_onnx(
     actor: str | Path, task: str | Path, output: str | Path, *, discrete: bool | None = None
 ) -> ExportResult:
-    """The actor takes the features of the task's Gymnasium environment, and gives its action."""
-    source, path = Path(actor), check_policy_path(output)
-    model, loaded = _load(source), load_task(task)
+    """Import a plain ONNX actor as a policy file for `task`, and write it to `output`.
+
+    The actor must take the observations of the task's Gymnasium environment, and give its actions.
+    Pass `discrete=True` if it chooses among a robot's discrete action levels.
+    """
+    source = Path(actor)
+    path = check_policy_path(output)
+    model = _load(source)
+    loaded = load_task(task)
     if path.exists() and path.samefile(source):
-        raise InputError(f"{path} is the actor itself; name another file for the policy.")
-    action_pipeline, opset = (
-        action_pipeline_for(loaded, discrete, str(source)),
-        max(_opset(model), OPSET),
-    )
+        raise InputError(
+            f"The output {path} is the actor itself. Name another file for the policy."
+        )
+    action_pipeline = action_pipeline_for(loaded, discrete, str(source))
+    opset = max(_opset(model), OPSET)
     try:
         policy = _OnnxActor(model, action_pipeline, source)
         converted = onnx.version_converter.convert_version(model, opset)
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{source} can't be run here ({one_line(error):.200}).") from error
+        raise InputError(
+            f"{source} can't be loaded in onnxruntime, or converted to opset {opset} "
+            f"({one_line(error):.200})."
+        ) from error
     controller = controller_for(loaded, policy, action_pipeline, str(source))
     whole = to_onnx(controller, len(loaded.inputs), opset)
     _splice(whole, converted, (policy.input, policy.output))
@@ -164,7 +188,7 @@ def from_onnx(
         )
     except Exception as error:
         raise InputError(
-            f"{source} has its batch size built in; export it with a dynamic one "
-            f"({one_line(error):.200})."
+            f"{source} has a fixed batch size ({one_line(error):.200}). Export it with a dynamic "
+            "batch size."
         ) from error
     return write_policy(controller, loaded, provenance(loaded, "an ONNX actor"), path, whole)

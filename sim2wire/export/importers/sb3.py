@@ -1,4 +1,4 @@
-"""A live Stable-Baselines3 model, with its VecNormalize and its frame stack."""
+"""Import a loaded Stable-Baselines3 (SB3) model, with its VecNormalize and VecFrameStack."""
 
 import copy
 import re
@@ -28,15 +28,31 @@ from sim2wire.spec.errors import ExportError, InputError
 from sim2wire.spec.policy_file.metadata import TOLERANCE, disagreement
 
 _ALGORITHMS = ("PPO", "A2C", "DQN", "DDPG", "TD3", "SAC")
+# These two sets of wrappers can be ignored, because they don't change what a policy sees.
 _HARMLESS_VEC_WRAPPERS = {"VecMonitor", "VecCheckNan", "VecVideoRecorder"}
-_HARMLESS_WRAPPERS = {"Monitor", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
-_HARMLESS_WRAPPERS |= {"RecordEpisodeStatistics", "RecordVideo", "ClipAction"}
-_HARMLESS_WRAPPERS |= {"TransformReward", "ClipReward", "NormalizeReward"}  # That a policy sees.
-_EPISODES, _MAX_STEPS = 3, 1000
+_HARMLESS_WRAPPERS = {
+    "Monitor",
+    "TimeLimit",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "ClipAction",
+    "TransformReward",
+    "ClipReward",
+    "NormalizeReward",
+}
+# How long the imported policy is compared with the model's own `predict`.
+_EPISODES = 3
+_MAX_STEPS = 1000
 
 
 class _Normalise(nn.Module):
-    """Its mean is a float64, kept here as two float32s, since it may dwarf the deviation."""
+    """Reproduces VecNormalize.
+
+    SB3's mean is a float64, and may be far larger than the standard deviation. To keep its
+    precision, it is stored as the sum of two float32s: `mean` and `rest_of_mean`.
+    """
 
     mean: Tensor
     rest_of_mean: Tensor
@@ -46,10 +62,13 @@ class _Normalise(nn.Module):
 
     def __init__(self, wrapper: Any) -> None:
         super().__init__()
-        space, statistics, columns = wrapper.venv.observation_space, wrapper.obs_rms, []
+        space = wrapper.venv.observation_space
+        statistics = wrapper.obs_rms
+        columns = []
         if not isinstance(statistics, dict):
             space, statistics = {"": space}, {"": statistics}
         for key, part in space.items():
+            # The rows are mean, std and limit. These defaults leave a value unchanged.
             column = np.tile([[0], [1], [np.finfo(np.float32).max]], spaces.flatdim(part))
             if each := statistics.get(key):
                 std = np.sqrt(each.var + wrapper.epsilon).ravel()
@@ -66,7 +85,7 @@ class _Normalise(nn.Module):
 
 
 class _Stack(nn.Module):
-    """The oldest frame comes first, and those before the episode are zeros."""
+    """Reproduces VecFrameStack. The oldest frame is first, and frames before the start are zero."""
 
     def __init__(self, wrapper: Any) -> None:
         super().__init__()
@@ -82,13 +101,16 @@ class _Stack(nn.Module):
 
 
 class _Sb3Policy(ForeignPolicy):
+    """An SB3 model's deterministic policy, after the wrappers that transform its observations."""
+
     low: Tensor
     high: Tensor
 
     def __init__(self, model: Any, wrappers: list[Any]) -> None:
         super().__init__()
         stages = [_Stack(x) if _name(x) == "VecFrameStack" else _Normalise(x) for x in wrappers]
-        self.stages, self._sizes = nn.ModuleList(stages), [int(x.memory_size) for x in stages]
+        self.stages = nn.ModuleList(stages)
+        self._sizes = [int(x.memory_size) for x in stages]
         self.memory_size = sum(self._sizes)
         self.network = _network(model)
         self._squashed = bool(model.policy.squash_output)
@@ -97,10 +119,12 @@ class _Sb3Policy(ForeignPolicy):
             self.register_buffer("high", torch.tensor(model.action_space.high.ravel()).float())
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        memories, kept = memory[:, : self.memory_size].split(self._sizes or [0], 1), []
+        memories = memory[:, : self.memory_size].split(self._sizes or [0], 1)
+        kept = []
         for stage, its_memory in zip(self.stages, memories, strict=False):
             features, next_memory = stage(features, its_memory)
-            kept += [next_memory] * bool(stage.memory_size)
+            if stage.memory_size:
+                kept.append(next_memory)
         output = self.network(features)
         if self._squashed:
             output = self.low + (output + 1) / 2 * (self.high - self.low)
@@ -116,14 +140,20 @@ def _is_from_sb3(thing: object) -> bool:
 
 
 def _network(model: Any) -> nn.Module:
-    """From flat, one-hot features to the deterministic action, squashed or not, or preferences."""
+    """Return a frozen copy of the layers that compute the model's deterministic action.
+
+    They take flat features, with discrete ones one-hot encoded. They give the action, from −1 to 1
+    if the policy squashes its output, or else a preference for each discrete choice.
+    """
     policy, space = model.policy, model.observation_space
     if _name(model) in ("PPO", "A2C"):
         extractor = policy.pi_features_extractor
         layers = [policy.mlp_extractor.policy_net, policy.action_net]
-        layers += [nn.Tanh()] * policy.squash_output
+        if policy.squash_output:
+            layers.append(nn.Tanh())
     elif _name(model) == "DQN":
-        extractor, layers = policy.q_net.features_extractor, [policy.q_net.q_net]
+        extractor = policy.q_net.features_extractor
+        layers = [policy.q_net.q_net]
     else:
         actor = policy.actor
         extractor = actor.features_extractor
@@ -138,13 +168,16 @@ def _network(model: Any) -> nn.Module:
 
 
 def _wrappers(model: Any, env: Any, task_env: gymnasium.Env[Any, Any]) -> list[Any]:
-    """Those that change what the policy sees, the innermost first. Any others are refused."""
+    """Return the model's wrappers that change what the policy sees, innermost first.
+
+    Raises InputError for a wrapper that a policy file can't reproduce.
+    """
     found: list[Any] = []
     env = env or model.get_env()
     if not hasattr(env, "env_method"):
         raise InputError(
-            "A saved model doesn't say what wrapped its environment; pass env, a VecEnv with the "
-            "same wrappers as in training."
+            "A saved model doesn't record the wrappers of its environment. Pass env, a VecEnv "
+            "with the same wrappers as in training."
         )
     while hasattr(env, "venv"):
         if not (
@@ -154,16 +187,19 @@ def _wrappers(model: Any, env: Any, task_env: gymnasium.Env[Any, Any]) -> list[A
             raise InputError(f"The wrapper {_name(env)} can't be reproduced in a policy file.")
         found.insert(0, env)
         env = env.venv
-    # Only a VecNormalize makes an on-policy model keep this.
+    # An on-policy model sets `_last_original_obs` only if it was trained with a VecNormalize.
     was_normalised = _name(model) in ("PPO", "A2C") and model._last_original_obs is not None
     if was_normalised and "VecNormalize" not in map(_name, found):
-        raise InputError("This model was trained behind a VecNormalize; pass that as env.")
+        raise InputError("This model was trained with a VecNormalize. Pass that as env.")
     _check_same_environment(env, task_env)
     for each in found:
         statistics = vars(each).get("obs_rms", {})
         parts = statistics.values() if isinstance(statistics, dict) else [statistics]
         if model.num_timesteps and any(part.count < 1 for part in parts):
-            raise InputError("This VecNormalize has seen nothing; use VecNormalize.load.")
+            raise InputError(
+                "This VecNormalize has no statistics. Load the one from training with "
+                "VecNormalize.load."
+            )
     return [
         x
         for x in found
@@ -172,30 +208,38 @@ def _wrappers(model: Any, env: Any, task_env: gymnasium.Env[Any, Any]) -> list[A
 
 
 def _check_same_environment(innermost: Any, task_env: gymnasium.Env[Any, Any]) -> None:
-    """By its text, such as <TimeLimit<CartPoleEnv<CartPole-v1>>>: it may be in another process."""
+    """Check that the model's environment is the same as the task's.
+
+    The model's environment may be in another process, so its wrappers are read from its
+    description, such as <TimeLimit<CartPoleEnv<CartPole-v1>>>.
+    """
     texts = innermost.env_method("__str__", indices=0)[0], str(task_env)
     theirs, ours = (set(re.findall(r"<(\w+)(?=<| instance)", text)) for text in texts)
     if extra := theirs - ours - _HARMLESS_WRAPPERS:
         raise InputError(
-            f"The model's environment has {min(extra)}, which the task's lacks, and which can't be "
-            "reproduced in a policy file."
+            f"The model's environment has {min(extra)}, but the task's environment does not. A "
+            "policy file can't reproduce it."
         )
     if isinstance(task_env, RobotEnv):
         trained_on = innermost.get_attr("robot", indices=0)[0]
         if found := differences(trained_on, describe_robot(task_env.robot), "in the task"):
             raise InputError(f"The model was trained on another robot ({found}).")
     if innermost.observation_space != task_env.observation_space:
-        raise _mismatch_error("observes", innermost.observation_space, task_env.observation_space)
+        raise _mismatch_error(
+            "observation", innermost.observation_space, task_env.observation_space
+        )
 
 
 def _rewrapped(task_env: gymnasium.Env[Any, Any], wrappers: list[Any]) -> Any:
-    """The task's environment, behind SB3's own wrappers with the same settings."""
+    """Wrap the task's environment in new SB3 wrappers with the same settings as `wrappers`."""
     from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
     env: Any = DummyVecEnv([lambda: task_env])
     for wrapper in wrappers:
         if not _same_layout(env.observation_space, wrapper.venv.observation_space):
-            raise _mismatch_error("observes", wrapper.venv.observation_space, env.observation_space)
+            raise _mismatch_error(
+                "observation", wrapper.venv.observation_space, env.observation_space
+            )
         if _name(wrapper) == "VecFrameStack":
             env = VecFrameStack(env, wrapper.stacked_obs.n_stack)
             continue
@@ -206,7 +250,7 @@ def _rewrapped(task_env: gymnasium.Env[Any, Any], wrappers: list[Any]) -> Any:
 
 
 def _same_layout(ours: Any, theirs: Any) -> bool:
-    """VecNormalize may rewrite a Box's bounds, so those don't count."""
+    """Whether two spaces match, ignoring the bounds of a Box, which VecNormalize may change."""
     if isinstance(ours, spaces.Dict) and isinstance(theirs, spaces.Dict):
         return list(ours) == list(theirs) and all(
             _same_layout(ours[key], theirs[key]) for key in ours
@@ -215,26 +259,28 @@ def _same_layout(ours: Any, theirs: Any) -> bool:
     return bool(ours.shape == theirs.shape if both_boxes else ours == theirs)
 
 
-def _mismatch_error(verb: str, theirs: Any, ours: Any) -> InputError:
+def _mismatch_error(kind: str, theirs: Any, ours: Any) -> InputError:
     return InputError(
-        f"The model {verb} {theirs}, and this task {ours}; name the task that it was trained on, "
-        "and pass its wrapped VecEnv as env."
+        f"The model's {kind} space is {theirs}, but this task's is {ours}. Name the task that the "
+        "model was trained on, and pass its wrapped VecEnv as env."
     )
 
 
 def _check_against_predict(model: Any, env: Any, task: Task, policy: ForeignPolicy) -> None:
-    """Along whole episodes, which the model itself plays."""
-    inner, observation_pipeline = env.unwrapped, task.observation_pipeline()
-    flatten, space = flattener(inner.observation_space), model.action_space
+    """Let the model play a few episodes, and check that `policy` picks the same actions."""
+    inner = env.unwrapped
+    observation_pipeline = task.observation_pipeline()
+    flatten = flattener(inner.observation_space)
+    space = model.action_space
     env.seed(0)
     for _ in range(_EPISODES):
-        seen, memory = env.reset(), torch.zeros(1, policy.memory_size)
+        seen = env.reset()
+        memory = torch.zeros(1, policy.memory_size)
         for _ in range(_MAX_STEPS):
             raw = inner.buf_obs.get(None, inner.buf_obs)
             features = torch.tensor(flatten(raw), dtype=torch.float32)[None]
-            if not isinstance(
-                task, FolderTask
-            ):  # A robot's environment observes its features already.
+            # A robot's environment has already applied the observation pipeline.
+            if not isinstance(task, FolderTask):
                 features = observation_pipeline(features, features)[0]
             output, memory = policy(features, memory)
             action = model.predict(seen, deterministic=True)[0]
@@ -246,8 +292,8 @@ def _check_against_predict(model: Any, env: Any, task: Task, policy: ForeignPoli
                 agrees = bool(near_ties(output)[0, action[0]])
             if not agrees:
                 raise ExportError(
-                    f"What was imported differs from the {_name(model)} model's own predict, so no "
-                    "file was written."
+                    f"The imported policy gives different actions from the {_name(model)} model's "
+                    "own predict. No file was written."
                 )
             seen, _, done, _ = env.step(action)
             if done[0]:
@@ -255,15 +301,24 @@ def _check_against_predict(model: Any, env: Any, task: Task, policy: ForeignPoli
 
 
 def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = None) -> ExportResult:
-    """`env` is the VecEnv with the model's wrappers, if the model doesn't hold it."""
+    """Import a Stable-Baselines3 model as a policy file for `task`, and write it to `output`.
+
+    `env` is a VecEnv with the same wrappers as in training. It is needed if the model has no
+    environment attached, as after `load`.
+    """
     if not (_is_from_sb3(model) and _name(model) in _ALGORITHMS):
         raise InputError(
-            f"from_sb3 takes a live {', '.join(_ALGORITHMS[:-1])} or {_ALGORITHMS[-1]} of "
-            f"Stable-Baselines3's own, not a {_name(model)}."
+            f"from_sb3 takes a loaded {', '.join(_ALGORITHMS[:-1])} or {_ALGORITHMS[-1]} model "
+            f"from Stable-Baselines3 itself, not a {_name(model)}."
         )
     if not _is_from_sb3(model.policy):
-        raise InputError(f"The policy class {_name(model.policy)} is not SB3's; use from_torch.")
-    path, loaded, source = check_policy_path(output), load_task(task), f"The {_name(model)} model"
+        raise InputError(
+            f"The policy class {_name(model.policy)} is not part of Stable-Baselines3. Use "
+            "from_torch."
+        )
+    path = check_policy_path(output)
+    loaded = load_task(task)
+    source = f"The {_name(model)} model"
     action_pipeline = action_pipeline_for(
         loaded, isinstance(model.action_space, spaces.Discrete), source
     )
@@ -276,9 +331,11 @@ def from_sb3(model: Any, task: str | Path, output: str | Path, *, env: Any = Non
         wrappers = _wrappers(model, env, task_env)
         rewrapped = _rewrapped(task_env, wrappers)
         if not _same_layout(rewrapped.observation_space, model.observation_space):
-            raise _mismatch_error("observes", model.observation_space, rewrapped.observation_space)
+            raise _mismatch_error(
+                "observation", model.observation_space, rewrapped.observation_space
+            )
         if task_env.action_space != model.action_space:
-            raise _mismatch_error("takes", model.action_space, task_env.action_space)
+            raise _mismatch_error("action", model.action_space, task_env.action_space)
         policy = _Sb3Policy(model, wrappers)
         controller = controller_for(loaded, policy, action_pipeline, source, one_hot=True)
         _check_against_predict(model, rewrapped, loaded, policy)

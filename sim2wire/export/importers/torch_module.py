@@ -1,4 +1,4 @@
-"""Any torch module, with or without a recurrent state."""
+"""Import any torch module, with or without a recurrent state."""
 
 import copy
 from collections.abc import Callable
@@ -22,20 +22,27 @@ from sim2wire.spec.errors import InputError, one_line
 from sim2wire.train.capture.trees import leaves, mapped, rebuild
 
 InitialState = Callable[[int], Any]
-"""From a batch size, the module's state at an episode's start: a tensor, or tuples of them."""
+"""Takes a batch size, and returns a module's initial state: a tensor, or nested tuples of them."""
 
 
 class _Plain(ForeignPolicy):
+    """Wraps a module that has no state."""
+
     def __init__(self, module: nn.Module, action_pipeline: ActionPipeline) -> None:
         super().__init__()
-        self.module, self.action_pipeline = module, action_pipeline
+        self.module = module
+        self.action_pipeline = action_pipeline
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         return as_preferences(_one_tensor(self.module(features)), self.action_pipeline), memory
 
 
 class _Recurrent(ForeignPolicy):
-    """The memory is the state less the initial one, laid out with a row for each of the batch."""
+    """Wraps a recurrent module, and flattens its state into one row per environment.
+
+    A policy file's state always starts at zero, so the memory holds the module's state minus its
+    initial state.
+    """
 
     start: Tensor
 
@@ -43,7 +50,8 @@ class _Recurrent(ForeignPolicy):
         self, module: nn.Module, action_pipeline: ActionPipeline, initial: InitialState
     ) -> None:
         super().__init__()
-        self.module, self.action_pipeline = module, action_pipeline
+        self.module = module
+        self.action_pipeline = action_pipeline
         try:
             state, larger = initial(2), initial(3)
         except TypeError as error:
@@ -63,9 +71,8 @@ class _Recurrent(ForeignPolicy):
         layout = zip(pieces, self._shapes, self._axes, strict=True)
         tensors = (x.reshape(-1, *shape).movedim(0, axis).contiguous() for x, shape, axis in layout)
         output, state = self.module(features, rebuild(self._form, tensors))
-        return as_preferences(_one_tensor(output), self.action_pipeline), self._flat(
-            state
-        ) - self.start
+        preferences = as_preferences(_one_tensor(output), self.action_pipeline)
+        return preferences, self._flat(state) - self.start
 
     def _flat(self, state: Any) -> Tensor:
         rows = (x.movedim(axis, 0) for x, axis in zip(leaves(state), self._axes, strict=True))
@@ -75,13 +82,15 @@ class _Recurrent(ForeignPolicy):
 def _one_tensor(output: object) -> Tensor:
     if not isinstance(output, Tensor):
         raise InputError(
-            f"The module gives a {type(output).__name__}; wrap it to give only its action, or with "
-            "initial_state, its action and its next state."
+            f"The module gives a {type(output).__name__} instead of a tensor. Wrap it so that it "
+            "returns only its action. If it is recurrent, pass initial_state, and return the "
+            "action and the next state."
         )
     return output
 
 
 def _batch_axis(of_two: object, of_three: Tensor) -> int:
+    """Find a state tensor's batch axis, by comparing its shapes for batches of two and three."""
     if isinstance(of_two, Tensor) and of_two.dtype == torch.float32:
         axes = [
             x for x, (a, b) in enumerate(zip(of_two.shape, of_three.shape, strict=True)) if a != b
@@ -89,8 +98,8 @@ def _batch_axis(of_two: object, of_three: Tensor) -> int:
         if len(axes) == 1 and of_two.shape[axes[0]] == 2:
             return axes[0]
     raise InputError(
-        "initial_state(batch) must give a float32 tensor, or a tuple of them, each with one axis "
-        "as long as the batch."
+        "initial_state(batch) must return a float32 tensor, or a tuple of them. Each must have "
+        "exactly one axis whose length follows the batch size."
     )
 
 
@@ -102,31 +111,39 @@ def from_torch(
     initial_state: InitialState | None = None,
     discrete: bool | None = None,
 ) -> ExportResult:
-    """`module(features)` gives actions, or `module(features, state)` those and the next state."""
+    """Import a torch module as a policy file for `task`, and write it to `output`.
+
+    `module(features)` must return the actions. For a recurrent module, pass `initial_state`.
+    `module(features, state)` must then return the actions and the next state. Pass `discrete=True`
+    if the module chooses among a robot's discrete action levels.
+    """
     if not isinstance(module, nn.Module):
         raise InputError(f"from_torch takes a torch module, not a {type(module).__name__}.")
-    path, loaded = check_policy_path(output), load_task(task)
-    source, own = f"The module {type(module).__name__}", frozen_copy(module)
+    path = check_policy_path(output)
+    loaded = load_task(task)
+    source = f"The module {type(module).__name__}"
+    frozen = frozen_copy(module)
     action_pipeline = action_pipeline_for(loaded, discrete, source)
     policy = (
-        _Recurrent(own, action_pipeline, initial_state)
+        _Recurrent(frozen, action_pipeline, initial_state)
         if initial_state is not None
-        else _Plain(own, action_pipeline)
+        else _Plain(frozen, action_pipeline)
     )
     controller = controller_for(loaded, policy, action_pipeline, source)
     return write_policy(controller, loaded, provenance(loaded, type(module).__name__), path)
 
 
 def frozen_copy(module: nn.Module) -> nn.Module:
-    """On the CPU and in evaluation mode. The user's own stays as it is."""
+    """Return a copy of `module` on the CPU, in evaluation mode and without gradients."""
     if isinstance(module, torch.jit.ScriptModule):
         raise InputError(
-            "A TorchScript module can't be imported; use its source, or its ONNX export."
+            "A TorchScript module can't be imported. Import the original module, or its ONNX "
+            "export."
         )
     try:
         return copy.deepcopy(module).cpu().eval().requires_grad_(False)
     except RuntimeError as error:
         raise InputError(
-            "The module can't be copied; remove any weight_norm or cached tensor from it "
-            f"({one_line(error):.150})."
+            f"The module can't be copied ({one_line(error):.150}). Remove any weight_norm or "
+            "cached tensor from it."
         ) from error

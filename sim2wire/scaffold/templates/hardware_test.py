@@ -1,6 +1,7 @@
-"""The exported policy against a simulated device, over a real serial port. Run it with pytest.
+"""Test the exported policy on a simulated robot, through a real serial port.
 
-It needs policy.onnx in this folder: sim2wire export RUN -o policy.onnx
+First export the policy to this folder, with `sim2wire export RUN -o FOLDER/policy.onnx`. Then run
+`pytest FOLDER`. The `simulate` fixture comes with sim2wire.
 """
 
 from pathlib import Path
@@ -12,7 +13,7 @@ TRIALS = 5
 
 
 def test_it_does_its_task(simulate: Any) -> None:
-    """Each seed draws other physics and other setpoints."""
+    """At least 80% of the trials must succeed. Each seed gives different physics and setpoints."""
     trials = [simulate(POLICY, ROBOT, seed=seed) for seed in range(TRIALS)]
     print(f"The mean error is {sum(each.error or 0 for each in trials) / TRIALS:.3g}.")
     assert [each.run.fault for each in trials] == [None] * TRIALS
