@@ -14,7 +14,7 @@ from sim2wire.hardware.servo_bus.config import MODELS
 from sim2wire.scaffold import rest_pose
 from sim2wire.scaffold.model_reader import SourceModel, read_model
 from sim2wire.scaffold.motors import DRIVES, fit_motors
-from sim2wire.scaffold.names import name_unnamed_parts, plain_name, unique_name
+from sim2wire.scaffold.names import name_unnamed_parts, sanitise_name, unique_name
 from sim2wire.scaffold.robot_toml import MODEL_FILE, robot_toml
 from sim2wire.scaffold.staging import check_is_free, staged
 from sim2wire.scaffold.task_templates import fill_template, locomotion_task, positioning_task
@@ -74,7 +74,7 @@ def new(
         raise InputError("With --servos, `new` always uses position control. Leave out --drive.")
     check_is_free(folder)
     angles = validate(dict[str, float], rest or {}, "--rest")
-    name = unique_name(plain_name(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
+    name = unique_name(sanitise_name(folder.resolve().name, "robot"), [*BUNDLED, "dt"])
 
     with staged(folder) as stage, warning_once(), warnings.catch_warnings():
         # MuJoCo would repeat its warnings each time that the model is compiled.

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim2wire.envs.robot.model import kind_of
 from sim2wire.hardware.servo_bus.config import ServoModel
-from sim2wire.scaffold.names import RESERVED, plain_name, unique_name
+from sim2wire.scaffold.names import RESERVED, sanitise_name, unique_name
 from sim2wire.scaffold.rest_pose import HINGE, data_at, has_floating_base, moving_joints, root_of
 from sim2wire.spec.channels import GRAVITY
 from sim2wire.spec.errors import InputError
@@ -95,7 +95,7 @@ def fit_motors(
         joint = spec.joints[index]
         unit = "rad" if model.jnt_type[index] == HINGE else "m"
         name = unique_name(
-            plain_name(joint.name, "joint"), [*RESERVED, *(each.name for each in motors)]
+            sanitise_name(joint.name, "joint"), [*RESERVED, *(each.name for each in motors)]
         )
         travel = tuple(model.jnt_range[index].tolist()) if model.jnt_limited[index] else None
         usual = _DEFAULT_SPEED[unit] if travel or unit == "m" else _WHEEL_SPEED_RAD_S

@@ -24,7 +24,7 @@ def unique_name(stem: str, taken: Collection[str]) -> str:
     return name
 
 
-def plain_name(text: str, fallback: str) -> str:
+def sanitise_name(text: str, fallback: str) -> str:
     """Reduce `text` to ASCII letters, digits and underscores.
 
     `fallback` is the name if nothing is left, and a prefix if the name starts with a digit.
