@@ -53,8 +53,12 @@ def one_trial(robot: str, real_time: bool, seed: int) -> tuple[bool, float | Non
     policy = POLICIES / f"{robot}.onnx"
     described = Policy.load(policy).metadata.robot
     # A bus always keeps to its baud rate and its return delay. A board must be told to.
-    faults = {"device": BOARD, "baud": described.baud} if BOARD in described.parts() else {}
-    if not described.imus and described.servos:  # An arm starts from wherever it has sagged to.
+    faults = (
+        {"device": BOARD, "baud": described.baud} if BOARD in described.split_by_device() else {}
+    )
+    if (
+        not described.gravity_sensors and described.integrated_actuators
+    ):  # An arm starts from wherever it has sagged to.
         faults["unheld"] = True
     with TemporaryDirectory() as folder:
         stem = Path(folder) / "trial"

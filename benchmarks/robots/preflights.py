@@ -102,10 +102,17 @@ def unattended(robots: list[str] = Robots, draws: int = 2, first_seed: int = 0) 
     """`run --yes` with every reversal and every swap, each on several draws of the physics."""
     for robot in robots:
         described = policy_for(robot).metadata.robot
-        sensors = [name for name in described.sensor_channels if name not in described.servos]
-        motors = [name for name in described.actuators if name not in described.servos]
+        sensors = [
+            name for name in described.sensor_channels if name not in described.integrated_actuators
+        ]
+        motors = [
+            name for name in described.actuators if name not in described.integrated_actuators
+        ]
         kinds = [[x for x in sensors if part in x] for part in (".gyro_", ".accel_")]
-        kinds += [[x for x in sensors if x in described.encoders], list(described.servos)]
+        kinds += [
+            [x for x in sensors if x in described.joint_channels],
+            list(described.integrated_actuators),
+        ]
         faults = [{"flip": name} for name in described.sensor_channels]
         faults += [{"flip_motor": name} for name in motors]
         faults += [{"swap": x} for names in kinds for x in itertools.combinations(names, 2)]

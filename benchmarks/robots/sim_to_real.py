@@ -29,7 +29,8 @@ from sim2wire.envs import load_task
 from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.envs.robot.command_sampler import sample_setpoints
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_mock_port, serve
+from sim2wire.hardware.mock.ports import choose_mock_port
+from sim2wire.hardware.mock.server import serve
 from sim2wire.runtime import Log, Policy, excite, run
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest
@@ -87,13 +88,13 @@ def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]
 def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
     """A kind, and then a channel that it applies to: the faults, the kind and the names."""
     described = policy_for(robot).metadata.robot
-    servos, channels = list(described.servos), list(described.sensor_channels)
+    servos, channels = list(described.integrated_actuators), list(described.sensor_channels)
     motors = [name for name in described.actuators if name not in servos]
-    encoders = [name for name in described.encoders if name not in servos]
+    encoders = [name for name in described.joint_channels if name not in servos]
     trios = {x: [y for y in channels if y.startswith(x)] for x in ("imu.gyro", "imu.accel")}
     groups = [each for each in (servos, encoders, *trios.values()) if each]
     scales = [(name, [name], by) for name in encoders for by in (0.25, 0.5, 2, 4)]
-    if described.imus:
+    if described.gravity_sensors:
         scales += [("imu.gyro", trios["imu.gyro"], 57.3), ("imu.accel", trios["imu.accel"], 0.102)]
     sign = rng.choice([-1, 1])
     offsets = [(x, sign * rng.uniform(0.3, 0.7)) for x in servos]
@@ -120,7 +121,11 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
 def planted_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
     """The faults, the kind of cause, and its channels."""
     described, at_s = policy_for(robot).metadata.robot, rng.uniform(1, 4)
-    sensor = str(rng.choice([x for x in described.encoders if x not in described.servos] or [""]))
+    sensor = str(
+        rng.choice(
+            [x for x in described.joint_channels if x not in described.integrated_actuators] or [""]
+        )
+    )
     match rng.choice(["wiring", "wiring", "delay", "weak", "friction", "sensor", "device"]):
         case "delay":
             return {"lag_s": rng.uniform(0.03, 0.1)}, "delay", set()
@@ -133,7 +138,7 @@ def planted_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[
             return {kind: sensor, "sensor_at_s": at_s}, kind.replace("stuck", "dead"), {sensor}
         case "device":
             cases = [({"drop": 0.2}, "link"), ({"reset_at_s": at_s}, "reset")]
-            cases += [({"servo_fault": "overheat"}, "heat")] * bool(described.servos)
+            cases += [({"servo_fault": "overheat"}, "heat")] * bool(described.integrated_actuators)
             return *cases[rng.integers(len(cases))], set()
     return wiring_mistake(robot, rng)
 

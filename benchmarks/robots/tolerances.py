@@ -14,7 +14,8 @@ from sim2wire.analysis.robustness.perturbations import sensor_groups
 from sim2wire.envs import load_task
 from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.envs.robot.command_sampler import sample_setpoints
-from sim2wire.hardware.mock import choose_mock_port, serve
+from sim2wire.hardware.mock.ports import choose_mock_port
+from sim2wire.hardware.mock.server import serve
 from sim2wire.runtime import Policy, run
 from sim2wire.spec.interrupts import StopRequest
 
@@ -31,8 +32,8 @@ def plantings(task, factor, level):
             yield ", on the way back", {"drop_to_host": level}
     elif factor in ("lag_s", "jitter_s", "mass", "friction", "motor_gain"):
         yield "", {factor: level}
-    elif factor.endswith("encoder_bias") and task.robot.servos:
-        joint = next(iter(task.robot.servos))
+    elif factor.endswith("encoder_bias") and task.robot.integrated_actuators:
+        joint = next(iter(task.robot.integrated_actuators))
         yield f", on {joint} alone", {"offset": joint, "offset_by": level}
     else:
         yield "", {}
@@ -46,7 +47,7 @@ def disturb_sensors(plant, factor, level, seed):
     counts = [getattr(each, "resolution", 1) for each in channels.values()]
     sizes = level * np.isin(list(channels), affected) / counts
     signs = rng.choice([-1, 1], len(sizes))
-    is_count = [name in plant.robot.encoders for name in channels]
+    is_count = [name in plant.robot.joint_channels for name in channels]
 
     def disturbed():
         values = sense()

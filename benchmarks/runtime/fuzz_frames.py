@@ -9,7 +9,7 @@ with atheris.instrument_imports(include=["sim2wire"]):
     from sim2wire.envs import load_task
     from sim2wire.hardware.mcu import framing, messages
     from sim2wire.hardware.mcu.microcontroller import Microcontroller
-    from sim2wire.hardware.mock import SimulatedBoard
+    from sim2wire.hardware.mcu.mock import SimulatedBoard
     from sim2wire.hardware.mock.pacing import pace
     from sim2wire.spec.errors import Sim2WireError
 

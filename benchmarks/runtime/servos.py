@@ -13,7 +13,7 @@ import scservo_sdk
 import typer
 
 from sim2wire.envs import MockDevice, load_task
-from sim2wire.hardware.mock import Faults
+from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.line import SimulatedLine
 from sim2wire.hardware.servo_bus.joint import ServoJoint
 from sim2wire.runtime.connection import connect

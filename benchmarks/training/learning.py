@@ -14,7 +14,8 @@ from sim2wire.analysis import evaluate
 from sim2wire.envs import MockDevice, load_task
 from sim2wire.envs.mock_robot.serve import make_simulated_robot
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_mock_port, serve
+from sim2wire.hardware.mock.ports import choose_mock_port
+from sim2wire.hardware.mock.server import serve
 from sim2wire.runtime import Policy, run
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import train

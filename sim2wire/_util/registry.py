@@ -1,6 +1,7 @@
 """Find sensor kinds, drivers and networks by name, among the installed packages' entry points."""
 
 import functools
+from collections.abc import Collection
 from importlib.metadata import EntryPoint, entry_points
 from typing import Generic, TypeVar
 
@@ -19,29 +20,34 @@ class Registry(Generic[T]):
         """`noun` names one member in messages, such as "driver". Members subclass `base`."""
         self.group = group
         self.noun = noun
-        self._base = base
+        self.base = base
         self._loaded: dict[str, type[T]] = {}
 
     def names(self) -> list[str]:
         return sorted({each.name for each in _installed(self.group)})
 
-    def load(self, name: str) -> type[T]:
-        """Raises InputError if no package provides `name`, or if its package is broken."""
+    def load(self, name: str, *, excluded: Collection[str] = ()) -> type[T]:
+        """Raises InputError if no package provides `name`, or if its package is broken.
+
+        `excluded` names the members that the caller can't use, which then count as unknown.
+        """
+        if name in excluded or (name not in self._loaded and name not in self.names()):
+            choices = [each for each in self.names() if each not in excluded]
+            hint = f"; {suggest(name.lower(), choices)}" if choices else "."
+            raise InputError(
+                f"There is no {self.noun} {name!r:.60}{hint} "
+                "If a plug-in provides it, install that plug-in."
+            )
         if name not in self._loaded:
             self._loaded[name] = self._import(self._entry_point(name))
         return self._loaded[name]
 
     def package_of(self, name: str) -> str:
-        """The name of the package that provides `name`, as pip knows it."""
+        """The name of the package that provides `name`, as pip knows it. It must be installed."""
         return _package(self._entry_point(name))
 
     def _entry_point(self, name: str) -> EntryPoint:
         found = [each for each in _installed(self.group) if each.name == name]
-        if not found:
-            raise InputError(
-                f"There is no {self.noun} {name!r:.60}; {suggest(name.lower(), self.names())} "
-                "If a plug-in provides it, install that plug-in."
-            )
         if len(found) > 1:  # Otherwise the order of installing would decide what drives a motor.
             packages = " and ".join(sorted(map(_package, found)))
             raise InputError(
@@ -56,8 +62,8 @@ class Registry(Generic[T]):
         except Exception as error:  # Importing runs the plug-in's code, which may raise anything.
             reason = f"{type(error).__name__}: {one_line(error)}"
             raise InputError(f"{subject} can't be loaded ({reason}).") from error
-        if not (isinstance(member, type) and issubclass(member, self._base)):
-            base = f"{self._base.__module__}.{self._base.__name__}"
+        if not (isinstance(member, type) and issubclass(member, self.base)):
+            base = f"{self.base.__module__}.{self.base.__name__}"
             raise InputError(f"{subject} must be a subclass of {base}.")
         return member
 

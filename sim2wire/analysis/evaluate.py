@@ -37,6 +37,7 @@ class PolicyPlayer:
     def __init__(self, policy: Policy | Graph, metadata: Metadata, task: Task) -> None:
         self._policy, self._state_size = policy, len(metadata.state_spans)
         self.robot = metadata.robot
+        self.state_names = metadata.state_names
         inputs = {name: column for column, name in enumerate(task.inputs)}
         if lacking := set(metadata.inputs) - inputs.keys():
             raise InputError(f"The policy takes {min(lacking)}, which {task.name} doesn't have.")

@@ -14,9 +14,11 @@ from sim2wire.runtime.log.reader import Log
 from sim2wire.spec.differences import describe_differences
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.policy_file.metadata import format_1_state_names
 from sim2wire.spec.policy_file.tolerances import Tolerances
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import robot_folder
+from sim2wire.spec.sensor import gravity_columns
 from sim2wire.spec.validation import validate
 
 Floats = NDArray[np.floating[Any]]
@@ -38,14 +40,17 @@ class LogArrays:
             self.tolerances = None
             if known := policy.get("tolerances"):
                 self.tolerances = validate(Tolerances, known, str(path)).within_reach(self.robot)
-            gravity = [f"gravity {column}" for column in range(3 * len(self.robot.imus))]
+            state_names = policy.get("state_names") or format_1_state_names(self.robot, 0)
+            gravity = [x for name in self.robot.gravity_sensors for x in gravity_columns(name)]
+            # A log numbers the columns of the state.
+            gravity_keys = [str(state_names.index(name)) for name in gravity]
             actions = [f"action {name}" for name in policy["outputs"]]
             names, numbers = [*policy["inputs"], *actions, *gravity, *_TIMING], array("f")
             tick_numbers = array("q")  # float32 can't count past 2**24.
             for tick in log:
                 tick_numbers.append(tick["tick"])
                 row = [*tick["observation"].values(), *tick["action"].values()]
-                row += [*tick["state"].values()][: len(gravity)]
+                row += [tick["state"][key] for key in gravity_keys]
                 row += [tick[name] for name in _TIMING]
                 numbers.extend([math.nan if x is None else x for x in row] if None in row else row)
             self._rows = np.frombuffer(numbers, np.float32).reshape(-1, len(names))

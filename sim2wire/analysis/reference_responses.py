@@ -45,7 +45,7 @@ class _SimulatedRig:
     def __init__(self, plant: RobotPlant) -> None:
         self._plant, self._limits = plant, Limits.of(plant.robot)
         channels = plant.robot.sensor_channels.values()
-        self._units = np.array([getattr(each, "resolution", 1) for each in channels])
+        self._units = np.array([each.resolution or 1 for each in channels])
         self._applied: Floats | None = None
 
     def settle(self) -> None:
@@ -79,7 +79,7 @@ def expectation(task: RobotTask) -> ReferenceResponses:
     members, trained = [], task.file.simulation.randomise
     for seed in range(_MEMBERS):
         # Geared servos have much friction already, which their makers' figures include.
-        frictions = (0.8, 1.3) if task.robot.servos else _FRICTIONS
+        frictions = (0.8, 1.3) if task.robot.integrated_actuators else _FRICTIONS
         friction = frictions[0] * (frictions[1] / frictions[0]) ** (rng.uniform() ** 2)
         factors = {"friction": friction, "motor_gain": rng.uniform(*_GAINS)}
         ranges = {
@@ -97,7 +97,9 @@ def expectation(task: RobotTask) -> ReferenceResponses:
         rest=rest,
         answers=answers,
         sensor_directions=sensor_directions(task.robot, task.model),
-        returns_to_rest=[name for name in task.robot.encoders if _returns_to_rest(task, name)],
+        returns_to_rest=[
+            name for name in task.robot.joint_channels if _returns_to_rest(task, name)
+        ],
         second_pose=second_pose(task),
         reward_is_asymmetric=is_mirror_symmetric(task.robot) and _reward_is_asymmetric(task),
     )
@@ -121,7 +123,7 @@ def _reward_is_asymmetric(task: RobotTask) -> bool:
 
 def _returns_to_rest(task: RobotTask, name: str) -> bool:
     """Whether gravity or a spring pulls it back from anywhere in its range, against friction."""
-    encoder, actuators = task.robot.encoders[name], task.robot.actuators.values()
+    encoder, actuators = task.robot.joint_channels[name], task.robot.actuators.values()
     if task.model.base or task.robot.start.held or any(x.safe == "hold" for x in actuators):
         return False
     model, data = task.model.model, mujoco.MjData(task.model.model)
@@ -151,7 +153,9 @@ def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: RobotF
 def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
     """Long enough to show on some encoder, and gentle enough to take none far."""
     robot = task.robot
-    encoders = [(column, robot.encoders.get(x)) for column, x in enumerate(robot.sensor_channels)]
+    encoders = [
+        (column, robot.joint_channels.get(x)) for column, x in enumerate(robot.sensor_channels)
+    ]
     columns = [column for column, each in encoders if each]
     enough = np.array([_ENOUGH_COUNTS * each.resolution for _, each in encoders if each])
     most = np.array(
@@ -181,7 +185,7 @@ def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
     size = min(_POSITION_SHARE * (high - low), _MOST_POSITION_RAD)
     crossing_s = 2 * size / (actuator.max_rate or np.inf)
     # With no IMU, a servo's direction shows only in how it sags once it has settled.
-    bin_s = _BINS_S[1] if robot.imus else _SERVO_SETTLES_S
+    bin_s = _BINS_S[1] if robot.gravity_sensors else _SERVO_SETTLES_S
     return Nudge(size=size, ticks=_ticks(min(max(bin_s, crossing_s), 1), rate_hz))
 
 

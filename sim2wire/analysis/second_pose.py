@@ -57,8 +57,15 @@ class _Arm:
 def second_pose(task: RobotTask) -> SecondPose | None:
     """For an arm of bus servos on a fixed base, with no IMU. None for any other robot."""
     robot = task.robot
-    is_arm = all(x in robot.servos and y.kind == "position" for x, y in robot.actuators.items())
-    if not is_arm or robot.imus or task.model.base or len(robot.actuators) > _MOST_SERVOS:
+    is_arm = all(
+        x in robot.integrated_actuators and y.kind == "position" for x, y in robot.actuators.items()
+    )
+    if (
+        not is_arm
+        or robot.gravity_sensors
+        or task.model.base
+        or len(robot.actuators) > _MOST_SERVOS
+    ):
         return None
     arm, bends = _Arm(task), _BEND_RAD * np.eye(len(robot.actuators))
     if not arm.is_clear(arm.rest):

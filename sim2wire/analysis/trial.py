@@ -54,7 +54,7 @@ def trial(
     loaded = Policy.load(policy)
     robot, trace = loaded.metadata.robot, stem.with_suffix(".jsonl")
     ticks = _each_tick(robot, task, setpoints, max(round(seconds * robot.rate_hz), 1), seed)
-    calibration = stem.with_suffix(".json") if robot.buses else None
+    calibration = stem.with_suffix(".json") if robot.integrated_actuators else None
     with MockDevice(
         task,
         lockstep=not real_time,

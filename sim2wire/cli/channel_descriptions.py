@@ -5,10 +5,11 @@ from sim2wire.spec.robot import Robot
 
 
 def describe_channels(robot: Robot) -> list[str]:
-    """Return one line for each sensor channel, actuator, setpoint column and servo bus."""
+    """Return one line for each sensor channel, actuator, setpoint column, bus and other device."""
     lines = [
-        f"sensor     {name}: {format_range(each.range, each.unit)}, {each.kind}"
-        for name, each in robot.sensor_channels.items()
+        f"sensor     {name}: {format_range(each.range, each.unit)}, {sensor.kind}"
+        for sensor_name, sensor in robot.sensors.items()
+        for name, each in sensor.channels(sensor_name).items()
     ]
     lines += [
         f"actuator   {name}: {format_range(each.range, each.unit)}, safe state {each.safe}"
@@ -19,7 +20,7 @@ def describe_channels(robot: Robot) -> list[str]:
         for name, each in robot.setpoints.items()
         for column, bounds in each.columns(name).items()
     ]
-    for name, bus in robot.buses.items():
-        servos = (f"{joint} is {each.model} id {each.id}" for joint, each in bus.servos.items())
-        lines.append(f"bus        {name}: {bus.baud} baud; {', '.join(servos)}")
+    for name, driver in (robot.buses | robot.devices).items():
+        word = "bus" if name in robot.buses else "device"
+        lines.append(f"{word:<10} {name}: {driver.baud} baud; {driver.summary()}")
     return lines

@@ -10,7 +10,14 @@ HUGE = 1e9  # Beyond any real reading, yet no product of it with a weight overfl
 
 def clamp_finite(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """Clamp, with NaN taken as 0: a plain clamp would let it through."""
+    if not isinstance(low, Tensor):  # torch can't export a clamp between an int and a float.
+        low, high = float(low), float(high)
     return torch.where(values.isnan(), 0.0, values).clamp(low, high)  # type: ignore[arg-type]
+
+
+def unit_vector(vector: Tensor) -> Tensor:
+    """Scale each row to length 1. A row of zeros stays zeros."""
+    return vector / ((vector * vector).sum(1, keepdim=True) + 1e-20).sqrt()
 
 
 class Feature(NamedTuple):
@@ -24,6 +31,7 @@ class ObservationPipeline(nn.Module):
     features: list[Feature]
     state_spans: list[float]
     """The width of the range of each column of the state."""
+    state_names: list[str]
 
     @property
     def feature_size(self) -> int:

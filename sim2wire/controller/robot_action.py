@@ -26,7 +26,7 @@ def make_action_pipeline(robot: Robot, discrete: bool) -> ActionPipeline:
     stages: dict[type[ActionStage], bool] = {
         DeadZoneCompensation: any(each.dead_zone for each in actuators) and not discrete,
         LowPassFilter: any(each.smoothing_s for each in actuators),
-        MaxRelativeTarget: bool(robot.servos),
+        MaxRelativeTarget: any(math.isfinite(x.lead) for x in Limits.of(robot).commands.values()),
         RateLimit: any(each.max_rate for each in actuators),
     }
     for stage, needed in stages.items():
@@ -98,7 +98,7 @@ class LowPassFilter(ActionStage):
 
 
 class MaxRelativeTarget(ActionStage):
-    """Keeps each bus servo's goal within its `max_lead` of its angle."""
+    """Keeps each position goal within its driver's `max_lead` of the measured position."""
 
     columns: Tensor
     lead: Tensor

@@ -5,115 +5,44 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sim2wire.controller.observation import HUGE, Feature, ObservationPipeline, clamp_finite
-from sim2wire.spec.channels import GRAVITY, Imu
+from sim2wire.controller.observation import (
+    HUGE,
+    Feature,
+    ObservationPipeline,
+    clamp_finite,
+    unit_vector,
+)
+from sim2wire.controller.sensor_features import RawFeatures, SensorFeatures
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_input, change_input
+from sim2wire.spec.sensor import SensorGroup
 
 _SHORTEST_PERIODS = 0.01
 _LONGEST_S = 60.0
 
 
 def robot_inputs(robot: Robot) -> list[str]:
-    """The columns of the observation that `RobotObservationPipeline` takes."""
+    """The name of each column of the observation that `RobotObservationPipeline` takes."""
     return [
-        *(channel for name, imu in robot.imus.items() for channel in imu.channels(name)),
-        *robot.encoders,
-        *map(change_input, robot.encoders),
+        *(name for group in robot.sensor_groups for name in group_inputs(group)),
         ELAPSED,
         *robot.setpoint_ranges,
         *map(applied_input, robot.actuators),
     ]
 
 
-def _unit(vector: Tensor) -> Tensor:
-    return vector / ((vector * vector).sum(1, keepdim=True) + 1e-20).sqrt()
+def group_inputs(group: SensorGroup) -> list[str]:
+    """The inputs that come from one kind of sensor: its channels, and any joints' changes."""
+    changes = map(change_input, group.channels) if group.measures_joints else ()
+    return [*group.channels, *changes]
 
 
-class EncoderFeatures(nn.Module):
-    """Angles, and speeds estimated from them, which are its state.
-
-    A joint that turns freely shows as a sine and a cosine, which don't jump where it wraps.
-    """
-
-    max_speed: Tensor
-    min_speed: Tensor
-    smoothing_s: Tensor
-    limited: Tensor
-    continuous: Tensor
-
-    def __init__(self, robot: Robot) -> None:
-        super().__init__()
-        encoders = robot.encoders
-        shown = {name: each for name, each in encoders.items() if not each.speed_only}
-        limited = [name for name, each in shown.items() if not each.continuous]
-        continuous = [name for name, each in shown.items() if each.continuous]
-        self.register_buffer("max_speed", torch.tensor([x.max_speed for x in encoders.values()]))
-        self.register_buffer("min_speed", -self.max_speed)
-        self.register_buffer(
-            "smoothing_s", torch.tensor([x.smoothing_s for x in encoders.values()])
-        )
-        for buffer, names in {"limited": limited, "continuous": continuous}.items():
-            self.register_buffer(buffer, torch.tensor([*map(list(encoders).index, names)]).long())
-        self.features = [
-            *(Feature(name, encoders[name].range) for name in limited),
-            *(Feature(f"{name}.{x}", (-1, 1)) for x in ("sin", "cos") for name in continuous),
-            *(
-                Feature(f"{name}.speed", (-x.max_speed, x.max_speed))
-                for name, x in encoders.items()
-            ),
-        ]
-        self.state_spans = [2 * each.max_speed for each in encoders.values()]
-        self.width = 2 * len(encoders)
-
-    def forward(
-        self, readings: Tensor, elapsed_s: Tensor, state: Tensor
-    ) -> tuple[list[Tensor], Tensor]:
-        angle, change = readings.split([len(self.state_spans)] * 2, dim=1)
-        # A first-order low-pass of change / elapsed. Using the measured time keeps a missed tick
-        # from doubling the speed.
-        previous = clamp_finite(state, self.min_speed, self.max_speed)
-        speed = (change + self.smoothing_s * previous) / (elapsed_s + self.smoothing_s)
-        speed = speed.clamp(self.min_speed, self.max_speed)
-        angles = [angle.index_select(1, self.limited)] if len(self.limited) else []
-        if len(self.continuous):
-            turning = angle.index_select(1, self.continuous)
-            angles += [turning.sin(), turning.cos()]
-        return [*angles, speed], speed
-
-
-class ImuFeatures(nn.Module):
-    """An IMU's readings, and the direction of gravity along its axes, which is its state.
-
-    A complementary filter: the gyro turns the estimate, and the accelerometer draws it back. From
-    a state of zeros, the first estimate is the accelerometer's alone.
-    """
-
-    second: Tensor
-    third: Tensor
-
-    def __init__(self, name: str, imu: Imu) -> None:
-        super().__init__()
-        self._pull = 1 / (GRAVITY * imu.gravity_s)
-        self.register_buffer("second", torch.tensor([1, 2, 0]))
-        self.register_buffer("third", torch.tensor([2, 0, 1]))
-        self.features = [
-            *(Feature(channel, each.range) for channel, each in imu.channels(name).items()),
-            *(Feature(f"{name}.gravity_{axis}", (-1, 1)) for axis in "xyz"),
-        ]
-        self.state_spans, self.width = [2.0] * 3, 6
-
-    def forward(
-        self, readings: Tensor, elapsed_s: Tensor, state: Tensor
-    ) -> tuple[list[Tensor], Tensor]:
-        gyro, accel = readings.split([3, 3], dim=1)
-        down = clamp_finite(state, -1, 1)
-        gravity = _unit(down - elapsed_s * (self._cross(gyro, down) + self._pull * accel))
-        return [readings, gravity], gravity
-
-    def _cross(self, a: Tensor, b: Tensor) -> Tensor:
-        forwards = a.index_select(1, self.second) * b.index_select(1, self.third)
-        return forwards - a.index_select(1, self.third) * b.index_select(1, self.second)
+def group_features(robot: Robot, group: SensorGroup) -> list[SensorFeatures]:
+    """The parts that turn one kind's inputs into features, in the order of those inputs."""
+    if parts := group.kind.features(group.sensors):
+        return parts
+    ranges = robot.offered_inputs()
+    return [RawFeatures({name: ranges[name] for name in group_inputs(group)})]
 
 
 def turn_clock(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +50,7 @@ def turn_clock(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     sine, versine = clamp_finite(state, -2, 2).split([1, 1], dim=1)
     cosine, turn_sine, turn_cosine = 1 - versine, angle.sin(), angle.cos()
     turned = [sine * turn_cosine + cosine * turn_sine, cosine * turn_cosine - sine * turn_sine]
-    hand = _unit(torch.cat(turned, dim=1))
+    hand = unit_vector(torch.cat(turned, dim=1))
     return hand, torch.cat([hand[:, :1], 1 - hand[:, 1:]], dim=1)
 
 
@@ -142,9 +71,9 @@ class ObservationHistory(nn.Module):
             for ago in range(1, ticks + 1)
             for each in frame
         ]
-        ranges = [*(each.range for each in self.features), (0, 1)]
-        self.state_spans = [float(high - low) for low, high in ranges]
-        low, high = torch.tensor(ranges, dtype=torch.float32).T
+        ranges = dict(each[:2] for each in self.features) | {"history.started": (0, 1)}
+        self.state = {name: float(high - low) for name, (low, high) in ranges.items()}
+        low, high = torch.tensor(list(ranges.values()), dtype=torch.float32).T
         self.register_buffer("low", low.clone())
         self.register_buffer("high", high.clone())
 
@@ -158,7 +87,7 @@ class ObservationHistory(nn.Module):
 class RobotObservationPipeline(ObservationPipeline):
     """The features are a frame (sensors and last commands), setpoints, the clock, earlier frames.
 
-    The state starts with each IMU's gravity, where the guard looks for it.
+    The state is the memory of each sensor kind, of the clock and of the history, in that order.
     """
 
     low: Tensor
@@ -172,41 +101,46 @@ class RobotObservationPipeline(ObservationPipeline):
         self.register_buffer("low", low.clamp(min=-HUGE))
         self.register_buffer("high", high.clamp(max=HUGE))
 
-        parts: list[ImuFeatures | EncoderFeatures] = [
-            ImuFeatures(*each) for each in robot.imus.items()
-        ]
-        parts += [EncoderFeatures(robot)] if robot.encoders else []
+        parts = [part for group in robot.sensor_groups for part in group_features(robot, group)]
         self.parts, self._wanted = nn.ModuleList(parts), robot.features
         self._setpoints = len(robot.setpoint_ranges)
-        self._widths = [*(part.width for part in parts), 1, self._setpoints + len(robot.actuators)]
+        self._widths = [
+            *(part.input_size for part in parts),
+            1,
+            self._setpoints + len(robot.actuators),
+        ]
 
         frame = [feature for part in parts for feature in part.features]
         if self._wanted.previous_action:
             frame += [Feature(name, ranges[name]) for name in map(applied_input, robot.actuators)]
         self.features = [*frame, *(Feature(*each) for each in robot.setpoint_ranges.items())]
-        spans = [part.state_spans for part in parts]
+        states = [part.state for part in parts]
         if self._wanted.phase_s:
             self.features += [Feature("phase.sin", (-1, 1)), Feature("phase.cos", (-1, 1))]
-            spans.append([2.0, 2.0])
+            states.append({"phase.sin": 2.0, "phase.one_minus_cos": 2.0})
         self.history = (
             ObservationHistory(frame, self._wanted.history) if self._wanted.history else None
         )
         if self.history:
             self.features += self.history.features
-            spans.append(self.history.state_spans)
-        self._state_widths = [len(each) for each in spans]
-        self.state_spans = [span for each in spans for span in each]
+            states.append(self.history.state)
+        self._state_widths = [len(each) for each in states if each]
+        self.state_names = [name for each in states for name in each]
+        self.state_spans = [span for each in states for span in each.values()]
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         *readings, elapsed_s, given = clamp_finite(observation, self.low, self.high).split(
             self._widths, dim=1
         )
-        states = iter(state.split(self._state_widths, dim=1))
+        states = iter(state.split(self._state_widths, dim=1) if self._state_widths else ())
         frame, rest, next_state = [], [], []
         for part, own in zip(self.parts, readings, strict=True):
-            features, its_state = part.forward(own, elapsed_s, next(states))
+            if part.state:
+                features, its_state = part.forward(own, elapsed_s, next(states))
+                next_state.append(its_state)
+            else:
+                features, _ = part.forward(own, elapsed_s, state[:, :0])
             frame += features
-            next_state.append(its_state)
         if self._wanted.previous_action:
             frame.append(given[:, self._setpoints :])
         if self._setpoints:
@@ -219,4 +153,4 @@ class RobotObservationPipeline(ObservationPipeline):
             earlier, its_state = self.history.forward(torch.cat(frame, dim=1), next(states))
             rest.append(earlier)
             next_state.append(its_state)
-        return torch.cat(frame + rest, dim=1), torch.cat(next_state, dim=1)
+        return torch.cat(frame + rest, dim=1), torch.cat(next_state, dim=1) if next_state else state

@@ -12,7 +12,7 @@ from torch import Tensor
 from sim2wire.controller.action import ActionPipeline
 from sim2wire.controller.observation import ObservationPipeline
 from sim2wire.envs.mock_robot.faults import RobotFaults
-from sim2wire.hardware.mock import Plant
+from sim2wire.hardware.mock.plant import Plant
 from sim2wire.spec.robot import Robot
 
 Capture = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -14,6 +14,7 @@ from sim2wire.export import verify
 from sim2wire.export.graph import Exportable, to_onnx
 from sim2wire.runtime.policy import Graph
 from sim2wire.spec.policy_file.metadata import Metadata, Provenance
+from sim2wire.spec.policy_file.plugins import plugins_needed_by
 from sim2wire.train.devices import torch_threads
 
 
@@ -55,10 +56,18 @@ def build_policy(
         inputs=task.inputs,
         outputs=list(task.robot.actuators),
         state_spans=controller.state_spans,
+        state_names=_state_names(task, len(controller.state_spans)),
+        plugins=plugins_needed_by(task.robot),
         provenance=origin,
         self_test=reference.self_test(),
     )
     return VerifiedPolicy(model, graph, metadata, len(reference.action), largest_difference)
+
+
+def _state_names(task: Task, width: int) -> list[str]:
+    """The observation pipeline's columns come first. The rest are the actor's own memory."""
+    names = task.observation_pipeline(one_hot=False).state_names
+    return [*names, *(f"actor.memory_{index}" for index in range(width - len(names)))]
 
 
 def provenance(

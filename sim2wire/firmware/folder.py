@@ -59,11 +59,13 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
     for `out` is NAME_firmware, where NAME is the robot's name.
     """
     robot = _load(task)
-    if BOARD not in robot.parts():
+    if BOARD not in robot.drivers:
         raise InputError(f"{robot.name} uses only bus servos, so it needs no firmware.")
     folder = Path(out or f"{source.c_name(robot.name)}_firmware")
     before = _read_manifest(folder / _MANIFEST)
-    device = dataclasses.replace(describe_robot(robot.parts()[BOARD]), identity=before.identity)
+    device = dataclasses.replace(
+        describe_robot(robot.split_by_device()[BOARD]), identity=before.identity
+    )
     # The Arduino IDE expects a sketch to be named after its folder. If the folder has sketches
     # already, use one of them: preferably the one written before, and then the one with that name.
     named = folder / (re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII) + ".ino")

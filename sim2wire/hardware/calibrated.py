@@ -1,6 +1,6 @@
 """A microcontroller whose signs, scales and zeros are put right by its calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sim2wire.hardware.device import Device, DeviceDescription, Reading
 from sim2wire.spec.calibration import BoardCalibration
@@ -8,7 +8,7 @@ from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 from sim2wire.spec.errors import InputError, suggest
 
 
-class CalibratedDevice:
+class CalibratedDevice(Device):
     def __init__(self, device: Device, corrections: BoardCalibration, source: str) -> None:
         described = device.describe()
         sensors = {each.name: column for column, each in enumerate(described.sensors)}
@@ -61,6 +61,9 @@ class CalibratedDevice:
 
     def arm(self) -> None:
         self._device.arm()
+
+    def arming_steps(self) -> Iterator[None] | None:
+        return self._device.arming_steps()
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         self._device.write(reading, self._signed(command))

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from sim2wire.hardware.device import Device, DeviceDescription, Reading, Status
-from sim2wire.hardware.servo_bus.bus import ServoBus
 from sim2wire.spec.errors import InputError
 
 
-class CompositeDevice:
+class CompositeDevice(Device):
     """Time and reading numbers are the first device's."""
 
     def __init__(
@@ -57,11 +56,11 @@ class CompositeDevice:
 
     def arm(self) -> None:
         self.read(1.0)  # So that a fault in a later device keeps the first from being armed.
-        buses = [device for device in self._devices if isinstance(device, ServoBus)]
-        for _ in itertools.zip_longest(*(bus.arming() for bus in buses)):
+        steps = {device: device.arming_steps() for device in self._devices}
+        for _ in itertools.zip_longest(*filter(None, steps.values())):
             pass
-        for device in self._devices:
-            if device not in buses:
+        for device, own_steps in steps.items():
+            if own_steps is None:
                 device.arm()
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
@@ -77,3 +76,7 @@ class CompositeDevice:
         self.halt()  # None must wait while we find that another has gone.
         confirmations = [device.stop() for device in self._devices]
         return all(confirmations)
+
+
+def as_one_device(devices: Sequence[Device]) -> Device:
+    return CompositeDevice(devices) if len(devices) > 1 else devices[0]

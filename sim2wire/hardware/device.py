@@ -1,19 +1,22 @@
 """What the control loop sees of any device, real or simulated."""
 
 import enum
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sim2wire.spec.channels import Encoder, SafeState
+from sim2wire.spec.channels import JointChannel, SafeState
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.robot import Robot
 
 MICROSECONDS = 1_000_000
 CLOCK_MODULUS = 2**32
 """A device's clock counts microseconds, and wraps here: every 72 minutes."""
+NUMBER_MODULUS = 2**16
+"""Sequence numbers, reading numbers and tokens wrap here."""
 LOCKSTEP_REPLY_S = 1.0
 """A lockstep device says when a reply is overdue, so this real wait only finds a dead one."""
 _PATIENT_REPLY_S, _PATIENT_ATTEMPTS = 0.25, 12
@@ -79,30 +82,52 @@ class Reading(NamedTuple):
     """
 
 
-class Device(Protocol):
+class Device(ABC):
+    """An open connection to one device. A failure of the device or its link raises a `Fault`."""
+
     @property
     def damaged_frames(self) -> int:
-        """How many it has had to throw away."""
+        """How many damaged replies it has had to throw away."""
+        return 0
 
+    @abstractmethod
     def describe(self) -> DeviceDescription: ...
 
+    @abstractmethod
     def read(self, timeout_s: float) -> Reading | None:
         """Ask for a reading, and return None if it doesn't come in time."""
 
-    def send_dummy_command(self, reading: Reading) -> None:
-        """Load the link as a command does, with nothing that the device would accept."""
+    def send_dummy_command(self, reading: Reading) -> None:  # noqa: B027
+        """Send as many bytes as a command does, but none that the device would act on.
 
+        This lets the link be timed under its real load without arming.
+        """
+
+    @abstractmethod
     def arm(self) -> None:
         """Let commands move the actuators, until the next stop."""
 
+    def arming_steps(self) -> Iterator[None] | None:
+        """For a device that is slow to arm: `arm` as a series of short steps. None for any other.
+
+        Such devices take turns, so that no watchdog expires while another device is being armed.
+        """
+        return None
+
+    @abstractmethod
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         """Answer `reading` with a value for each actuator, in the device's order."""
 
+    @abstractmethod
     def halt(self) -> None:
-        """Tell it to stop, and don't wait. Never raises."""
+        """Tell the device to stop, without waiting for a reply. Never raises."""
 
+    @abstractmethod
     def stop(self) -> bool:
-        """Put every actuator in its safe state. Never raises; says if the device confirmed it."""
+        """Put every actuator in its safe state, and return whether the device confirmed that.
+
+        Never raises.
+        """
 
 
 def read_with_retries(device: Device) -> Reading:
@@ -123,11 +148,11 @@ def describe_robot(robot: Robot) -> DeviceDescription:
     sensors = tuple(
         ChannelDescription(
             name,
-            sensor.kind,
+            "encoder" if isinstance(sensor, JointChannel) else "value",
             sensor.unit,
             as_float32(sensor.range[0]),
             as_float32(sensor.range[1]),
-            as_float32(sensor.resolution) if isinstance(sensor, Encoder) else 0.0,
+            as_float32(sensor.resolution),
         )
         for name, sensor in robot.sensor_channels.items()
     )

@@ -23,6 +23,9 @@ class PolicyColumns(Protocol):
     @property
     def outputs(self) -> list[str]: ...
 
+    @property
+    def state_names(self) -> list[str]: ...
+
 
 class ChannelBinding:
     """Turns readings into named signals, signals into observations, and actions into commands.
@@ -36,7 +39,7 @@ class ChannelBinding:
     ) -> None:
         """`zeros` holds what each encoder and each gyro read at rest."""
         sensors = [channel.name for channel in device.sensors]
-        encoders = metadata.robot.encoders
+        encoders = metadata.robot.joint_channels
         self.actuators = [channel.name for channel in device.actuators]
         """The name of each value of a command."""
         self.signal_names = [
@@ -52,7 +55,7 @@ class ChannelBinding:
         ]
         self._zeros = {sensors.index(name): int(zeros[name]) for name in encoders}
         self._biases = [
-            (sensors.index(name), zeros[name], channel.range[1])
+            (sensors.index(name), zeros[name], *channel.range)
             for name, channel in metadata.robot.sensor_channels.items()
             if name in zeros and name not in encoders
         ]
@@ -75,8 +78,8 @@ class ChannelBinding:
             totals[column] = counts = wrap(totals[column] + change, modulus)
             values[column] = counts * resolution
             values.append(change * resolution)
-        for column, bias, full_scale in self._biases:
-            if abs(values[column] - bias) < full_scale > abs(values[column]):  # Not saturated.
+        for column, bias, low, high in self._biases:
+            if low < values[column] < high and low < values[column] - bias < high:  # Not saturated.
                 values[column] -= bias
         values.append((reading.time_us - previous.time_us) % CLOCK_MODULUS / MICROSECONDS)
         values += reading.applied

@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from sim2wire.hardware.calibrated import CalibratedDevice
-from sim2wire.hardware.composite import CompositeDevice
+from sim2wire.hardware.composite import as_one_device
 from sim2wire.hardware.device import Device
-from sim2wire.hardware.link import SerialLink
-from sim2wire.hardware.mcu.microcontroller import Microcontroller
-from sim2wire.hardware.servo_bus.bus import ServoBus
-from sim2wire.hardware.servo_bus.families import FAMILIES
-from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.runtime.handshake import check_match
-from sim2wire.spec.calibration import Calibration, calibration_for, default_path
+from sim2wire.spec.calibration import BoardCalibration, Calibration, calibration_for, default_path
+from sim2wire.spec.driver import GENERIC_MOCK_PREFIX, Driver, IntegratedDriver
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.robot import BOARD, Robot
 
@@ -45,22 +41,11 @@ def name_ports(ports: Ports, names: Sequence[str], spare: Sequence[str] = ()) ->
     return {name: dict(pairs)[name] for name in names}
 
 
-def find_servos(robot: Robot, ports: Mapping[str, str], stack: ExitStack) -> dict[str, ServoFamily]:
-    links = {
-        name: stack.enter_context(closing(SerialLink(ports[name], bus.baud)))
-        for name, bus in robot.buses.items()
-    }
-    parts = robot.parts()
-    return {
-        name: FAMILIES[bus.family](links[name], parts[name]) for name, bus in robot.buses.items()
-    }
-
-
 class Connection(NamedTuple):
     device: Device
     """The whole robot."""
-    board: Device | None
-    """Its microcontroller alone, if it has one."""
+    corrected_device: Device | None
+    """The devices that the calibration's `board` corrects, as one: all but the servo buses."""
     calibration: Calibration
     calibration_path: Path | None
     """Where that is, or would be. None if there is none, and no home folder to keep one in."""
@@ -75,41 +60,73 @@ def connect(
     stack: ExitStack,
     on_text: Callable[[str], None] = lambda text: None,
 ) -> Connection:
-    """`stack` closes the ports. Nothing is armed."""
-    parts, path = robot.parts(), Path(calibration) if calibration else None
-    named, found = name_ports(ports, list(parts)), None
-    board: Device | None = None
+    """Open every device and apply the calibration. `stack` closes the ports. Nothing is armed."""
+    parts = robot.split_by_device()
+    named_ports = name_ports(ports, list(parts))
+    path = Path(calibration) if calibration else None
+    found = None
+
+    integrated = [
+        driver.find_actuators(parts[name], named_ports[name], stack)
+        for name, driver in robot.drivers.items()
+        if isinstance(driver, IntegratedDriver)
+    ]
     devices: list[Device] = []
-    if buses := find_servos(robot, named, stack).values():
-        fingerprints = {unit.name: unit.fingerprint for bus in buses for unit in bus.units}
+    if integrated:
+        fingerprints = {name: x for each in integrated for name, x in each.fingerprints.items()}
         try:
             found = calibration_for(robot.name, fingerprints, path)
         except OSError as error:
             raise _unreadable(error) from error
         path = path or default_path(robot.name, fingerprints)
-        devices += [ServoBus(bus, found) for bus in buses]
+        devices += [each.device(found) for each in integrated]
     elif path:
         found = Calibration.load(path)
         if found.joints:
             raise InputError(f"{path} is for bus servos, and {robot.name} has none.")
-    if BOARD in parts:
-        link = stack.enter_context(closing(SerialLink(named[BOARD], robot.baud)))
-        board = Microcontroller(link, on_text=on_text)
-        check_match(parts[BOARD], board.describe())
-        identity = board.describe().identity
+
+    others = [
+        open_device(driver, parts[name], named_ports[name], stack, on_text)
+        for name, driver in robot.drivers.items()
+        if isinstance(driver, Driver)
+    ]
+    corrected = None
+    if others:
+        corrected = as_one_device(others)
         if not path:
-            path, found = _default_calibration(robot.name, identity)
-        if corrections := found and found.board:
-            if corrections.identity != identity:
-                raise InputError(
-                    f"{path} corrects the board {corrections.identity}, and this is {identity}; "
-                    "delete its `board`, and run `sim2wire preflight`."
-                )
-            board = CalibratedDevice(board, corrections, str(path))
-        devices.append(board)
-    device = CompositeDevice(devices) if devices[1:] else devices[0]
-    holding = tuple(unit.name for bus in buses for unit in bus.units if unit.settings["torque"])
-    return Connection(device, board, found or Calibration(robot=robot.name), path, holding)
+            path, found = _default_calibration(robot.name, corrected.describe().identity)
+        if found and found.board:
+            corrected = _with_corrections(corrected, found.board, str(path))
+        devices.append(corrected)
+
+    holding = tuple(name for each in integrated for name in each.holding)
+    found = found or Calibration(robot=robot.name)
+    return Connection(as_one_device(devices), corrected, found, path, holding)
+
+
+def open_device(
+    driver: Driver, robot: Robot, port: str, stack: ExitStack, on_text: Callable[[str], None]
+) -> Device:
+    """Open one device, or its generic mock, and check that it has the channels of `robot`."""
+    if port.startswith(GENERIC_MOCK_PREFIX):
+        mock_port = port.removeprefix(GENERIC_MOCK_PREFIX)
+        device = robot.mcu_driver(driver.channels).open(robot, mock_port, stack, on_text)
+        if not device.describe().simulated:
+            raise InputError(f"{port} names a mock, but the device on {mock_port} is a real one.")
+    else:
+        device = driver.open(robot, port, stack, on_text)
+    check_match(robot, device.describe())
+    return device
+
+
+def _with_corrections(device: Device, corrections: BoardCalibration, path: str) -> Device:
+    identity = device.describe().identity
+    if corrections.identity != identity:
+        raise InputError(
+            f"{path} corrects the board {corrections.identity}, and this is {identity}; "
+            "delete its `board`, and run `sim2wire preflight`."
+        )
+    return CalibratedDevice(device, corrections, path)
 
 
 def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibration | None]:

@@ -19,7 +19,7 @@ from sim2wire.spec.limits import Limits
 class CommandSource(Protocol):
     @property
     def state(self) -> Sequence[float]:
-        """Its memory, which is logged. It starts with each IMU's direction of gravity."""
+        """Its memory, which is logged. The guard reads its estimates of gravity."""
 
     def act(self, observation: Sequence[float]) -> Sequence[float]: ...
 
@@ -71,7 +71,12 @@ class ControlLoop:
     def start(self, zeros: dict[str, float], *, armed: bool) -> None:
         """Begin a stretch of ticks. Unless it is `armed`, commands are logged but not sent."""
         self._binding = ChannelBinding(self._columns, self._device.describe(), zeros)
-        self._guard = Guard(self._limits, self._binding.signal_names, self._binding.actuators)
+        self._guard = Guard(
+            self._limits,
+            self._binding.signal_names,
+            self._binding.actuators,
+            self._columns.state_names,
+        )
         self._earlier_ticks += self.tick + 1
         self.tick, self._armed = -1, armed
         if armed:

@@ -22,6 +22,7 @@ from sim2wire.spec.policy_file.metadata import (
     Metadata,
     disagreement,
 )
+from sim2wire.spec.policy_file.plugins import require_plugins
 from sim2wire.spec.validation import check_format, validate
 
 MAX_BYTES = 512 * 1024**2
@@ -210,6 +211,7 @@ def _read_metadata(graph: Graph, name: str) -> Metadata:
     except (ValueError, RecursionError) as error:
         raise InputError(f"The metadata of {name} is damaged; copy or export it again.") from error
     check_format(data, FORMAT, name)
+    require_plugins(data, name)
     metadata = validate(Metadata, data, f"The metadata of {name}")
     if tolerances := metadata.tolerances:
         return metadata.model_copy(update={"tolerances": tolerances.within_reach(metadata.robot)})

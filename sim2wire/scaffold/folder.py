@@ -10,7 +10,7 @@ import mujoco
 from sim2wire.analysis.robot_check import check_loaded
 from sim2wire.envs.physics.mujoco_batch import warning_once
 from sim2wire.envs.robot.task import RestPoseSagsError, RobotTask
-from sim2wire.hardware.servo_bus.config import MODELS
+from sim2wire.hardware.servo_bus.families import MODELS
 from sim2wire.scaffold import rest_pose
 from sim2wire.scaffold.model_reader import SourceModel, read_model
 from sim2wire.scaffold.motors import DRIVES, fit_motors

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from sim2wire.envs.robot.model import kind_of
-from sim2wire.hardware.servo_bus.config import ServoModel
+from sim2wire.hardware.servo_bus.servo_model import ServoModel
 from sim2wire.scaffold.names import RESERVED, sanitise_name, unique_name
 from sim2wire.scaffold.rest_pose import HINGE, data_at, has_floating_base, moving_joints, root_of
 from sim2wire.spec.channels import GRAVITY

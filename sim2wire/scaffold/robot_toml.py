@@ -3,7 +3,7 @@
 import math
 import re
 
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
+from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN
 from sim2wire.scaffold.motors import Motor
 from sim2wire.scaffold.names import quoted
 from sim2wire.scaffold.task_templates import StarterTask, toml_range

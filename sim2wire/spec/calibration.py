@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,12 +11,12 @@ from pydantic import Field
 
 from sim2wire._util.files import check_output_path, read_json, write_atomically
 from sim2wire._util.user_folders import config_folder
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
 from sim2wire.spec.channels import Range
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Record, check_format, validate
 
 FORMAT = 2
+_MAX_ZERO_COUNT = 4095
 
 
 class Confirmation(Record):
@@ -30,7 +31,7 @@ class Confirmation(Record):
 class JointCalibration(Record):
     servo: str
     """What tells this very servo from others, and the settings that its counts depend on."""
-    zero: Annotated[int, Field(ge=0, lt=COUNTS_PER_TURN)]
+    zero: Annotated[int, Field(ge=0, le=_MAX_ZERO_COUNT)]
     """Its count in the rest pose."""
     direction: Literal[1, -1]
     """−1 if its count falls as the joint's angle rises."""
@@ -76,6 +77,14 @@ class Calibration(Record):
     def to_json(self) -> bytes:
         latest = self.model_copy(update={"format": FORMAT})
         return latest.model_dump_json(indent=2).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class CalibrationResult:
+    file: Path
+    joints: dict[str, dict[str, object]]
+    old_settings: Path | None
+    """The file that lists what was stored in the servos before, if any of that was changed."""
 
 
 def check_calibration_path(path: Path) -> None:

@@ -1,6 +1,6 @@
-"""Sensors and actuators: what crosses the wire, with units and limits."""
+"""Channels: the numbers that a robot reports and accepts, with their units and limits."""
 
-import math
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
@@ -11,6 +11,13 @@ FLOAT32_MAX = 3.4028234663852886e38
 COUNTER_MODULUS = 2**32
 GRAVITY = 9.81
 """In m/s²."""
+
+# The quantities that the built-in tools know how to use.
+POSITION = "position"
+ANGULAR_VELOCITY = "angular_velocity"
+ACCELERATION = "acceleration"
+UNSPECIFIED = "unspecified"
+"""A number with no known physical meaning, such as one element of a Gymnasium observation."""
 
 Counts = TypeVar("Counts", bound=Any)
 
@@ -33,88 +40,64 @@ Range = Annotated[tuple[Float32, Float32], AfterValidator(_ordered)]
 SafeState = Literal["off", "brake", "hold"]
 
 
-class Encoder(Record):
-    """An incremental encoder. It counts from wherever it stood at reset, and is zeroed at rest."""
+@dataclass(frozen=True, kw_only=True)
+class SensorChannel:
+    """One number that a sensor reports: what it measures, and how it behaves.
 
-    kind: Literal["encoder"]
+    Code outside a sensor kind's own folder looks only at these fields, never at the kind.
+    """
+
+    quantity: str
+    """What it measures: one of the constants above, or a plug-in's own word such as "distance"."""
+    unit: str
+    range: tuple[float, float]
+    """A reading outside this range stops a run, and ends an episode in training."""
+    resolution: float = 0.0
+    """The size of one count, in `unit`. 0 if the device sends a float instead of whole counts."""
+    site: str | None = None
+    """The site in the MuJoCo model at which it measures, if it has one."""
+    vector: str | None = None
+    """The vector of which it is one component, such as `imu.gyro`."""
+    axis: int | None = None
+    """Which of the site's axes that component lies along: 0, 1 or 2 for x, y or z."""
+    saturates: bool = False
+    """The sensor itself clips its reading to `range`."""
+    always_noisy: bool = False
+    """A working sensor never repeats a reading exactly, so a constant one means a dead sensor."""
+    zeroed_at_rest: bool = False
+    """What it reads with the robot at rest is measured before each run, and then subtracted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointChannel(SensorChannel):
+    """The position of one joint, measured from the rest pose and sent as whole counts.
+
+    The runtime turns the counts into a position and a change of position, and the guard checks
+    its speed and that it isn't stuck.
+    """
+
+    quantity: str = POSITION
+    zeroed_at_rest: bool = True
     joint: str
-    unit: Literal["rad", "m"]
-    counts_per_turn: Annotated[int, Field(ge=4, le=2**24)]
-    metres_per_turn: Positive | None = None
-    """For a joint that slides."""
-    range: Range
-    """From the rest pose. Leaving them ends an episode in training, and stops a run."""
+    """The joint's name in the MuJoCo model."""
+    counts_per_turn: int
     continuous: bool = False
-    """The joint turns freely, so its angle is folded into one turn."""
+    """The joint turns freely, so its angle wraps at one turn."""
     speed_only: bool = False
-    """The actor doesn't see its angle, as for a wheel."""
-    max_speed: Positive = 100.0
-    """In its unit a second. A faster move is taken for a damaged reading, and stops a run."""
-    smoothing_s: NonNegative = 0.0
-    """The time constant of the low-pass filter on that estimate."""
-    still_within: Positive = 0.02
-    """In its unit. The joint is at rest while its readings span no more than this."""
-    frozen_s: Positive | None = None
-    """If the count stays the same for this long while an actuator works, the run stops."""
-
-    @model_validator(mode="after")
-    def _range_is_reachable(self) -> "Encoder":
-        low, high = self.range
-        if (self.unit == "m") != bool(self.metres_per_turn):
-            raise ValueError('unit = "m" and metres_per_turn go together.')
-        if self.unit == "m" and self.continuous:
-            raise ValueError("a joint that slides can't be continuous.")
-        if not low < 0 < high:
-            raise ValueError("the range must hold 0, the angle at rest, with room on both sides.")
-        if self.continuous and min(-low, high) < math.pi:
-            raise ValueError("a continuous encoder reads a whole turn; give range = [-3.15, 3.15].")
-        return self
-
-    @property
-    def resolution(self) -> float:
-        """Its unit a count."""
-        return (self.metres_per_turn or math.tau) / self.counts_per_turn
+    """Only the joint's speed matters, as for a wheel."""
+    absolute: bool = False
+    """Its counts are measured from the rest pose already, so a run doesn't have to zero it."""
+    max_speed: float
+    """In `unit` per second. A faster move is taken for a damaged reading."""
+    still_within: float
+    """In `unit`. The joint counts as still while its readings vary by no more than this."""
+    frozen_s: float | None = None
+    """If its count stays the same for this long while an actuator is driven, the run stops."""
 
     @property
     def modulus(self) -> int:
-        """The count at which the angle wraps."""
+        """The count at which the position wraps."""
         return self.counts_per_turn if self.continuous else COUNTER_MODULUS
-
-
-class Value(Record):
-    """A number that needs no zeroing, such as one element of a Gymnasium observation."""
-
-    kind: Literal["value"] = "value"
-    unit: str = ""
-    range: Range
-
-
-class Imu(Record):
-    """A gyro and an accelerometer, which read along the axes of a site in the model."""
-
-    kind: Literal["imu"]
-    site: str
-    gyro_range: Positive = 35.0
-    """In rad/s: the chip's full scale, rounded up."""
-    accel_range: Positive = 157.0
-    """In m/s²."""
-    gravity_s: Annotated[float, Field(ge=0.01, le=60)] = 1.0
-    """The time constant with which the accelerometer corrects the gyro's estimate of gravity."""
-    max_tilt: Annotated[float, Field(gt=0, le=math.pi)] | None = None
-    """In rad, of its z axis from straight up. More ends an episode, and stops a run."""
-    still_within: Positive = 0.2
-    """In rad/s. It is at rest while its gyro's readings span no more than this."""
-    frozen_s: Positive = 0.25
-    """A live chip has noise, so if all six readings stay the same for this long, the run stops."""
-
-    def channels(self, name: str) -> dict[str, Value]:
-        """The gyro's three, and then the accelerometer's."""
-        parts = ("gyro", "rad/s", self.gyro_range), ("accel", "m/s^2", self.accel_range)
-        return {
-            f"{name}.{part}_{axis}": Value(unit=unit, range=(-most, most))
-            for part, unit, most in parts
-            for axis in "xyz"
-        }
 
 
 class Actuator(Record):
@@ -148,6 +131,3 @@ class Actuator(Record):
             if not low <= level <= high:
                 raise ValueError(f"the level {level:g} is outside the range [{low:g}, {high:g}].")
         return self
-
-
-Sensor = Annotated[Encoder | Imu | Value, Field(discriminator="kind")]

@@ -1,7 +1,7 @@
 """How two descriptions of a robot differ, and how much each difference matters."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
@@ -13,38 +13,9 @@ Scope = Literal["interface", "controller", "deployment"]
 `deployment`: only how a run connects, starts and stops. The policy is the same for any value.
 """
 
-# Any other key is part of the interface, so a new key matters until it is listed here.
-_KEYS: dict[Scope, tuple[str, ...]] = {
-    "deployment": (
-        "baud",
-        "watchdog_s",
-        "start.*",
-        "guard.*",
-        "sensors.*.still_within",
-        "sensors.*.frozen_s",
-        "sensors.*.max_tilt",
-        "actuators.*.safe",
-        "setpoints.*.quiet_s",
-        "buses.*.baud",
-        "buses.*.servos.*.id",
-        "buses.*.servos.*.stall_s",
-    ),
-    "controller": (
-        "features.*",
-        "sensors.*.speed_only",
-        "sensors.*.max_speed",
-        "sensors.*.smoothing_s",
-        "sensors.*.gravity_s",
-        "actuators.*.max_rate",
-        "actuators.*.smoothing_s",
-        "actuators.*.dead_zone",
-        "actuators.*.levels",
-        "setpoints.*.range",
-        "setpoints.*.range.*",
-        "buses.*.servos.*.torque_limit",
-        "buses.*.servos.*.max_lead",
-    ),
-}
+KeyPatterns = Mapping[Scope, Iterable[Sequence[str]]]
+"""For each scope, the paths of its keys. `*` stands for any one name."""
+
 _MOST_SHOWN = 6
 
 
@@ -54,17 +25,19 @@ class Difference(NamedTuple):
     ours: Any
     theirs: Any
     """Either value is None where the key is unset or missing."""
+    scope: Scope = "interface"
 
     @property
     def key(self) -> str:
         return ".".join(self.path)
 
-    @property
-    def scope(self) -> Scope:
-        for scope, patterns in _KEYS.items():
-            if any(_matches(self.path, pattern.split(".")) for pattern in patterns):
-                return scope
-        return "interface"
+
+def scope_of(path: Sequence[str], patterns: KeyPatterns) -> Scope:
+    """A key that no pattern matches is part of the interface, which is the cautious choice."""
+    for scope, paths in patterns.items():
+        if any(_matches(path, pattern) for pattern in paths):
+            return scope
+    return "interface"
 
 
 def _matches(path: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -39,7 +39,7 @@ class Identified(Record):
 def load_identified(path: Path, robot: RobotFile) -> Identified:
     check_format(data := read_toml(path), FORMAT, str(path))
     found = validate(Identified, data, str(path))
-    for key, known in (("joints", robot.encoders), ("actuators", robot.actuators)):
+    for key, known in (("joints", robot.joint_channels), ("actuators", robot.actuators)):
         for name in getattr(found, key).keys() - known.keys():
             raise InputError(f"{path}: {key}: robot.toml has no '{name}'; {suggest(name, known)}")
     return found

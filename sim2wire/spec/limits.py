@@ -38,7 +38,7 @@ class CommandLimit(NamedTuple):
     step: float
     """How far the command may change in one tick."""
     lead: float = math.inf
-    """How far a bus servo's goal may be from its measured position."""
+    """How far a position goal may be from its measured position."""
     is_position: bool = False
 
 
@@ -61,15 +61,16 @@ class Limits:
     readings: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The range of each sensor channel."""
     speeds: dict[str, SpeedLimit] = field(default_factory=dict)
-    tilts_rad: dict[str, float | None] = field(default_factory=dict)
-    """How far each IMU may lean, or None if it has no limit."""
+    tilts_rad: dict[str, float] = field(default_factory=dict)
+    """How far from upright each sensor that has a tilt limit may lean."""
     stuck_encoders: tuple[StuckLimit, ...] = ()
     """These count only the time during which an actuator works."""
-    stuck_imus: tuple[StuckLimit, ...] = ()
+    frozen_sensors: tuple[StuckLimit, ...] = ()
+    """Limits for the sensors that always have noise. These count all the time."""
 
     @classmethod
     def of(cls, robot: Robot) -> "Limits":
-        encoders, imus = robot.encoders, robot.imus
+        encoders, sensors = robot.joint_channels, robot.sensors
         stuck_encoders = [
             StuckLimit(name, (name,), encoder.frozen_s)
             for name, encoder in encoders.items()
@@ -87,11 +88,14 @@ class Limits:
                 name: SpeedLimit(encoder.max_speed, _ROUNDING_COUNTS * encoder.resolution)
                 for name, encoder in encoders.items()
             },
-            tilts_rad={name: imu.max_tilt for name, imu in imus.items()},
+            tilts_rad={
+                name: each.tilt_limit_rad for name, each in sensors.items() if each.tilt_limit_rad
+            },
             stuck_encoders=tuple(stuck_encoders),
-            stuck_imus=tuple(
-                StuckLimit(name, tuple(imu.channels(name)), imu.frozen_s)
-                for name, imu in imus.items()
+            frozen_sensors=tuple(
+                StuckLimit(name, tuple(sensor.channels(name)), sensor.frozen_limit_s)
+                for name, sensor in sensors.items()
+                if sensor.frozen_limit_s
             ),
         )
 
@@ -109,6 +113,5 @@ def _command_limit(robot: Robot, name: str) -> CommandLimit:
     actuator = robot.actuators[name]
     is_position = actuator.kind == "position"
     step = actuator.max_rate * robot.period_s if actuator.max_rate else FLOAT32_MAX
-    servo = robot.servos.get(name)
-    lead = servo.lead_rad if servo and is_position else math.inf
+    lead = robot.driver_of(name).max_lead(name) if is_position else math.inf
     return CommandLimit(*actuator.range, step, lead, is_position)

@@ -1,22 +1,68 @@
 """A robot as the host and the device both know it."""
 
+import dataclasses
 import hashlib
 import json
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, cast
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, SerializeAsAny, model_validator
 
-from sim2wire.hardware.servo_bus.config import LONGEST_BUS_WATCHDOG_S, MAX_BUSES, Bus, Servo
-from sim2wire.spec.channels import FLOAT32_MAX, Actuator, Encoder, Imu, Sensor, Value
-from sim2wire.spec.differences import Difference, Scope, find_differences
+from sim2wire.spec.channels import FLOAT32_MAX, Actuator, JointChannel, SensorChannel
+from sim2wire.spec.differences import Difference, KeyPatterns, Scope, find_differences, scope_of
+from sim2wire.spec.driver import (
+    BUS_DRIVER,
+    DRIVERS,
+    MCU_DRIVER,
+    BaseDriver,
+    Baud,
+    Driver,
+    IntegratedDriver,
+)
+from sim2wire.spec.errors import suggest
 from sim2wire.spec.names import ELAPSED
+from sim2wire.spec.sensor import SENSORS, Sensor, SensorGroup
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
-from sim2wire.spec.validation import Positive, Record
+from sim2wire.spec.validation import Positive, Record, chosen_by
 
 BOARD = "board"
-"""The name of a robot's microcontroller, beside those of its servo buses."""
+"""The device name of a robot's microcontroller, which has every channel that no other has."""
 LONGEST_WATCHDOG_S = 30.0
 DEFAULT_BAUD = 500_000
+MAX_BUSES = 8
+MAX_DEVICES = 16
+
+# Sensor kinds and drivers list the scopes of their own keys.
+_DEPLOYMENT_KEYS = (
+    "baud",
+    "watchdog_s",
+    "start.*",
+    "guard.*",
+    "actuators.*.safe",
+    "setpoints.*.quiet_s",
+)
+_CONTROLLER_KEYS = (
+    "features.*",
+    "actuators.*.max_rate",
+    "actuators.*.smoothing_s",
+    "actuators.*.dead_zone",
+    "actuators.*.levels",
+    "setpoints.*.range",
+    "setpoints.*.range.*",
+)
+
+
+def _build_bus(data: object) -> object:
+    return DRIVERS.load(BUS_DRIVER).model_validate(data)
+
+
+# SerializeAsAny makes pydantic store the subclass's fields, and not only those of the base class.
+AnySensor = Annotated[Sensor, chosen_by("kind", SENSORS), SerializeAsAny()]
+AnyBus = Annotated[IntegratedDriver, PlainValidator(_build_bus), SerializeAsAny()]
+AnyDevice = Annotated[
+    Driver, chosen_by("driver", DRIVERS, excluded=(MCU_DRIVER, BUS_DRIVER)), SerializeAsAny()
+]
 
 
 def change_input(encoder: str) -> str:
@@ -62,10 +108,11 @@ class Robot(Record):
     name: Annotated[str, Field(min_length=1)]
     rate_hz: Annotated[float, Field(ge=0.1, le=10_000)]
     watchdog_s: Annotated[float, Field(gt=0, le=LONGEST_WATCHDOG_S)] | None = None
-    baud: Annotated[int, Field(ge=300, le=20_000_000)] = DEFAULT_BAUD
-    sensors: Annotated[dict[str, Sensor], Field(min_length=1)]
+    baud: Baud = DEFAULT_BAUD
+    sensors: Annotated[dict[str, AnySensor], Field(min_length=1)]
     actuators: Annotated[dict[str, Actuator], Field(min_length=1)]
-    buses: dict[str, Bus] = Field(default_factory=dict, max_length=MAX_BUSES)
+    buses: dict[str, AnyBus] = Field(default_factory=dict, max_length=MAX_BUSES)
+    devices: dict[str, AnyDevice] = Field(default_factory=dict, max_length=MAX_DEVICES)
     setpoints: dict[str, Setpoint] = Field(default_factory=dict, max_length=MAX_SETPOINTS)
     features: FeatureSettings = FeatureSettings()
     start: StartSettings = StartSettings()
@@ -78,42 +125,91 @@ class Robot(Record):
         return self
 
     @model_validator(mode="after")
-    def _servos_have_their_channels(self) -> "Robot":
-        if sum(len(bus.servos) for bus in self.buses.values()) > len(self.servos):
-            raise ValueError("buses: one servo is on two of them.")
-        for name, bus in self.buses.items():
+    def _each_channel_has_one_device(self) -> "Robot":
+        if shared := self.buses.keys() & self.devices.keys():
+            raise ValueError(f"devices.{min(shared)}: a bus has that name; choose another.")
+        owners: dict[str, str] = {}
+        for name, driver in (self.buses | self.devices).items():
+            key = self.device_key(name)
             if name == BOARD:
-                raise ValueError(f"buses: '{BOARD}' is the microcontroller; choose another name.")
-            if (needed := bus.bits_per_tick * self.rate_hz) > bus.baud:
-                raise ValueError(f"buses.{name}.baud must be {needed:.0f} or more, for this rate.")
-            if bus.family == "dynamixel" and self.watchdog_timeout_s > LONGEST_BUS_WATCHDOG_S:
-                raise ValueError(f"a Dynamixel's watchdog_s is at most {LONGEST_BUS_WATCHDOG_S}.")
-            for joint, servo in bus.servos.items():
-                if problem := servo.misfit(self.sensors.get(joint), self.actuators.get(joint)):
-                    raise ValueError(f"buses.{name}.servos.{joint}: {problem}.")
+                raise ValueError(f"{key}: '{BOARD}' is the microcontroller; choose another name.")
+            for channel in driver.channel_names:
+                if owners.setdefault(channel, key) != key:
+                    raise ValueError(f"{key}: {channel} is on {owners[channel]} too; keep one.")
+        known = [*self.sensors, *self.actuators]
+        for name, driver in self.devices.items():
+            for channel in driver.channels:
+                if channel not in known:
+                    raise ValueError(
+                        f"devices.{name}.channels: there is no sensor or actuator '{channel}'; "
+                        f"{suggest(channel, known)}"
+                    )
         return self
 
-    @property
-    def servos(self) -> dict[str, Servo]:
-        return {name: servo for bus in self.buses.values() for name, servo in bus.servos.items()}
+    @model_validator(mode="after")
+    def _each_driver_accepts_its_channels(self) -> "Robot":
+        for name, driver in (self.buses | self.devices).items():
+            try:
+                driver.check(self._part_on(name))
+            except ValueError as error:
+                raise ValueError(f"{self.device_key(name)}: {error}") from error
+        return self
 
-    def parts(self) -> dict[str, "Robot"]:
-        """The robot as each of its devices knows it: its buses, and then `BOARD` if it has one."""
-        parts, servos = {}, self.servos
-        for name, bus in self.buses.items():
-            parts[name] = self._with({name: bus}, list(bus.servos), list(bus.servos))
-        sensors = [name for name in self.sensors if name not in servos]
-        actuators = [name for name in self.actuators if name not in servos]
-        return parts | ({BOARD: self._with({}, sensors, actuators)} if sensors or actuators else {})
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
+        """As pydantic's, but without the cached properties, which `update` may make wrong."""
+        copied = super().model_copy(update=update, deep=deep)
+        for cached in copied.__dict__.keys() - type(self).model_fields.keys():
+            del copied.__dict__[cached]
+        return copied
 
-    def _with(self, buses: dict[str, Bus], sensors: list[str], actuators: list[str]) -> "Robot":
-        return self.model_copy(
-            update={
-                "buses": buses,
-                "sensors": {name: self.sensors[name] for name in sensors},
-                "actuators": {name: self.actuators[name] for name in actuators},
-            }
-        )
+    @cached_property
+    def drivers(self) -> dict[str, BaseDriver]:
+        """Each device's driver, in the order in which a tick reads them."""
+        listed = [*self.buses.values(), *self.devices.values()]
+        taken = {channel for driver in listed for channel in driver.channel_names}
+        others = [name for name in self.sensors | self.actuators if name not in taken]
+        board = {BOARD: self.mcu_driver(others)} if others else {}
+        return {**self.buses, **board, **self.devices}
+
+    def mcu_driver(self, channels: Sequence[str]) -> Driver:
+        """The driver for a device that has these channels and speaks our wire protocol."""
+        table = {"driver": MCU_DRIVER, "channels": channels, "baud": self.baud}
+        return cast(Driver, DRIVERS.load(MCU_DRIVER).model_validate(table))
+
+    def device_key(self, name: str) -> str:
+        """The key of a device's table in robot.toml. The microcontroller has no table."""
+        return f"{'buses' if name in self.buses else 'devices'}.{name}"
+
+    def driver_of(self, channel: str) -> BaseDriver:
+        """The driver of the device that has the sensor or actuator with this name."""
+        return next(each for each in self.drivers.values() if channel in each.channel_names)
+
+    def split_by_device(self) -> dict[str, "Robot"]:
+        """For each device, a robot that has only that device's sensors and actuators."""
+        return {name: self._part_on(name) for name in self.drivers}
+
+    def _part_on(self, device: str) -> "Robot":
+        own = self.drivers[device].channel_names
+        if device == BOARD:  # The firmware's order is that of robot.toml's own tables.
+            on_board = set(own)
+            sensors = [name for name in self.sensors if name in on_board]
+            actuators = [name for name in self.actuators if name in on_board]
+        else:
+            sensors = [name for name in own if name in self.sensors]
+            actuators = [name for name in own if name in self.actuators]
+        update = {
+            "buses": {name: bus for name, bus in self.buses.items() if name == device},
+            "devices": {name: each for name, each in self.devices.items() if name == device},
+            "sensors": {name: self.sensors[name] for name in sensors},
+            "actuators": {name: self.actuators[name] for name in actuators},
+        }
+        return cast(Robot, self.model_copy(update=update))
+
+    @cached_property
+    def integrated_actuators(self) -> tuple[str, ...]:
+        """The actuators that contain the sensor with the same name, as a bus servo does."""
+        drivers = [each for each in self.drivers.values() if isinstance(each, IntegratedDriver)]
+        return tuple(name for driver in drivers for name in driver.channel_names)
 
     @property
     def period_s(self) -> float:
@@ -124,21 +220,50 @@ class Robot(Record):
         """The watchdog's time: as given, or else the longer of 100 ms and three periods."""
         return self.watchdog_s or max(0.1, 3 * self.period_s)
 
-    @property
-    def encoders(self) -> dict[str, Encoder]:
-        return {name: each for name, each in self.sensors.items() if isinstance(each, Encoder)}
-
-    @property
-    def imus(self) -> dict[str, Imu]:
-        return {name: each for name, each in self.sensors.items() if isinstance(each, Imu)}
-
-    @property
-    def sensor_channels(self) -> dict[str, Encoder | Value]:
-        """The numbers in a reading. An IMU gives six."""
-        channels: dict[str, Encoder | Value] = {}
-        for name, sensor in self.sensors.items():
-            channels |= sensor.channels(name) if isinstance(sensor, Imu) else {name: sensor}
+    @cached_property
+    def sensor_channels(self) -> dict[str, SensorChannel]:
+        """Every number in a reading, by name. One sensor may give several."""
+        absolute = {
+            name
+            for each in (self.buses | self.devices).values()
+            if each.absolute
+            for name in each.channel_names
+        }
+        channels = {}
+        for sensor_name, sensor in self.sensors.items():
+            for name, channel in sensor.channels(sensor_name).items():
+                if isinstance(channel, JointChannel) and sensor_name in absolute:
+                    channel = dataclasses.replace(channel, absolute=True, zeroed_at_rest=False)
+                channels[name] = channel
         return channels
+
+    @cached_property
+    def joint_channels(self) -> dict[str, JointChannel]:
+        """The channels that measure a joint's position, in the order of `sensor_groups`."""
+        names = (name for group in self.sensor_groups for name in group.channels)
+        channels = ((name, self.sensor_channels[name]) for name in names)
+        return {name: each for name, each in channels if isinstance(each, JointChannel)}
+
+    @cached_property
+    def sensor_groups(self) -> list[SensorGroup]:
+        """The sensors by kind, in the order in which a policy's inputs and state have them.
+
+        The kinds that estimate gravity come first, since a policy's state starts with gravity.
+        """
+        by_kind: dict[type[Sensor], dict[str, Sensor]] = {}
+        for name, sensor in self.sensors.items():
+            by_kind.setdefault(type(sensor), {})[name] = sensor
+        groups = []
+        for kind in sorted(by_kind, key=lambda each: not each.estimates_gravity):
+            names = (x for name, sensor in by_kind[kind].items() for x in sensor.channels(name))
+            channels = {name: self.sensor_channels[name] for name in names}
+            groups.append(SensorGroup(kind, by_kind[kind], channels))
+        return groups
+
+    @property
+    def gravity_sensors(self) -> dict[str, Sensor]:
+        """The sensors from which the policy estimates the direction of gravity."""
+        return {name: each for name, each in self.sensors.items() if each.estimates_gravity}
 
     @property
     def setpoint_ranges(self) -> dict[str, tuple[float, float]]:
@@ -149,8 +274,26 @@ class Robot(Record):
     def diff(self, other: "Robot", *scopes: Scope) -> list[Difference]:
         """The keys whose values differ in `other`: all of them, or those of some `scopes`."""
         ours, theirs = (robot._description() for robot in (self, other))
-        found = find_differences(ours, theirs)
+        patterns = self._key_patterns()
+        found = [
+            each._replace(scope=scope_of(each.path, patterns))
+            for each in find_differences(ours, theirs)
+        ]
         return [each for each in found if not scopes or each.scope in scopes]
+
+    def _key_patterns(self) -> KeyPatterns:
+        tables: dict[str, Sensor | BaseDriver] = {
+            **{f"sensors.{name}": each for name, each in self.sensors.items()},
+            **{self.device_key(name): each for name, each in (self.buses | self.devices).items()},
+        }
+        deployment, controller = list(_DEPLOYMENT_KEYS), list(_CONTROLLER_KEYS)
+        for table, owner in tables.items():
+            deployment += [f"{table}.{key}" for key in owner.deployment_keys]
+            controller += [f"{table}.{key}" for key in owner.controller_keys]
+        return {
+            "deployment": [key.split(".") for key in deployment],
+            "controller": [key.split(".") for key in controller],
+        }
 
     @property
     def fingerprint(self) -> str:
@@ -167,7 +310,7 @@ class Robot(Record):
         """Each input that the runtime can give a policy on this robot, and its range."""
         return {
             **{name: sensor.range for name, sensor in self.sensor_channels.items()},
-            **{change_input(name): (-FLOAT32_MAX, FLOAT32_MAX) for name in self.encoders},
+            **{change_input(name): (-FLOAT32_MAX, FLOAT32_MAX) for name in self.joint_channels},
             ELAPSED: (0.0, FLOAT32_MAX),
             **self.setpoint_ranges,
             **{applied_input(name): actuator.range for name, actuator in self.actuators.items()},

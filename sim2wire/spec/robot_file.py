@@ -2,18 +2,26 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SerializeAsAny, model_validator
 
 from sim2wire._util.files import read_toml
-from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE, MAX_BUSES, Bus
-from sim2wire.spec.channels import Actuator, Encoder, Imu, Range
+from sim2wire.spec.channels import Actuator, Range
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.names import Name
-from sim2wire.spec.robot import BOARD, Robot
+from sim2wire.spec.robot import BOARD, MAX_BUSES, MAX_DEVICES, AnyBus, AnyDevice, Robot
+from sim2wire.spec.sensor import SENSORS, Sensor
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
-from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record, check_format, validate
+from sim2wire.spec.validation import (
+    Fraction,
+    NonNegative,
+    Positive,
+    Record,
+    check_format,
+    chosen_by,
+    validate,
+)
 
 FORMAT = 1
 MAX_BYTES = 256 * 1024
@@ -102,15 +110,19 @@ class Simulation(Record):
     setpoints: SetpointSampling = SetpointSampling()
 
 
-_Sensor = Annotated[Encoder | Imu, Field(discriminator="kind")]
+# The kind `value` has no simulation.
+_SimulatedSensor = Annotated[
+    Sensor, chosen_by("kind", SENSORS, excluded=("value",)), SerializeAsAny()
+]
 
 
 class RobotFile(Robot):
     format: Literal[1]
     name: Name
-    sensors: Annotated[dict[Name, _Sensor], Field(min_length=1, max_length=MAX_CHANNELS)]  # type: ignore[assignment]
+    sensors: Annotated[dict[Name, _SimulatedSensor], Field(min_length=1, max_length=MAX_CHANNELS)]
     actuators: Annotated[dict[Name, Actuator], Field(min_length=1, max_length=MAX_CHANNELS)]
-    buses: dict[Name, Bus] = Field(default_factory=dict, max_length=MAX_BUSES)
+    buses: dict[Name, AnyBus] = Field(default_factory=dict, max_length=MAX_BUSES)
+    devices: dict[Name, AnyDevice] = Field(default_factory=dict, max_length=MAX_DEVICES)
     setpoints: dict[Name, Setpoint] = Field(default_factory=dict, max_length=MAX_SETPOINTS)
     simulation: Simulation
     training: dict[str, Any] = Field(default_factory=dict)
@@ -124,14 +136,12 @@ class RobotFile(Robot):
             raise ValueError("episode_s must be at least as long as hold_s and as one period.")
         if shared := self.setpoints.keys() & (self.sensors.keys() | self.actuators.keys()):
             raise ValueError(f"setpoints.{min(shared)}: a sensor or an actuator has that name.")
-        # A request, a reading and a command: see docs/reference/protocol.md.
-        board = self.parts().get(BOARD)
-        tick_bytes = 41 + 4 * len(board.sensor_channels) + 8 * len(board.actuators) if board else 0
-        tick_bits = BITS_PER_BYTE * tick_bytes
-        if tick_bits * self.rate_hz > self.baud:
-            raise ValueError(
-                f"baud must be {tick_bits * self.rate_hz:.0f} or more to carry every tick."
-            )
+        for name, part in self.split_by_device().items():
+            driver = self.drivers[name]
+            needed_baud = round(driver.baud * driver.wire_time_s(part) * self.rate_hz, 3)
+            if needed_baud > driver.baud:
+                key = "baud" if name == BOARD else f"{self.device_key(name)}.baud"
+                raise ValueError(f"{key} must be {needed_baud:.0f} or more to carry every tick.")
         for name, actuator in self.actuators.items():
             low, high = actuator.range
             if not (low <= 0 <= high and low < high):
@@ -150,7 +160,7 @@ class RobotFile(Robot):
         """With these in place of its own."""
         randomise = self.simulation.randomise.model_copy(update=ranges)
         simulation = self.simulation.model_copy(update={"randomise": randomise})
-        return self.model_copy(update={"simulation": simulation})
+        return cast(RobotFile, self.model_copy(update={"simulation": simulation}))
 
     def without_simulation(self) -> Robot:
         return Robot(**{key: getattr(self, key) for key in Robot.model_fields})

@@ -1,12 +1,13 @@
 """Validate what users write with pydantic, and turn its findings into one sentence."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import pydantic
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
+from sim2wire._util.registry import Registry
 from sim2wire.spec.errors import InputError, suggest
 
 Positive = Annotated[float, Field(gt=0)]
@@ -44,18 +45,39 @@ def validate(kind: type[T], data: object, source: str) -> T:
     match error["type"]:
         case "missing":
             raise InputError(f"{source}: {key} is missing; add it.")
-        case "union_tag_not_found" if isinstance(error["input"], Mapping):
-            raise InputError(f"{source}: {key}.kind is missing; add it.")
         case "value_error":
             problem = str(context["error"])
-        case "union_tag_invalid":
-            key, problem = f"{key}.kind", _not_a_choice(context["tag"], context["expected_tags"])
         case "literal_error" if "'" in context["expected"]:
             problem = _not_a_choice(str(error["input"]), context["expected"])
         case _:
             message = f"{error['msg'][0].lower()}{error['msg'][1:]}"
             problem = f"{message}, but it is {error['input']!r:.60}."
     raise InputError(f"{source}: {key}: {problem}" if key else f"{source}: {problem}")
+
+
+def chosen_by(key: str, registry: Registry[Any], excluded: Collection[str] = ()) -> PlainValidator:
+    """A pydantic validator for a table whose `key` names its class in `registry`."""
+
+    def build(data: object) -> object:
+        if isinstance(data, registry.base):
+            return data
+        if not isinstance(data, Mapping):
+            raise ValueError(f"it must be a table with a {key}, but it is {data!r:.60}.")
+        if key not in data:
+            raise _error_at(key, {"type": "missing", "input": data})
+        try:
+            member = registry.load(str(data[key]), excluded=excluded)
+        except InputError as error:
+            details = {"type": "value_error", "input": data[key], "ctx": {"error": error}}
+            raise _error_at(key, details) from error
+        return member.model_validate(data)
+
+    return PlainValidator(build)
+
+
+def _error_at(key: str, details: Any) -> pydantic.ValidationError:
+    """An error that pydantic reports at `key`, inside the table that is being validated."""
+    return pydantic.ValidationError.from_exception_data(key, [details | {"loc": (key,)}])
 
 
 def _key(data: Any, location: tuple[int | str, ...], missing: bool) -> str:

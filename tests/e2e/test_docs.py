@@ -13,8 +13,11 @@ from helpers import doc_text, sim2wire
 
 from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.hardware.mcu.messages import Kind, Message
-from sim2wire.hardware.mock import Faults
-from sim2wire.hardware.servo_bus.config import Bus, Servo
+from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.servo_bus.driver import Bus
+from sim2wire.hardware.servo_bus.servo_config import Servo
+from sim2wire.sensors.encoder.schema import Encoder
+from sim2wire.sensors.imu.schema import Imu
 from sim2wire.spec.calibration import (
     BoardCalibration,
     Calibration,
@@ -22,7 +25,7 @@ from sim2wire.spec.calibration import (
     JointCalibration,
     SensorCorrection,
 )
-from sim2wire.spec.channels import Actuator, Encoder, Imu
+from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import FaultCause
 from sim2wire.spec.identified import Identified, JointFit, MotorFit
 from sim2wire.spec.robot import FeatureSettings, GuardLimits, StartSettings

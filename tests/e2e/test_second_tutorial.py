@@ -72,7 +72,7 @@ def try_on_new_rigs(policy):
 def test_the_stock_policy_fails_on_the_rig_and_the_fine_tuned_one_succeeds():
     output = follow_the_tutorial()
     assert "1. Commands take about" in output
-    assert "over 1 episodes" in output
+    assert "over 1 episode, with" in output
 
     stock_successes, stock_score = try_on_new_rigs("stock.onnx")
     tuned_successes, tuned_score = try_on_new_rigs("tuned.onnx")

@@ -42,7 +42,7 @@ def test_some_episodes_have_no_imu_noise_but_a_mock_always_has_it():
     task = load_task("balancer")
     env = task.make_env(COPIES, seed=0, training=True)
     env.reset()
-    noise = np.std([env.physics.imus.read()[:, 0] for _ in range(50)], axis=0)
+    noise = np.std([env.physics.sensors[0].read()[:, 0] for _ in range(50)], axis=0)
     assert share(noise < 1e-9) == pytest.approx(1 / 3, abs=0.08)
     assert np.sqrt(np.mean(noise**2)) == pytest.approx(0.01, rel=0.1)
     for seed in range(8):

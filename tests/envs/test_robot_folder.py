@@ -63,7 +63,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
             "robot.toml",
             'kind = "encoder"',
             'kind = "Encodre"',
-            "arm.kind: it can't be 'Encodre'; did",
+            "arm.kind: There is no sensor kind 'Encodre'; did",
         ),
         ("robot.toml", 'kind = "encoder"', "", "sensors.arm.kind is missing"),
         ("robot.toml", 'unit = "rad"', 'unit = "m"\nmetres_per_turn = 1', "needs a hinge"),
@@ -130,7 +130,7 @@ def test_files_saved_on_windows_give_the_same_robot(robot_folder):
 def test_another_encoding_is_named(robot_folder):
     path = robot_folder / "robot.toml"
     path.write_text(path.read_text(), encoding="utf-16")
-    with pytest.raises(InputError, match="save it as UTF-8"):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
         load_task(robot_folder)
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from sim2wire.analysis import evaluate
-from sim2wire.controller.robot_observation import ImuFeatures
 from sim2wire.envs import load_task
-from sim2wire.spec.channels import Imu
+from sim2wire.sensors.imu.features import ImuFeatures
+from sim2wire.sensors.imu.schema import Imu
 from sim2wire.train import train
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.runs.curves import read_curves

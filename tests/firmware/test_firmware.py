@@ -22,8 +22,8 @@ from sim2wire.hardware.device import ChannelDescription, Status, as_float32, des
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message, parse
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
+from sim2wire.hardware.mcu.mock import SimulatedBoard
 from sim2wire.hardware.mcu.mock_firmware import SimulatedFirmware
-from sim2wire.hardware.mock import SimulatedBoard
 from sim2wire.runtime import Log, conform
 from sim2wire.runtime.bringup.conformance import run_checks
 from sim2wire.runtime.bringup.conformance.checks import SAFE_CHECKS

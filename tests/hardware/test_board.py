@@ -12,7 +12,7 @@ from sim2wire.hardware.device import Status
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message
-from sim2wire.hardware.mock import SimulatedBoard
+from sim2wire.hardware.mcu.mock import SimulatedBoard
 from sim2wire.hardware.mock.pacing import pace
 
 

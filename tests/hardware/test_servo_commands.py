@@ -19,7 +19,7 @@ from servo_rig import Sweep, served_robot, servo_robot
 
 from sim2wire.envs import load_task, mock
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_mock_port
+from sim2wire.hardware.mock.ports import choose_mock_port
 from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.runtime import Log, calibrate, doctor, replay, run, scan
 from sim2wire.runtime.clock import LockstepClock

@@ -12,7 +12,7 @@ from servo_rig import BusRig, Sweep, servo_robot
 
 from sim2wire.envs import load_task
 from sim2wire.hardware.servo_bus.bus import ServoBus
-from sim2wire.hardware.servo_bus.mock_servo import SimulatedDynamixel
+from sim2wire.hardware.servo_bus.dynamixel.mock import SimulatedDynamixel
 from sim2wire.hardware.servo_bus.packets import Instruction
 from sim2wire.runtime.policy_run import PolicyRun
 from sim2wire.spec.errors import Fault, InputError
@@ -123,7 +123,7 @@ def test_a_feetech_that_reboots_just_before_a_stop_ends_limp():
 
 def test_no_servo_has_torque_before_its_limit(levers):
     rig = BusRig(levers)
-    for _ in rig.connect().arming():
+    for _ in rig.connect().arming_steps():
         assert all(x["torque_limit"] <= 500 for x in rig.servos.values() if x["torque"])
     assert rig.torques() == [1, 1, 1]
 

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from servo_rig import served_robot, servo_robot
 
-from sim2wire.hardware.servo_bus.packets import DynamixelCodec, FeetechCodec, Packet, Register
+from sim2wire.hardware.servo_bus.dynamixel.codec import DynamixelCodec
+from sim2wire.hardware.servo_bus.feetech.codec import FeetechCodec
+from sim2wire.hardware.servo_bus.packets import Packet, Register
 
 DYNAMIXEL, FEETECH = DynamixelCodec(), FeetechCodec()
 unhex = bytes.fromhex

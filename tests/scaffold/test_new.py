@@ -116,7 +116,7 @@ def test_a_ros_package_saved_on_windows_is_read_completely():
     assert "skin.dae (visual)" in made.advice[0]
     shutil.rmtree("dépôt main")
     task = load_task(made.folder)
-    assert (task.robot.name, task.robot.encoders["lift"].unit) == ("mon_bras_e", "m")
+    assert (task.robot.name, task.robot.joint_channels["lift"].unit) == ("mon_bras_e", "m")
     assert len(set(task.model.model.geom_rbound[task.model.model.geom_dataid >= 0])) == 2
 
 
@@ -233,7 +233,7 @@ def test_a_name_from_a_model_stays_text(tmp_path_factory, name):
     folder = new(
         tmp_path_factory.mktemp("r"), one_joint(f'name={quoteattr(name)} range="-60 60"')
     ).folder
-    ((channel, encoder),) = load_task(folder).robot.encoders.items()
+    ((channel, encoder),) = load_task(folder).robot.joint_channels.items()
     assert re.fullmatch(r"[A-Za-z]\w{0,30}", channel, re.ASCII)
     assert encoder.joint == mujoco.MjModel.from_xml_path("m.xml").joint(0).name
     firmware(folder, out=folder / "sketch")

@@ -14,10 +14,15 @@ from pathlib import Path
 
 import pytest
 
-from sim2wire.hardware.mock import Faults, SimulatedRobot, choose_mock_port, serve
+from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.pacing import RealTime
+from sim2wire.hardware.mock.ports import choose_mock_port
+from sim2wire.hardware.mock.robot import SimulatedRobot
+from sim2wire.hardware.mock.server import serve
 from sim2wire.runtime.arming import consent
-from sim2wire.spec.channels import Actuator, Encoder, Value
+from sim2wire.sensors.encoder.schema import Encoder
+from sim2wire.sensors.value.schema import Value
+from sim2wire.spec.channels import Actuator
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import GuardLimits, Robot
 

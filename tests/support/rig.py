@@ -4,7 +4,8 @@ from helpers import BENCH_ROBOT, BenchPlant, Wire
 
 from sim2wire.hardware.device import as_float32
 from sim2wire.hardware.mcu.microcontroller import _QUIET_S, Microcontroller
-from sim2wire.hardware.mock import Faults, SimulatedBoard
+from sim2wire.hardware.mcu.mock import SimulatedBoard
+from sim2wire.hardware.mock.faults import Faults
 from sim2wire.runtime.policy_run import PolicyRun
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.policy_file.metadata import Metadata

@@ -6,9 +6,9 @@ from pathlib import Path
 from helpers import Wire, serving
 
 from sim2wire.envs import load_task
-from sim2wire.hardware.mock import Faults, SimulatedRobot
+from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.mock.robot import SimulatedRobot
 from sim2wire.hardware.servo_bus.bus import ServoBus
-from sim2wire.hardware.servo_bus.families import FAMILIES
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.policy_file.metadata import Metadata
 
@@ -96,7 +96,9 @@ class BusRig:
         self.wire, self.servos = Wire(self.bus), self.bus.servos
 
     def family(self):
-        return FAMILIES[self.bus.bus.family](self.wire, self.robot.parts()["arm"], self.wire.now_s)
+        return self.bus.bus.family(
+            self.wire, self.robot.split_by_device()["arm"], self.bus.bus, self.wire.now_s
+        )
 
     def connect(self):
         return ServoBus(self.family(), self.simulated_robot.calibration())

@@ -14,7 +14,7 @@ from sim2wire._util.files import atomic_replacement, write_atomically
 from sim2wire._util.user_folders import config_folder, state_folder
 from sim2wire.cli import app
 from sim2wire.export import export
-from sim2wire.hardware.mock import choose_mock_port
+from sim2wire.hardware.mock.ports import choose_mock_port
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
 

@@ -11,6 +11,7 @@ from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.findings import finding
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.rest_pose import REST_POSE_WITHIN_RAD
+from sim2wire.spec.channels import JointChannel
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import change_input
 
@@ -66,20 +67,24 @@ def _from_the_readings(flight: LogArrays) -> Iterator[Cause]:
         values = flight[name]
         if not np.isfinite(values[-1]):
             yield of_a_sensor("dead", name, "gave no number", f"It ends in {values[-1]}.")
-        elif name in robot.encoders:
-            steps, most = np.abs(flight[change_input(name)]), channel.max_speed * robot.period_s  # type: ignore[union-attr]
+        elif isinstance(channel, JointChannel):
+            steps, most = np.abs(flight[change_input(name)]), channel.max_speed * robot.period_s
             if steps[-1] > most and steps[-1] > 3 * steps[-4:-1].max():
                 moved = f"Its last two ticks moved it by {steps[-2]:.2g} and {steps[-1]:.2g}."
                 yield of_a_sensor("jump", name, "jumped", moved)
-        elif robot.imus and (still := unchanged_ticks(values)) >= _STUCK_TICKS:
-            evidence = f"Its last {still:,} readings are the same, and a live IMU has noise."
+        elif channel.always_noisy and (still := unchanged_ticks(values)) >= _STUCK_TICKS:
+            evidence = f"Its last {still:,} readings are the same, and a working one has noise."
             yield of_a_sensor("dead", name, "is stuck", evidence)
 
 
 def _astray(flight: LogArrays) -> list[WiringMistake]:
     """Servos that began far from the rest pose, as they would seem to with a wrong zero."""
     robot = flight.robot
-    began = {x: float(flight[x][0]) for x in robot.servos if robot.actuators[x].kind == "position"}
+    began = {
+        x: float(flight[x][0])
+        for x in robot.integrated_actuators
+        if robot.actuators[x].kind == "position"
+    }
     far = {name: angle for name, angle in began.items() if abs(angle) > REST_POSE_WITHIN_RAD}
     return [WiringMistake("offset", "servo", (name,), angle) for name, angle in far.items()]
 
@@ -95,14 +100,12 @@ def _from_the_ranges(flight: LogArrays) -> Iterator[Cause]:
             outside[name] = float(
                 ((flight[name] < low - margin) | (flight[name] > high + margin)).mean()
             )
-    if monitor := {name: share for name, share in outside.items() if share > _OUTSIDE_SHARE}:
-        evidence = ", ".join(
-            f"{name} for {share:.0%} of the run" for name, share in monitor.items()
-        )
+    if strays := {name: share for name, share in outside.items() if share > _OUTSIDE_SHARE}:
+        evidence = ", ".join(f"{name} for {share:.0%} of the run" for name, share in strays.items())
         cure = "Start more training episodes there, with `scatter` in task.py."
         yield Cause(
             "untrained",
-            (*monitor,),
+            (*strays,),
             "It went where training never did.",
             f"{evidence}.",
             cure,

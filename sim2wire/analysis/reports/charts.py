@@ -20,10 +20,10 @@ _PREDICTED_S = 0.2
 _PANEL_PIXELS = 140
 _LOGGED, _PREDICTED, _APPLIED = "#1f5fa8", "#e8710a", "#8a8a8a"
 
-SimulatedLine = tuple[Floats, Floats]
+Line = tuple[Floats, Floats]
 
 
-def thinned(time_s: Floats, values: Floats) -> SimulatedLine:
+def thinned(time_s: Floats, values: Floats) -> Line:
     """No spike is lost, however long the run."""
     middle = len(values) - 2 * WHOLE_TICKS
     if middle <= 2 * WHOLE_TICKS:
@@ -36,11 +36,11 @@ def thinned(time_s: Floats, values: Floats) -> SimulatedLine:
     return time_s[kept], values[kept]
 
 
-def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, SimulatedLine]:
+def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, Line]:
     """Over the run's last ticks, starting afresh from the log every fifth of a second."""
     robot, ticks = task.robot, max(round(_PREDICTED_S * task.robot.rate_hz), 2)
     count = (min(len(flight), WHOLE_TICKS) - 1) // ticks * ticks + 1
-    if count <= ticks:
+    if count <= ticks or not (robot.joint_channels or (task.model.base and robot.gravity_sensors)):
         return {}
     recording = Recording(flight, robot, slice(-count, None))
     if not len(starts := recording.starts(ticks, WHOLE_TICKS)):
@@ -53,7 +53,7 @@ def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, SimulatedLine]
         predictor.predict([as_modelled(task)])[0].transpose(2, 0, 1),
         strict=True,
     ):
-        if name in robot.encoders and robot.encoders[name].continuous:
+        if name in robot.joint_channels and robot.joint_channels[name].continuous:
             values = (values + math.pi) % math.tau - math.pi
         lines[name] = np.hstack([predictor.time_s, gap]).ravel(), np.hstack([values, gap]).ravel()
     return lines
@@ -64,10 +64,10 @@ def chart(flight: LogArrays, task: RobotTask | None) -> str:
     robot, time_s = flight.robot, flight.time_s
     predicted = _predictions(flight, task) if task and not flight.header.get("dry_run") else {}
 
-    def logged(name: str) -> SimulatedLine:
+    def logged(name: str) -> Line:
         return thinned(time_s, flight[name])
 
-    panels: dict[str, dict[tuple[str, str], SimulatedLine]] = {}
+    panels: dict[str, dict[tuple[str, str], Line]] = {}
     for name, channel in robot.sensor_channels.items():
         if name in flight.inputs:
             panels[f"{name} {_in(channel.unit)}"] = {("logged", _LOGGED): logged(name)} | (
@@ -98,7 +98,7 @@ def _in(unit: str) -> str:
     return f"({unit})" if unit else ""
 
 
-def _draw(panels: dict[str, dict[tuple[str, str], SimulatedLine]], fault_s: float | None) -> str:
+def _draw(panels: dict[str, dict[tuple[str, str], Line]], fault_s: float | None) -> str:
     # The figure's text is a kind of HTML, too.
     titles = [html.escape(title, quote=False) for title in panels]
     figure = make_subplots(

@@ -12,6 +12,7 @@ from sim2wire.analysis.sysid.prediction import Guess, Predictor, Recording, as_m
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.findings import finding
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
+from sim2wire.spec.channels import ACCELERATION
 
 _LAST_S, _STRETCH_S, _STRETCHES = 6.0, 0.12, 32
 _WORTH_NAMING, _WORTH_COMBINING, _MOST_NAMED = 1.15, 1.3, 4
@@ -46,7 +47,7 @@ def mismatches(
     ticks = min(max(round(_STRETCH_S * robot.rate_hz), 4), len(flight) - 1)
     recording = Recording(flight, robot, slice(-round(_LAST_S * robot.rate_hz), None))
     starts = recording.starts(ticks, _STRETCHES, overlapping=True)
-    if ticks < 3 or not len(starts) or not robot.encoders:
+    if ticks < 3 or not len(starts) or not robot.joint_channels:
         return
     predictor = Predictor(task, recording, starts, ticks)
 
@@ -132,7 +133,8 @@ def _of_physics(task: RobotTask, model: Guess, physics: _Physics) -> _Suspect | 
 def _of_wiring(task: RobotTask, usual: Guess, more: Sequence[WiringMistake]) -> Iterator[_Suspect]:
     for mistake in (*suspects(task.robot, _SCALES), *more):
         # A run doesn't start with a wrong sense of up.
-        upended = any(name.endswith(".accel_z") for name in mistake.names)
+        channels = filter(None, map(task.robot.sensor_channels.get, mistake.names))
+        upended = any((each.quantity, each.axis) == (ACCELERATION, 2) for each in channels)
         if mistake.kind != "dead" and mistake[:2] != ("scale", "motor") and not upended:
             found, guess = finding(task.robot, mistake), usual._replace(mistake=mistake)
             cure = f"{found.cure} `sim2wire preflight` tests it."
@@ -148,9 +150,9 @@ def _stuck_encoders(
 ) -> Iterator[Cause]:
     """One that stopped dead, or never moved while others did, where the model has it moving."""
     robot, count = task.robot, len(recording.time_s)
-    still = {name: unchanged_ticks(flight[name]) for name in robot.encoders}
-    others_move = min(still.values()) < ticks or bool(robot.imus)
-    for column, (name, encoder) in enumerate(robot.encoders.items()):
+    still = {name: unchanged_ticks(flight[name]) for name in robot.joint_channels}
+    others_move = min(still.values()) < ticks or bool(robot.gravity_sensors)
+    for column, (name, encoder) in enumerate(robot.joint_channels.items()):
         if still[name] < max(_STUCK_S * robot.rate_hz, ticks + 1) or not others_move:
             continue
         starts = np.arange(max(count - still[name], count - 8 * ticks, 0), count - ticks)

@@ -49,7 +49,7 @@ def report(
         if task:
             raise
         notes.append(f"There is no prediction, and few causes can be tested: {error}")
-    if robot and robot.model.base and not robot.robot.imus:
+    if robot and robot.model.base and not robot.robot.gravity_sensors:
         robot = None
         notes.append("There is no prediction, since the robot floats and has no IMU.")
     if flight.cut_short or not flight.ending:

@@ -12,6 +12,7 @@ from sim2wire.envs.robot.stuck_sensors import BatchStuckSensorCheck
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits, SpeedLimit
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_input, change_input
+from sim2wire.spec.sensor import gravity_columns
 
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
@@ -24,7 +25,9 @@ class BatchGuard:
     stuck IMU, since a simulated one always has noise.
     """
 
-    def __init__(self, robot: Robot, inputs: Sequence[str], runs: int) -> None:
+    def __init__(
+        self, robot: Robot, inputs: Sequence[str], state_names: Sequence[str], runs: int
+    ) -> None:
         self._limits = limits = Limits.of(robot)
         column = {name: index for index, name in enumerate(inputs)}
         self._elapsed = column[ELAPSED]
@@ -32,11 +35,9 @@ class BatchGuard:
         self._low, self._high = np.array([*limits.readings.values()], np.float32).T
         self._changes = [column[change_input(name)] for name in limits.speeds]
         self._speed = SpeedLimit(*np.reshape([*limits.speeds.values()], (-1, 2)).T)
-        # A policy's state starts with each IMU's direction of gravity.
         self._least_upright = {
-            3 * index + 2: math.cos(tilt_rad)
-            for index, tilt_rad in enumerate(limits.tilts_rad.values())
-            if tilt_rad
+            state_names.index(gravity_columns(sensor)[2]): math.cos(tilt_rad)
+            for sensor, tilt_rad in limits.tilts_rad.items()
         }
 
         self._ticks = 0

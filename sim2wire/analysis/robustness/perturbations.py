@@ -13,11 +13,19 @@ from torch import Tensor
 from sim2wire.analysis.evaluate import PolicyPlayer
 from sim2wire.analysis.robustness.batch_guard import BatchGuard, Mask
 from sim2wire.envs.robot.task import RobotTask
+from sim2wire.spec.channels import ACCELERATION, ANGULAR_VELOCITY, POSITION
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_input, change_input
 from sim2wire.train.core.evaluation import play
 
 Floats = NDArray[np.float64]
+# By a channel's quantity and unit: the first word of its noise and bias factors.
+_SENSOR_GROUPS = {
+    (POSITION, "rad"): "encoder",
+    (POSITION, "m"): "linear_encoder",
+    (ANGULAR_VELOCITY, "rad/s"): "gyro",
+    (ACCELERATION, "m/s^2"): "accel",
+}
 
 
 class Case(NamedTuple):
@@ -38,13 +46,10 @@ class Outcome(NamedTuple):
 
 def sensor_groups(robot: Robot) -> dict[str, list[str]]:
     """The channels that share a level of noise or bias. Each group has one unit."""
-    imus = [list(imu.channels(name)) for name, imu in robot.imus.items()]
-    groups = {
-        "encoder": [name for name, each in robot.encoders.items() if each.unit == "rad"],
-        "linear_encoder": [name for name, each in robot.encoders.items() if each.unit == "m"],
-        "gyro": [name for channels in imus for name in channels[:3]],
-        "accel": [name for channels in imus for name in channels[3:]],
-    }
+    groups: dict[str, list[str]] = {group: [] for group in _SENSOR_GROUPS.values()}
+    for name, channel in robot.sensor_channels.items():
+        if group := _SENSOR_GROUPS.get((channel.quantity, channel.unit)):
+            groups[group].append(name)
     return {group: channels for group, channels in groups.items() if channels}
 
 
@@ -61,7 +66,7 @@ class _StressedPlayer:
         robot, self._player, self._rng = task.robot, player, rng
         column = {name: index for index, name in enumerate(task.inputs)}
         # A run obeys the guard's settings in the policy's file, whatever the folder says now.
-        self._guard = BatchGuard(player.robot, task.inputs, len(cases))
+        self._guard = BatchGuard(player.robot, task.inputs, player.state_names, len(cases))
         self.stops = np.zeros(len(cases), bool)
         """The copies that the runtime would have stopped in the last tick."""
         self.applied = [column[applied_input(name)] for name in robot.actuators]
@@ -75,18 +80,20 @@ class _StressedPlayer:
             self._bias[:, columns] = _levels(cases, f"{group}_bias")[:, None]
         self._bias *= rng.choice([-1, 1], shape)
         # A bus servo's goal counts from the same zero as its reading.
-        for name in robot.servos:
+        for name in robot.integrated_actuators:
             if robot.actuators[name].kind == "position":
                 self._bias[:, column[applied_input(name)]] = self._bias[:, column[name]]
         self._is_noisy = self._noise != 0
         self._last_noise = np.zeros(shape)
 
-        self._angles = [column[name] for name in robot.encoders]
-        self._changes = [column[change_input(name)] for name in robot.encoders]
-        self._wrapped = [column[name] for name, each in robot.encoders.items() if each.continuous]
-        imus = {x: y for name, imu in robot.imus.items() for x, y in imu.channels(name).items()}
-        self._saturating = [column[name] for name in imus]
-        self._full_scale = np.array([channel.range[1] for channel in imus.values()])
+        self._angles = [column[name] for name in robot.joint_channels]
+        self._changes = [column[change_input(name)] for name in robot.joint_channels]
+        self._wrapped = [
+            column[name] for name, each in robot.joint_channels.items() if each.continuous
+        ]
+        saturating = {x: y.range for x, y in robot.sensor_channels.items() if y.saturates}
+        self._saturating = [column[name] for name in saturating]
+        self._full_scale = np.reshape(list(saturating.values()), (-1, 2)).T
         self._since_last_reading = [*self._changes, column[ELAPSED]]
         self._unseen = np.zeros((len(cases), len(self._since_last_reading)))
 
@@ -116,8 +123,7 @@ class _StressedPlayer:
         seen = true_values + noise + self._bias
         seen[:, self._since_last_reading] += self._unseen
         seen[:, self._wrapped] = (seen[:, self._wrapped] + math.pi) % math.tau - math.pi
-        full_scale = self._full_scale
-        seen[:, self._saturating] = seen[:, self._saturating].clip(-full_scale, full_scale)
+        seen[:, self._saturating] = seen[:, self._saturating].clip(*self._full_scale)
         return seen.astype(np.float32)
 
 

@@ -44,7 +44,7 @@ class _Space:
     def __init__(self, task: RobotTask) -> None:
         self._start = start = as_modelled(task)
         self._inertia = 1 / task.model.model.dof_invweight0[task.model.encoder_dofs]
-        encoders, ones = list(task.robot.encoders), np.ones(len(task.robot.encoders))
+        encoders, ones = list(task.robot.joint_channels), np.ones(len(task.robot.joint_channels))
         groups = {
             "delay_s": ([""], [start.delay_s], [_DELAY_UNIT_S], 0, LONGEST_DELAY_S / _DELAY_UNIT_S),
             "gain": (list(task.robot.actuators), start.gain, start.gain, 0.1, 5),

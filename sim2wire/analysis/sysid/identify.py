@@ -104,7 +104,7 @@ def _stretches(
     task: RobotTask, flights: list[LogArrays]
 ) -> tuple[list[Predictor], list[Predictor]]:
     robot = task.robot
-    if not robot.encoders or (task.model.base and not robot.imus):
+    if not robot.joint_channels or (task.model.base and not robot.gravity_sensors):
         raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
     ticks = max(
         round((_TOPPLING_STRETCH_S if task.model.topples else _STRETCH_S) * robot.rate_hz), 4
@@ -119,7 +119,7 @@ def _stretches(
         recording = Recording(flight, robot, slice(round(_LONGEST_S * robot.rate_hz)))
         starts = recording.starts(ticks, max(_MOST_STRETCHES // len(flights), _HELD_OUT_EVERY))
         count += len(starts)
-        for column, encoder in enumerate(robot.encoders.values()):
+        for column, encoder in enumerate(robot.joint_channels.values()):
             travel = recording.readings[:, column].max() - recording.readings[:, column].min()
             moved |= travel > _LEAST_TRAVEL_COUNTS * encoder.resolution
         split = len(starts) - max(len(starts) // _HELD_OUT_EVERY, 1)
@@ -146,7 +146,9 @@ def _lost_share(flights: list[LogArrays]) -> float:
     """The share of ticks that were missed, or whose command the next reading doesn't show."""
     lost = ticks = 0
     for flight in (each for each in flights if len(each)):
-        on_a_board = [name for name in flight.robot.actuators if name not in flight.robot.servos]
+        on_a_board = [
+            name for name in flight.robot.actuators if name not in flight.robot.integrated_actuators
+        ]
         sent = flight.table([f"action {name}" for name in on_a_board])[:-1]
         applied = flight.table([*map(applied_input, on_a_board)])[1:]
         span = int(flight.ticks[-1] - flight.ticks[0]) + 1
@@ -194,7 +196,7 @@ def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) 
     if from_a_mock:
         lines.append("# It was fitted to a mock's log, and not to a real robot.")
     lines.append(f"format = {identified.FORMAT}")
-    for column, name in enumerate(task.robot.encoders):
+    for column, name in enumerate(task.robot.joint_channels):
         lines += [
             f"\n[joints.{name}]",
             line("damping", guess.damping[column], f"{name}.damping"),

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from sim2wire.analysis.log_arrays import Floats, LogArrays
-from sim2wire.controller.robot_observation import ImuFeatures
 from sim2wire.envs.physics.mujoco_batch import new_batch, warning_once
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.spec.robot import Robot, applied_input, change_input
+from sim2wire.spec.sensor import Sensor, gravity_columns
 
 Ticks = NDArray[np.intp]
 
@@ -47,19 +47,22 @@ def as_modelled(task: RobotTask) -> Guess:
     return Guess(delay_s, np.ones(len(task.robot.actuators)), *joints)
 
 
+def _base_sensor(robot: Robot) -> dict[str, Sensor]:
+    """The sensor that tells how a floating base moves: the first that estimates gravity, if any."""
+    return dict(list(robot.gravity_sensors.items())[:1])
+
+
 def channels_of(robot: Robot) -> list[str]:
-    """The encoders, and then the first IMU's six."""
-    return [
-        *robot.encoders,
-        *(x for name, imu in [*robot.imus.items()][:1] for x in imu.channels(name)),
-    ]
+    """The joint channels, and then the base sensor's, which start with its angular velocity."""
+    of_the_base = (x for name, each in _base_sensor(robot).items() for x in each.channels(name))
+    return [*robot.joint_channels, *of_the_base]
 
 
 class Recording:
     """The part of a flight that the model can be held to. Angles are not folded."""
 
     def __init__(self, flight: LogArrays, robot: Robot, rows: slice = slice(None)) -> None:
-        encoders = list(robot.encoders)
+        encoders = list(robot.joint_channels)
         self.time_s, self.readings = flight.time_s[rows], flight.table(channels_of(robot), rows)
         changes = flight.table([*map(change_input, encoders)], rows)
         self.readings[:, : len(encoders)] = (
@@ -72,7 +75,7 @@ class Recording:
             self.applied * np.diff(self.time_s, prepend=self.time_s[:1])[:, None]
         ).cumsum(0)
         self.first_gravity = flight.table(
-            [f"gravity {x}" for x in range(3 * bool(robot.imus))], rows
+            [x for name in _base_sensor(robot) for x in gravity_columns(name)], rows
         )[:1]
         self._period_s = robot.period_s
         # Only a log's own start is from rest. Elsewhere a stretch needs ticks to lead into it.
@@ -100,8 +103,8 @@ class Recording:
 class Predictor:
     def __init__(self, task: RobotTask, recording: Recording, starts: Ticks, ticks: int) -> None:
         self._task, self._recording, robot = task, recording, task.robot
-        self._joints, self._channels = len(robot.encoders), channels_of(robot)
-        self._floats = bool(task.model.base and robot.imus)
+        self._joints, self._channels = len(robot.joint_channels), channels_of(robot)
+        self._floats = bool(task.model.base and robot.gravity_sensors)
         self._lead_in = (
             round(_FLOATING_LEAD_IN_S * robot.rate_hz) if self._floats else _LEAD_IN_TICKS
         )
@@ -113,7 +116,7 @@ class Predictor:
         self.time_s = self._times_s[:, self._lead_in :]
         self.measured = recording.readings[self._rows[:, self._lead_in :], : len(self.compared)]
         self.floors = np.array(
-            [*(x.resolution for x in robot.encoders.values()), *[_GYRO_FLOOR_RAD_S] * 3]
+            [*(x.resolution for x in robot.joint_channels.values()), *[_GYRO_FLOOR_RAD_S] * 3]
         )[: len(self.compared)]
 
     def errors(self, guesses: Sequence[Guess]) -> Floats:
@@ -137,9 +140,9 @@ class Predictor:
         substeps = max(math.ceil(robot.period_s / found.model.opt.timestep - 0.05), 1)
         batch = self._batch(guesses)
         qpos, qvel = batch.bind("qpos"), batch.bind("qvel")
-        observation_pipeline = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
+        mixings = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
         offsets = np.array([[_offsets(self._channels, x.mistake)] for x in guesses])
-        truths = (self._recording.readings - offsets) @ np.linalg.pinv(observation_pipeline)
+        truths = (self._recording.readings - offsets) @ np.linalg.pinv(mixings)
         truth = truths[:, self._rows].reshape(batch.nsim, -1, len(self._channels))
         angles = truth[..., : self._joints] + found.model.qpos0[found.encoder_addresses]
         commands, times_s = (
@@ -175,8 +178,7 @@ class Predictor:
         count = len(self.compared)
         rows = np.stack(predicted, 1).reshape(len(guesses), stretches, -1, count)
         return np.asarray(
-            rows @ np.array(observation_pipeline)[:, None, :count, :count]
-            + offsets[:, None, :, :count]
+            rows @ np.array(mixings)[:, None, :count, :count] + offsets[:, None, :, :count]
         )
 
     def _batch(self, guesses: Sequence[Guess]) -> mujoco.batch.Batch:
@@ -221,17 +223,23 @@ class Predictor:
         data = mujoco.MjData(found.model)
         mujoco.mj_kinematics(found.model, data)
         assert found.base
-        body, site = data.xmat[found.base.body], data.site_xmat[found.imu_sites[0]]
+        robot = self._task.robot
+        ((name, sensor),) = _base_sensor(robot).items()
+        body = data.xmat[found.base.body]
+        site = data.site(robot.sensor_channels[self._channels[self._joints]].site).xmat
         self._mounting = Rotation.from_matrix(body.reshape(3, 3).T @ site.reshape(3, 3))
 
-        attitude = ImuFeatures(*next(iter(self._task.robot.imus.items())))
+        (estimator,) = sensor.features({name: sensor}) or []
+        gravity = [list(estimator.state).index(column) for column in gravity_columns(name)]
         readings = torch.from_numpy(truths[..., self._joints :]).float()
-        state, downs = torch.tensor(recording.first_gravity).float().expand(len(truths), 3), []
+        state = torch.zeros(len(truths), len(estimator.state))
+        state[:, gravity] = torch.tensor(recording.first_gravity).float()
+        downs = []
         for tick, elapsed_s in enumerate(
             np.diff(recording.time_s, prepend=recording.time_s[0] - 0.01)
         ):
-            _, state = attitude.forward(readings[:, tick], torch.tensor(elapsed_s).float(), state)
-            downs.append(state.numpy())
+            _, state = estimator.forward(readings[:, tick], torch.tensor(elapsed_s).float(), state)
+            downs.append(state.numpy()[:, gravity])
         up = self._mounting.apply(-np.stack(downs, 1)[:, self._rows].reshape(-1, 3).astype(float))
         halfway = np.column_stack([1 + 1e-9 + up[:, 2], up[:, 1], -up[:, 0], 0 * up[:, 0]])
         turns = halfway / np.linalg.norm(halfway, axis=1, keepdims=True)

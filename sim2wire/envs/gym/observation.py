@@ -25,6 +25,7 @@ class GymObservationPipeline(ObservationPipeline):
         ]
         self.features = [_feature(columns[index], value) for index, value in features]
         self.state_spans = []
+        self.state_names = []
         self._has_categories = any(value is not None for _, value in features)
         self.register_buffer("sources", torch.tensor([column for column, _ in features]))
         self.register_buffer("categories", torch.tensor([float(v or 0) for _, v in features]))

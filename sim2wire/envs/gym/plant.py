@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from sim2wire.envs.task import VecEnv
-from sim2wire.hardware.mock import Episode
+from sim2wire.hardware.mock.plant import Episode
 from sim2wire.spec.robot import Robot
 
 

@@ -48,25 +48,29 @@ class FaultyWiring:
     def __init__(self, robot: Robot, flaws: RobotFaults) -> None:
         sensors, motors = list(robot.sensor_channels), list(robot.actuators)
 
+        vectors = {name: channel.vector for name, channel in robot.sensor_channels.items()}
+
         def find(key: str, names: list[str]) -> list[int]:
             """`imu.gyro` names its three axes."""
             given, found = getattr(flaws, key) or (), []
             for name in [given] if isinstance(given, str) else given:
-                own = [
-                    i for i, x in enumerate(names) if name in (x, x.rpartition("_")[0] * ("." in x))
-                ]
+                own = [i for i, x in enumerate(names) if name in (x, vectors.get(x))]
                 if not own:
                     raise InputError(f"Faults: {key}: there is no '{name}'; {suggest(name, names)}")
-                if name in robot.servos and key in ("scale", "flip_motor", "swap_motors"):
+                if name in robot.integrated_actuators and key in (
+                    "scale",
+                    "flip_motor",
+                    "swap_motors",
+                ):
                     raise InputError(f"Faults: {key} doesn't apply to a bus servo.")
                 found += own
             return found
 
         def of_servos(key: str) -> list[int]:
             named = (sensors[column] for column in find(key, sensors))
-            return [motors.index(name) for name in named if name in robot.servos]
+            return [motors.index(name) for name in named if name in robot.integrated_actuators]
 
-        self._is_count = [name in robot.encoders for name in sensors]
+        self._is_count = [name in robot.joint_channels for name in sensors]
         self._sensors, self._motors = np.arange(len(sensors)), np.arange(len(motors))
         self._scales, self._signs = np.ones(len(sensors)), np.ones(len(motors))
         self._offsets, self._shifts = np.zeros(len(sensors)), np.zeros(len(motors))
@@ -81,7 +85,7 @@ class FaultyWiring:
         self._signs[find("flip_motor", motors) + of_servos("flip")] = -1
         self._shifts[of_servos("offset")] = flaws.offset_by
         for column in find("offset", sensors):
-            a_count = getattr(robot.sensor_channels[sensors[column]], "resolution", 1)
+            a_count = robot.sensor_channels[sensors[column]].resolution or 1
             self._offsets[column] = flaws.offset_by / a_count
         self.dead_motors = find("dead_motor", motors)
 

@@ -40,7 +40,7 @@ class FaultyRobotPlant(RobotPlant):
         self._gears = np.abs(compiled.actuator_gear[ids, 0])
         self._rolling = batch.expand("dof_frictionloss")[0, self._dofs].copy()
         driven = compiled.jnt_qposadr[compiled.actuator_trnid[ids, 0]]
-        halves = [flaws.backlash / 2 / each.resolution for each in robot.encoders.values()]
+        halves = [flaws.backlash / 2 / each.resolution for each in robot.joint_channels.values()]
         self._play = halves * np.isin(model.encoder_addresses, driven)
         self._shafts = self.physics.counts()[0].astype(float)
 

@@ -13,7 +13,7 @@ from sim2wire.envs.robot.physics import Physics
 from sim2wire.envs.robot.success_tracker import SuccessTracker
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.envs.state import State
-from sim2wire.hardware.mock import Episode
+from sim2wire.hardware.mock.plant import Episode
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import RobotFile
 
@@ -38,7 +38,9 @@ class RobotPlant:
         """What the host asks for at each tick of an episode, the last for good. It can't be
         judged without."""
         self._task, self._model, self._success_tracker = task, model, SuccessTracker(robot, task, 1)
-        self._frozen = bool(model.base or robot.servos or robot.start.held) and not model.topples
+        self._frozen = (
+            bool(model.base or robot.integrated_actuators or robot.start.held) and not model.topples
+        )
         self._lain_s, self._failed, self._hand, self._let_go = 0.0, False, None, False
         if model.base and model.topples:
             self._hand = SupportHarness(
@@ -46,11 +48,12 @@ class RobotPlant:
             )
             self._hand.hold(True)
             self.physics.step(self.physics.at_rest(), robot.period_s, robot.period_s)
-        in_physics = [*(x for name, imu in robot.imus.items() for x in imu.channels(name))]
-        in_physics += robot.encoders
+        self._other_sensors = [x for x in self.physics.sensors if not x.group.measures_joints]
+        in_physics = list(robot.joint_channels)
+        in_physics += [name for each in self._other_sensors for name in each.group.channels]
         self._order = [in_physics.index(name) for name in robot.sensor_channels]
         self._holds = [
-            each.safe == "hold" and name not in robot.servos
+            each.safe == "hold" and name not in robot.integrated_actuators
             for name, each in robot.actuators.items()
         ]
         self._command = self._previous_command = self.physics.at_rest()
@@ -60,9 +63,9 @@ class RobotPlant:
 
     def sense(self) -> list[float]:
         values = self._counts()
-        if imus := self.physics.imus:
-            inertial = imus.read_held(SINGLE_ENV) if self._frozen else imus.read()
-            values = inertial[0].tolist() + values
+        for simulation in self._other_sensors:
+            readings = simulation.read_held(SINGLE_ENV) if self._frozen else simulation.read()
+            values += readings[0].tolist()
         return [values[column] for column in self._order]
 
     def directions(self) -> dict[str, str]:
@@ -110,7 +113,7 @@ class RobotPlant:
     def end_period(self) -> None:
         previous, self._previous_command = self._previous_command, self._command
         physics, period_s = self.physics, self.robot.period_s
-        fallen = bool(physics.imus and physics.imus.fallen())
+        fallen = bool(physics.can_fall and physics.fallen())
         if self._hand:
             ticks = self._episode.ticks if self._episode else 0
             # A nudge moves one motor. When more move, a policy is at work, and a hand hinders.
@@ -153,7 +156,7 @@ class RobotPlant:
 
     def _pick_up(self) -> None:
         """Wheels keep their angles, so that their counts don't jump."""
-        batch, encoders = self.physics.batch, self.robot.encoders.values()
+        batch, encoders = self.physics.batch, self.robot.joint_channels.values()
         addresses = zip(self._model.encoder_addresses, encoders, strict=True)
         wheels = [address for address, encoder in addresses if encoder.speed_only]
         pose = self._model.model.qpos0.copy()

@@ -20,9 +20,12 @@ from sim2wire._util.files import check_output_path, keep_previous_version
 from sim2wire.envs.loading import load_task
 from sim2wire.envs.mock_robot.faults import WIRING, RobotFaults
 from sim2wire.envs.task import FolderTask, Task
-from sim2wire.hardware.mock import Episode, Faults, Plant, SimulatedRobot, choose_mock_port, serve
 from sim2wire.hardware.mock.device import PeriodTrace
-from sim2wire.hardware.mock.ports import MockPort
+from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.mock.plant import Episode, Plant
+from sim2wire.hardware.mock.ports import MockPort, choose_mock_port
+from sim2wire.hardware.mock.robot import SimulatedRobot
+from sim2wire.hardware.mock.server import serve
 from sim2wire.runtime.connection import Ports, name_ports
 from sim2wire.runtime.setpoints import SetpointTracker, Values
 from sim2wire.spec.calibration import Calibration, check_calibration_path
@@ -79,7 +82,7 @@ def mock(
     if setpoints is not None:
         _tell(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
     outlets = _choose_outlets(plant.robot, port, link)
-    if calibration and not plant.robot.buses:
+    if calibration and not plant.robot.integrated_actuators:
         raise InputError(f"{plant.robot.name} has no bus servos, so it has no calibration.")
     if calibration:
         _check_is_not_real(Path(calibration))
@@ -98,7 +101,10 @@ def mock(
             simulated_robot.calibration().save(Path(calibration))
         if trace:
             simulated_robot.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
-        names = {name: outlet.name for name, outlet in outlets.items()}
+        names = {
+            name: simulated_robot.port_for_host(name, outlet.name)
+            for name, outlet in outlets.items()
+        }
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
         serve({simulated_robot.devices[name]: outlet for name, outlet in outlets.items()}, stop)
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
@@ -125,10 +131,17 @@ def make_simulated_robot(
     plant = task.make_plant(seed, validate(RobotFaults, own, "Faults") if own else None)
     # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
     wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING)
-    build = zlib.crc32(repr(wiring).encode()) if wiring else 0
-    directions = cast("RobotPlant", plant).directions() if plant.robot.buses else None
+    wiring_id = zlib.crc32(repr(wiring).encode()) if wiring else 0
+    directions = (
+        cast("RobotPlant", plant).directions() if plant.robot.integrated_actuators else None
+    )
     return plant, SimulatedRobot(
-        plant, lockstep=lockstep, faults=planned, seed=seed, build=build, directions=directions
+        plant,
+        lockstep=lockstep,
+        faults=planned,
+        seed=seed,
+        wiring_id=wiring_id,
+        directions=directions,
     )
 
 
@@ -145,11 +158,11 @@ def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
 def _choose_outlets(
     robot: Robot, port: Ports | None, link: str | Path | None
 ) -> dict[str, MockPort]:
-    names = list(robot.parts())
+    names = list(robot.drivers)
     ports, outlets = name_ports(port, names) if port else {}, {}
     for name in names:
         its_link = Path(f"{link}-{name}" if names[1:] else link) if link else None
-        baud = robot.buses[name].baud if name in robot.buses else robot.baud
+        baud = robot.drivers[name].baud
         outlets[name] = choose_mock_port(ports.get(name), its_link, baud)
     return outlets
 

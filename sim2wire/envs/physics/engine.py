@@ -22,7 +22,7 @@ Array = Any
 
 class Engine:
     maths: Any = np
-    """For `where`, `sin`, `cos`, `ceil`, `isnan` and `stack`."""
+    """For `where`, `sin`, `cos`, `ceil`, `isnan`, `stack` and `hstack`."""
 
     def __init__(self, seed: int | Sequence[int]) -> None:
         self._rng = np.random.default_rng(seed)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2wire.envs.robot.model import RobotModel
+from sim2wire.spec.channels import ANGULAR_VELOCITY
 from sim2wire.spec.robot import Robot
 
 _SIDES = ("its front", "its back"), ("its left", "its right"), ("above", "below")
@@ -29,13 +30,13 @@ def sensor_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]:
     """The movement that makes each channel rise."""
     model, data = robot_model.model, _at_rest(robot_model.model)
     directions = {}
-    for name, encoder in robot.encoders.items():
+    for name, encoder in robot.joint_channels.items():
         joint = model.joint(encoder.joint).id
         directions[name] = _in_words(data.xaxis[joint], turns=_is_hinge(model, joint))
-    for (name, imu), site in zip(robot.imus.items(), robot_model.imu_sites, strict=True):
-        axes = data.site_xmat[site].reshape(3, 3).T
-        words = [_in_words(axis, turns=is_gyro) for is_gyro in (True, False) for axis in axes]
-        directions |= dict(zip(imu.channels(name), words, strict=True))
+    for name, channel in robot.sensor_channels.items():
+        if channel.site and channel.axis is not None:
+            axis = data.site(channel.site).xmat.reshape(3, 3)[:, channel.axis]
+            directions[name] = _in_words(axis, turns=channel.quantity == ANGULAR_VELOCITY)
     return directions
 
 

@@ -24,7 +24,7 @@ class Imperfections:
         self._ranges = robot.simulation.randomise
         self._physics = physics
         self._engine = engine
-        encoders = robot.encoders.values()
+        encoders = robot.joint_channels.values()
         self._counts_per_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
         self.lost_share = engine.zeros((num_envs, 1))
         """The chance that a command is lost."""
@@ -41,9 +41,10 @@ class Imperfections:
         error_shares = engine.uniform(-1, 1, (len(ids), len(self._counts_per_rad))) * imperfect
         error_rad = ranges.zero_error_rad * error_shares
         self.zero_errors[ids] = engine.rounded(error_rad * self._counts_per_rad)
-        if physics.imus:
-            # The root keeps the mean variance as robot.toml gives it.
-            physics.imus.noise_factor[ids] = self._severity(imperfect) ** 0.5
+        for simulation in physics.sensors:
+            if simulation.has_noise:
+                # The square root keeps the mean variance as robot.toml gives it.
+                simulation.noise_factor[ids] = self._severity(imperfect) ** 0.5
 
     def _severity(self, imperfect: Array) -> Array:
         return self._engine.uniform(*_SEVERITY_RANGE, (len(imperfect), 1)) * imperfect

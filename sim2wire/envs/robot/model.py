@@ -13,11 +13,11 @@ from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import InputError, one_line, suggest
 from sim2wire.spec.identified import Identified
 from sim2wire.spec.robot_file import RobotFile
+from sim2wire.spec.sensor import Sensor
 
 _STEPS_PER_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
 _KNOCK_RAD_S, _TOPPLING_S, _TOPPLED_RAD = 0.3, 2.0, 0.5
 _JOINT_FOR = {"rad": mujoco.mjtJoint.mjJNT_HINGE, "m": mujoco.mjtJoint.mjJNT_SLIDE}
-_IMU_PARTS = mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_ACCELEROMETER
 
 
 class FloatingBase(NamedTuple):
@@ -50,14 +50,17 @@ class RobotModel:
         """`longest_lag_s` makes room for that much more delay than `robot` draws."""
         self.longest_delay_s = robot.simulation.randomise.delay_s[1] + longest_lag_s
         self.path = folder / robot.simulation.model
-        self._source = source = folder / "robot.toml"
-        self.model = _compile(robot, self.path, source, self.longest_delay_s)
+        self.robot_toml = source = folder / "robot.toml"
+        self.model, self.sensor_data_columns = _compile(
+            robot, self.path, source, self.longest_delay_s
+        )
+        """For each sensor kind, the columns of `sensordata` that its simulation added."""
         model = self.model
         self.joints = {model.joint(index).name: model.joint(index) for index in range(model.njnt)}
         self.joints.pop("", None)
         actuators = {model.actuator(index).name: index for index in range(model.nactuator)}
 
-        for name, encoder in robot.encoders.items():
+        for name, encoder in robot.joint_channels.items():
             _require(
                 self.path, f"{source}: sensors.{name}.joint", "joint", encoder.joint, self.joints
             )
@@ -69,26 +72,28 @@ class RobotModel:
         for name, actuator in robot.actuators.items():
             _require(self.path, f"{source}: actuators.{name}", "actuator", name, actuators)
             problem = _misfit(actuator, model, actuators[name])
-            if name in robot.servos and not problem:
-                joint = self.joints[robot.encoders[name].joint].id
+            if name in robot.integrated_actuators and not problem:
+                joint = self.joints[robot.joint_channels[name].joint].id
                 problem = _servo_misfit(actuator, model, actuators[name], joint)
             if problem:
                 raise InputError(f"{source}: actuators.{name}: in {self.path.name} {problem}.")
 
         self.encoder_addresses = [
-            int(self.joints[encoder.joint].qposadr[0]) for encoder in robot.encoders.values()
+            int(self.joints[encoder.joint].qposadr[0]) for encoder in robot.joint_channels.values()
         ]
-        self.encoder_dofs = [int(self.joints[x.joint].dofadr[0]) for x in robot.encoders.values()]
+        self.encoder_dofs = [
+            int(self.joints[x.joint].dofadr[0]) for x in robot.joint_channels.values()
+        ]
         self._is_velocity = np.array([x.kind == "velocity" for x in robot.actuators.values()])
         self.actuator_ids = np.array([actuators[name] for name in robot.actuators])
         self.control_addresses = model.actuator_ctrladr[self.actuator_ids]
-        self.imu_sites = [model.site(imu.site).id for imu in robot.imus.values()]
         self.base = self._floating_base(robot)
         self.heaviest = int(np.argmax(model.body_mass * (model.body_weldid > 0)))
         """Of the bodies that move."""
         # MuJoCo skips the arithmetic for a centre of mass that it compiled at the body's origin.
         model.body_sameframe[self.heaviest] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
-        self._check_upright(robot)
+        for group in robot.sensor_groups:
+            group.kind.simulation().check_model(robot, group.sensors, self)
         if pushes := robot.simulation.pushes:
             bodies = [model.body(index).name for index in range(1, model.nbody)]
             _require(self.path, f"{source}: simulation.pushes.body", "body", pushes.body, bodies)
@@ -105,7 +110,7 @@ class RobotModel:
 
     def _take_up(self, robot: RobotFile, identified: Identified) -> None:
         model, ids = self.model, self.actuator_ids
-        for name, dof in zip(robot.encoders, self.encoder_dofs, strict=True):
+        for name, dof in zip(robot.joint_channels, self.encoder_dofs, strict=True):
             if joint := identified.joints.get(name):
                 model.dof_damping[dof], model.dof_frictionloss[dof] = joint.damping, joint.friction
                 model.dof_armature[dof] = joint.armature
@@ -134,23 +139,16 @@ class RobotModel:
     def _floating_base(self, robot: RobotFile) -> FloatingBase | None:
         """A free joint that carries no sensor is a loose object, and no base."""
         model = self.model
-        carriers = [self.joints[encoder.joint].bodyid[0] for encoder in robot.encoders.values()]
-        roots = model.body_rootid[[*model.site_bodyid[self.imu_sites], *carriers]]
+        carriers = [
+            self.joints[encoder.joint].bodyid[0] for encoder in robot.joint_channels.values()
+        ]
+        carriers += [model.site(x.site).bodyid[0] for x in robot.sensor_channels.values() if x.site]
+        roots = model.body_rootid[carriers]
         for joint in map(model.joint, range(model.njnt)):
             if joint.type == mujoco.mjtJoint.mjJNT_FREE and joint.bodyid[0] in roots:
                 places = joint.bodyid, joint.qposadr, joint.dofadr
                 return FloatingBase(*(int(each[0]) for each in places))
         return None
-
-    def _check_upright(self, robot: RobotFile) -> None:
-        data = mujoco.MjData(self.model)
-        mujoco.mj_kinematics(self.model, data)
-        for (name, imu), site in zip(robot.imus.items(), self.imu_sites, strict=True):
-            if imu.max_tilt and data.site_xmat[site, 8] < math.cos(robot.start.tilt):
-                raise InputError(
-                    f"{self._source}: sensors.{name}.max_tilt: in {self.path.name} the z axis of "
-                    f"the site {imu.site} must point up; turn it, and map the chip's axes to it."
-                )
 
 
 def _require(model: Path, where: str, kind: str, name: str, names: Iterable[str]) -> None:
@@ -198,7 +196,10 @@ def _servo_misfit(actuator: Actuator, model: mujoco.MjModel, index: int, joint: 
     return None
 
 
-def _compile(robot: RobotFile, path: Path, source: Path, delay_s: float) -> mujoco.MjModel:
+def _compile(
+    robot: RobotFile, path: Path, source: Path, delay_s: float
+) -> tuple[mujoco.MjModel, dict[type[Sensor], slice]]:
+    """Load the model, and add what robot.toml asks for: delays, torque limits and sensors."""
     if not path.is_file():
         raise InputError(f"{source}: simulation.model: there is no file {path}.")
     try:
@@ -209,13 +210,21 @@ def _compile(robot: RobotFile, path: Path, source: Path, delay_s: float) -> mujo
                 actuator.nsample = 2 * math.ceil(delay_s / shortest_step_s) + 2
                 actuator.interp = 1  # Linear, so that a delay need not be a whole number of steps.
         for actuator in spec.actuators:
-            if servo := robot.servos.get(actuator.name):
-                actuator.forcerange = actuator.forcerange * servo.torque_limit
-        for name, imu in robot.imus.items():
-            sites = [site.name for site in spec.sites]
-            _require(path, f"{source}: sensors.{name}.site", "site", imu.site, sites)
-            for kind in _IMU_PARTS:
-                spec.add_sensor(type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=imu.site)
-        return spec.compile()
+            if actuator.name in robot.actuators:
+                fraction = robot.driver_of(actuator.name).torque_fraction(actuator.name)
+                actuator.forcerange = actuator.forcerange * fraction
+        sites = [site.name for site in spec.sites]
+        for name, channel in robot.sensor_channels.items():
+            if channel.site is not None:
+                sensor = name.partition(".")[0]
+                _require(path, f"{source}: sensors.{sensor}.site", "site", channel.site, sites)
+        added = {}
+        for group in robot.sensor_groups:
+            first = len(spec.sensors)
+            group.kind.simulation().add_to_model(group.sensors, spec)
+            added[group.kind] = first, len(spec.sensors)
+        model = spec.compile()
     except ValueError as error:
         raise InputError(f"MuJoCo can't load {path}: {one_line(error)}.") from error
+    starts = [*model.sensor_adr.tolist(), model.nsensordata]
+    return model, {kind: slice(starts[first], starts[end]) for kind, (first, end) in added.items()}

@@ -1,6 +1,8 @@
 """Copies of a robot in an engine, each with physics of its own."""
 
+import functools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 
 import mujoco
@@ -12,7 +14,6 @@ from sim2wire.envs.robot.pushes import PushDisturbance
 from sim2wire.envs.robot.scatter import joint_sizes, scattered_columns
 from sim2wire.envs.robot.sim_state import SimState
 from sim2wire.envs.state import Scatter, named
-from sim2wire.sensors.imu.simulation import ImuSimulation
 from sim2wire.spec.robot_file import RobotFile
 
 _VARIED = (
@@ -36,10 +37,6 @@ class Physics:
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._control, self._timestep_s = self.batch.bind("ctrl"), self.batch.expand("opt.timestep")
         self._modelled = {field: array(getattr(compiled, field)) for field in _VARIED}
-        self._encoder_addresses = array(model.encoder_addresses, int)
-        self._rest = array(compiled.qpos0[model.encoder_addresses])
-        self._resolutions = array([each.resolution for each in robot.encoders.values()])
-
         self._motors = Motors(*map(array, model.motors))
         self._actuator_ids = array(model.actuator_ids, int)
         self._control_addresses = array(model.control_addresses, int)
@@ -56,7 +53,15 @@ class Physics:
         self.pinned: Mapping[str, Array] = {}
         """For some of `Randomise`'s ranges, a value for each copy, or NaN to draw one."""
         self.sim_state = SimState(robot, model, self.batch, engine)
-        self.imus = ImuSimulation(robot, model, self.batch, engine) if robot.imus else None
+        self.sensors = [
+            group.kind.simulation()(robot, group, model, self.batch, engine)
+            for group in robot.sensor_groups
+        ]
+        self._joint_sensors = [each for each in self.sensors if each.group.measures_joints]
+        self._tilt_sensors = [each for each in self.sensors if each.group.kind.estimates_gravity]
+        self.can_fall = bool(self._tilt_sensors)
+        self.uses_model_sensors = any(each.sensor_data.shape[1] for each in self.sensors)
+        """Whether some readings come from MuJoCo's sensors, which `refresh` must compute first."""
         self.pushes = None
         if pushes := robot.simulation.pushes:
             force = self.batch.bind("xfrc_applied")[:, compiled.body(pushes.body).id, :2]
@@ -90,9 +95,10 @@ class Physics:
         self.power(ids, [True] * len(self._robot.actuators))
         self.batch.set_const(ids)
         self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
-        for part in (self.imus, self.pushes):
-            if part:
-                part.reset(ids)
+        for simulation in self.sensors:
+            simulation.reset(ids)
+        if self.pushes:
+            self.pushes.reset(ids)
 
     def draw(self, name: str, ids: Array, count: int, varies: Array | None = None) -> Array:
         """`count` values for each of these copies, from that range of `Randomise`.
@@ -163,6 +169,12 @@ class Physics:
         return self.batch.bind("actuator_force")[:, ids] / np.where(limits, limits, np.inf)
 
     def counts(self) -> Array:
-        """Each encoder's whole counts from the rest pose."""
-        angles = self._qpos[:, self._encoder_addresses] - self._rest
-        return self._engine.rounded(angles / self._resolutions)
+        """Each joint channel's whole counts from the rest pose."""
+        columns = [each.read() for each in self._joint_sensors]
+        if len(columns) == 1:
+            return columns[0]
+        return self._engine.maths.hstack([self._engine.zeros((self.batch.nsim, 0), int), *columns])
+
+    def fallen(self) -> Array:
+        """For each environment, whether a sensor leans past its tilt limit. Needs `can_fall`."""
+        return functools.reduce(operator.or_, (each.fallen() for each in self._tilt_sensors))

@@ -13,8 +13,10 @@ class BatchStuckSensorCheck:
     def __init__(self, robot: Robot, num_envs: int, engine: Engine) -> None:
         limits = Limits.of(robot)
         groups, commands = limits.stuck_encoders, limits.commands.values()
-        members = [[name in group.channels for name in robot.encoders] for group in groups]
-        self._members = engine.array(np.reshape(members, (len(groups), len(robot.encoders))), bool)
+        members = [[name in group.channels for name in robot.joint_channels] for group in groups]
+        self._members = engine.array(
+            np.reshape(members, (len(groups), len(robot.joint_channels))), bool
+        )
         self._limits_s = engine.array([group.seconds for group in groups])
         self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
         self._is_position = engine.array([each.is_position for each in commands])

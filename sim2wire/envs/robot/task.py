@@ -79,7 +79,7 @@ class RobotTask(FolderTask):
     def _sagging(self) -> str | None:
         """An incremental encoder whose joint doesn't stay put, even after the slightest knock."""
         robot, num_envs = self.file, np.arange(1)
-        zeroed = [x not in robot.servos and not y.speed_only for x, y in robot.encoders.items()]
+        zeroed = [not (x.absolute or x.speed_only) for x in robot.joint_channels.values()]
         if not any(zeroed):
             return None
         physics = Physics(robot, self.model, 1, Engine(0))
@@ -87,7 +87,7 @@ class RobotTask(FolderTask):
         physics.power(num_envs, [each.safe == "hold" for each in robot.actuators.values()])
         physics.batch.bind("qvel")[:] = _KNOCK
         physics.step(physics.at_rest(), _WATCHED_S, _WATCHED_S)
-        moved = zip(robot.encoders.items(), physics.counts()[0] * zeroed, strict=True)
+        moved = zip(robot.joint_channels.items(), physics.counts()[0] * zeroed, strict=True)
         far = (name for (name, x), counts in moved if abs(counts) * x.resolution > _SAGGED[x.unit])
         return next(far, None)
 

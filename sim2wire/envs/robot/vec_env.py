@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sim2wire.controller.robot_observation import robot_inputs
 from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.envs.robot.command_sampler import CommandSampler
 from sim2wire.envs.robot.imperfections import UNDISTURBED_SHARE, Imperfections
@@ -21,6 +22,7 @@ from sim2wire.envs.task import Capture, Step
 from sim2wire.spec.channels import wrap
 from sim2wire.spec.limits import Limits, SpeedLimit
 from sim2wire.spec.robot_file import RobotFile
+from sim2wire.spec.sensor import SensorGroup
 
 
 class RobotVecEnv:
@@ -49,13 +51,15 @@ class RobotVecEnv:
             lambda x: task.privileged(physics.sim_state.state(x))
         )
 
-        encoders, zeros = robot.encoders.values(), engine.zeros
+        encoders, zeros = robot.joint_channels.values(), engine.zeros
         self._resolutions = engine.array([each.resolution for each in encoders])
         self._moduli = engine.array([each.modulus for each in encoders], int)
         limits = Limits.of(robot)
-        rows = [(*limits.readings[name], *limits.speeds[name]) for name in robot.encoders]
+        rows = [(*limits.readings[name], *limits.speeds[name]) for name in robot.joint_channels]
         self._low, self._high, *speeds = map(engine.array, np.reshape(rows, (-1, 4)).T)
         self._speed_limit = SpeedLimit(*speeds)
+        self._sensors = [(each, _joint_columns(robot, each.group)) for each in physics.sensors]
+        self._other_ranges = _unclipped_ranges(robot, engine)
         self._stuck = BatchStuckSensorCheck(robot, num_envs, engine)
 
         self._imperfections = Imperfections(robot, physics, num_envs, engine)
@@ -88,13 +92,16 @@ class RobotVecEnv:
 
         counts_before, self._counts = self._counts, physics.counts() + drawn.zero_errors
         angles, changes = self._angles(self._counts), self._counts - counts_before
-        imus = [physics.imus.read()] if physics.imus else []
         columns = angles, changes * self._resolutions, elapsed_s[:, None]
-        reached = self._observe([*imus, *columns], slice(None), sim_state)
+        readings = self._readings(*columns)
+        reached = self._observe(readings, slice(None), sim_state)
         terminated = self._past_the_guard(*columns)
         terminated |= self._stuck.update(changes, self._command, elapsed_s)
-        if physics.imus:
-            terminated |= physics.imus.fallen()
+        if physics.can_fall:
+            terminated |= physics.fallen()
+        if self._other_ranges:
+            others, low, high = self._other_ranges
+            terminated |= ((reached[:, others] < low) | (reached[:, others] > high)).any(1)
         if failed:
             terminated |= engine.from_tensor(failed[0])
         truncated = self._ticks >= robot.episode_ticks
@@ -160,7 +167,7 @@ class RobotVecEnv:
                     lambda a, b: engine.as_tensor(engine.uniform(a, b, (count,)))
                 )
                 physics.place(ids, scatter)
-        if physics.imus or self._privileged_obs:
+        if physics.uses_model_sensors or self._privileged_obs:
             physics.refresh(ids)
         if self._success_tracker:
             self._success_tracker.reset(ids)
@@ -173,9 +180,8 @@ class RobotVecEnv:
         self._stuck.reset(ids, self._command)
         self._counts[ids] = physics.counts()[ids] + self._imperfections.zero_errors[ids]
         angles = self._angles(self._counts[ids])
-        imus = [physics.imus.read_held(ids)] if physics.imus else []
-        columns = angles, 0 * angles + 0.0, self._episode_s[ids, None]
-        return self._observe([*imus, *columns], ids, self._sim_state(self._command, self._command))
+        readings = self._readings(angles, 0 * angles + 0.0, self._episode_s[ids, None], held=ids)
+        return self._observe(readings, ids, self._sim_state(self._command, self._command))
 
     def _leave_some_undisturbed(self, ids: Array) -> None:
         """A real run may lack each of these. Evaluations keep them, as a part of the task."""
@@ -194,6 +200,21 @@ class RobotVecEnv:
     def _angles(self, counts: Array) -> Array:
         return wrap(counts, self._moduli) * self._resolutions
 
+    def _readings(
+        self, angles: Array, changes: Array, elapsed_s: Array, held: Array | None = None
+    ) -> list[Array]:
+        """Every sensor's inputs and the elapsed time, in the order of `robot_inputs`.
+
+        With `held`, they are the first readings of those environments, which haven't moved yet.
+        """
+        readings: list[Array] = []
+        for simulation, joints in self._sensors:
+            if joints:
+                readings += angles[:, joints], changes[:, joints]
+            else:
+                readings.append(simulation.read() if held is None else simulation.read_held(held))
+        return [*readings, elapsed_s]
+
     def _observe(self, readings: list[Array], ids: Array, sim_state: Tensor) -> Array:
         """The columns that `robot_inputs` names, and then any that only a critic sees."""
         columns = [*readings, self.setpoints.values[ids], self._command[ids]]
@@ -201,3 +222,25 @@ class RobotVecEnv:
             with self._engine.scope():
                 columns.append(self._engine.from_tensor(self._privileged_obs(sim_state))[ids])
         return self._engine.joined(columns)
+
+
+def _joint_columns(robot: RobotFile, group: SensorGroup) -> slice | None:
+    """Where a group's channels are among the robot's joint channels, if they are there."""
+    if not group.measures_joints:
+        return None
+    start = list(robot.joint_channels).index(next(iter(group.channels)))
+    return slice(start, start + len(group.channels))
+
+
+def _unclipped_ranges(robot: RobotFile, engine: Engine) -> tuple[Array, Array, Array] | None:
+    """The input columns and the ranges of the channels, other than joints, that can leave those."""
+    ranges = {
+        name: channel.range
+        for name, channel in robot.sensor_channels.items()
+        if name not in robot.joint_channels and not channel.saturates
+    }
+    if not ranges:
+        return None
+    columns = [robot_inputs(robot).index(name) for name in ranges]
+    low, high = np.array(list(ranges.values())).T
+    return engine.array(columns, int), engine.array(low), engine.array(high)

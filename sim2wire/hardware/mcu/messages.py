@@ -10,12 +10,16 @@ import struct
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
-from sim2wire.hardware.device import ChannelDescription, DeviceDescription, Reading, Status
+from sim2wire.hardware.device import (
+    NUMBER_MODULUS,
+    ChannelDescription,
+    DeviceDescription,
+    Reading,
+    Status,
+)
 from sim2wire.hardware.mcu.framing import frame
 
 VERSION = 1
-NUMBER_MODULUS = 2**16
-"""Sequence numbers, reading numbers and tokens wrap here."""
 MAX_SENSORS = 2048
 MAX_ACTUATORS = 1024
 

@@ -6,11 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from sim2wire.hardware.device import LOCKSTEP_REPLY_S, DeviceDescription, Reading, Status
+from sim2wire.hardware.device import (
+    LOCKSTEP_REPLY_S,
+    NUMBER_MODULUS,
+    Device,
+    DeviceDescription,
+    Reading,
+    Status,
+)
 from sim2wire.hardware.link import Link, arrivals
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
-from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, REPLY, Kind, Message
+from sim2wire.hardware.mcu.messages import REPLY, Kind, Message
 from sim2wire.spec.errors import Fault, InputError
 
 T = TypeVar("T")
@@ -24,7 +31,7 @@ _STOP_ATTEMPTS = 5
 _NO_TOKEN = 0
 
 
-class Microcontroller:
+class Microcontroller(Device):
     """A `Device` at the far end of a link. Making one shakes hands, which also disarms it."""
 
     def __init__(

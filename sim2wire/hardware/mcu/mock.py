@@ -11,10 +11,15 @@ from sim2wire.hardware.mcu.mock_firmware import SimulatedFirmware
 from sim2wire.hardware.mock.device import Planned, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.line import microseconds
+from sim2wire.hardware.mock.pacing import Lockstep
 from sim2wire.hardware.mock.plant import Plant
 from sim2wire.spec.errors import InputError
+from sim2wire.spec.robot import Robot
 
 _CHATTER = b"rst:0x1 (POWERON_RESET)\r\nboot: ready\r\n\0\xf8\x80"
+_BOARD_FAULTS = frozenset(
+    {"chatter", "reset_on_open_s", "drift", "near_wrap", "reset_at_s", "emergency_stop_at_s"}
+)
 _FIRST_HELLO = Kind.HELLO, messages.next_hello(0)
 _BEFORE_WRAP_US = 3 * MICROSECONDS
 
@@ -27,7 +32,7 @@ class SimulatedBoard(SimulatedDevice):
         lockstep: bool = False,
         faults: Faults | None = None,
         seed: int = 0,
-        build: int = 0,
+        wiring_id: int = 0,
     ) -> None:
         robot = plant.robot
         if (
@@ -39,18 +44,26 @@ class SimulatedBoard(SimulatedDevice):
                 f"{messages.MAX_SENSORS} sensors and {messages.MAX_ACTUATORS} actuators."
             )
         super().__init__(plant, lockstep=lockstep, faults=faults or Faults(), seed=seed)
-        identity = f"mock:{robot.name}:{build:x}" if build else f"mock:{robot.name}"
+        identity = f"mock:{robot.name}:{wiring_id:x}" if wiring_id else f"mock:{robot.name}"
         self.description = dataclasses.replace(
             self.description,
             identity=identity,
             simulated=True,
             lockstep=lockstep,
             never_driven=True,
-            wired_as_modelled=not build,
+            wired_as_modelled=not wiring_id,
         )
         self._emergency_stop = False
+        self._from_host = Deframer()
+        self._as_the_host_receives = Deframer()
+        self._last_replies: list[tuple[int, int]] = []
+        """In lockstep: the type and sequence number of each valid reply in the last output."""
         self.reset()
         self._sensed = self._sense()
+
+    @classmethod
+    def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
+        return super().supported_faults(faults, robot) | _BOARD_FAULTS
 
     @property
     def armed(self) -> bool:
@@ -73,7 +86,36 @@ class SimulatedBoard(SimulatedDevice):
         if self._faults.chatter:
             self._outbound.put(_CHATTER, self.now_us)
 
-    def hear(self, request: Message) -> None:
+    def split_requests(self, data: bytes) -> list[Message]:
+        return messages.parse(self._from_host.feed(data))
+
+    def take_output(self) -> bytes:
+        output = super().take_output()
+        if self.lockstep:
+            replies = messages.parse(self._as_the_host_receives.feed(output))
+            self._last_replies = [reply[:2] for reply in replies]
+        return output
+
+    def answer_in_lockstep(self, request: Message, pacer: Lockstep) -> bytes:
+        was_armed = self.armed
+        deadline_us = pacer.start_request(is_reading=request.kind == Kind.READ)
+        self.receive(request)
+        output = b""
+        while request.kind != Kind.COMMAND:
+            output += self.take_output()
+            if request.reply(b"")[:2] in self._last_replies:
+                break
+            if self.now_us >= deadline_us:
+                output += Message(messages.SILENCE, request.sequence).to_frame()
+                self._as_the_host_receives.feed(b"\0")
+                break
+            pacer.run_until(min(self.next_event_us, deadline_us))
+        if request.kind == Kind.STOP or (was_armed and request.kind == Kind.HELLO):
+            # Two more periods, so that the trace shows the stop.
+            pacer.run_until(self.now_us + 2 * self.description.period_us)
+        return output
+
+    def receive(self, request: Message) -> None:
         """The host sends a frame now."""
         if request[:2] == _FIRST_HELLO:  # A pty has no DTR, but this shows a port being opened.
             if self._faults.reset_on_open_s:
@@ -107,7 +149,7 @@ class SimulatedBoard(SimulatedDevice):
             if is_reading and (reading := self.firmware.last_reading):
                 self._sensed, self._reading_number = list(reading.sensors), reading.number
         if self.armed and not was_armed:
-            self._schedule_faults()
+            self.schedule_faults()
         if self.description.never_driven and self._is_driving():
             self.description = dataclasses.replace(self.description, never_driven=False)
             self.firmware.description = self.description

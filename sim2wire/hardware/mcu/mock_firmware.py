@@ -3,9 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import CLOCK_MODULUS, DeviceDescription, Reading, Status
+from sim2wire.hardware.device import (
+    CLOCK_MODULUS,
+    NUMBER_MODULUS,
+    DeviceDescription,
+    Reading,
+    Status,
+)
 from sim2wire.hardware.mcu import messages
-from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, Kind, Message
+from sim2wire.hardware.mcu.messages import Kind, Message
 from sim2wire.hardware.mock.plant import Pins
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 

@@ -3,12 +3,17 @@
 import math
 import random
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sim2wire.hardware.device import MICROSECONDS, describe_robot
-from sim2wire.hardware.mock.faults import Faults, FaultyPins
+from sim2wire.hardware.mock.faults import COMMON_FAULTS, SENSOR_FAULTS, Faults, FaultyPins
 from sim2wire.hardware.mock.line import SimulatedLine, microseconds
 from sim2wire.hardware.mock.plant import Plant
+from sim2wire.spec.calibration import JointCalibration
+from sim2wire.spec.robot import Robot
+
+if TYPE_CHECKING:
+    from sim2wire.hardware.mock.pacing import Lockstep
 
 
 class PeriodTrace(NamedTuple):
@@ -34,7 +39,14 @@ Planned = list[tuple[float | None, Callable[[], object]]]
 class SimulatedDevice:
     """Its time, in microseconds from when it was made, moves only in `run_until`."""
 
-    def __init__(self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int) -> None:
+    is_told_of_arming: ClassVar[bool] = True
+    """If not, its timed faults count from when another of the robot's devices is armed."""
+
+    def __init__(
+        self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int, wiring_id: int = 0
+    ) -> None:
+        """`wiring_id` is 0 unless a wiring fault is planted. It gives a miswired mock its own
+        identity, so that it never uses the calibration or the preflight pass of a healthy one."""
         self.description, self.lockstep = describe_robot(plant.robot), lockstep
         self.on_period: Callable[[PeriodTrace], None] = lambda _: None
         self.now_us = 0
@@ -53,6 +65,35 @@ class SimulatedDevice:
         self._period_start_us = 0
         self._sensed: list[float] = []
         self._reading_number: int | None = None
+
+    @classmethod
+    def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
+        """The keys of `faults` that it can act on, as the device that has `robot`'s channels."""
+        on_this_device = {x for x in SENSOR_FAULTS if getattr(faults, x) in robot.sensor_channels}
+        return COMMON_FAULTS | on_this_device
+
+    def split_requests(self, data: bytes) -> list[Any]:
+        """Cut the host's bytes into whole requests, and keep any rest for the next call.
+
+        Planted faults then strike each request by itself.
+        """
+        raise NotImplementedError
+
+    def receive(self, request: Any) -> None:
+        """Put one of the host's requests on the line to the device, at the present time."""
+        raise NotImplementedError
+
+    def answer_in_lockstep(self, request: Any, pacer: "Lockstep") -> bytes:
+        """Take a request, move time on until it is answered or overdue, and return the output."""
+        raise NotImplementedError
+
+    def accepts_baud(self, baud: int) -> bool:
+        """Whether it can understand a host that has set its port to this baud rate."""
+        return True
+
+    def calibration(self) -> dict[str, JointCalibration]:
+        """How each of its integrated actuators is really mounted."""
+        return {}
 
     @property
     def armed(self) -> bool:
@@ -133,7 +174,8 @@ class SimulatedDevice:
         self._period_start_us = next_start_us
         self._sensed, self._reading_number = self._sense(), None
 
-    def _schedule_faults(self) -> None:
+    def schedule_faults(self) -> None:
+        """Start the clock of the faults that are planned for some time after arming."""
         faults = self._faults
         self._events = [event for event in self._events if event.ends_a_fault]
         backlog_us = microseconds(faults.backlog_s)

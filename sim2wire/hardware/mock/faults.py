@@ -1,23 +1,29 @@
 """What can go wrong with a simulated device, and the sensors that it goes wrong with."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from sim2wire.hardware.mock.plant import Plant
-from sim2wire.spec.channels import FLOAT32_MAX, Encoder
-from sim2wire.spec.errors import InputError, suggest
-from sim2wire.spec.robot import Robot
+from sim2wire.spec.channels import FLOAT32_MAX, JointChannel
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, Record
 
 Seconds = Annotated[float, Field(ge=0, le=10**6)]
 Lag = Annotated[float, Field(ge=0, le=10)]
 
-_OF_A_SENSOR = ("stuck", "jump", "nan")
-_OF_A_BOARD = ("chatter", "reset_on_open_s", "drift", "emergency_stop_at_s")
-_OF_A_BUS = ("servo", "servo_fault", "servo_at_s", "echo", "duplicate_id", "uncalibrated")
+SENSOR_FAULTS = frozenset({"stuck", "jump", "nan"})
+"""The faults whose value names a sensor channel."""
+COMMON_FAULTS = frozenset(
+    {
+        *("drop", "drop_to_device", "drop_to_host", "corrupt", "duplicate", "split", "stray"),
+        *("delay_s", "jitter_s", "baud", "adapter_s", "receive_buffer"),
+        *("backlog_at_s", "backlog_s", "unplug_at_s", "sensor_at_s", "lasts_s", "device"),
+    }
+)
+"""The other faults that every simulated device can have. A device may support more."""
 
 
 class Faults(Record):
@@ -61,29 +67,6 @@ class Faults(Record):
     duplicate_id: bool = False
     uncalibrated: bool = False
 
-    def shared_out(self, robot: Robot) -> dict[str, "Faults"]:
-        """The faults of each of a robot's devices. One that no device could have is an error."""
-        parts = robot.parts()
-        choices: dict[str, Collection[str]] = {"device": parts, "servo": robot.servos}
-        for key in ("device", "servo", *_OF_A_SENSOR):
-            names = choices.get(key, robot.sensor_channels)
-            if (name := getattr(self, key)) is not None and name not in names:
-                what = key if key in choices else "sensor"
-                raise InputError(f"Faults: {key}: no {what} is '{name}'; {suggest(name, names)}")
-        given, shares = self.model_dump(exclude_defaults=True), {}
-        for name, part in parts.items():
-            unfit = {key for key in _OF_A_SENSOR if given.get(key) not in part.sensor_channels}
-            unfit |= set(_OF_A_BOARD if part.buses else _OF_A_BUS)
-            if self.servo and self.servo not in part.servos:
-                unfit |= {"servo", "servo_fault", "duplicate_id", "reset_at_s"}
-            if len(part.servos) < 2:
-                unfit.add("duplicate_id")
-            own = given.keys() - unfit if self.device in (None, name) else set()
-            shares[name] = {key: given[key] for key in own}
-        if unused := given.keys() - {key for share in shares.values() for key in share}:
-            raise InputError(f"Faults: {min(unused)} doesn't apply to this device.")
-        return {name: Faults(**share) for name, share in shares.items()}
-
 
 class FaultyPins:
     """A plant's pins, whose sensors misbehave as `faults` says while `failing` is set."""
@@ -91,7 +74,7 @@ class FaultyPins:
     def __init__(self, plant: Plant, faults: Faults) -> None:
         self._plant = plant
         sensors = plant.robot.sensor_channels
-        if faults.nan in plant.robot.encoders:
+        if faults.nan in plant.robot.joint_channels:
             raise InputError(f"Faults: nan: {faults.nan} sends whole counts; try stuck or jump.")
         columns = {name: column for column, name in enumerate(sensors)}
         self._stuck = columns.get(faults.stuck or "")
@@ -99,7 +82,7 @@ class FaultyPins:
         if faults.jump:
             sensor = sensors[faults.jump]
             low, high = sensor.range
-            quarter_turn = isinstance(sensor, Encoder) and sensor.counts_per_turn // 4
+            quarter_turn = isinstance(sensor, JointChannel) and sensor.counts_per_turn // 4
             self._offsets[columns[faults.jump]] = quarter_turn or min(high - low, FLOAT32_MAX / 2)
         self._at_failure: Sequence[float] | None = None
 

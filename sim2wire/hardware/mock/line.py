@@ -6,7 +6,7 @@ from collections import deque
 
 from sim2wire.hardware.device import MICROSECONDS
 from sim2wire.hardware.mock.faults import Faults
-from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
+from sim2wire.spec.driver import BITS_PER_BYTE
 
 _SPLIT_GAP_US = 200
 _MOST_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.
@@ -43,12 +43,13 @@ class SimulatedLine:
             return
         if rng.random() < faults.corrupt:
             damaged = bytearray(frame)
-            for at in rng.sample(range(1, len(frame) - 1), rng.randint(1, 3)):
+            inside = range(1, len(frame) - 1)
+            for at in rng.sample(inside, min(rng.randint(1, 3), len(inside))):
                 damaged[at] ^= rng.randint(1, 255)
             frame = bytes(damaged)
         if rng.random() < faults.duplicate:
             self.put(frame, now_us)
-        if rng.random() < faults.split:
+        if rng.random() < faults.split and len(frame) > 1:
             at = rng.randrange(1, len(frame))
             self.put(frame[:at], now_us)
             frame, now_us = frame[at:], now_us + _SPLIT_GAP_US

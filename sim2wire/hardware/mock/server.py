@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.pacing import pace
 from sim2wire.hardware.mock.ports import MockPort, Pty
-from sim2wire.hardware.servo_bus.mock import SimulatedBus
 from sim2wire.spec.interrupts import StopRequest
 
 _STOP_POLL_S = 0.05
@@ -32,10 +31,9 @@ class _Station:
         self.outgoing = self._transmit() if self.plugged_in and self.outgoing else b""
 
     def _understood(self) -> bool:
-        """Servos make nothing of bytes at another baud rate."""
-        if isinstance(self._device, SimulatedBus) and isinstance(self.outlet, Pty):
-            return self.outlet.host_baud() in (None, self._device.bus.baud)
-        return True
+        """Whether the device can make sense of bytes at the baud rate that the host has set."""
+        baud = self.outlet.host_baud() if isinstance(self.outlet, Pty) else None
+        return baud is None or self._device.accepts_baud(baud)
 
     def _transmit(self) -> bytes:
         """Return what is left to send. Like a UART, drop what nobody reads."""

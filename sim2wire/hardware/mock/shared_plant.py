@@ -11,7 +11,9 @@ class SharedPlant:
 
     def __init__(self, plant: ServoPlant) -> None:
         self.plant = plant
-        self.shares = {name: PlantView(self, part) for name, part in plant.robot.parts().items()}
+        self.shares = {
+            name: PlantView(self, part) for name, part in plant.robot.split_by_device().items()
+        }
         self.command: list[float | None] = [None] * len(plant.robot.actuators)
         self._now_s = 0.0
 

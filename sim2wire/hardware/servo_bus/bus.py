@@ -11,12 +11,13 @@ from contextlib import suppress
 from sim2wire.hardware.device import (
     CLOCK_MODULUS,
     MICROSECONDS,
+    NUMBER_MODULUS,
+    Device,
     DeviceDescription,
     Reading,
     Status,
     describe_robot,
 )
-from sim2wire.hardware.mcu.messages import NUMBER_MODULUS
 from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.hardware.servo_bus.joint import ServoJoint
 from sim2wire.spec.calibration import Calibration, identity_of
@@ -27,7 +28,7 @@ _ATTEMPTS = 20
 _NOBODY = 253  # An id that no servo of ours may have.
 
 
-class ServoBus:
+class ServoBus(Device):
     def __init__(self, family: ServoFamily, calibration: Calibration) -> None:
         """Check each servo's mode and limits. Nothing moves until `arm`."""
         self._family, self._wire, robot = family, family.wire, family.robot
@@ -105,10 +106,10 @@ class ServoBus:
         self._wire.write(goal._replace(address=0), {_NOBODY: bytes(goal.size)})
 
     def arm(self) -> None:
-        for _ in self.arming():
+        for _ in self.arming_steps():
             pass
 
-    def arming(self) -> Iterator[None]:
+    def arming_steps(self) -> Iterator[None]:
         """`arm` in steps, so that buses can take turns and no watchdog waits long."""
         timeout_s = self._wire.wire_time_s(len(self._ids), self._family.block.size)
         timeout_s += self._wire.slack_s

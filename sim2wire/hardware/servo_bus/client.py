@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from sim2wire.hardware.link import Link
-from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
 from sim2wire.hardware.servo_bus.packets import Codec, Register
+from sim2wire.spec.driver import BITS_PER_BYTE
 from sim2wire.spec.errors import Fault
 
 _ATTEMPTS = 5

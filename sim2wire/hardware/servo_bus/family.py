@@ -1,19 +1,25 @@
 """What the driver asks of a make of servo. Each instance serves one bus."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from sim2wire.hardware.device import LOCKSTEP_REPLY_S
 from sim2wire.hardware.link import Link
 from sim2wire.hardware.servo_bus.client import BusClient
-from sim2wire.hardware.servo_bus.config import MODELS, Servo
 from sim2wire.hardware.servo_bus.packets import Codec, Register
+from sim2wire.hardware.servo_bus.servo_model import ServoModel
 from sim2wire.spec.channels import Actuator
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
+
+if TYPE_CHECKING:
+    from sim2wire.hardware.servo_bus.driver import ServoBusDriver
+    from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
+    from sim2wire.hardware.servo_bus.servo_config import Servo
 
 SIMULATED, LOCKSTEP = 253, 254
 """The firmware versions by which a mock says what it is."""
@@ -39,7 +45,7 @@ class ConnectedServo:
     """One servo, as robot.toml has it and as it was found."""
 
     name: str
-    servo: Servo
+    servo: "Servo"
     actuator: Actuator
     settings: dict[str, int]
 
@@ -51,7 +57,7 @@ class ConnectedServo:
         return fingerprint(self.servo, self.settings)
 
 
-def fingerprint(servo: Servo, settings: Mapping[str, int]) -> str:
+def fingerprint(servo: "Servo", settings: Mapping[str, int]) -> str:
     """Servos have no serial number, so `calibrate` leaves a random tag in each."""
     mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
     backwards = " reversed" if settings.get("drive_mode", 0) & 1 else ""
@@ -59,11 +65,16 @@ def fingerprint(servo: Servo, settings: Mapping[str, int]) -> str:
     return f"{mock}{servo.model} id {servo.id} tag {tag} offset {offset}{backwards}"
 
 
-def model_name(number: int) -> str:
-    return next((name for name, each in MODELS.items() if each.number == number), f"model {number}")
-
-
 class ServoFamily:
+    name: ClassVar[str]
+    models: ClassVar[dict[str, ServoModel]]
+    bus_bytes_per_tick: ClassVar[int]
+    servo_bytes_per_tick: ClassVar[int]
+    """One tick sends the bus's bytes once, and this many more for each servo."""
+    default_lead_rad: ClassVar[float] = math.tau
+    """How far a goal may be from the measured position, unless robot.toml sets `max_lead`."""
+    max_watchdog_s: ClassVar[float] = math.inf
+    slow_link_advice: ClassVar[str | None] = None
     codec: ClassVar[Codec]
     registers: ClassVar[dict[str, Register]]
     bauds: ClassVar[tuple[int, ...]]
@@ -77,23 +88,30 @@ class ServoFamily:
     """What a tick writes."""
 
     def __init__(
-        self, link: Link, robot: Robot, now_s: Callable[[], float] = time.monotonic
+        self,
+        link: Link,
+        robot: Robot,
+        bus: "ServoBusDriver",
+        now_s: Callable[[], float] = time.monotonic,
     ) -> None:
         """Find the servos of `robot`, which has one bus. This changes nothing in them."""
-        (bus,) = robot.buses.values()
         self.robot, self.wire = robot, BusClient(link, self.codec, bus.baud, now_s)
         self.limits = Limits.of(robot)
         self.units = []
         for name, servo in bus.servos.items():
             unit = ConnectedServo(name, servo, robot.actuators[name], {})
             self.refresh(unit)
-            if (number := unit.settings["model"]) != MODELS[servo.model].number:
+            if (number := unit.settings["model"]) != self.models[servo.model].number:
                 raise InputError(
-                    f"The servo {unit} is a {model_name(number)}, where {servo.model} belongs."
+                    f"The servo {unit} is a {bus.model_name(number)}, where {servo.model} belongs."
                 )
             self.units.append(unit)
             if self.lockstep:
                 self.wire.slack_s = LOCKSTEP_REPLY_S
+
+    @classmethod
+    def mock_servo_type(cls) -> "type[SimulatedServo]":
+        raise NotImplementedError
 
     @property
     def lockstep(self) -> bool:

@@ -1,9 +1,9 @@
 """One calibrated servo through a run: where it is, what it was told, and whether it is well."""
 
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
+from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.spec.calibration import JointCalibration
-from sim2wire.spec.channels import Encoder, wrap
+from sim2wire.spec.channels import JointChannel, wrap
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault, FaultCause, InputError
 
 TRAVEL_SLACK_RAD = 0.02
@@ -28,7 +28,7 @@ def counts_spanned(zero: int, direction: int, bounds: tuple[float, float]) -> tu
     return low - shift, high - shift
 
 
-def holds_the_wrap(zero: int, direction: int, sensor: Encoder) -> bool:
+def holds_the_wrap(zero: int, direction: int, sensor: JointChannel) -> bool:
     low, high = counts_spanned(zero, direction, sensor.range)
     return low < 0 or high >= COUNTS_PER_TURN
 
@@ -46,7 +46,7 @@ class ServoJoint:
         self.misses = 0
         self.trouble: Fault | None = None
         """What its last reply suggested. Once may be damage, and twice running stops the run."""
-        self._family, self._sensor = family, family.robot.encoders[unit.name]
+        self._family, self._sensor = family, family.robot.joint_channels[unit.name]
         self._zero, self._direction = mounting.zero, mounting.direction
         self._position = self._stalled_at = 0
         self._stalled_s, self._is_settled = 0.0, False

@@ -7,22 +7,28 @@ from typing import NamedTuple
 
 from sim2wire.hardware.mock.device import Planned, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
+from sim2wire.hardware.mock.pacing import Lockstep
+from sim2wire.hardware.mock.plant import Plant
 from sim2wire.hardware.mock.shared_plant import PlantView
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT, Servo
-from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
-from sim2wire.hardware.servo_bus.families import FAMILIES
+from sim2wire.hardware.servo_bus.driver import ServoBusDriver
 from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
 from sim2wire.hardware.servo_bus.joint import counts_spanned, holds_the_wrap
 from sim2wire.hardware.servo_bus.mock_servo import (
-    SimulatedDynamixel,
-    SimulatedFeetech,
     SimulatedServo,
 )
 from sim2wire.hardware.servo_bus.packets import BROADCAST, Instruction, Packet
+from sim2wire.hardware.servo_bus.servo_config import Servo
+from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.spec.calibration import JointCalibration
+from sim2wire.spec.robot import Robot
 
 PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
-_FEETECH_DELAY_US = 50
+_BUS_FAULTS = frozenset(
+    {
+        *("servo", "servo_fault", "servo_at_s", "reset_at_s"),
+        *("echo", "duplicate_id", "uncalibrated", "near_wrap"),
+    }
+)
 _HEALTH = {"overheat": {"celsius": 68}, "brownout": {"decivolts": 33}, "overload": {"alarm": 32}}
 
 
@@ -35,12 +41,18 @@ class _Mounted(NamedTuple):
 class SimulatedBus(SimulatedDevice):
     """It counts as armed while some servo has torque and goals keep coming."""
 
-    def __init__(self, share: PlantView, *, lockstep: bool, faults: Faults, seed: int) -> None:
-        (self.bus,) = share.robot.buses.values()
+    def __init__(
+        self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int, wiring_id: int = 0
+    ) -> None:
+        assert isinstance(plant, PlantView)
+        self.bus = ServoBusDriver.of(plant.robot)
         paced = faults.model_copy(update={"baud": faults.baud or self.bus.baud})
-        super().__init__(share, lockstep=lockstep, faults=paced, seed=seed)
-        self._share, self._family = share, FAMILIES[self.bus.family]
-        self.codec, self._is_dynamixel = self._family.codec, self.bus.family == "dynamixel"
+        super().__init__(plant, lockstep=lockstep, faults=paced, seed=seed + wiring_id)
+        self._share = plant
+        self._family = self.bus.family
+        self._servo_type = self._family.mock_servo_type()
+        self.codec = self._family.codec
+        self._unfinished_from_host = b""
         self._sensed = self._sense()
         self._mounted = [
             self._mount(name, servo, int(counts))
@@ -57,6 +69,15 @@ class SimulatedBus(SimulatedDevice):
         self._jammed_at: int | None = None
         self._rest, self._heard_us, self._goal_us = b"", 0, -math.inf
         self._armed, self._status, self._readings = False, "booted", 0
+
+    @classmethod
+    def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
+        supported = super().supported_faults(faults, robot) | _BUS_FAULTS
+        if faults.servo and faults.servo not in robot.actuators:  # That servo is on another bus.
+            supported -= {"servo", "servo_fault", "duplicate_id", "reset_at_s"}
+        if len(robot.actuators) < 2:
+            supported -= {"duplicate_id"}
+        return supported
 
     @property
     def armed(self) -> bool:
@@ -77,7 +98,7 @@ class SimulatedBus(SimulatedDevice):
             self.bus.servos.items(), self._mounted, strict=True
         ):
             sensor, settings = (
-                self._share.robot.encoders[name],
+                self._share.robot.joint_channels[name],
                 {x: servo[x] for x in servo.registers},
             )
             joints[name] = JointCalibration(
@@ -88,7 +109,33 @@ class SimulatedBus(SimulatedDevice):
             )
         return joints
 
-    def hear(self, request: Packet) -> None:
+    def accepts_baud(self, baud: int) -> bool:
+        return baud == self.bus.baud
+
+    def split_requests(self, data: bytes) -> list[Packet]:
+        if not data.startswith(self.codec.header):
+            data = self._unfinished_from_host + data
+        packets, self._unfinished_from_host, _ = self.codec.split(data)
+        return packets
+
+    def answer_in_lockstep(self, request: Packet, pacer: Lockstep) -> bytes:
+        deadline_us = pacer.start_request(is_reading=self.is_tick(request))
+        self.receive(request)
+        # A host doesn't wait for a write that gets no reply, so its next tick mustn't either.
+        is_answered = request.body[0] != Instruction.SYNC_WRITE
+        while is_answered and self.is_busy and self.now_us < deadline_us:
+            pacer.run_until(min(self.next_event_us, deadline_us))
+        output = self.take_output()
+        if asked := self.sync_read_of(request):
+            _, size, ids = asked
+            length = len(self.codec.status_prefix) + 1 + size
+            if set(ids) - {x.id for x in self.codec.split(output)[0] if len(x.body) == length}:
+                output += self.codec.silence
+                # While a real host waits, servos give up on a packet whose length was damaged.
+                pacer.run_until(max(min(self.now_us + PACKET_GAP_US, deadline_us), self.now_us))
+        return output
+
+    def receive(self, request: Packet) -> None:
         """The host sends a packet now."""
         if self.plugged_in:
             packet = self.codec.encode(*request)
@@ -107,7 +154,7 @@ class SimulatedBus(SimulatedDevice):
         if not (asked := self.sync_read_of(packet)):
             return False
         address, size, ids = asked
-        places = self._family.registers["position"].address, SimulatedDynamixel.indirect_data
+        places = self._servo_type.position_addresses
         return len(ids) >= len(self.servos) and any(address <= x < address + size for x in places)
 
     def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:
@@ -116,24 +163,20 @@ class SimulatedBus(SimulatedDevice):
         zero, direction = rng.randrange(COUNTS_PER_TURN), rng.choice([1, -1])
         if self._faults.near_wrap:
             zero = COUNTS_PER_TURN - 3
-        sensor, tag = robot.encoders[name], rng.choice(self._family.tags)
+        sensor, tag = robot.joint_channels[name], rng.choice(self._family.tags)
         settings = {
             "firmware": LOCKSTEP if self.lockstep else SIMULATED,
             "tag": 10 if fresh else tag,
         }
-        needs_help = not fresh and holds_the_wrap(zero, direction, sensor)
-        kind: type[SimulatedServo] = SimulatedFeetech
-        if self._is_dynamixel:
-            mode = dynamixel.EXTENDED_POSITION_MODE if needs_help else dynamixel.POSITION_MODE
-            if robot.actuators[name].kind == "effort" and not fresh:
-                mode = dynamixel.CURRENT_MODE
-            most_current = 1750 if "XL330" in spec.model else 1193
-            settings |= {"mode": mode, "return_delay": 250, "max_current": most_current}
-            kind = SimulatedDynamixel
-        elif needs_help:
-            middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
-            settings["offset"] = max(middle - COUNTS_PER_TURN // 2, 1 - COUNTS_PER_TURN // 2)
-        return _Mounted(kind(spec, zero + direction * counts, settings), zero, direction)
+        wrap_middle = None
+        if not fresh and holds_the_wrap(zero, direction, sensor):
+            wrap_middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
+        settings |= self._servo_type.stored_settings(
+            spec, robot.actuators[name], calibrated=not fresh, wrap_middle=wrap_middle
+        )
+        return _Mounted(
+            self._servo_type(spec, zero + direction * counts, settings), zero, direction
+        )
 
     def _watchdog_due_us(self) -> float:
         quiet_us = self._goal_us + self.description.watchdog_us if self._armed else math.inf
@@ -182,11 +225,12 @@ class SimulatedBus(SimulatedDevice):
                 for servo in having(rest[start]):
                     servo.write(address, rest[start + 1 : start + 1 + size])
         elif kind == Instruction.SYNC_READ:
-            # A Dynamixel waits for the reply before its own, so a silent one silences the rest.
-            groups = map(having, rest)
-            for group in itertools.takewhile(bool, groups) if self._is_dynamixel else groups:
+            groups: Iterator[list[SimulatedServo]] = map(having, rest)
+            if self._servo_type.waits_for_previous_reply:
+                groups = itertools.takewhile(bool, groups)
+            for group in groups:
                 yield from self._answer(group, lambda x: (0, x.read(address, size)))
-        elif kind == Instruction.FAST_SYNC_READ and self._is_dynamixel:
+        elif kind == Instruction.FAST_SYNC_READ and self._servo_type.has_fast_sync_read:
             yield from self._answer_as_one([having(number) for number in rest], address, size)
         else:
             answers = [
@@ -200,15 +244,15 @@ class SimulatedBus(SimulatedDevice):
         address, size, _ = self._fields(body)
         match body[0]:
             case Instruction.PING:
-                return 0, servo.read(0, 2) + servo.read(6, 1) if self._is_dynamixel else b""
+                return 0, servo.ping_data()
             case Instruction.READ:
                 return 0, servo.read(address, size)
             case Instruction.WRITE:
                 return servo.write(address, body[1 + self.codec.length_bytes :]), b""
-            case Instruction.REBOOT if self._is_dynamixel:
+            case Instruction.REBOOT if servo.can_reboot:
                 servo.boot()
                 return 0, b""
-        return 2 * self._is_dynamixel, b""  # An unknown instruction.
+        return servo.unknown_instruction_error, b""
 
     def _answer(
         self, servos: list[SimulatedServo], act: Callable[[SimulatedServo], tuple[int, bytes]]
@@ -222,7 +266,7 @@ class SimulatedBus(SimulatedDevice):
             mixed = replies[0]
             for other in replies[1:]:
                 mixed = bytes(a & b for a, b in itertools.zip_longest(mixed, other, fillvalue=255))
-            yield 2 * servos[0]["return_delay"] if self._is_dynamixel else _FEETECH_DELAY_US, mixed
+            yield servos[0].reply_delay_us, mixed
 
     def _answer_as_one(
         self, groups: list[list[SimulatedServo]], address: int, size: int
@@ -235,7 +279,7 @@ class SimulatedBus(SimulatedDevice):
             data += bytes([servo.status_error(), servo["id"]]) + servo.read(address, size)
             data += codec.check(data)
         if servos:
-            yield 2 * servos[0]["return_delay"], data
+            yield servos[0].reply_delay_us, data
 
     def _fields(self, body: bytes) -> tuple[int, int, bytes]:
         width = self.codec.length_bytes
@@ -257,14 +301,14 @@ class SimulatedBus(SimulatedDevice):
         self._share.steer(goals, driven=self._armed)
         if self._armed and not was_armed:
             self._status = "stopped"
-            self._schedule_faults()
+            self.schedule_faults()
 
     def _goals(self) -> list[float | None]:
         goals: list[float | None] = []
         for (servo, zero, direction), channel in zip(
             self._mounted, self.description.actuators, strict=True
         ):
-            target, by_current = servo.target(), self._is_dynamixel and not servo["mode"]
+            target, by_current = servo.target(), servo.is_in_current_mode
             if target is None or by_current != (channel.kind == "effort"):
                 goals.append(None)
             else:

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from sim2wire.hardware.link import SerialLink, arrivals
 from sim2wire.hardware.servo_bus.client import BusClient
-from sim2wire.hardware.servo_bus.families import FAMILIES
-from sim2wire.hardware.servo_bus.family import model_name
+from sim2wire.hardware.servo_bus.families import FAMILIES, model_name
 from sim2wire.hardware.servo_bus.packets import Register
 from sim2wire.spec.errors import InputError, suggest
 

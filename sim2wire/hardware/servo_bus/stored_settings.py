@@ -41,7 +41,7 @@ def plan_change(
     wanted, shift = bus.changes_needed(unit), 0
     if unit.settings["tag"] not in bus.tags:
         wanted["tag"] = secrets.choice(bus.tags)
-    sensor, zero, direction = bus.robot.encoders[unit.name], mounting.zero, mounting.direction
+    sensor, zero, direction = bus.robot.joint_channels[unit.name], mounting.zero, mounting.direction
     if not bus.crosses_the_wrap(_with(unit, wanted)) and holds_the_wrap(zero, direction, sensor):
         middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
         for_the_wrap, shift = bus.settings_for_the_wrap(unit, middle)

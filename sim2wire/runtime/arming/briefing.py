@@ -4,6 +4,7 @@ from sim2wire.hardware.device import ChannelDescription, DeviceDescription
 from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.runtime.connection import Connection
 from sim2wire.spec.calibration import Calibration
+from sim2wire.spec.channels import UNSPECIFIED
 from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.policy_file.reference_responses import ReferenceResponses
 from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS, Tolerances
@@ -19,10 +20,10 @@ def describe_connected_robot(robot: Robot, connection: Connection, zeros: Stored
     lines += [_describe_actuator(each, device) for each in device.actuators]
     if connection.calibration != Calibration(robot=robot.name):
         lines.append(f"Its calibration is {connection.calibration_path}.")
-    elif robot.encoders or robot.imus:
+    elif any(each.quantity != UNSPECIFIED for each in robot.sensor_channels.values()):
         lines.append("No calibration corrects its signs or scales.")
     if positions := zeros.positions:
-        places = [f"{x} is at {y:.2f} {robot.encoders[x].unit}" for x, y in positions.items()]
+        places = [f"{x} is at {y:.2f} {robot.joint_channels[x].unit}" for x, y in positions.items()]
         lines.append(f"Its zeros are kept from its last run: {join_first_few(places)}.")
     return lines
 
@@ -40,9 +41,11 @@ def describe_start(robot: Robot, zeros: StoredZeros) -> list[str]:
         return ["Hold it in its rest pose: it starts as soon as it is still."]
     if zeros.positions:
         return ["Keep clear: it starts from where it is, as soon as it is still."]
-    if robot.imus or robot.encoders.keys() - robot.servos.keys():
+    if any(each.zeroed_at_rest for each in robot.sensor_channels.values()):
         return ["Leave it in its rest pose, and keep clear: it starts as soon as it is still."]
-    return ["Keep clear: it starts at once, from where it is."] if robot.servos else []
+    return (
+        ["Keep clear: it starts at once, from where it is."] if robot.integrated_actuators else []
+    )
 
 
 def describe_preflight(robot: Robot, expected: ReferenceResponses) -> str:
@@ -64,7 +67,7 @@ def describe_preflight(robot: Robot, expected: ReferenceResponses) -> str:
         )
     elif robot.start.held:
         sentences.append("Hold it lightly in its rest pose, and put it back after each nudge.")
-    elif robot.servos:
+    elif robot.integrated_actuators:
         sentences.append(
             "Hold it in its rest pose, on a level floor or desk, and let go as it stiffens."
         )

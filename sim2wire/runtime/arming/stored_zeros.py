@@ -69,8 +69,8 @@ class StoredZeros:
         self._returns_to_rest = metadata.preflight.returns_to_rest if metadata.preflight else []
         self._encoders = {
             name: encoder
-            for name, encoder in robot.encoders.items()
-            if name not in robot.servos and not encoder.speed_only
+            for name, encoder in robot.joint_channels.items()
+            if not (encoder.absolute or encoder.speed_only)
         }
         self._zeros: Zeros = {}
         self._displaced: dict[str, float | None] = {}
@@ -78,8 +78,8 @@ class StoredZeros:
         self._offsets: Zeros = {}
         """In counts: how far from the rest pose the other joints with no zero were left."""
         if self._encoders:
-            assert connection.board
-            self._board = connection.board
+            assert connection.corrected_device
+            self._board = connection.corrected_device
             self._channels = [each.name for each in self._board.describe().sensors]
             self._first_reading = read_with_retries(self._board)
             if not at_rest:
@@ -192,7 +192,7 @@ class StoredZeros:
     def _has_not_reset_since(self, last_run: _LastRun) -> bool:
         """A board that has been armed may still have reset, and been armed by somebody else."""
         reading = self._first_reading
-        if reading.status is Status.BOOTED:
+        if reading.status is Status.BOOTED or not self._are_on_the_first_device():
             return False
         if self._board.describe().lockstep:  # Its clock stands still between runs.
             return True
@@ -203,6 +203,12 @@ class StoredZeros:
         error_s = abs(wrap(reading.time_us - expected_us, CLOCK_MODULUS)) / MICROSECONDS
         allowed_s = _CLOCK_ERROR_S + _CLOCK_ERROR_SHARE * elapsed_s
         return 0 <= elapsed_s <= _LONGEST_COMPARABLE_S and error_s <= allowed_s
+
+    def _are_on_the_first_device(self) -> bool:
+        """A reading has the first device's number and clock, so a reset of another doesn't show."""
+        parts = self._robot.split_by_device().values()
+        first = next(part for part in parts if not part.integrated_actuators)
+        return self._encoders.keys() <= first.joint_channels.keys()
 
     def _displaced_since_reset(self) -> dict[str, float | None]:
         """With no record, a board that somebody else has armed shows only how far it has moved."""

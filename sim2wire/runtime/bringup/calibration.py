@@ -1,51 +1,25 @@
 """`calibrate`: record how each servo is mounted, while somebody moves the joints by hand."""
 
-import logging
 import os
 import select
 import sys
 import termios
-import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from sim2wire._util.terminal import escape_controls_in_lines
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
-from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily
-from sim2wire.hardware.servo_bus.joint import TRAVEL_SLACK_RAD, ServoJoint
-from sim2wire.hardware.servo_bus.stored_settings import PlannedChange, plan_change, stored
-from sim2wire.runtime.connection import Ports, find_servos, name_ports
+from sim2wire.runtime.connection import Ports, name_ports
 from sim2wire.runtime.robot_lookup import find_robot
 from sim2wire.spec.calibration import (
-    Calibration,
-    JointCalibration,
+    CalibrationResult,
     check_calibration_path,
     default_path,
 )
-from sim2wire.spec.channels import Encoder, wrap
-from sim2wire.spec.errors import Fault, InputError
-from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.driver import IntegratedDriver, Operator
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import BOARD
 
-Operator = Callable[[str], Callable[[], bool]]
-"""Shows an instruction, and returns a function that waits a moment and says whether it is done."""
-
-_log = logging.getLogger(__name__)
 _POLL_S = 0.02
-_LEAST_MOVE_COUNTS = 32
-_STEADY_COUNTS = 16
-_CLEAR_LEAN_RAD = 0.5  # One end of a range is this much further from the rest pose than the other.
-_ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class CalibrationResult:
-    file: Path
-    joints: dict[str, dict[str, object]]
-    old_settings: Path | None
-    """The file that lists what was stored in the servos before, if any of that was changed."""
 
 
 def at_the_terminal(instruction: str) -> Callable[[], bool]:
@@ -79,158 +53,10 @@ def calibrate(
 ) -> CalibrationResult:
     """`robot` is a robot's folder or a policy file. Without `out`, `run` finds the file itself."""
     found = find_robot(robot)
-    if not (found and found.buses):
+    if not (found and found.integrated_actuators):
         raise InputError(f"{robot} is no robot with bus servos, so there is nothing to calibrate.")
     check_calibration_path(Path(out) if out else default_path(found.name, {}))
-    with ExitStack() as stack:
-        buses = find_servos(found, name_ports(port, list(found.buses), [BOARD]), stack).values()
-        units = [(bus, unit) for bus in buses for unit in bus.units]
-        _wait(operator("Support the robot: every servo is about to go limp."))
-        for bus in buses:
-            bus.set_each("torque", lambda _: 0)
-        _wait(operator("Put the robot in its rest pose: the model's default pose."))
-        zeros = [_steady_position(bus, unit) for bus, unit in units]
-        measured = [
-            _measure(*each, zero, operator) for each, zero in zip(units, zeros, strict=True)
-        ]
-        return _store(found.name, units, measured, Path(out) if out else None, operator)
-
-
-def _store(
-    robot: str,
-    units: list[tuple[ServoFamily, ConnectedServo]],
-    measured: list[JointCalibration],
-    out: Path | None,
-    operator: Operator,
-) -> CalibrationResult:
-    """Set the servos up and save the file: both, or neither."""
-    plans = [plan_change(*x, mounting) for x, mounting in zip(units, measured, strict=True)]
-    old_path = out or default_path(robot, {unit.name: unit.fingerprint for _, unit in units})
-    path = out or default_path(robot, {each.unit.name: each.fingerprint for each in plans})
-    board = Calibration.load(old_path).board if old_path.exists() else None
-    backup = path.with_name(f"{path.stem}.servo-settings-{time.strftime('%Y%m%d-%H%M%S')}.json")
-    if changes := [each for each in plans if each.new]:
-        listed = "".join(f"  {each}\n" for each in changes)
-        _wait(
-            operator(
-                f"These settings are about to be stored in the servos:\n{listed}"
-                "Press Ctrl-C to leave them as they are. To store them, keep the robot still."
-            )
-        )
-    positions = [_steady_position(*each) for each in units]
-    # A dropped connection to the board must not end the process with the servos half changed.
-    with stop_on_signals(StopRequest()) as stop, stored(changes, backup):
-        joints = {
-            plan.unit.name: _after_the_change(plan, mounting, position)
-            for plan, mounting, position in zip(plans, measured, positions, strict=True)
-        }
-        for bus, unit in units:
-            ServoJoint(
-                bus, unit, joints[unit.name]
-            )  # Anything that `run` would refuse is said now.
-        if stop.requested:
-            raise KeyboardInterrupt
-        Calibration(robot=robot, joints=joints, board=board).save(path)
-    if changes:
-        _log.warning("The servos' earlier settings are kept in %s.", backup)
-    as_saved = {name: each.model_dump() for name, each in joints.items()}
-    return CalibrationResult(path, as_saved, backup if changes else None)
-
-
-def _wait(done: Callable[[], bool]) -> None:
-    while not done():
-        pass
-
-
-def _steady_position(bus: ServoFamily, unit: ConnectedServo) -> int:
-    """Two readings that agree, since a checksum alone may let damage through."""
-    register, servo, before = bus.registers["position"], unit.servo.id, None
-    for _ in range(20):
-        if data := bus.wire.read([servo], register).get(servo):
-            position = register.decode(data) % COUNTS_PER_TURN
-            if (
-                before is not None
-                and abs(wrap(position - before, COUNTS_PER_TURN)) <= _STEADY_COUNTS
-            ):
-                return position
-            before = position
-    raise Fault("link", f"The servo {unit} gives no steady reading.", "Check its cable.")
-
-
-def _measure(
-    bus: ServoFamily, unit: ConnectedServo, zero: int, operator: Operator
-) -> JointCalibration:
-    sensor, problem = bus.robot.encoders[unit.name], ""
-    asks = [f"Move {unit.name} to the {end} end of its travel." for end in ("positive", "negative")]
-    if sensor.continuous:
-        asks = [f"Turn {unit.name} about a quarter turn in its positive direction."]
-    for _ in range(_ATTEMPTS):
-        start = _steady_position(bus, unit)
-        counts = [wrap(start - zero, COUNTS_PER_TURN)]
-        for ask in asks:
-            counts.append(_follow(bus, unit, zero, counts[-1], operator(f"{problem}{ask}")))
-            problem = ""
-        moved = counts[1] - counts[0 if sensor.continuous else 2]
-        direction = 1 if moved > 0 else -1
-        travel = None
-        if not sensor.continuous:
-            travel = direction * counts[2] * RAD_PER_COUNT, direction * counts[1] * RAD_PER_COUNT
-        if not (problem := _problem(unit, sensor, moved, travel)):
-            rounded = travel and (round(travel[0], 4), round(travel[1], 4))
-            return JointCalibration(servo="", zero=zero, direction=direction, range=rounded)
-    raise InputError(f"{problem}Nothing was saved; check its id, its range and the rest pose.")
-
-
-def _follow(
-    bus: ServoFamily, unit: ConnectedServo, zero: int, counts: int, done: Callable[[], bool]
-) -> int:
-    """Counts from the zero, kept track of across the wrap until the operator is done."""
-    register, servo, finished = bus.registers["position"], unit.servo.id, False
-    while not finished:
-        finished = done()
-        data = bus.wire.read([servo], register).get(servo)
-        if finished or data:
-            position = _steady_position(bus, unit) if finished else register.decode(data or b"")
-            step = wrap(position - zero - counts, COUNTS_PER_TURN)
-            counts += step if finished or abs(step) < COUNTS_PER_TURN // 4 else 0
-    return counts
-
-
-def _problem(
-    unit: ConnectedServo, sensor: Encoder, moved: int, travel: tuple[float, float] | None
-) -> str:
-    if abs(moved) < _LEAST_MOVE_COUNTS:
-        return f"The servo {unit} hardly moved. "
-    low, high = unit.actuator.range if unit.actuator.kind == "position" else (0, 0)
-    if not travel:
-        return ""
-    short = low < travel[0] - TRAVEL_SLACK_RAD or high > travel[1] + TRAVEL_SLACK_RAD
-    lean, wanted_lean = sum(travel), sum(sensor.range)
-    mirrored = lean * wanted_lean < 0 and min(abs(lean), abs(wanted_lean)) > _CLEAR_LEAN_RAD
-    if short or mirrored:
-        low, high = (low, high) if short else sensor.range
-        return (
-            f"{unit.name} went from {travel[0]:.2f} to {travel[1]:.2f} rad, and needs {low:g} to "
-            f"{high:g}: were the ends swapped? "
-        )
-    return ""
-
-
-def _after_the_change(
-    plan: PlannedChange, mounting: JointCalibration, position_before: int
-) -> JointCalibration:
-    shift = plan.shift
-    if plan.new.keys() - {"tag"}:
-        moved = _steady_position(plan.bus, plan.unit) - position_before
-        shifts = [shift]
-        if "mode" in plan.new:  # A Dynamixel ignores a large offset in position mode alone.
-            shifts.append(shift + plan.unit.settings["offset"])
-        errors = {each: abs(wrap(moved - each, COUNTS_PER_TURN)) for each in shifts}
-        shift = min(errors, key=errors.__getitem__)
-        if errors[shift] > 8 * _STEADY_COUNTS:
-            raise InputError(
-                f"The count of {plan.unit} didn't shift as its new settings should have made it, "
-                "so nothing was changed. Hold the robot still, and calibrate again."
-            )
-    zero = (mounting.zero + shift) % COUNTS_PER_TURN
-    return mounting.model_copy(update={"servo": plan.unit.fingerprint, "zero": zero})
+    drivers = {x: y for x, y in found.drivers.items() if isinstance(y, IntegratedDriver)}
+    ports = name_ports(port, list(drivers), [BOARD, *found.devices])
+    driver = next(iter(drivers.values()))
+    return driver.calibrate(found, ports, Path(out) if out else None, operator)

@@ -38,8 +38,8 @@ class _Waves(PolicyStepper):
         steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         self._steps = 0.99 * np.array([steps[name] for name in metadata.outputs])
         self._applied = [column(applied_input(name)) for name in metadata.outputs]
-        self._changes = [column(change_input(name)) for name in robot.encoders]
-        self._calm_speeds = [_CALM_SPEED_SHARE * x.max_speed for x in robot.encoders.values()]
+        self._changes = [column(change_input(name)) for name in robot.joint_channels]
+        self._calm_speeds = [_CALM_SPEED_SHARE * x.max_speed for x in robot.joint_channels.values()]
         self._elapsed, self._centring = column(ELAPSED), _centring(metadata)
 
         hertz = np.geomspace(_LOWEST_HZ, min(_HIGHEST_HZ, robot.rate_hz / 6), _WAVES)
@@ -83,11 +83,13 @@ def _centring(metadata: Metadata) -> np.ndarray[Any, Any]:
     channels, early = list(robot.sensor_channels), np.mean(metadata.preflight.answers, 0)[..., 2]
     for answers, (name, actuator) in zip(early, robot.actuators.items(), strict=True):
         moved = {
-            x: answers[channels.index(x)] for x, y in robot.encoders.items() if not y.continuous
+            x: answers[channels.index(x)]
+            for x, y in robot.joint_channels.items()
+            if not y.continuous
         }
         if moved and actuator.kind != "position":
             joint = max(moved, key=lambda x: abs(moved[x]))
-            room = _CALM_RANGE_SHARE * min(map(abs, robot.encoders[joint].range))
+            room = _CALM_RANGE_SHARE * min(map(abs, robot.joint_channels[joint].range))
             row, column = metadata.outputs.index(name), metadata.inputs.index(joint)
             pulls[row, column] = np.sign(moved[joint]) / room
     return pulls

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from sim2wire.hardware.device import Status, as_float32
-from sim2wire.runtime.guard.stuck_sensors import StuckSensorCheck
-from sim2wire.runtime.guard.tilt import ImuGuard
+from sim2wire.runtime.guard.stuck_sensors import FrozenSensorCheck, StuckSensorCheck
+from sim2wire.runtime.guard.tilt import TiltCheck
 from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
@@ -37,7 +37,11 @@ class Guard:
     """Each check returns quietly, or raises the Fault that ends the run."""
 
     def __init__(
-        self, limits: Limits, signal_names: Sequence[str], actuators: Sequence[str]
+        self,
+        limits: Limits,
+        signal_names: Sequence[str],
+        actuators: Sequence[str],
+        state_names: Sequence[str] = (),
     ) -> None:
         column = {name: column for column, name in enumerate(signal_names)}
         self._limits = limits
@@ -58,7 +62,9 @@ class Guard:
             if not limit.is_position:  # An effort reads 0 when stopped, wherever its range lies.
                 low, high = min(low, 0.0), max(high, 0.0)
             self._sensor_limits.append((applied, low, high, applied_input(name)))
-        self._freezes, self._imus = StuckSensorCheck(limits, column), ImuGuard(limits, column)
+        self._stuck = StuckSensorCheck(limits, column)
+        self._frozen = FrozenSensorCheck(limits, column)
+        self._tilt = TiltCheck(limits, state_names)
         self._last_tick = -1
         self._missed: deque[int] = deque()
         self._clock_since_tick, self._device_elapsed_s = -1, 0.0
@@ -120,8 +126,9 @@ class Guard:
         if not math.isfinite(sum(state)):
             raise Fault("command", "The policy's state is not finite.", _EXPORT_AGAIN)
         self._check_clock(tick, signals[self._elapsed])
-        self._freezes.check(signals, signals[self._elapsed])
-        self._imus.check(signals, state, signals[self._elapsed])
+        self._stuck.check(signals, signals[self._elapsed])
+        self._frozen.check(signals, signals[self._elapsed])
+        self._tilt.check(state)
 
     def _check_clock(self, tick: int, elapsed_s: float) -> None:
         """Speeds are estimated by the device's clock, so a wrong one misleads the policy."""

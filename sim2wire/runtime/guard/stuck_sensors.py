@@ -1,4 +1,4 @@
-"""The guard's check for encoders that stand still while an actuator works."""
+"""The guard's checks for sensors whose readings have stopped changing."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,8 @@ from sim2wire.spec.robot import applied_input, change_input
 
 
 class StuckSensorCheck:
+    """Stops a run if encoders stay the same while an actuator is being driven."""
+
     def __init__(self, limits: Limits, column: dict[str, int]) -> None:
         self._watches = [
             (sensor, [column[change_input(name)] for name in channels], seconds)
@@ -42,3 +44,27 @@ class StuckSensorCheck:
             abs(signals[column] - (before[column] if is_position else 0)) > threshold
             for column, is_position, threshold in self._actuators
         )
+
+
+class FrozenSensorCheck:
+    """Stops a run if a sensor that always has noise, such as an IMU, repeats its readings."""
+
+    def __init__(self, limits: Limits, column: dict[str, int]) -> None:
+        self._limits = [
+            (name, [column[each] for each in channels], seconds)
+            for name, channels, seconds in limits.frozen_sensors
+        ]
+        self._last_readings: list[list[float]] = [[] for _ in self._limits]
+        self._unchanged_s = [0.0] * len(self._limits)
+
+    def check(self, signals: Sequence[float], elapsed_s: float) -> None:
+        for index, (name, columns, limit_s) in enumerate(self._limits):
+            readings = [signals[column] for column in columns]
+            if readings == self._last_readings[index]:
+                self._unchanged_s[index] += elapsed_s
+            else:
+                self._last_readings[index] = readings
+                self._unchanged_s[index] = 0.0
+            if self._unchanged_s[index] >= limit_s:
+                problem = f"The sensor {name} gave exactly the same readings for {limit_s:g} s."
+                raise Fault("frozen", problem, "Check its wiring.", channel=name)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, model_validator
 from sim2wire.runtime.log.recorder import FORMAT, Purpose
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.policy_file.metadata import Provenance, check_column_names
+from sim2wire.spec.policy_file.plugins import require_plugins
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import check_format, validate
 
@@ -60,6 +61,8 @@ class Log:
         except (KeyError, ValueError, RecursionError) as error:
             raise InputError(f"The start of {path} is damaged, so it can't be read.") from error
         check_format(self.header, FORMAT, str(path))
+        if isinstance(self.header, dict):
+            require_plugins(self.header.get("policy"), str(path))
         header = validate(_Header, self.header, f"The start of {path} is damaged")
         self.purpose = header.purpose
         self.robot = header.policy.robot if header.policy else None

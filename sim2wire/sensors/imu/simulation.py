@@ -1,52 +1,84 @@
 """Simulated IMUs: MuJoCo's gyros and accelerometers, with bias, noise and saturation."""
 
+import math
+from collections.abc import Mapping
+
+import mujoco
 import numpy as np
 
 from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.envs.physics.mujoco_batch import CpuBatch
 from sim2wire.envs.robot.model import RobotModel
-from sim2wire.spec.limits import Limits
+from sim2wire.envs.robot.sensor_simulation import ALL_ENVS, SensorSimulation
+from sim2wire.sensors.imu.schema import Imu
+from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import RobotFile
+from sim2wire.spec.sensor import SensorGroup
+
+_Z_OF_Z_AXIS = 8  # In a flattened rotation matrix: the cosine of the tilt from upright.
+_NO_TILT_LIMIT = -2  # Below any cosine.
 
 
-class ImuSimulation:
+class ImuSimulation(SensorSimulation[Imu]):
+    @classmethod
+    def add_to_model(cls, sensors: Mapping[str, Imu], spec: mujoco.MjSpec) -> None:
+        for imu in sensors.values():
+            for kind in (mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_ACCELEROMETER):
+                spec.add_sensor(type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=imu.site)
+
+    @classmethod
+    def check_model(cls, robot: RobotFile, sensors: Mapping[str, Imu], model: RobotModel) -> None:
+        data = mujoco.MjData(model.model)
+        mujoco.mj_kinematics(model.model, data)
+        for name, imu in sensors.items():
+            if imu.max_tilt and data.site(imu.site).xmat[_Z_OF_Z_AXIS] < math.cos(robot.start.tilt):
+                raise InputError(
+                    f"{model.robot_toml}: sensors.{name}.max_tilt: in {model.path.name} the z axis "
+                    f"of the site {imu.site} must point up; turn it, and map the chip's axes to it."
+                )
+
     def __init__(
-        self, robot: RobotFile, model: RobotModel, batch: CpuBatch, engine: Engine
+        self,
+        robot: RobotFile,
+        group: SensorGroup,
+        model: RobotModel,
+        batch: CpuBatch,
+        engine: Engine,
     ) -> None:
-        imus, drawn, array = robot.imus.values(), robot.simulation.randomise, engine.array
-        self._engine, self._sites = engine, array(model.imu_sites, int)
-        self._sensed = batch.bind("sensordata")[:, -6 * len(imus) :]  # The model has theirs last.
-        self._rotations, self._up = batch.bind("site_xmat"), array(-model.model.opt.gravity)
+        super().__init__(robot, group, model, batch, engine)
+        imus = self.sensors.values()
+        ranges = robot.simulation.randomise
 
-        def by_column(gyro: float, accel: float) -> Array:
-            return array(np.tile(np.repeat([gyro, accel], 3), len(imus)))
+        def per_channel(gyro: float, accel: float) -> Array:
+            return engine.array(np.tile(np.repeat([gyro, accel], 3), len(imus)))
 
-        self._noise = by_column(drawn.gyro_noise, drawn.accel_noise)
-        self._most_bias = by_column(drawn.gyro_bias, drawn.accel_bias)
-        self._full_scale = array(np.repeat([(x.gyro_range, x.accel_range) for x in imus], 3))
-        tilts_rad = Limits.of(robot).tilts_rad.values()
-        self._least_upright = array([np.cos(each) if each else -2 for each in tilts_rad])
-        self._bias = engine.zeros((batch.nsim, 6 * len(imus)))
-        self.noise_factor = engine.zeros((batch.nsim, 1)) + 1
-        """On each copy's noise. A mock leaves it at 1, so that its IMU never looks frozen."""
+        self._sites = engine.array([model.model.site(imu.site).id for imu in imus], int)
+        self._rotations = batch.bind("site_xmat")
+        self._up = engine.array(-model.model.opt.gravity)
+        self._noise = per_channel(ranges.gyro_noise, ranges.accel_noise)
+        self._max_bias = per_channel(ranges.gyro_bias, ranges.accel_bias)
+        self._full_scale = engine.array([each.range[1] for each in group.channels.values()])
+        self._min_tilt_cosines = engine.array(
+            [np.cos(imu.max_tilt) if imu.max_tilt else _NO_TILT_LIMIT for imu in imus]
+        )
+        self._bias = engine.zeros((batch.nsim, len(group.channels)))
 
     def reset(self, ids: Array) -> None:
-        self._bias[ids] = self._most_bias * self._engine.uniform(-1, 1, self._bias[ids].shape)
+        self._bias[ids] = self._max_bias * self.engine.uniform(-1, 1, self._bias[ids].shape)
 
-    def read(self) -> Array:
-        return self._measure(self._sensed, slice(None))
+    def read(self, ids: Array = ALL_ENVS) -> Array:
+        return self._measure(self.sensor_data[ids], ids)
 
     def read_held(self, ids: Array) -> Array:
-        """Before any step: what the accelerometers read while something holds the robot."""
-        truth = self._sensed[ids].reshape(len(ids), -1, 6)
-        truth[..., 3:] = self._up @ self._rotations[ids][:, self._sites].reshape(len(ids), -1, 3, 3)
-        return self._measure(truth.reshape(len(ids), -1), ids)
+        """A robot that is held doesn't accelerate, so its accelerometers feel only gravity."""
+        values = self.sensor_data[ids].reshape(len(ids), -1, 6)
+        rotations = self._rotations[ids][:, self._sites].reshape(len(ids), -1, 3, 3)
+        values[..., 3:] = self._up @ rotations
+        return self._measure(values.reshape(len(ids), -1), ids)
 
     def fallen(self) -> Array:
-        """Whether one is past its `max_tilt`."""
-        return (self._rotations[:, self._sites, 8] < self._least_upright).any(1)
+        return (self._rotations[:, self._sites, _Z_OF_Z_AXIS] < self._min_tilt_cosines).any(1)
 
-    def _measure(self, truth: Array, ids: Array) -> Array:
-        noise = self.noise_factor[ids] * self._noise * self._engine.normal(truth.shape)
-        noisy = truth + self._bias[ids] + noise
-        return noisy.clip(-self._full_scale, self._full_scale)
+    def _measure(self, true_values: Array, ids: Array) -> Array:
+        noise = self.noise_factor[ids] * self._noise * self.engine.normal(true_values.shape)
+        return (true_values + self._bias[ids] + noise).clip(-self._full_scale, self._full_scale)

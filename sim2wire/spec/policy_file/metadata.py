@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from sim2wire.spec.policy_file.plugins import Plugin
 from sim2wire.spec.policy_file.reference_responses import BINS, ReferenceResponses
 from sim2wire.spec.policy_file.tolerances import Tolerances
 from sim2wire.spec.robot import Robot
+from sim2wire.spec.sensor import gravity_columns
 from sim2wire.spec.validation import Positive, Record
 
 METADATA_KEY = "sim2wire"
@@ -32,6 +34,12 @@ def check_column_names(robot: Robot, inputs: list[str], outputs: list[str]) -> N
         raise ValueError(f"the robot has no input '{min(unknown)}'.")
     if sorted(outputs) != sorted(robot.actuators):
         raise ValueError("the outputs are not the robot's actuators.")
+
+
+def format_1_state_names(robot: Robot, width: int) -> list[str]:
+    """Names for a state that was stored without any. Only its gravity columns are known."""
+    gravity = [column for sensor in robot.gravity_sensors for column in gravity_columns(sensor)]
+    return [*gravity, *map(str, range(len(gravity), width))]
 
 
 class Provenance(Record):
@@ -62,15 +70,31 @@ class Metadata(Record):
     """The actuator for each column of `action`."""
     state_spans: list[Positive]
     """The width of the range of each column of `state`."""
+    state_names: list[str] = Field(default_factory=list, validate_default=True)
+    """The name of each column of `state`."""
+    plugins: list[Plugin] = Field(default_factory=list)
+    """The sensor kinds and drivers from other packages that must be installed to run it."""
     provenance: Provenance
     self_test: SelfTest
     preflight: ReferenceResponses | None = None
     tolerances: Tolerances | None = None
     """A Gymnasium task has neither."""
 
+    @field_validator("state_names")
+    @classmethod
+    def _name_a_format_1_state(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        if names or not info.data.keys() >= {"robot", "state_spans"}:
+            return names
+        return format_1_state_names(info.data["robot"], len(info.data["state_spans"]))
+
     @model_validator(mode="after")
     def _names_are_the_robots(self) -> "Metadata":
         check_column_names(self.robot, self.inputs, self.outputs)
+        if not len(self.state_spans) == len(self.state_names) == len(set(self.state_names)):
+            raise ValueError("state_names must give each column of the state a name of its own.")
+        for sensor in self.robot.gravity_sensors:
+            if not set(gravity_columns(sensor)) <= set(self.state_names):
+                raise ValueError(f"the state has no estimate of gravity from the sensor {sensor}.")
         if expected := self.preflight:
             members, channels = len(expected.rest), len(self.robot.sensor_channels)
             shapes = (members, channels), (members, len(self.outputs), channels, BINS)

@@ -67,8 +67,14 @@ class ReferenceResponses(Record):
 
 def is_mirror_symmetric(robot: Robot) -> bool:
     """Whether it would keep the same limits with its only motor and all its encoders reversed."""
-    if len(robot.actuators) > 1 or robot.setpoints or robot.imus or robot.servos:
+    has_other_sensors = len(robot.sensor_channels) > len(robot.joint_channels)
+    if (
+        len(robot.actuators) > 1
+        or robot.setpoints
+        or has_other_sensors
+        or robot.integrated_actuators
+    ):
         return False
     ranges = [each.range for each in robot.actuators.values()]
-    ranges += [each.range for each in robot.encoders.values()]
+    ranges += [each.range for each in robot.joint_channels.values()]
     return all(low == -high for low, high in ranges)

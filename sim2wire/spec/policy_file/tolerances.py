@@ -77,7 +77,7 @@ class Tolerances(Record):
             name: (min(low, most.get(name, low)), min(high, most.get(name, high)))
             for name, (low, high) in self.limits.items()
         }
-        if any(encoder.unit == "m" for encoder in robot.encoders.values()):
+        if any(encoder.unit == "m" for encoder in robot.joint_channels.values()):
             # Those two figures stood for metres and radians at once.
             limits.pop("encoder_noise", None)
             limits.pop("encoder_bias", None)

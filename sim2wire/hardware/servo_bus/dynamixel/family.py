@@ -3,12 +3,16 @@
 import math
 import struct
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from sim2wire.hardware.servo_bus.config import MODELS
+from sim2wire.hardware.servo_bus.dynamixel.codec import DynamixelCodec
+from sim2wire.hardware.servo_bus.dynamixel.models import MODELS
 from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
-from sim2wire.hardware.servo_bus.packets import DynamixelCodec, Register
+from sim2wire.hardware.servo_bus.packets import Register
 from sim2wire.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
 
 REGISTERS = {
     "model": Register(0, 2),
@@ -59,11 +63,24 @@ _PLAUSIBLE_DECIVOLTS = range(20, 300)
 class Dynamixel(ServoFamily):
     """Its indirect addresses gather scattered registers, so that one short read gets them all."""
 
-    codec, registers = DynamixelCodec(), REGISTERS
+    name = "dynamixel"
+    models = MODELS
+    bus_bytes_per_tick = 28
+    servo_bytes_per_tick = 29
+    max_watchdog_s = 2.54
+    slow_link_advice = "Lowering each Dynamixel's Return Delay Time helps too."
+    codec = DynamixelCodec()
+    registers = REGISTERS
     bauds = (1_000_000, 57_600, 115_200, 2_000_000, 3_000_000, 4_000_000, 4_500_000, 9600)
     tags = range(11, 75)
     alarms: ClassVar = {1: "voltage", 4: "heat", 8: "encoder", 16: "electrical", 32: "overload"}
     on_host_loss = "stops, with its torque still on"
+
+    @classmethod
+    def mock_servo_type(cls) -> "type[SimulatedServo]":
+        from sim2wire.hardware.servo_bus.dynamixel.mock import SimulatedDynamixel
+
+        return SimulatedDynamixel
 
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         settings, mode = unit.settings, POSITION_MODE

@@ -2,12 +2,17 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN
 from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, ServoStatus
-from sim2wire.hardware.servo_bus.packets import FeetechCodec, Register
+from sim2wire.hardware.servo_bus.feetech.codec import FeetechCodec
+from sim2wire.hardware.servo_bus.feetech.models import MODELS
+from sim2wire.hardware.servo_bus.packets import Register
+from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN
 from sim2wire.spec.channels import wrap
+
+if TYPE_CHECKING:
+    from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
 
 REGISTERS = {
     "firmware": Register(0),
@@ -45,12 +50,25 @@ _REPLY = struct.Struct("<BB7xH6xH2xHBB")
 
 
 class Feetech(ServoFamily):
-    codec, registers = FeetechCodec(), REGISTERS
+    name = "feetech"
+    models = MODELS
+    bus_bytes_per_tick = 16
+    servo_bytes_per_tick = 34
+    # It has no watchdog, so if the host dies it goes on to its last goal. That must be near.
+    default_lead_rad = 0.3
+    codec = FeetechCodec()
+    registers = REGISTERS
     bauds = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
     tags = range(201, 255)
     alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
     on_host_loss = "goes on to its last goal, a short step away, and holds it"
     block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
+
+    @classmethod
+    def mock_servo_type(cls) -> "type[SimulatedServo]":
+        from sim2wire.hardware.servo_bus.feetech.mock import SimulatedFeetech
+
+        return SimulatedFeetech
 
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         return {"mode": POSITION_MODE, "phase": unit.settings["phase"] & ~_COUNTS_TURNS}

@@ -6,9 +6,9 @@ accepted commands keep a device armed.
 
 from collections.abc import Callable
 
-from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Reading, Status
+from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, NUMBER_MODULUS, Reading, Status
 from sim2wire.hardware.mcu import messages
-from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, Kind
+from sim2wire.hardware.mcu.messages import Kind
 from sim2wire.runtime.bringup.conformance.probe import Probe, require
 
 Check = Callable[[Probe], None]

@@ -24,6 +24,10 @@ class KeepStill(NamedTuple):
         return [each.name for each in self.device.actuators]
 
     @property
+    def state_names(self) -> list[str]:
+        return []
+
+    @property
     def inputs(self) -> list[str]:
         return [applied_input(name) for name in self.outputs]
 

@@ -3,17 +3,23 @@
 import logging
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import MICROSECONDS, DeviceDescription, Reading, Status
+from sim2wire.hardware.device import (
+    MICROSECONDS,
+    NUMBER_MODULUS,
+    DeviceDescription,
+    Reading,
+    Status,
+)
 from sim2wire.hardware.link import Link, arrivals
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
-from sim2wire.hardware.mcu.messages import NUMBER_MODULUS, REPLY, Kind, Message
+from sim2wire.hardware.mcu.messages import REPLY, Kind, Message
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
-from sim2wire.hardware.servo_bus.config import BITS_PER_BYTE
 from sim2wire.runtime.bringup.conformance.keep_still import KeepStill
 from sim2wire.runtime.clock import Clock
 from sim2wire.runtime.log.recorder import Recorder
 from sim2wire.runtime.loop import ControlLoop
+from sim2wire.spec.driver import BITS_PER_BYTE
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.robot import DEFAULT_BAUD

@@ -51,8 +51,8 @@ def doctor(
     diagnosis = Diagnosis({each.device: each.description for each in sorted(comports())})
     computer = Computer()
     robot = loaded.metadata.robot if loaded else None
-    ports = name_ports(port, list(robot.parts()) if robot else [BOARD]) if port else {}
-    has_board = not robot or BOARD in robot.parts()
+    ports = name_ports(port, list(robot.drivers) if robot else [BOARD]) if port else {}
+    has_board = not robot or BOARD in robot.drivers
     diagnosis.problems += [*computer.traps(), *(baud_traps(baud) if has_board else [])]
     for each in ports.values() or diagnosis.ports:
         found = list(computer.port_traps(each))
@@ -77,7 +77,7 @@ def _examine_link(
             if BOARD in ports and (printing := listen_for_lines(ports[BOARD], baud)):
                 yield printing
                 return
-            if policy and policy.metadata.robot.buses:
+            if policy and list(policy.metadata.robot.drivers) != [BOARD]:
                 robot = policy.metadata.robot
                 device = connect(
                     robot, ports, calibration, stack, diagnosis.device_text.append
@@ -122,7 +122,8 @@ def _examine_link(
             advice=True,
         )
     if slow:
-        buses = policy.metadata.robot.buses.values() if policy else ()
-        delayed = any(bus.family == "dynamixel" for bus in buses)
-        first = "Lower each Dynamixel's Return Delay Time, raise" if delayed else "Raise"
-        yield Problem(slow, f"{first} the baud rate, or train at a lower rate_hz.")
+        drivers = policy.metadata.robot.drivers.values() if policy else ()
+        advice = dict.fromkeys(filter(None, (each.slow_link_advice() for each in drivers)))
+        yield Problem(
+            slow, " ".join(["Raise the baud rate, or train at a lower rate_hz.", *advice])
+        )

@@ -13,6 +13,7 @@ from sim2wire.runtime.log.recording import checked_log
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
+from sim2wire.spec.robot import Robot
 
 
 def preflight(
@@ -55,19 +56,21 @@ def preflight(
             check = Preflight(policy, connection, stop, ask=not yes, confirm_again=confirm_again)
             result = check.run(zeros, log)
             zeros.finish(check.fault)
-    _offer_cures(result, check.connection, fix=fix)
+    _offer_cures(robot, result, check.connection, fix=fix)
     return result
 
 
-def _offer_cures(result: PreflightResult, connection: Connection, *, fix: bool) -> None:
+def _offer_cures(
+    robot: Robot, result: PreflightResult, connection: Connection, *, fix: bool
+) -> None:
     calibration = connection.calibration
     if any(each.kind == "unexplained" for each in result.findings):
         return  # The others are guesses too, then.
-    board = connection.board.describe().identity if connection.board else ""
+    board = connection.corrected_device.describe().identity if connection.corrected_device else ""
     for found in result.findings:
         question = "Write that to the calibration?"
         if found.fixable and (fix or consent.agrees(f"{found.problem} {found.cure}", question)):
-            calibration = mended(calibration, board, found)
+            calibration = mended(robot, calibration, board, found)
     if calibration == connection.calibration:
         return
     if connection.calibration_path is None:

@@ -15,6 +15,7 @@ from sim2wire.runtime.bringup.preflight.mistakes import Part, WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import held, profile, within_range
 from sim2wire.runtime.connection import Connection
 from sim2wire.spec.calibration import BoardCalibration, Confirmation, SensorCorrection
+from sim2wire.spec.channels import ACCELERATION, SensorChannel
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.policy_file.reference_responses import ReferenceResponses
 from sim2wire.spec.robot import Robot
@@ -33,7 +34,9 @@ class Confirmations:
 
     def __init__(self, expected: ReferenceResponses, connection: Connection) -> None:
         self._expected, self.calibration = expected, connection.calibration
-        self._board = connection.board.describe() if connection.board else None
+        self._board = (
+            connection.corrected_device.describe() if connection.corrected_device else None
+        )
 
     def moves(self, channel: Channel) -> str:
         """The way that is positive, by the policy's model. Empty if its file doesn't say."""
@@ -124,9 +127,10 @@ def show_and_ask(
     """Let the operator see one channel at work, and ask whether it went the right way."""
     name, moves = channel.name, moves or "the way that is positive in the model"
     if channel.part == "sensor":
-        unit = robot.sensor_channels[name].unit
+        sensor = robot.sensor_channels[name]
+        unit = sensor.unit
         answer = agrees(
-            f"The nudges can't check the sensor {name}. {_how_to_move(name, moves)}",
+            f"The nudges can't check the sensor {name}. {_how_to_move(sensor, moves)}",
             "Does that make this reading rise?",
             stop,
             lambda: f"  {name} reads {_rounded(bench.read_channels()[name], unit)} {unit}",
@@ -144,8 +148,8 @@ def show_and_ask(
     return answer
 
 
-def _how_to_move(sensor: str, moves: str) -> str:
-    if ".accel_" in sensor:
+def _how_to_move(sensor: SensorChannel, moves: str) -> str:
+    if sensor.quantity == ACCELERATION:
         return f"Tilt the robot by hand, so that the direction {moves} points more upwards."
     return f"Move it {moves}, by hand."
 

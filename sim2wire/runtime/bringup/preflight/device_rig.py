@@ -60,11 +60,11 @@ def preflight_limits(robot: Robot) -> Limits:
     any_number = dict.fromkeys(limits.readings, (-FLOAT32_MAX, FLOAT32_MAX))
     return dataclasses.replace(
         limits,
-        readings=any_number | {name: limits.readings[name] for name in robot.encoders},
+        readings=any_number | {name: limits.readings[name] for name in robot.joint_channels},
         missed_ticks=MISSED_WINDOW_TICKS,
         tilts_rad={},
         stuck_encoders=(),
-        stuck_imus=(),
+        frozen_sensors=(),
     )
 
 
@@ -99,10 +99,12 @@ class DeviceRig:
 
         expected = np.abs(metadata.preflight.answers).max((0, 1, 3))
         farthest = dict(zip(robot.sensor_channels, expected * _MOST_TIMES_EXPECTED, strict=True))
-        self._watched = [name for name in robot.encoders if name not in robot.servos]
+        self._watched = [
+            name for name in robot.joint_channels if name not in robot.integrated_actuators
+        ]
         self._changes = [column(change_input(name)) for name in self._watched]
         self._farthest = np.array(
-            [max(farthest[x], np.ptp(robot.encoders[x].range) / 20) for x in self._watched]
+            [max(farthest[x], np.ptp(robot.joint_channels[x].range) / 20) for x in self._watched]
         )
 
         self._zeros: Zeros = {}
@@ -116,7 +118,9 @@ class DeviceRig:
     def settle(self) -> None:
         """By its encoders alone, since a wrong IMU is for the nudges to find."""
         self.disarm()
-        encoders = self._robot.model_copy(update={"sensors": self._robot.encoders})
+        groups = [group for group in self._robot.sensor_groups if group.measures_joints]
+        sensors = {name: sensor for group in groups for name, sensor in group.sensors.items()}
+        encoders = self._robot.model_copy(update={"sensors": sensors})
         if (resting := zero_at_rest(self._device, encoders, self._clock, self._stop)) is None:
             raise Interrupted
         self._zeros = self._zeros or self._choose_zeros(resting)
@@ -152,7 +156,7 @@ class DeviceRig:
         """Each channel in its unit, whatever its range. An encoder counts from its rest pose."""
         names = [each.name for each in self._device.describe().sensors]
         values = dict(zip(names, read_with_retries(self._device).sensors, strict=True))
-        for name, encoder in self._robot.encoders.items():
+        for name, encoder in self._robot.joint_channels.items():
             values[name] = (values[name] - self._zeros[name]) * encoder.resolution
         return values
 
@@ -247,7 +251,7 @@ class DeviceRig:
         for column, (name, limit) in enumerate(self._limits.commands.items()):
             # The driver keeps a goal near its joint, so a limp servo's goals are not as planned
             # on any link. That servo is for the diagnosis to name.
-            if name in self._robot.servos:
+            if name in self._robot.integrated_actuators:
                 lag = planned[:, column] - playback.readings[:, channels.index(name)]
                 if np.abs(lag).max() > limit.lead:
                     errors[column] = 0

@@ -8,7 +8,7 @@ import numpy as np
 from sim2wire.runtime.bringup.preflight.likelihood import Expected, Likelihood
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
 from sim2wire.runtime.bringup.preflight.nudges import Responses
-from sim2wire.spec.channels import Encoder
+from sim2wire.spec.channels import ACCELERATION
 from sim2wire.spec.policy_file.reference_responses import ReferenceResponses, is_mirror_symmetric
 from sim2wire.spec.robot import Robot
 
@@ -65,7 +65,7 @@ def diagnose(
     mistakes += [
         WiringMistake("offset", "sensor", (name,), float(offset))
         for name, offset in zip(robot.sensor_channels, offsets, strict=True)
-        if ".accel_" in name and abs(offset) > _LEVEL_WITHIN_M_S2
+        if robot.sensor_channels[name].quantity == ACCELERATION and abs(offset) > _LEVEL_WITHIN_M_S2
     ]
     if mistakes:
         return Diagnosis(mistakes, rivals, {})
@@ -84,7 +84,7 @@ def _motors_with_their_sensors(
     """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
     if is_mirror_symmetric(robot) and not expectation.reward_is_asymmetric:
         return {}  # It does its task just as well with everything reversed.
-    motors = [name for name in robot.actuators if name not in robot.servos]
+    motors = [name for name in robot.actuators if name not in robot.integrated_actuators]
     return {WiringMistake("flipped", "motor", (name,)): 0.0 for name in motors}
 
 
@@ -95,8 +95,8 @@ def _mirror_image(
     sags = dict(zip(robot.sensor_channels, expected.rest.mean(0), strict=True))
     unloaded = tuple(
         name
-        for name in robot.servos
-        if abs(sags[name]) < _UNLOADED_COUNTS * robot.encoders[name].resolution
+        for name in robot.integrated_actuators
+        if abs(sags[name]) < _UNLOADED_COUNTS * robot.joint_channels[name].resolution
     )
     settled = tuple(x for x in unloaded if WiringMistake("flipped", "servo", (x,)) not in doubts)
     if not settled:
@@ -108,9 +108,9 @@ def _mirror_image(
 def _plainly_dead(robot: Robot, expected: Expected, seen: Responses) -> Iterator[WiringMistake]:
     """A live IMU has noise, and a live servo follows its goal."""
     for column, (name, channel) in enumerate(robot.sensor_channels.items()):
-        if not isinstance(channel, Encoder) and not np.ptp(seen.answers[:, column]) > 1e-9:
+        if channel.always_noisy and not np.ptp(seen.answers[:, column]) > 1e-9:
             yield WiringMistake("dead", "sensor", (name,))
-        if name in robot.servos:
+        if name in robot.integrated_actuators:
             row = list(robot.actuators).index(name)
             usual, answer = expected.answers[:, row, column].mean(0), seen.answers[row, column]
             # A limp joint may be falling meanwhile, so look past any steady drift.

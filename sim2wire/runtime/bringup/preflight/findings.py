@@ -3,18 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from sim2wire.hardware.servo_bus.config import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.spec.calibration import BoardCalibration, Calibration, SensorCorrection
-from sim2wire.spec.channels import GRAVITY
+from sim2wire.spec.channels import ACCELERATION, ANGULAR_VELOCITY, GRAVITY, POSITION
 from sim2wire.spec.robot import Robot
 
 _USUAL_WITHIN = 1.2
 _WRONG_EDGES = "counting the wrong edges does that. Nudges are rough; check a full turn by hand"
 _USUAL_FACTORS = {
-    "encoder": dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
-    "gyro": {180 / math.pi: "it is probably in degrees a second"},
-    "accel": {1 / GRAVITY: "it is probably in g"},
+    POSITION: dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
+    ANGULAR_VELOCITY: {180 / math.pi: "it is probably in degrees a second"},
+    ACCELERATION: {1 / GRAVITY: "it is probably in g"},
 }
 
 
@@ -33,7 +32,7 @@ class Finding:
 
 
 def finding(robot: Robot, mistake: WiringMistake, rival: WiringMistake | None = None) -> Finding:
-    kind, part, names, amount = _rounded(mistake)
+    kind, part, names, amount = _rounded(robot, mistake)
     problem, fixable = statement(robot, mistake), False
     match kind, part:
         case "flipped", "servo":
@@ -50,7 +49,7 @@ def finding(robot: Robot, mistake: WiringMistake, rival: WiringMistake | None = 
         case "swapped", _:
             cure = "Exchange their plugs, or their lines in the firmware."
         case "scale", "sensor":
-            fixable = amount in (usual := _usual(names[0]))
+            fixable = amount in (usual := _usual(robot, names[0]))
             cure = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
                 cure = f"If that is {amount:.3g}, mend it in the calibration or the firmware: "
@@ -105,20 +104,20 @@ def statement(robot: Robot, mistake: WiringMistake) -> str:
     return f"The answers of {names[0]} are unlike the model's, and no single mistake explains them."
 
 
-def _usual(channel: str) -> dict[float, str]:
-    return _USUAL_FACTORS[channel.partition(".")[2].partition("_")[0] or "encoder"]
+def _usual(robot: Robot, channel: str) -> dict[float, str]:
+    return _USUAL_FACTORS.get(robot.sensor_channels[channel].quantity, {})
 
 
-def _rounded(mistake: WiringMistake) -> WiringMistake:
+def _rounded(robot: Robot, mistake: WiringMistake) -> WiringMistake:
     """A nudge gives a scale only roughly, so one near a usual slip is taken to be that."""
     if mistake[:2] == ("scale", "sensor"):
-        for factor in _usual(mistake.names[0]):
+        for factor in _usual(robot, mistake.names[0]):
             if 1 / _USUAL_WITHIN < mistake.amount / factor < _USUAL_WITHIN:
                 return mistake._replace(amount=factor)
     return mistake
 
 
-def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
+def mended(robot: Robot, calibration: Calibration, board: str, found: Finding) -> Calibration:
     """`board` is the identity of the robot's microcontroller, if it has one."""
     if found.part == "servo":
         old = calibration.joints[name := found.names[0]]
@@ -129,9 +128,9 @@ def mended(calibration: Calibration, board: str, found: Finding) -> Calibration:
             "confirmed": None,
         }
         if found.kind == "offset":
-            zero = (
-                old.zero + old.direction * round(found.amount / RAD_PER_COUNT)
-            ) % COUNTS_PER_TURN
+            channel = robot.joint_channels[name]
+            shift = old.direction * round(found.amount / channel.resolution)
+            zero = (old.zero + shift) % channel.counts_per_turn
             change = {
                 "zero": zero,
                 "range": old.range and (low - found.amount, high - found.amount),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Floats, Responses
+from sim2wire.spec.channels import ACCELERATION
 from sim2wire.spec.policy_file.reference_responses import BINS, ReferenceResponses
 from sim2wire.spec.robot import Robot
 
@@ -78,15 +79,15 @@ class Likelihood:
         self._seen, self._between_steps = seen, between_steps
         self._channels, self._actuators = list(robot.sensor_channels), list(robot.actuators)
         ticks = np.array([expectation.nudges[name].ticks for name in robot.actuators])
-        counts = np.array([getattr(x, "resolution", 0) for x in robot.sensor_channels.values()])
+        counts = np.array([x.resolution for x in robot.sensor_channels.values()])
         # The baseline is noisy too, and every joint has a little play.
         noise = seen.noise**2 * (1 / ticks[:, None] + 0.25)
         self._floor = (noise + (2.5 * counts) ** 2 + 1e-12)[..., None]
-        for name in robot.servos:
+        for name in robot.integrated_actuators:
             if robot.actuators[name].kind == "position":
                 # It follows its goal however it is mounted, in a way that its own gains decide.
                 self._floor[self._actuators.index(name), self._channels.index(name)] = 1
-        is_accel = np.array([".accel_" in name for name in self._channels])
+        is_accel = np.array([x.quantity == ACCELERATION for x in robot.sensor_channels.values()])
         self._rest_floor = np.where(is_accel, 0.5, np.maximum(0.7 * counts, 1e-3)) ** 2
 
     def changed(self, expected: Expected, mistake: WiringMistake) -> Expected:

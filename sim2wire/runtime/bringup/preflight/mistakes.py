@@ -38,24 +38,24 @@ class WiringMistake(NamedTuple):
 
 def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[WiringMistake]:
     """Mistakes of wiring, and of scale by any of these factors."""
-    servos = list(robot.servos)
+    servos = list(robot.integrated_actuators)
     sensors = [name for name in robot.sensor_channels if name not in servos]
     motors = [name for name in robot.actuators if name not in servos]
-    trios = [
-        tuple(name for name in imu.channels(own) if f".{part}_" in name)
-        for own, imu in robot.imus.items()
-        for part in ("gyro", "accel")
-    ]
-    encoders = [name for name in sensors if name in robot.encoders]
+    vectors: dict[str, tuple[str, ...]] = {}
+    for name, channel in robot.sensor_channels.items():
+        if channel.vector:
+            vectors[channel.vector] = (*vectors.get(channel.vector, ()), name)
+    scalars = [name for name in sensors if not robot.sensor_channels[name].vector]
+    encoders = [name for name in sensors if name in robot.joint_channels]
     parts: dict[Part, list[str]] = {"servo": servos, "sensor": sensors, "motor": motors}
     for part, names in parts.items():
         yield from (WiringMistake("flipped", part, (name,)) for name in names)
-        for alike in [encoders, *trios] if part == "sensor" else [names]:
+        for alike in [encoders, *vectors.values()] if part == "sensor" else [names]:
             yield from (WiringMistake("swapped", part, x) for x in itertools.combinations(alike, 2))
-    yield from (WiringMistake("dead", "sensor", (name,)) for name in encoders)
+    yield from (WiringMistake("dead", "sensor", (name,)) for name in scalars)
     yield from (WiringMistake("dead", "motor", (name,)) for name in motors)
     for factor in factors:
-        for group in (*((name,) for name in encoders), *trios):
+        for group in (*((name,) for name in scalars), *vectors.values()):
             yield WiringMistake("scale", "sensor", group, factor)
         if not 0.4 < factor < 2.5 and 0.1 < factor < 10:
             yield from (WiringMistake("scale", "motor", (name,), factor) for name in motors)

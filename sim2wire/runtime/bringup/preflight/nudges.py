@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2wire.spec.channels import Encoder
+from sim2wire.spec.channels import JointChannel
 from sim2wire.spec.limits import Limits
 from sim2wire.spec.policy_file.reference_responses import BINS, Nudge
 from sim2wire.spec.robot import Robot
@@ -83,9 +83,11 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
     channels = robot.sensor_channels
     stays_armed = not topples and any(x.kind == "position" for x in robot.actuators.values())
     still = _unwrapped(rig.until_undisturbed(lambda _: rig.watch(ticks_in(_REST_S, robot))), robot)
-    is_encoder = np.array([isinstance(each, Encoder) for each in channels.values()])
-    is_gyro = np.array([".gyro_" in name for name in channels])
-    rest, answers = still.mean(0) * ~(is_encoder | is_gyro), []
+    # Only a channel that is neither a position nor zeroed, such as an accelerometer, has a
+    # meaningful value at rest.
+    is_relative = [isinstance(x, JointChannel) or x.zeroed_at_rest for x in channels.values()]
+    rest = still.mean(0) * ~np.array(is_relative)
+    answers = []
     starting_pose = within_range(rig.at_rest(), robot)
 
     def nudge(column: int, name: str, is_repeat: bool) -> Floats:
@@ -106,7 +108,7 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
         during = rig.play(within_range(goals, robot), nudges[name].ticks)
         before, during = np.split(_unwrapped(np.vstack([before, during]), robot), [len(before)])
         binned = during.reshape(BINS, -1, len(channels))
-        if name in robot.servos and robot.actuators[name].kind == "position":
+        if name in robot.integrated_actuators and robot.actuators[name].kind == "position":
             # Friction and backlash cancel between the way up and the way down. A median ignores
             # the odd damaged reading that gets past a servo's checksum.
             own = list(channels).index(name)
@@ -121,5 +123,7 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
 
 def _unwrapped(readings: Floats, robot: Robot) -> Floats:
     """A run folds the angle of a joint that turns freely into one turn."""
-    turns_freely = [isinstance(x, Encoder) and x.continuous for x in robot.sensor_channels.values()]
+    turns_freely = [
+        isinstance(x, JointChannel) and x.continuous for x in robot.sensor_channels.values()
+    ]
     return np.where(turns_freely, np.unwrap(readings, axis=0), readings)

@@ -14,7 +14,9 @@ def check_rest_pose(robot: Robot, bench: DeviceRig, holding: tuple[str, ...]) ->
 
     Such a servo is where a run left it, so its angle says nothing about its zero.
     """
-    positioned = [name for name in robot.servos if robot.actuators[name].kind == "position"]
+    positioned = [
+        name for name in robot.integrated_actuators if robot.actuators[name].kind == "position"
+    ]
     angles = bench.read_channels() if positioned else {}
     astray = {x: angles[x] for x in positioned if abs(angles[x]) > REST_POSE_WITHIN_RAD}
     if not astray:

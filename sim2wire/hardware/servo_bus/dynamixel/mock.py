@@ -1,0 +1,125 @@
+"""One simulated Dynamixel servo. No I/O and no clock."""
+
+import math
+
+from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
+from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
+from sim2wire.hardware.servo_bus.packets import Register
+from sim2wire.hardware.servo_bus.servo_config import Servo
+from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN
+from sim2wire.spec.channels import Actuator
+
+_DATA_RANGE_ERROR, _ACCESS_ERROR, _ALERT = 4, 7, 0x80
+_INDIRECT_SLOTS = 20
+
+
+class SimulatedDynamixel(SimulatedServo):
+    registers, table_bytes, full_effort = dynamixel.REGISTERS, 256, dynamixel.FULL_EFFORT
+    offset_sign, indirect_data = 1, 224
+    position_addresses = (registers["position"].address, indirect_data)
+    waits_for_previous_reply = True
+    has_fast_sync_read = True
+    can_reboot = True
+    unknown_instruction_error = 2
+    _READ_ONLY = frozenset([*range(7), 70, *range(120, dynamixel.INDIRECT_ADDRESSES)])
+    _GOALS = range(100, 120)
+
+    @classmethod
+    def stored_settings(
+        cls, servo: Servo, actuator: Actuator, *, calibrated: bool, wrap_middle: int | None
+    ) -> dict[str, int]:
+        mode = dynamixel.POSITION_MODE if wrap_middle is None else dynamixel.EXTENDED_POSITION_MODE
+        if calibrated and actuator.kind == "effort":
+            mode = dynamixel.CURRENT_MODE
+        max_current = 1750 if "XL330" in servo.model else 1193
+        return {"mode": mode, "return_delay": 250, "max_current": max_current}
+
+    @property
+    def reply_delay_us(self) -> int:
+        return 2 * self["return_delay"]
+
+    @property
+    def is_in_current_mode(self) -> bool:
+        return self["mode"] == dynamixel.CURRENT_MODE
+
+    def ping_data(self) -> bytes:
+        """Its model number and its firmware's version."""
+        return self.read(0, 2) + self.read(6, 1)
+
+    def boot(self) -> None:
+        super().boot()
+        for slot in range(_INDIRECT_SLOTS):
+            self.table[self._slot(slot).span] = self._slot(slot).encode(self.indirect_data + slot)
+        self._forget_turns()
+        self._held_at: int | None = None
+
+    def measure(self, shaft: int, load: float) -> None:
+        super().measure(shaft, load)
+        self["current"] = self["goal_current"] * self["torque"]
+        if self["alarm"]:  # It shuts down.
+            self["torque"] = 0
+
+    def hear(self, now_us: int) -> None:
+        running = self["watchdog"] > 0 and self["torque"]
+        limit_us = round(self["watchdog"] * dynamixel.WATCHDOG_UNIT_S * 1e6)
+        self.watchdog_due_us = now_us + limit_us if running else math.inf
+
+    def trip(self) -> None:
+        self["watchdog"], self.watchdog_due_us, self._held_at = -1, math.inf, self.shaft
+
+    def status_error(self) -> int:
+        return _ALERT * bool(self["alarm"])
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self.table[each] for each in self._resolve(address, size)).ljust(size, b"\0")
+
+    def write(self, address: int, data: bytes) -> int:
+        places, before = self._resolve(address, len(data)), bytearray(self.table)
+        is_setting = [x < len(self._stored) or x >= dynamixel.INDIRECT_ADDRESSES for x in places]
+        if len(places) < len(data) or self._READ_ONLY.intersection(places):
+            return _ACCESS_ERROR
+        if self["torque"] and any(is_setting):
+            return _ACCESS_ERROR
+        if self["watchdog"] < 0 and any(each in self._GOALS for each in places):
+            return _DATA_RANGE_ERROR
+        was_on, tripped = self["torque"], self["watchdog"] < 0
+        for place, byte in zip(places, data, strict=True):
+            self.table[place] = byte
+        if not self._is_in_range(places) or (tripped and self["watchdog"] > 0):
+            self.table[:] = before
+            return _DATA_RANGE_ERROR
+        self._stored[:] = self.table[: len(self._stored)]
+        switched_on = self["torque"] and not was_on and self["mode"] == dynamixel.POSITION_MODE
+        if switched_on or self._covers("mode", places):
+            self._forget_turns()
+        if self["watchdog"] >= 0:
+            self._held_at = None
+        self.goals_written += self._covers("goal", places) or self._covers("goal_current", places)
+        return 0
+
+    def target(self) -> float | None:
+        if self["torque"] and self["mode"] == dynamixel.CURRENT_MODE:
+            return self["goal_current"] * (self.model.amps_per_unit or 0) * (self._held_at is None)
+        return self._held_at if self["torque"] and self._held_at is not None else super().target()
+
+    def _is_in_range(self, places: list[int]) -> bool:
+        limited = self._covers("goal", places) and self["mode"] == dynamixel.POSITION_MODE
+        if limited and not self["min_position"] <= self["goal"] <= self["max_position"]:
+            return False
+        return self["torque"] <= 1 and abs(self["goal_current"]) <= self["max_current"]
+
+    def _position(self) -> int:
+        return self.shaft - self._turns_at_start + self["offset"]
+
+    def _forget_turns(self) -> None:
+        self._turns_at_start = self.shaft - self.shaft % COUNTS_PER_TURN
+
+    def _slot(self, slot: int) -> Register:
+        return Register(dynamixel.INDIRECT_ADDRESSES + 2 * slot, 2)
+
+    def _resolve(self, address: int, size: int) -> list[int]:
+        places = list(range(address, min(address + size, self.table_bytes)))
+        for index, place in enumerate(places):
+            if 0 <= (slot := place - self.indirect_data) < _INDIRECT_SLOTS:
+                places[index] = self.table[dynamixel.INDIRECT_ADDRESSES + 2 * slot]
+        return places

@@ -1,0 +1,20 @@
+"""The data-sheet values of one model of bus servo."""
+
+import math
+from typing import NamedTuple
+
+COUNTS_PER_TURN = 4096
+"""The resolution of every supported servo's position sensor."""
+RAD_PER_COUNT = math.tau / COUNTS_PER_TURN
+
+
+class ServoModel(NamedTuple):
+    number: int
+    """What the servo reports in its model register."""
+    volts: float
+    """Its usual supply. The torque and the speed are for that supply."""
+    stall_nm: float
+    top_speed: float
+    """In rad/s, with no load."""
+    amps_per_unit: float | None = None
+    """The size of one unit of its goal current. None if it can't be driven by current."""

@@ -1,0 +1,1 @@
+"""An incremental encoder on one joint."""

@@ -1,0 +1,92 @@
+"""An encoder's table in robot.toml."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from sim2wire.sensors.encoder.rest_check import EncoderRestCheck
+from sim2wire.spec.channels import (
+    JointChannel,
+    Range,
+    SensorChannel,
+)
+from sim2wire.spec.sensor import RestCheck, RestWindow, Sensor
+from sim2wire.spec.validation import NonNegative, Positive
+
+if TYPE_CHECKING:
+    from sim2wire.controller.sensor_features import SensorFeatures
+    from sim2wire.envs.robot.sensor_simulation import SensorSimulation
+
+
+class Encoder(Sensor):
+    """An incremental encoder. It counts from wherever it stood at reset, and is zeroed at rest."""
+
+    deployment_keys = ("still_within", "frozen_s")
+    controller_keys = ("speed_only", "max_speed", "smoothing_s")
+
+    kind: Literal["encoder"]
+    joint: str
+    unit: Literal["rad", "m"]
+    counts_per_turn: Annotated[int, Field(ge=4, le=2**24)]
+    metres_per_turn: Positive | None = None
+    """For a joint that slides."""
+    range: Range
+    """From the rest pose. Leaving them ends an episode in training, and stops a run."""
+    continuous: bool = False
+    """The joint turns freely, so its angle is folded into one turn."""
+    speed_only: bool = False
+    """The actor doesn't see its angle, as for a wheel."""
+    max_speed: Positive = 100.0
+    """In its unit a second. A faster move is taken for a damaged reading, and stops a run."""
+    smoothing_s: NonNegative = 0.0
+    """The time constant of the low-pass filter on that estimate."""
+    still_within: Positive = 0.02
+    """In its unit. The joint is at rest while its readings span no more than this."""
+    frozen_s: Positive | None = None
+    """If the count stays the same for this long while an actuator works, the run stops."""
+
+    @model_validator(mode="after")
+    def _range_is_reachable(self) -> "Encoder":
+        low, high = self.range
+        if (self.unit == "m") != bool(self.metres_per_turn):
+            raise ValueError('unit = "m" and metres_per_turn go together.')
+        if self.unit == "m" and self.continuous:
+            raise ValueError("a joint that slides can't be continuous.")
+        if not low < 0 < high:
+            raise ValueError("the range must hold 0, the angle at rest, with room on both sides.")
+        if self.continuous and min(-low, high) < math.pi:
+            raise ValueError("a continuous encoder reads a whole turn; give range = [-3.15, 3.15].")
+        return self
+
+    def channels(self, name: str) -> dict[str, SensorChannel]:
+        channel = JointChannel(
+            unit=self.unit,
+            range=self.range,
+            resolution=(self.metres_per_turn or math.tau) / self.counts_per_turn,
+            joint=self.joint,
+            counts_per_turn=self.counts_per_turn,
+            continuous=self.continuous,
+            speed_only=self.speed_only,
+            max_speed=self.max_speed,
+            still_within=self.still_within,
+            frozen_s=self.frozen_s,
+        )
+        return {name: channel}
+
+    def rest_check(self, name: str, window: RestWindow) -> RestCheck:
+        (channel,) = self.channels(name).values()
+        return EncoderRestCheck(name, channel, self.still_within, window)
+
+    @classmethod
+    def features(cls, sensors: Mapping[str, Any]) -> "list[SensorFeatures]":
+        from sim2wire.sensors.encoder.features import EncoderFeatures
+
+        return [EncoderFeatures(sensors)]
+
+    @classmethod
+    def simulation(cls) -> "type[SensorSimulation[Any]]":
+        from sim2wire.sensors.encoder.simulation import EncoderSimulation
+
+        return EncoderSimulation

@@ -1,0 +1,1 @@
+"""A plain number, such as one element of a Gymnasium observation."""
