@@ -80,12 +80,21 @@ class TableActor(nn.Module):
     """Features in; out comes the value of each choice."""
 
     values: Tensor
+    carry_size = 0
 
     def __init__(self, values: Tensor, discretiser: Discretiser) -> None:
         super().__init__()
         self.network = Table(*values.shape)
         for name, tensor in {"values": values, **discretiser._asdict()}.items():
             self.register_buffer(name, tensor)
+
+    @property
+    def input_size(self) -> int:
+        return len(self.discretiser.low)
+
+    @property
+    def output_size(self) -> int:
+        return self.network.choices
 
     @property
     def discretiser(self) -> Discretiser:

@@ -14,10 +14,11 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import Fraction, Record, check_format, validate
 from sim2wire.train.algorithms.registry import ALGORITHMS, algorithm_name, find_algorithm
 from sim2wire.train.core.learner import LearnerConfig, Steps
+from sim2wire.train.core.networks import NetworkSettings, make_network
 from sim2wire.train.presets import PRESETS
 
 FORMAT = 2
-"""The version of a run's config.json. Version 2 added `original_folder`."""
+"""The version of config.json. Version 2 added `original_folder` and the setting `network`."""
 SETTINGS_FORMAT = 2
 """The newest version of a settings file. Version 2 added `NULL`, so only such a file needs it."""
 NULL = "null"
@@ -92,6 +93,10 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     schedule, settings = _split(algorithm, {"steps": entry.steps, **preset, **given})
     learner_config = validate(entry.config, settings, "Settings")
     entry.check(learner_config, task)
+    if isinstance(learner_config, NetworkSettings):
+        # This refuses an unknown or recurrent network before the run's folder is made.
+        features = task.observation_pipeline().feature_size
+        make_network(learner_config, features, task.action_pipeline(discrete).size, "relu")
     schedule.setdefault("eval_every", 1)
     plan = validate(Schedule, schedule, "Settings")
     _check_can_succeed(task, plan)

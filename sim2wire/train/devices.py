@@ -1,6 +1,5 @@
 """Choose where to compute, from the size of an update."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ import torch
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.train.algorithms.registry import find_algorithm
 from sim2wire.train.core.learner import LearnerConfig
+from sim2wire.train.core.networks import NetworkSettings, make_network
 
 # In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
 # thread takes longer than the arithmetic that it saves.
@@ -16,10 +16,11 @@ _WORTH_A_GPU, _WORTH_THREADS = 2_000_000, 4_000_000
 
 
 def update_size(config: LearnerConfig, features: int) -> int:
+    if not isinstance(config, NetworkSettings):
+        return 0
     settings = config.model_dump()
     rows: int = settings.get("batch_size", config.envs * settings.get("rollout", 1))
-    layers = itertools.pairwise((features, *settings.get("hidden", ())))
-    return rows * sum(int(inputs * outputs) for inputs, outputs in layers)
+    return rows * make_network(config, features, 1, "relu").multiply_adds
 
 
 def check_device(name: str, algorithm: str) -> None:

@@ -230,7 +230,7 @@ class Trainer:
 
     def _progress(self) -> Progress:
         return Progress(
-            network=self.learner.actor().network,
+            network=checkpoint.describe_actor(self.learner.actor(), self._run.config),
             steps=self._collector.steps,
             train_seconds=perf_counter() - self._origin_s,
             score=None,
@@ -252,7 +252,8 @@ class Trainer:
 
     def _restore_learner(self, path: Path) -> None:
         progress, tensors = checkpoint.load(path, "learner.")
-        if progress.network != (expected := self.learner.actor().network):
+        expected = checkpoint.describe_actor(self.learner.actor(), self._run.config)
+        if progress.network != expected:
             changes = list(find_differences(asdict(expected), asdict(progress.network)))
             problem = describe_differences(changes, "by config.json", "in the checkpoint")
             raise checkpoint.misfit(path, f"the actor's {problem}")

@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import DEFAULT_NETWORK, Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
 from sim2wire.train.algorithms.off_policy import OffPolicyState
@@ -23,6 +23,7 @@ from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Categorical
 from sim2wire.train.core.learner import Capacity, Copies, Count, Layers
 from sim2wire.train.core.maths import chosen, retrace, td_target
+from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Replay
 
@@ -32,6 +33,7 @@ _TINY = 1e-6
 class Config(Record):
     envs: Copies = 8
     rollout: Count = 16
+    network: str = DEFAULT_NETWORK
     hidden: Layers = (64, 64)
     gamma: Fraction = 0.99
     learning_rate: Positive = 1e-3
@@ -46,7 +48,7 @@ class Config(Record):
 
 class Networks(NamedTuple):
     policy: Categorical
-    critic: Mlp
+    critic: Network
     """Gives the value of each action."""
 
 
@@ -148,8 +150,11 @@ class Acer:
     def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
         self._config, self._collector, self._generator = config, collector, generator
         features, device = collector.observation_pipeline.feature_size, collector.device
-        sizes = features, *config.hidden, collector.action_pipeline.size
-        self.nets = Networks(Categorical(Mlp(sizes, "tanh")), Mlp(sizes, "relu"))
+        choices = collector.action_pipeline.size
+        self.nets = Networks(
+            Categorical(make_network(config, features, choices, "tanh")),
+            make_network(config, features, choices, "relu"),
+        )
         policy, critic = (each.initial_weights(generator).to(device) for each in self.nets)
         weights = Weights(TrainState.starting_at(policy), TrainState.starting_at(critic), policy)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))

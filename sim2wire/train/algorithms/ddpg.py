@@ -14,13 +14,14 @@ from pydantic import Field
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
 from sim2wire.train.core.maths import ornstein_uhlenbeck
+from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
 
@@ -98,7 +99,7 @@ def update(
 
 def explore(
     config: Config,
-    net: Mlp,
+    net: Network,
     parameters: tuple[Tensor, RunningMeanStd, Tensor],
     features: Tensor,
     noise: Tensor,
@@ -116,12 +117,10 @@ class Ddpg:
         self._config, self._generator, device = config, generator, collector.device
         features, actions = collector.feature_size, collector.action_pipeline.size
         self.nets = Networks(
-            Mlp(
-                (collector.observation_pipeline.feature_size, *config.hidden, actions),
-                "relu",
-                squashed=True,
+            make_network(
+                config, collector.observation_pipeline.feature_size, actions, "relu", squashed=True
             ),
-            Critics(features + actions, config.hidden, config.critics),
+            Critics(config, features + actions, config.critics),
         )
         actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
         weights = Weights(

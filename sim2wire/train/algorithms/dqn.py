@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.learner import Rate, Ratio, Steps
 from sim2wire.train.core.maths import chosen, huber, linear
+from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Transitions
 
@@ -41,14 +42,14 @@ class Weights(NamedTuple):
     target: Tensor
 
 
-def next_value(config: Config, net: Mlp, weights: Weights, reached: Tensor) -> Tensor:
+def next_value(config: Config, net: Network, weights: Weights, reached: Tensor) -> Tensor:
     values = net(weights.target, reached)
     chooser = net(weights.online.weights, reached) if config.double else values
     return chosen(values, chooser.argmax(1))
 
 
 def loss(
-    weights: Tensor, config: Config, net: Mlp, features: Tensor, action: Tensor, target: Tensor
+    weights: Tensor, config: Config, net: Network, features: Tensor, action: Tensor, target: Tensor
 ) -> Tensor:
     error = chosen(net(weights, features), action) - target
     return (huber(error) if config.loss == "huber" else error * error).mean()
@@ -61,7 +62,7 @@ def clipped(config: Config, gradient: Tensor) -> Tensor:
 
 
 def update(
-    config: Config, net: Mlp, weights: Weights, moments: RunningMeanStd, batch: Transitions
+    config: Config, net: Network, weights: Weights, moments: RunningMeanStd, batch: Transitions
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
     features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
     target = batch.reward + batch.discount * next_value(config, net, weights, reached)
@@ -76,7 +77,7 @@ def update(
 
 
 def explore(
-    net: Mlp, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, random: Tensor
+    net: Network, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, random: Tensor
 ) -> Tensor:
     """`random` is the action to take, or -1 to take the best."""
     weights, moments = parameters
@@ -92,7 +93,7 @@ class Dqn:
             collector.observation_pipeline.feature_size,
             collector.action_pipeline.size,
         )
-        self.net = Mlp((features, *config.hidden, self._choices), "relu")
+        self.net = make_network(config, features, self._choices, "relu")
         initial = self.net.initial_weights(generator).to(collector.device)
         weights = Weights(TrainState.starting_at(initial), initial)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=collector.device))

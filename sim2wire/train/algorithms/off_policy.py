@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from sim2wire.controller.networks.base import DEFAULT_NETWORK
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive, Record
 from sim2wire.train.core.collector import Collector, Explore, Rollout
@@ -21,6 +22,7 @@ Weights = TypeVar("Weights")
 class OffPolicyConfig(Record):
     envs: Copies = 4
     rollout: Count = 16
+    network: str = DEFAULT_NETWORK
     hidden: Layers = (128, 128)
     batch_size: Count = 128
     gamma: Fraction = 0.99

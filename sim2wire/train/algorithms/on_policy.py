@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import DEFAULT_NETWORK, Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
 from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Distribution, distribution_for
 from sim2wire.train.core.learner import Copies, Count, Layers
 from sim2wire.train.core.maths import gae, linear, td_target
+from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 
 METRICS = ("policy_loss", "critic_loss", "entropy")
@@ -27,6 +28,7 @@ METRICS = ("policy_loss", "critic_loss", "entropy")
 class OnPolicyConfig(Record):
     envs: Copies = 16
     rollout: Count = 64
+    network: str = DEFAULT_NETWORK
     hidden: Layers = (64, 64)
     gamma: Fraction = 0.99
     learning_rate: Positive = 1e-3
@@ -43,7 +45,7 @@ class OnPolicyConfig(Record):
 
 class Networks(NamedTuple):
     policy: Distribution
-    critic: Mlp
+    critic: Network
 
 
 class Weights(NamedTuple):
@@ -75,11 +77,14 @@ def start(
     config: OnPolicyConfig, collector: Collector, generator: torch.Generator, *, bernoulli: bool
 ) -> tuple[Networks, OnPolicyState]:
     features, device = collector.feature_size, collector.device
-    sizes = collector.observation_pipeline.feature_size, *config.hidden
     policy = distribution_for(
-        collector.action_pipeline, sizes, config.initial_std, bernoulli=bernoulli
+        config,
+        collector.observation_pipeline.feature_size,
+        collector.action_pipeline,
+        config.initial_std,
+        bernoulli=bernoulli,
     )
-    nets = Networks(policy, Mlp((features, *config.hidden, 1), "tanh"))
+    nets = Networks(policy, make_network(config, features, 1, "tanh"))
     initial = (TrainState.starting_at(each.initial_weights(generator).to(device)) for each in nets)
     moments = RunningMeanStd.unit(features, device=device), RunningMeanStd.unit(device=device)
     return nets, OnPolicyState(Weights(*initial), *moments)
@@ -108,14 +113,14 @@ def gather(
     return collector.collect(partial(explore, nets.policy), parameters, draws)
 
 
-def value(critic: Mlp, state: OnPolicyState, features: Tensor) -> Tensor:
+def value(critic: Network, state: OnPolicyState, features: Tensor) -> Tensor:
     output = critic(state.weights.critic.weights, state.moments.normalise(features)).squeeze(1)
     mean, std = state.return_moments.scaler()
     return mean + std * output
 
 
 def advantages_and_returns(
-    critic: Mlp, state: OnPolicyState, rollout: Rollout, gamma: float, lam: float
+    critic: Network, state: OnPolicyState, rollout: Rollout, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
     """Generalised advantages and λ-returns, a row for each step of each copy."""
     rows = Rollout(*(field.flatten(0, 1) for field in rollout))
@@ -136,7 +141,7 @@ def policy_loss(
     return -objective(log_prob, batch.advantage).mean() - config.entropy_bonus * entropy, entropy
 
 
-def critic_loss(weights: Tensor, critic: Mlp, batch: Batch) -> Tensor:
+def critic_loss(weights: Tensor, critic: Network, batch: Batch) -> Tensor:
     error = critic(weights, batch.features).squeeze(1) - batch.returns
     return (error * error).mean()
 

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.controller import Actor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Positive
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
+from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
 
@@ -37,7 +38,7 @@ class Weights(NamedTuple):
     critics_target: Tensor
 
 
-def sample(net: Mlp, weights: Tensor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+def sample(net: Network, weights: Tensor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """Return tanh(mean + std × noise), and its log probability. The net gives mean and log std."""
     mean, log_std = net(weights, features).split([noise.shape[1]] * 2, dim=1)
     log_std = log_std.clamp(*_LOG_STD_RANGE)
@@ -95,7 +96,7 @@ def update(
 
 
 def explore(
-    net: Mlp, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, noise: Tensor
+    net: Network, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, noise: Tensor
 ) -> Tensor:
     """An untrained actor is nearly uniform, so it serves for the warm-up too."""
     weights, moments = parameters
@@ -109,11 +110,10 @@ class Sac:
         self._config, self._generator, device = config, generator, collector.device
         features, self._actions = collector.feature_size, collector.action_pipeline.size
         self.nets = Networks(
-            Mlp(
-                (collector.observation_pipeline.feature_size, *config.hidden, 2 * self._actions),
-                "relu",
+            make_network(
+                config, collector.observation_pipeline.feature_size, 2 * self._actions, "relu"
             ),
-            Critics(features + self._actions, config.hidden, 2),
+            Critics(config, features + self._actions, 2),
         )
         actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
         log_temperature = torch.tensor(math.log(config.initial_temperature), device=device)
@@ -126,7 +126,7 @@ class Sac:
 
     def actor(self) -> Actor:
         net, weights = self.nets.actor.with_outputs(
-            self.state.weights.actor.weights, lambda last: last[:, : self._actions]
+            self.state.weights.actor.weights, tuple(range(self._actions))
         )
         return Actor(replace(net, squashed=True), weights, self.state.moments.scaler())
 

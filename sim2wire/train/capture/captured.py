@@ -32,6 +32,8 @@ class Captured:
 
         self.arguments = mapped(own_copy, examples)
         self.route = "eager"
+        self.problem: str | None = None
+        """Why the function could not be captured, if it could not."""
         self.graph: OnnxGraph | None = None
         self._inputs = [leaves(each) for each in self.arguments]
         form: list[Any] = []
@@ -49,6 +51,7 @@ class Captured:
                 self.run, outputs = self.graph.runner(), self.graph.outputs
                 self.route = "onnxruntime"
         except Unsupported as error:
+            self.problem = str(error)
             _log.warning("Running in eager torch, which is slower: %s", error)
         if self.route == "eager":
             outputs = [own_copy(each) for each in flat()]

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import Network
+from sim2wire.train.core.networks import NetworkSettings, make_network
 
 
 class Critics:
-    def __init__(self, inputs: int, hidden: tuple[int, ...], count: int) -> None:
-        self._net, self._count = Mlp((inputs, *hidden, 1), "relu"), count
+    def __init__(self, settings: NetworkSettings, inputs: int, count: int) -> None:
+        self._net = make_network(settings, inputs, 1, "relu")
+        self._count = count
 
     def initial_weights(self, generator: torch.Generator) -> Tensor:
         return torch.cat([self._net.initial_weights(generator) for _ in range(self._count)])
@@ -30,12 +32,10 @@ class Critics:
     def _values(
         self, weights: Tensor, features: Tensor, action: Tensor, count: int
     ) -> list[Tensor]:
-        inputs, lengths = torch.cat([features, action], dim=1), self._net.lengths()
-        pieces = weights.split(lengths * self._count)
-        starts = range(0, count * len(lengths), len(lengths))
-        return [self._net.apply(pieces[start:], inputs).squeeze(1) for start in starts]
+        inputs = torch.cat([features, action], dim=1)
+        return [each.squeeze(1) for each in self._net.ensemble_outputs(weights, inputs, count)]
 
 
 class Networks(NamedTuple):
-    actor: Mlp
+    actor: Network
     critics: Critics

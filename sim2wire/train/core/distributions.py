@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from sim2wire.controller.action import ActionPipeline
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import Network
 from sim2wire.train.core.maths import chosen, gaussian_log_prob
+from sim2wire.train.core.networks import NetworkSettings, make_network
 
 _OUTPUT_GAIN = 0.01  # Start with no preference.
 
@@ -20,13 +21,13 @@ def _log_prob_and_entropy(logits: Tensor, action: Tensor) -> tuple[Tensor, Tenso
 
 @dataclass(frozen=True)
 class Categorical:
-    net: Mlp
+    net: Network
 
     def initial_weights(self, generator: torch.Generator) -> Tensor:
         return self.net.initial_weights(generator, _OUTPUT_GAIN)
 
     def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-        return -(-torch.rand((*shape, self.net.sizes[-1]), generator=generator).log()).log()
+        return -(-torch.rand((*shape, self.net.outputs), generator=generator).log()).log()
 
     def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
         """The Gumbel-max trick."""
@@ -40,7 +41,7 @@ class Categorical:
     def probs(self, weights: Tensor, features: Tensor) -> Tensor:
         return self.net(weights, features).log_softmax(1).exp()
 
-    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
+    def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
         """The network of the actor that doesn't explore, and its weights."""
         return self.net, weights
 
@@ -49,7 +50,7 @@ class Categorical:
 class Bernoulli:
     """For two actions. The network's one output is the log odds of the second."""
 
-    net: Mlp
+    net: Network
 
     def initial_weights(self, generator: torch.Generator) -> Tensor:
         return self.net.initial_weights(generator, _OUTPUT_GAIN)
@@ -66,36 +67,36 @@ class Bernoulli:
         log_odds = self.net(weights, features)
         return _log_prob_and_entropy(torch.cat([torch.zeros_like(log_odds), log_odds], 1), action)
 
-    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
-        return self.net.with_outputs(weights, lambda last: torch.cat([0 * last, last], 1))
+    def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
+        return self.net.with_outputs(weights, (None, 0))
 
 
 @dataclass(frozen=True)
 class Gaussian:
     """The network gives the mean. A log standard deviation for each action follows its weights."""
 
-    net: Mlp
+    net: Network
     initial_std: float
 
     def initial_weights(self, generator: torch.Generator) -> Tensor:
-        log_std = torch.full((self.net.sizes[-1],), math.log(self.initial_std))
+        log_std = torch.full((self.net.outputs,), math.log(self.initial_std))
         return torch.cat([self.net.initial_weights(generator, _OUTPUT_GAIN), log_std])
 
     def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-        return torch.randn((*shape, self.net.sizes[-1]), generator=generator)
+        return torch.randn((*shape, self.net.outputs), generator=generator)
 
     def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
-        net_weights, log_std = weights.split([self.net.weight_count, self.net.sizes[-1]])
+        net_weights, log_std = weights.split([self.net.weight_count, self.net.outputs])
         return torch.add(self.net(net_weights, features), log_std.exp() * draw)
 
     def log_prob_and_entropy(
         self, weights: Tensor, features: Tensor, action: Tensor
     ) -> tuple[Tensor, Tensor]:
-        net_weights, log_std = weights.split([self.net.weight_count, self.net.sizes[-1]])
+        net_weights, log_std = weights.split([self.net.weight_count, self.net.outputs])
         entropy = (log_std + 0.5 * math.log(math.tau * math.e)).sum()
         return gaussian_log_prob(action, self.net(net_weights, features), log_std), entropy
 
-    def mode(self, weights: Tensor) -> tuple[Mlp, Tensor]:
+    def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
         return self.net, weights[: self.net.weight_count]
 
 
@@ -103,10 +104,15 @@ Distribution = Bernoulli | Categorical | Gaussian
 
 
 def distribution_for(
-    action_pipeline: ActionPipeline, sizes: tuple[int, ...], initial_std: float, *, bernoulli: bool
+    settings: NetworkSettings,
+    features: int,
+    action_pipeline: ActionPipeline,
+    initial_std: float,
+    *,
+    bernoulli: bool,
 ) -> Distribution:
-    """`sizes` are those of the features and the hidden layers."""
+    """Build the distribution that suits the actions. `bernoulli` allows one for two choices."""
     if bernoulli and action_pipeline.discrete and action_pipeline.size == 2:
-        return Bernoulli(Mlp((*sizes, 1), "tanh"))
-    net = Mlp((*sizes, action_pipeline.size), "tanh")
+        return Bernoulli(make_network(settings, features, 1, "tanh"))
+    net = make_network(settings, features, action_pipeline.size, "tanh")
     return Categorical(net) if action_pipeline.discrete else Gaussian(net, initial_std)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,13 @@ from torch import Tensor
 
 from sim2wire._util.files import atomic_replacement
 from sim2wire.controller.controller import Actor, AnyActor
-from sim2wire.controller.networks.mlp import Mlp
+from sim2wire.controller.networks.base import (
+    DEFAULT_NETWORK,
+    NETWORKS,
+    Activation,
+    Network,
+    OutputColumns,
+)
 from sim2wire.controller.normalisation import Scaler
 from sim2wire.controller.table_actor import Discretiser, Table, TableActor
 from sim2wire.spec.errors import InputError, TrainingError, one_line
@@ -25,14 +32,34 @@ _KEY = "sim2wire"
 _CONFIG_KEY = "sim2wire.config"
 
 
+@dataclass(frozen=True)
+class StoredNetwork:
+    """What a checkpoint needs to rebuild a `Network`: its fields and its registered name."""
+
+    sizes: tuple[int, ...]
+    activation: Activation
+    squashed: bool = False
+    columns: OutputColumns | None = None
+    name: str = DEFAULT_NETWORK
+
+
 class Progress(Record):
     format: Literal[1] = 1
-    network: Mlp | Table
+    network: StoredNetwork | Table
     steps: int
     train_seconds: float
     score: float | None
     """Of these very weights. None if they were saved between evaluations."""
     success: float | None
+
+
+def describe_actor(actor: AnyActor, config: RunConfig) -> StoredNetwork | Table:
+    """Return the form of `actor`, as a checkpoint of this run stores it."""
+    if isinstance(actor, TableActor):
+        return actor.network
+    net = actor.network
+    name = config.settings.get("network", DEFAULT_NETWORK)
+    return StoredNetwork(net.sizes, net.activation, net.squashed, net.columns, name)
 
 
 def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
@@ -111,7 +138,23 @@ def load_actor(path: Path) -> tuple[Progress, AnyActor]:
 
     if isinstance(progress.network, Table):
         return progress, TableActor(part("values"), Discretiser(*map(part, Discretiser._fields)))
-    return progress, Actor(progress.network, part("weights"), Scaler(part("mean"), part("std")))
+    network = _rebuild_network(path, progress.network, len(part("weights")))
+    return progress, Actor(network, part("weights"), Scaler(part("mean"), part("std")))
+
+
+def _rebuild_network(path: Path, stored: StoredNetwork, weight_count: int) -> Network:
+    try:
+        kind = NETWORKS.load(stored.name)
+    except InputError as error:
+        raise InputError(f"{path} needs the network that it was trained with. {error}") from error
+    network = kind(stored.sizes, stored.activation, stored.squashed, stored.columns)
+    if network.weight_count != weight_count:
+        raise InputError(
+            f"The actor in {path} has {weight_count:,} weights, but the network '{stored.name}' "
+            f"takes {network.weight_count:,}. Install the version of "
+            f"{NETWORKS.package_of(stored.name)} that the run was trained with."
+        )
+    return network
 
 
 @contextmanager

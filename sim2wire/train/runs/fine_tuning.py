@@ -10,7 +10,7 @@ from sim2wire.train.algorithms.registry import find_algorithm
 from sim2wire.train.config import RunConfig, new_config
 from sim2wire.train.runs.run_folder import RunFolder
 
-_SHAPING = ("hidden", "critics", "bins", "ranges")
+_SHAPING = ("network", "hidden", "critics", "bins", "ranges")
 
 
 def config_from(
@@ -22,6 +22,9 @@ def config_from(
         raise InputError(f"{source.path} has no checkpoint to start from.")
     if algorithm not in (None, old.algorithm) or find_algorithm(old.algorithm).steps is None:
         raise InputError(f"{source.path} is a run of {old.algorithm}, which can't start that one.")
+    trained = source.task()
+    # Loading refuses a checkpoint that is from another run, or whose network is not installed.
+    source.controller(trained, last=True)
     config = new_config(
         task, old.algorithm, seed, old.settings | {"discrete": old.discrete, **given}
     )
@@ -31,8 +34,6 @@ def config_from(
     for key in (*_SHAPING, "discrete"):
         if before.get(key) != after.get(key):
             raise InputError(f"{source.path} has {key} {before[key]}, which --init can't change.")
-    trained = source.task()
-    source.controller(trained, last=True)  # It refuses a checkpoint from another run.
     for was, now in itertools.zip_longest(*(_ends(each, old.discrete) for each in (trained, task))):
         if was != now:
             raise InputError(

@@ -273,10 +273,7 @@ class RunFolder:
         actor = controller.actor
         if isinstance(actor, TableActor) != find_algorithm(self.config.algorithm).tabular:
             return f"its actor is not one that {self.config.algorithm} trains"
-        if isinstance(actor, TableActor):
-            inputs, outputs = len(actor.discretiser.low), actor.network.choices
-        else:
-            inputs, outputs = actor.network.sizes[0], actor.network.sizes[-1]
+        inputs, outputs = actor.input_size, actor.output_size
         needed = controller.observation_pipeline.feature_size, controller.action_pipeline.size
         if (inputs, outputs) != needed:
             return (
