@@ -10,8 +10,10 @@ import typer
 from sim2wire.envs import load_task
 from sim2wire.train import train
 from sim2wire.train.algorithms.registry import ALGORITHMS
+from sim2wire.train.capture import Capturer
 from sim2wire.train.capture.trees import mapped
 from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import LearnerContext
 
 TASK = "Pendulum-v1"
 SETTINGS = {"hidden": (256, 256), "batch_size": 256, "learning_starts": 0}
@@ -19,8 +21,9 @@ SETTINGS = {"hidden": (256, 256), "batch_size": 256, "learning_starts": 0}
 
 def updates_per_second(algo: str, device: str, eager: bool, updates: int) -> float:
     task, config = load_task(TASK), ALGORITHMS[algo].config(**SETTINGS)
-    collector = Collector(task, config.envs, 0, device=torch.device(device), eager=eager)
-    learner = ALGORITHMS[algo].learner(config, collector, torch.Generator())
+    collector = Collector(task, config.envs, 0, eager=eager)
+    context = LearnerContext(collector, Capturer(torch.device(device), eager), torch.Generator())
+    learner = ALGORITHMS[algo].learner(config, context)
     learner.advance(0)
     weights, scaler, batch = mapped(torch.clone, learner.update.call.captured.arguments)
     batches = mapped(lambda each: each.expand(updates, *each.shape), batch)

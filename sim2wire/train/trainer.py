@@ -22,8 +22,10 @@ from sim2wire.spec.errors import TrainingError
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.train import devices
 from sim2wire.train.algorithms.registry import find_algorithm
+from sim2wire.train.capture import Capturer
 from sim2wire.train.core.collector import WEIGHTS_BLEW_UP, Collector
 from sim2wire.train.core.evaluation import score
+from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.errors import TrainingStoppedError
 from sim2wire.train.runs import checkpoint
 from sim2wire.train.runs.checkpoint import Progress
@@ -84,6 +86,7 @@ class Trainer:
         )
         threads = 1 if algorithm.cpu_only else devices.threads_for(size)
         self._torch_threads = threads if self._schedule.eager else 1
+        self._device = warp or devices.choose_device("cpu" if algorithm.cpu_only else device, size)
         self._collector = Collector(
             task,
             config.envs,
@@ -91,16 +94,17 @@ class Trainer:
             discrete=run.config.discrete,
             one_hot=not algorithm.tabular,
             privileged=algorithm.separate_critic,
-            device=warp or devices.choose_device("cpu" if algorithm.cpu_only else device, size),
             warp=warp,
             eager=self._schedule.eager,
-            threads=threads,
         )
-        self._collector.steps, self._backend = steps, "warp" if warp else "cpu"
+        self._collector.monitor.steps = steps
+        self._backend = "warp" if warp else "cpu"
         generator = torch.Generator().manual_seed(seeds[1])
+        capturer = Capturer(self._device, self._schedule.eager, threads)
+        self._context = LearnerContext(self._collector, capturer, generator)
         with ExitStack() as on_failure:
-            on_failure.callback(self._collector.close)
-            self.learner = algorithm.learner(config, self._collector, generator)
+            on_failure.callback(self._context.close)
+            self.learner = algorithm.learner(config, self._context)
             if saved:
                 self._restore_learner(run.last)
                 self._restore_replay(run.last)
@@ -112,14 +116,14 @@ class Trainer:
 
     @property
     def steps(self) -> int:
-        return self._collector.steps
+        return self._collector.monitor.steps
 
     def run(self, stop: StopRequest, progress_bar: bool, watch: Watch | None = None) -> TrainResult:
-        collector, schedule = self._collector, self._schedule
+        schedule = self._schedule
         bar = tqdm(
             desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
             total=schedule.steps,
-            initial=min(collector.steps, schedule.steps),
+            initial=min(self.steps, schedule.steps),
             unit="step",
             unit_scale=True,
             mininterval=0.1 if sys.stderr.isatty() else 5,
@@ -127,7 +131,7 @@ class Trainer:
         )
         with (
             bar,
-            closing(collector),
+            closing(self._context),
             devices.torch_threads(self._torch_threads),
             self._explained(),
             self._curves,
@@ -135,16 +139,16 @@ class Trainer:
             self._run.save_config()
             evaluated: Progress | None = None
             while not (self._finished() or stop.requested):
-                before, every = collector.steps, schedule.eval_every
-                collector.pause_at = min((before // every + 1) * every, schedule.steps)
+                before, every = self.steps, schedule.eval_every
+                self._context.pause_at = min((before // every + 1) * every, schedule.steps)
                 metrics = self.learner.advance(before / schedule.steps)
-                bar.update(min(collector.steps, schedule.steps) - bar.n)
-                due = collector.steps >= collector.pause_at
+                bar.update(min(self.steps, schedule.steps) - bar.n)
+                due = self.steps >= self._context.pause_at
                 evaluated = self._evaluate(metrics) if due or self._finished() else None
                 if evaluated:
                     bar.set_postfix(score=evaluated.score, refresh=False)
                     if watch and self._best:
-                        watch(collector.steps / schedule.steps, self._best)
+                        watch(self.steps / schedule.steps, self._best)
                 since_s = perf_counter() - self._saved_at_s
                 if (
                     evaluated or since_s > _SAVE_EVERY_S
@@ -154,10 +158,10 @@ class Trainer:
         return TrainResult(
             run=self._run.path,
             algorithm=self._run.config.algorithm,
-            device=collector.device.type,
+            device=self._device.type,
             backend=self._backend,
-            steps=collector.steps,
-            diverged=collector.diverged,
+            steps=self.steps,
+            diverged=self._collector.diverged,
             score=self._best.score if self._best else None,
             success=self._best.success if self._best else None,
             reached=self._meets_target(self._best),
@@ -170,7 +174,7 @@ class Trainer:
         return columns + [f"reward/{name}" for name in self._task.reward_terms]
 
     def _finished(self) -> bool:
-        return self._collector.steps >= self._schedule.steps or self._meets_target(self._best)
+        return self.steps >= self._schedule.steps or self._meets_target(self._best)
 
     def _meets_target(self, progress: Progress | None) -> bool:
         if progress is None:
@@ -205,15 +209,16 @@ class Trainer:
     def _evaluate(self, metrics: tuple[Tensor, ...]) -> Progress:
         self._check_finite()
         began_s = perf_counter()
-        collector, actor = self._collector, self.learner.actor().cpu()
-        controller = Controller(collector.observation_pipeline, actor, collector.action_pipeline)
+        pipelines = self._collector.pipelines
+        actor = self.learner.actor().cpu()
+        controller = Controller(pipelines.observation, actor, pipelines.action)
         result = score(controller, self._task, self._schedule.eval_episodes, self._evaluation_seed)
         self._origin_s += perf_counter() - began_s
 
         progress = self._progress().model_copy(
             update={"score": result.score, "success": result.success}
         )
-        returns = self._collector.finished_returns
+        returns = self._collector.monitor.finished_returns
         row = progress.model_dump(include={"train_seconds", "score", "success"})
         row["training_return"] = statistics.fmean(returns) if returns else None
         row |= {f"reward/{name}": total for name, total in result.terms.items()}
@@ -231,14 +236,14 @@ class Trainer:
     def _progress(self) -> Progress:
         return Progress(
             network=checkpoint.describe_actor(self.learner.actor(), self._run.config),
-            steps=self._collector.steps,
+            steps=self.steps,
             train_seconds=perf_counter() - self._origin_s,
             score=None,
             success=None,
         )
 
     def _save_last(self, evaluated: Progress | None) -> None:
-        if self._collector.steps == self._saved_steps:
+        if self.steps == self._saved_steps:
             return
         self._check_finite()
         began_s, learner = perf_counter(), self.learner
@@ -247,7 +252,7 @@ class Trainer:
             tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
         progress = evaluated or self._progress()
         checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config)
-        self._saved_steps, self._saved_at_s = self._collector.steps, perf_counter()
+        self._saved_steps, self._saved_at_s = self.steps, perf_counter()
         self._saving_s = self._saved_at_s - began_s
 
     def _restore_learner(self, path: Path) -> None:
@@ -264,4 +269,4 @@ class Trainer:
             return
         tensors = checkpoint.load(path, "replay.")[1]
         rows = (checkpoint.required(path, tensors, f"replay.{x}") for x in replay.kind._fields)
-        replay.add(replay.kind(*(row.to(self._collector.device) for row in rows)))
+        replay.add(replay.kind(*(row.to(self._device) for row in rows)))

@@ -11,8 +11,9 @@ from sim2wire.spec.errors import InputError
 from sim2wire.train import devices, train
 from sim2wire.train.algorithms import dqn, on_policy, sac
 from sim2wire.train.algorithms.registry import ALGORITHMS
-from sim2wire.train.capture import trees
+from sim2wire.train.capture import Capturer, trees
 from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.optimiser import TrainState
 
 TABLES = ["q-learning", "sarsa", "sarsa-lambda"]
@@ -36,14 +37,12 @@ def learner_on(name, algo, device="cpu", eager=False, **settings):
     task = load_task(name if name == "furuta" else f"toy_envs:{name}-v0")
     entry = ALGORITHMS[algo]
     config = entry.config(**fitted(algo, **settings))
-    how = {
-        "discrete": entry.discrete,
-        "one_hot": not entry.tabular,
-        "device": torch.device(device),
-        "eager": eager,
-    }
-    collector = Collector(task, config.envs, 0, **how)
-    return entry.learner(config, collector, torch.Generator().manual_seed(0)), collector
+    collector = Collector(
+        task, config.envs, 0, discrete=entry.discrete, one_hot=not entry.tabular, eager=eager
+    )
+    capturer = Capturer(torch.device(device), eager)
+    context = LearnerContext(collector, capturer, torch.Generator().manual_seed(0))
+    return entry.learner(config, context), context
 
 
 def update_of(learner):
@@ -86,10 +85,11 @@ def test_it_learns_to_repeat_its_observation(algo, kind, settings, device):
 def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, value):
     quick = {"tau": 0.2, "learning_starts": 0, "updates_per_step": 0.1, "step_size": 0.5}
     quick["initial_temperature"] = 1e-6  # SAC's values would otherwise count entropy too.
-    learner, collector = learner_on(ending + kind, algo, gamma=0.8, learning_rate=5e-3, **quick)
-    with devices.torch_threads(), closing(collector):
-        while collector.steps < {"reinforce": 30_000, "a2c": 20_000, "a3c": 20_000}.get(algo, 4000):
-            learner.advance(collector.steps / 30_000)
+    learner, context = learner_on(ending + kind, algo, gamma=0.8, learning_rate=5e-3, **quick)
+    with devices.torch_threads(), closing(context):
+        monitor = context.collector.monitor
+        while monitor.steps < {"reinforce": 30_000, "a2c": 20_000, "a3c": 20_000}.get(algo, 4000):
+            learner.advance(monitor.steps / 30_000)
     features, state = torch.linspace(0.1, 0.9, 5)[:, None], learner.state
     if algo in ("dqn", *TABLES):
         values = learner.actor()(features)
@@ -118,7 +118,7 @@ def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, valu
 )
 def test_captured_acting_and_updates_equal_eager_ones(algo, task, device, caplog):
     settings = {"epochs": 2, "learning_starts": 0, "updates_per_step": 1 / 32}
-    (fast, collector), (eager, _) = (
+    (fast, context), (eager, _) = (
         learner_on(task, algo, device, eager, **settings) for eager in (False, True)
     )
     start = fast.actor().weights
@@ -127,7 +127,8 @@ def test_captured_acting_and_updates_equal_eager_ones(algo, task, device, caplog
     torch.testing.assert_close(fast.state, eager.state, rtol=1e-3, atol=2e-4)
     assert (fast.actor().weights - start).abs().max() > 1e-3
     assert update_of(fast).captured.route == ("onnxruntime" if device == "cpu" else "cuda graph")
-    assert collector.assembling.route == "onnxruntime"
+    collector = context.collector
+    assert collector.buffer.assembling.route == "onnxruntime"
     assert "eager" not in caplog.text
     assert (collector.acting.route, update_of(eager).captured.route) == ("onnxruntime", "eager")
 
@@ -144,9 +145,9 @@ def test_an_update_never_reads_a_value_or_leaves_its_device(algo, kind):
 @pytest.mark.cuda
 @pytest.mark.parametrize(("algo", "kind"), [each for each in ONE_PROCESS if each[0] != "reinforce"])
 def test_a_round_waits_for_the_gpu_only_to_fetch_the_actor(algo, kind):
-    learner, collector = learner_on(f"Identity{kind}", algo, "cuda", learning_starts=0)
+    learner, context = learner_on(f"Identity{kind}", algo, "cuda", learning_starts=0)
     learner.advance(0)
-    collector.acting.load = lambda *_: None
+    context.collector.acting.load = lambda *_: None
     torch.cuda.set_sync_debug_mode("error")
     try:
         metrics = learner.advance(0)
@@ -165,12 +166,12 @@ def test_sac_exports_its_squashed_mean():
 
 
 def test_a_transition_carries_the_true_next_observation():
-    _, collector = learner_on("Counter", "ppo", envs=1)
+    collector = learner_on("Counter", "ppo", envs=1)[1].collector
     rows = collector.collect(lambda _, features, draw: draw, torch.zeros(1), torch.zeros(4, 1, 1))
     assert rows.features.flatten().tolist() == [0, 1, 2, 0]
     assert rows.next_features.flatten().tolist() == [1, 2, 3, 1]
     assert (rows.ended.flatten().tolist(), rows.terminated.sum()) == ([0, 0, 1, 0], 0)
-    assert collector.finished_returns == [3]
+    assert collector.monitor.finished_returns == [3]
 
 
 def test_double_dqn_lets_the_online_network_choose():

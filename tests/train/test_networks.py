@@ -163,7 +163,8 @@ def test_resuming_and_fine_tuning_keep_the_network(run):
 
 def test_a_run_whose_plug_in_is_missing_says_so(run, monkeypatch):
     install(monkeypatch)
-    for use in (export, evaluate, lambda x: train(BOX, init=x), lambda _: train(BOX, resume=True)):
+    uses = export, evaluate, lambda x: train(BOX, init=x), lambda x: train(BOX, out=x, resume=True)
+    for use in uses:
         with pytest.raises(InputError, match=r"trained with\. There is no network 'skip'.*install"):
             use(run)
 

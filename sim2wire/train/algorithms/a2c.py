@@ -8,7 +8,6 @@ uses Adam and generalised advantages, and measures advantages in standard deviat
 from functools import partial
 from typing import Annotated, NamedTuple
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -22,8 +21,8 @@ from sim2wire.train.algorithms.on_policy import (
     OnPolicyConfig,
     OnPolicyState,
 )
-from sim2wire.train.core.collector import Collector, Rollout
-from sim2wire.train.core.learner import Count
+from sim2wire.train.core.learner import Count, LearnerContext
+from sim2wire.train.core.rollout_buffer import Rollout
 
 
 class Config(OnPolicyConfig):
@@ -89,16 +88,17 @@ class A2c:
     metrics = on_policy.METRICS
     replay = None
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
-        self.update = collector.call(partial(update, config, self.nets))
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.update = context.capturer.call(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
         return on_policy.actor_of(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config = self._config
-        rollout = on_policy.gather(config, self.nets, self.state, self._collector, self._generator)
+        rollout = on_policy.gather(config, self.nets, self.state, self._context)
         self.state, metrics = self.update(self.state, config.learning_rate_at(progress), rollout)
         return metrics

@@ -23,7 +23,7 @@ from sim2wire.spec.errors import InputError
 from sim2wire.train.algorithms import a2c, on_policy
 from sim2wire.train.capture.captured import copy_all
 from sim2wire.train.capture.trees import leaves, mapped
-from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import LearnerContext
 
 _GRADIENT_BATCHES_PER_ROUND = 8  # For each worker, though a quicker one takes more of them.
 
@@ -45,11 +45,14 @@ class A3c:
     metrics = on_policy.METRICS
     replay = None
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
-        self.compute_gradients = collector.call(partial(a2c.compute_gradients, config, self.nets))
-        self.apply = collector.call(partial(a2c.apply, config))
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.compute_gradients = context.capturer.call(
+            partial(a2c.compute_gradients, config, self.nets)
+        )
+        self.apply = context.capturer.call(partial(a2c.apply, config))
         self._lessons_left = FORK.Value("q")  # Its lock guards the shared state too.
         self._workers: Workers | None = None
 
@@ -57,40 +60,45 @@ class A3c:
         return on_policy.actor_of(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, collector = self._config, self._collector
+        config = self._config
+        monitor = self._context.collector.monitor
         workers = self._workers or self._start_workers(progress)
-        wanted = (collector.pause_at - collector.steps) / (config.envs * config.rollout)
+        wanted = (self._context.pause_at - monitor.steps) / (config.envs * config.rollout)
         self._lessons_left.value = math.ceil(
             min(max(wanted, 1), _GRADIENT_BATCHES_PER_ROUND * config.workers)
         )
         workers.ask([progress] * config.workers)
         reports: list[ServoStatus] = workers.answers()
         for steps, returns, _ in reports:
-            collector.steps += steps
-            collector.finished_returns += returns
+            monitor.steps += steps
+            monitor.finished_returns += returns
         return tuple(torch.tensor(next(metrics for _, _, metrics in reports if metrics)))
 
     def _start_workers(self, progress: float) -> Workers:
         self.state = mapped(lambda each: each.clone().share_memory_(), self.state)
         self._own_state = mapped(torch.clone, self.state)
         self._learn_once(progress)  # So that the workers inherit every graph, ready captured.
-        seeds = torch.randint(2**31, (self._config.workers,), generator=self._generator).tolist()
+        seeds = torch.randint(
+            2**31, (self._config.workers,), generator=self._context.generator
+        ).tolist()
         self._workers = Workers([partial(self._as_worker, seed) for seed in seeds], "training A3C")
-        self._collector.cleanup.callback(self._workers.close)
+        self._context.cleanup.callback(self._workers.close)
         return self._workers
 
     @contextmanager
     def _as_worker(self, seed: int) -> Iterator[Callable[[float], ServoStatus]]:
-        self._generator.manual_seed(seed)
-        with closing(self._collector.open_env(seed)):
+        self._context.generator.manual_seed(seed)
+        with closing(self._context.collector.open_env(seed)):
             yield self._work
 
     def _work(self, progress: float) -> ServoStatus:
-        collector, metrics = self._collector, []
-        collector.steps, collector.finished_returns = 0, []
+        monitor = self._context.collector.monitor
+        monitor.steps = 0
+        monitor.finished_returns = []
+        metrics = []
         while self._claim_lesson():
             metrics = self._learn_once(progress)
-        return collector.steps, collector.finished_returns, metrics
+        return monitor.steps, monitor.finished_returns, metrics
 
     def _claim_lesson(self) -> bool:
         with self._lessons_left.get_lock():
@@ -101,7 +109,7 @@ class A3c:
         config, shared, own = self._config, self.state, self._own_state
         with self._lessons_left.get_lock():
             copy_all(leaves(own), leaves(shared))
-        rollout = on_policy.gather(config, self.nets, own, self._collector, self._generator)
+        rollout = on_policy.gather(config, self.nets, own, self._context)
         gradient_batch, learning_rate = (
             self.compute_gradients(own, rollout),
             config.learning_rate_at(progress),

@@ -19,13 +19,13 @@ from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
 from sim2wire.train.algorithms.off_policy import OffPolicyState
 from sim2wire.train.algorithms.on_policy import METRICS, explore
-from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Categorical
-from sim2wire.train.core.learner import Capacity, Copies, Count, Layers
+from sim2wire.train.core.learner import Capacity, Copies, Count, Layers, LearnerContext
 from sim2wire.train.core.maths import chosen, retrace, td_target
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Replay
+from sim2wire.train.core.rollout_buffer import Rollout
 
 _TINY = 1e-6
 
@@ -147,20 +147,23 @@ def to_transitions(
 class Acer:
     metrics = METRICS
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        features, device = collector.observation_pipeline.feature_size, collector.device
-        choices = collector.action_pipeline.size
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        device = context.capturer.device
+        pipelines = context.collector.pipelines
+        features = pipelines.actor_feature_size
+        choices = pipelines.action.size
         self.nets = Networks(
             Categorical(make_network(config, features, choices, "tanh")),
             make_network(config, features, choices, "relu"),
         )
-        policy, critic = (each.initial_weights(generator).to(device) for each in self.nets)
+        policy, critic = (each.initial_weights(context.generator).to(device) for each in self.nets)
         weights = Weights(TrainState.starting_at(policy), TrainState.starting_at(critic), policy)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.replay = Replay(max(config.buffer_size // config.rollout, 1), Sequences)
-        self.to_transitions = collector.call(partial(to_transitions, self.nets.policy))
-        self.update = collector.repeated(partial(update, config, self.nets))
+        self.to_transitions = context.capturer.call(partial(to_transitions, self.nets.policy))
+        self.update = context.capturer.repeated(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
         weights, moments = self.state
@@ -169,12 +172,12 @@ class Acer:
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config, policy, (weights, moments) = self._config, self.nets.policy, self.state
         parameters = weights.policy.weights, moments
-        draws = policy.draw((config.rollout, config.envs), self._generator)
-        rollout = self._collector.collect(partial(explore, policy), parameters, draws)
+        draws = policy.draw((config.rollout, config.envs), self._context.generator)
+        rollout = self._context.collector.collect(partial(explore, policy), parameters, draws)
         fresh, moments = self.to_transitions(*parameters, rollout)
         self.replay.add(fresh)
         weights, metrics = self.update(weights, moments, Sequences(*(each[None] for each in fresh)))
-        replayed = self.replay.sample((config.replay_ratio, config.envs), self._generator)
+        replayed = self.replay.sample((config.replay_ratio, config.envs), self._context.generator)
         weights, metrics = self.update(weights, moments, replayed)
         self.state = OffPolicyState(weights, moments)
         return metrics

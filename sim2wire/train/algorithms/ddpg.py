@@ -18,8 +18,8 @@ from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
-from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
+from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.maths import ornstein_uhlenbeck
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
@@ -113,24 +113,25 @@ def explore(
 class Ddpg:
     metrics = ("actor_loss", "critic_loss")
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._generator, device = config, generator, collector.device
-        features, actions = collector.feature_size, collector.action_pipeline.size
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        device = context.capturer.device
+        pipelines = context.collector.pipelines
+        features, actions = pipelines.critic_feature_size, pipelines.action.size
         self.nets = Networks(
-            make_network(
-                config, collector.observation_pipeline.feature_size, actions, "relu", squashed=True
-            ),
+            make_network(config, pipelines.actor_feature_size, actions, "relu", squashed=True),
             Critics(config, features + actions, config.critics),
         )
-        actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
+        actor, critics = (net.initial_weights(context.generator).to(device) for net in self.nets)
         weights = Weights(
             TrainState.starting_at(actor), TrainState.starting_at(critics), actor, critics
         )
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
-        self.update = collector.repeated(partial(update, config, self.nets))
-        self._experience = Experience(config, collector, generator)
+        self.update = context.capturer.repeated(partial(update, config, self.nets))
+        self._experience = Experience(config, context)
         self.replay = self._experience.replay
-        self._noise = torch.randn((config.envs, actions), generator=generator)
+        self._noise = torch.randn((config.envs, actions), generator=context.generator)
 
     def actor(self) -> Actor:
         return Actor(self.nets.actor, self.state.weights.actor.weights, self.state.moments.scaler())
@@ -148,13 +149,15 @@ class Ddpg:
         losses: tuple[Tensor, ...] = ()
         for batches in self._experience.batches(config.policy_delay):
             shape = batches.action.shape if config.target_noise_std else (len(batches.action), 0)
-            target_noise = torch.randn(shape, generator=self._generator)
+            target_noise = torch.randn(shape, generator=self._context.generator)
             weights, losses = self.update(weights, moments, (batches, target_noise))
         self.state = OffPolicyState(weights, moments)
         return losses
 
     def _draw_noise(self) -> Tensor:
-        draws = torch.randn((self._config.rollout, *self._noise.shape), generator=self._generator)
+        draws = torch.randn(
+            (self._config.rollout, *self._noise.shape), generator=self._context.generator
+        )
         if self._config.noise == "ou":
             for step, draw in enumerate(draws):
                 draws[step] = self._noise = ornstein_uhlenbeck(

@@ -17,8 +17,7 @@ from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
-from sim2wire.train.core.collector import Collector
-from sim2wire.train.core.learner import Rate, Ratio, Steps
+from sim2wire.train.core.learner import LearnerContext, Rate, Ratio, Steps
 from sim2wire.train.core.maths import chosen, huber, linear
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
@@ -87,31 +86,34 @@ def explore(
 class Dqn:
     metrics = ("loss", "value")
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        features, self._choices = (
-            collector.observation_pipeline.feature_size,
-            collector.action_pipeline.size,
-        )
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        device = context.capturer.device
+        features = context.collector.pipelines.actor_feature_size
+        self._choices = context.collector.pipelines.action.size
         self.net = make_network(config, features, self._choices, "relu")
-        initial = self.net.initial_weights(generator).to(collector.device)
+        initial = self.net.initial_weights(context.generator).to(device)
         weights = Weights(TrainState.starting_at(initial), initial)
-        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=collector.device))
-        self.update = collector.repeated(partial(update, config, self.net))
-        self._experience = Experience(config, collector, generator)
+        self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
+        self.update = context.capturer.repeated(partial(update, config, self.net))
+        self._experience = Experience(config, context)
         self.replay = self._experience.replay
 
     def actor(self) -> Actor:
         return Actor(self.net, self.state.weights.online.weights, self.state.moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, (weights, moments), before = self._config, self.state, self._collector.steps
+        config = self._config
+        monitor = self._context.collector.monitor
+        weights, moments = self.state
+        steps_before = monitor.steps
         parameters = weights.online.weights, moments
         moments = self._experience.gather(
             partial(explore, self.net), parameters, self._draw_actions(progress), moments
         )
         every = config.target_every
-        if every and self._collector.steps // every > before // every:
+        if every and monitor.steps // every > steps_before // every:
             weights = weights._replace(target=weights.online.weights)
         metrics: tuple[Tensor, ...] = ()
         for batches in self._experience.batches():
@@ -122,7 +124,9 @@ class Dqn:
     def _draw_actions(self, progress: float) -> Tensor:
         config, shape = self._config, (self._config.rollout, self._config.envs)
         epsilon = linear(1, config.final_epsilon, progress / config.exploration_share)
-        explores = torch.rand(shape, generator=self._generator) < (
+        explores = torch.rand(shape, generator=self._context.generator) < (
             1 if self._experience.warming_up else epsilon
         )
-        return torch.randint(self._choices, shape, generator=self._generator).where(explores, -1)
+        return torch.randint(self._choices, shape, generator=self._context.generator).where(
+            explores, -1
+        )

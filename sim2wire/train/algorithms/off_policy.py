@@ -4,17 +4,25 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from sim2wire.controller.networks.base import DEFAULT_NETWORK
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive, Record
-from sim2wire.train.core.collector import Collector, Explore, Rollout
-from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Capacity, Copies, Count, Layers, Ratio
+from sim2wire.train.core.collector import Explore
+from sim2wire.train.core.learner import (
+    MOST_ROWS_AT_ONCE,
+    Capacity,
+    Copies,
+    Count,
+    Layers,
+    LearnerContext,
+    Ratio,
+)
 from sim2wire.train.core.maths import n_step
 from sim2wire.train.core.replay import Replay, Transitions
+from sim2wire.train.core.rollout_buffer import Rollout
 
 Weights = TypeVar("Weights")
 
@@ -52,26 +60,25 @@ def to_transitions(
 
 
 class Experience:
-    def __init__(
-        self, config: OffPolicyConfig, collector: Collector, generator: torch.Generator
-    ) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
+    def __init__(self, config: OffPolicyConfig, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
         self.replay = Replay(config.buffer_size, Transitions)
-        self.to_transitions = collector.call(partial(to_transitions, config))
+        self.to_transitions = context.capturer.call(partial(to_transitions, config))
         self._updates_owed = 0.0
 
     @property
     def warming_up(self) -> bool:
-        return self._collector.steps < self._config.learning_starts
+        return self._context.collector.monitor.steps < self._config.learning_starts
 
     def gather(
         self, explore: Explore, parameters: Any, draws: Tensor, moments: RunningMeanStd
     ) -> RunningMeanStd:
         """Put a rollout in the replay, and return the features' moments with it included."""
-        config, rollout = self._config, self._collector.collect(explore, parameters, draws)
+        config, rollout = self._config, self._context.collector.collect(explore, parameters, draws)
         rows, moments = self.to_transitions(rollout, moments)
         self.replay.add(rows)
-        past_warm_up = max(self._collector.steps - config.learning_starts, 0)
+        past_warm_up = max(self._context.collector.monitor.steps - config.learning_starts, 0)
         earning = min(config.envs * config.rollout, past_warm_up)
         self._updates_owed += earning * config.updates_per_step
         return moments
@@ -85,4 +92,4 @@ class Experience:
         while due := int(self._updates_owed / together):
             count = min(due, max(MOST_ROWS_AT_ONCE // (together * size), 1))
             self._updates_owed -= count * together
-            yield self.replay.sample((count, *group, size), self._generator)
+            yield self.replay.sample((count, *group, size), self._context.generator)

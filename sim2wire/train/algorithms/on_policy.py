@@ -15,12 +15,12 @@ from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.base import DEFAULT_NETWORK, Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
-from sim2wire.train.core.collector import Collector, Rollout
 from sim2wire.train.core.distributions import Distribution, distribution_for
-from sim2wire.train.core.learner import Copies, Count, Layers
+from sim2wire.train.core.learner import Copies, Count, Layers, LearnerContext
 from sim2wire.train.core.maths import gae, linear, td_target
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
+from sim2wire.train.core.rollout_buffer import Rollout
 
 METRICS = ("policy_loss", "critic_loss", "entropy")
 
@@ -74,18 +74,22 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 
 
 def start(
-    config: OnPolicyConfig, collector: Collector, generator: torch.Generator, *, bernoulli: bool
+    config: OnPolicyConfig, context: LearnerContext, *, bernoulli: bool
 ) -> tuple[Networks, OnPolicyState]:
-    features, device = collector.feature_size, collector.device
+    device = context.capturer.device
+    pipelines = context.collector.pipelines
+    features = pipelines.critic_feature_size
     policy = distribution_for(
         config,
-        collector.observation_pipeline.feature_size,
-        collector.action_pipeline,
+        pipelines.actor_feature_size,
+        pipelines.action,
         config.initial_std,
         bernoulli=bernoulli,
     )
     nets = Networks(policy, make_network(config, features, 1, "tanh"))
-    initial = (TrainState.starting_at(each.initial_weights(generator).to(device)) for each in nets)
+    initial = (
+        TrainState.starting_at(each.initial_weights(context.generator).to(device)) for each in nets
+    )
     moments = RunningMeanStd.unit(features, device=device), RunningMeanStd.unit(device=device)
     return nets, OnPolicyState(Weights(*initial), *moments)
 
@@ -105,12 +109,11 @@ def gather(
     config: OnPolicyConfig,
     nets: Networks,
     state: OnPolicyState,
-    collector: Collector,
-    generator: torch.Generator,
+    context: LearnerContext,
 ) -> Rollout:
-    draws = nets.policy.draw((config.rollout, config.envs), generator)
+    draws = nets.policy.draw((config.rollout, config.envs), context.generator)
     parameters = state.weights.policy.weights, state.moments
-    return collector.collect(partial(explore, nets.policy), parameters, draws)
+    return context.collector.collect(partial(explore, nets.policy), parameters, draws)
 
 
 def value(critic: Network, state: OnPolicyState, features: Tensor) -> Tensor:

@@ -20,10 +20,10 @@ from sim2wire.train.algorithms.on_policy import (
     OnPolicyState,
     Weights,
 )
-from sim2wire.train.core.collector import Collector, Rollout
-from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Count
+from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Count, LearnerContext
 from sim2wire.train.core.maths import standardised
 from sim2wire.train.core.replay import picked
+from sim2wire.train.core.rollout_buffer import Rollout
 
 
 class Config(OnPolicyConfig):
@@ -71,24 +71,25 @@ class Ppo:
     metrics = on_policy.METRICS
     replay = None
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=False)
-        self.prepare = collector.call(partial(prepare, config, self.nets))
-        self.update = collector.repeated(partial(update, config, self.nets))
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        self.nets, self.state = on_policy.start(config, context, bernoulli=False)
+        self.prepare = context.capturer.call(partial(prepare, config, self.nets))
+        self.update = context.capturer.repeated(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
         return on_policy.actor_of(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config, weights = self._config, self.state.weights
-        rollout = on_policy.gather(config, self.nets, self.state, self._collector, self._generator)
+        rollout = on_policy.gather(config, self.nets, self.state, self._context)
         rows, *moments = self.prepare(self.state, rollout)
         count = config.envs * config.rollout
         size, together = min(config.batch_size, count), max(MOST_ROWS_AT_ONCE // count, 1)
         for first in range(0, config.epochs, together):
             orders = [
-                torch.randperm(count, generator=self._generator)[count % size :]
+                torch.randperm(count, generator=self._context.generator)[count % size :]
                 for _ in range(min(together, config.epochs - first))
             ]
             batches = picked(rows, torch.cat(orders).view(-1, size))

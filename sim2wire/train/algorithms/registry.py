@@ -4,20 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
-
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.validation import Record
 from sim2wire.train.algorithms import a2c, a3c, acer, ddpg, dqn, ppo, reinforce, sac
-from sim2wire.train.core.collector import Collector
-from sim2wire.train.core.learner import Learner
+from sim2wire.train.core.learner import Learner, LearnerContext
 from sim2wire.train.tabular import control, planners
 
 
 class Algorithm(NamedTuple):
     config: type[Record]
-    learner: Callable[[Any, Collector, torch.Generator], Learner]
+    learner: Callable[[Any, LearnerContext], Learner]
     discrete: bool | None
     """The kind of action that it needs, or None for either."""
     steps: int | None

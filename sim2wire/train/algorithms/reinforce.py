@@ -16,10 +16,10 @@ from sim2wire.spec.validation import Positive
 from sim2wire.train.algorithms import on_policy
 from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig, OnPolicyState
 from sim2wire.train.capture.trees import mapped
-from sim2wire.train.core.collector import Collector, Rollout
-from sim2wire.train.core.learner import Count
+from sim2wire.train.core.learner import Count, LearnerContext
 from sim2wire.train.core.maths import episode_returns, standardised
 from sim2wire.train.core.replay import picked
+from sim2wire.train.core.rollout_buffer import Rollout
 
 
 class Config(OnPolicyConfig):
@@ -51,11 +51,12 @@ class Reinforce:
     metrics = on_policy.METRICS
     replay = None
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._collector, self._generator = config, collector, generator
-        self.nets, self.state = on_policy.start(config, collector, generator, bernoulli=True)
-        self.value = collector.call(partial(on_policy.value, self.nets.critic))
-        self.update = collector.call(partial(update, config, self.nets))
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.value = context.capturer.call(partial(on_policy.value, self.nets.critic))
+        self.update = context.capturer.call(partial(update, config, self.nets))
         self._parts: list[Rollout] = []
         self._finished = torch.zeros(config.envs)
         self._metrics: tuple[Tensor, ...] = ()
@@ -65,9 +66,7 @@ class Reinforce:
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         """Learn once each copy has finished an episode. Later ones would favour the short."""
-        part = on_policy.gather(
-            self._config, self.nets, self.state, self._collector, self._generator
-        )
+        part = on_policy.gather(self._config, self.nets, self.state, self._context)
         self._parts.append(mapped(lambda each: each.to("cpu", copy=True), part))
         self._finished += self._parts[-1].ended.sum(0)
         if self._finished.all():
@@ -76,7 +75,7 @@ class Reinforce:
             )
             self._parts.clear()
             self._finished.zero_()
-            self._collector.restart()
+            self._context.collector.restart()
         return self._metrics
 
     def _learn(self, played: Rollout, progress: float) -> tuple[Tensor, ...]:
@@ -93,7 +92,7 @@ class Reinforce:
         )
         in_first_episode = (torch.arange(len(returns))[:, None] <= last).flatten().nonzero()[:, 0]
         draws = torch.randint(
-            len(in_first_episode), (config.batch_size,), generator=self._generator
+            len(in_first_episode), (config.batch_size,), generator=self._context.generator
         )
         rows = tuple(each.flatten(0, 1) for each in (played.features, played.action, returns))
         steps = picked(rows, in_first_episode[draws])

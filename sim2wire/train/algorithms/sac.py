@@ -17,8 +17,8 @@ from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Positive
 from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
-from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.critics import Critics, Networks
+from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
@@ -106,22 +106,23 @@ def explore(
 class Sac:
     metrics = ("actor_loss", "critic_loss", "entropy")
 
-    def __init__(self, config: Config, collector: Collector, generator: torch.Generator) -> None:
-        self._config, self._generator, device = config, generator, collector.device
-        features, self._actions = collector.feature_size, collector.action_pipeline.size
+    def __init__(self, config: Config, context: LearnerContext) -> None:
+        self._config = config
+        self._context = context
+        device = context.capturer.device
+        pipelines = context.collector.pipelines
+        features, self._actions = pipelines.critic_feature_size, pipelines.action.size
         self.nets = Networks(
-            make_network(
-                config, collector.observation_pipeline.feature_size, 2 * self._actions, "relu"
-            ),
+            make_network(config, pipelines.actor_feature_size, 2 * self._actions, "relu"),
             Critics(config, features + self._actions, 2),
         )
-        actor, critics = (net.initial_weights(generator).to(device) for net in self.nets)
+        actor, critics = (net.initial_weights(context.generator).to(device) for net in self.nets)
         log_temperature = torch.tensor(math.log(config.initial_temperature), device=device)
         start = TrainState.starting_at
         weights = Weights(start(actor), start(critics), start(log_temperature), critics)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
-        self.update = collector.repeated(partial(update, config, self.nets))
-        self._experience = Experience(config, collector, generator)
+        self.update = context.capturer.repeated(partial(update, config, self.nets))
+        self._experience = Experience(config, context)
         self.replay = self._experience.replay
 
     def actor(self) -> Actor:
@@ -132,14 +133,16 @@ class Sac:
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config, (weights, moments) = self._config, self.state
-        draws = torch.randn((config.rollout, config.envs, self._actions), generator=self._generator)
+        draws = torch.randn(
+            (config.rollout, config.envs, self._actions), generator=self._context.generator
+        )
         parameters = weights.actor.weights, moments
         moments = self._experience.gather(
             partial(explore, self.nets.actor), parameters, draws, moments
         )
         metrics: tuple[Tensor, ...] = ()
         for batches in self._experience.batches():
-            noise = torch.randn((2, *batches.action.shape), generator=self._generator)
+            noise = torch.randn((2, *batches.action.shape), generator=self._context.generator)
             weights, metrics = self.update(weights, moments, (batches, *noise))
         self.state = OffPolicyState(weights, moments)
         return metrics

@@ -6,5 +6,6 @@ branch on data and no random draw of its own. Its arguments and results are tupl
 
 from sim2wire.train.capture.calls import Call, CheckedCall, Repeated
 from sim2wire.train.capture.captured import Captured
+from sim2wire.train.capture.capturer import Capturer
 
-__all__ = ["Call", "Captured", "CheckedCall", "Repeated"]
+__all__ = ["Call", "Captured", "Capturer", "CheckedCall", "Repeated"]

@@ -1,12 +1,18 @@
 """What the trainer asks of an algorithm, and the types of the settings that algorithms share."""
 
+import math
 import re
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Protocol
 
+import torch
 from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from sim2wire.controller.controller import AnyActor
+from sim2wire.train.capture import Capturer
+from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.replay import Replay
 
 MOST_ROWS_AT_ONCE = 32_768
@@ -38,6 +44,25 @@ class LearnerConfig(Protocol):
     @property
     def envs(self) -> int: ...
     def model_dump(self) -> dict[str, Any]: ...
+
+
+@dataclass
+class LearnerContext:
+    """What the trainer gives a learner to work with."""
+
+    collector: Collector
+    capturer: Capturer
+    """Captures the learner's updates. Its device is where the learner keeps its weights."""
+    generator: torch.Generator
+    """The source of all the learner's random draws."""
+    pause_at: float = math.inf
+    """The step count of the next evaluation. A learner with long rounds should stop there."""
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """A learner registers here whatever `close` must close, such as its worker processes."""
+
+    def close(self) -> None:
+        with closing(self.collector):
+            self.cleanup.close()
 
 
 class Learner(Protocol):

@@ -16,8 +16,7 @@ from sim2wire.controller.table_actor import Discretiser, TableActor, lay_out
 from sim2wire.envs.task import Task
 from sim2wire.spec.channels import Float32, Range
 from sim2wire.spec.validation import Fraction, Record
-from sim2wire.train.core.collector import Collector
-from sim2wire.train.core.learner import Copies, Count, Rate, as_list
+from sim2wire.train.core.learner import Copies, Count, LearnerContext, Rate, as_list
 from sim2wire.train.core.maths import linear, td_target
 from sim2wire.train.tabular.maths import Array, TraceKind, Traces, epsilon_greedy
 
@@ -69,17 +68,17 @@ class TemporalDifference:
     metrics = ("td_error",)
     replay = None
 
-    def __init__(
-        self, config: Config, collector: Collector, generator: torch.Generator, *, on_policy: bool
-    ) -> None:
-        self._config, self._collector, self._on_policy = config, collector, on_policy
-        self._rng = np.random.default_rng(generator.initial_seed())
+    def __init__(self, config: Config, context: LearnerContext, *, on_policy: bool) -> None:
+        self._config = config
+        self._collector = collector = context.collector
+        self._on_policy = on_policy
+        self._rng = np.random.default_rng(context.generator.initial_seed())
         self._discretiser, states = discretiser_for(config, collector.task)
         self.state = TabularState(
-            torch.full((states, collector.action_pipeline.size), config.initial_value)
+            torch.full((states, collector.pipelines.action.size), config.initial_value)
         )
         self._scratch = np.zeros(self.state.values.numel(), np.float32)
-        self._row_of = collector.call(self._discretiser.rows)
+        self._row_of = context.capturer.call(self._discretiser.rows)
         traced = config if isinstance(config, TraceConfig) else TraceConfig(trace_lambda=0)
         self._decay, self._kind = config.gamma * traced.trace_lambda, traced.traces
         self._traces = Traces.empty(config.envs, self._decay)

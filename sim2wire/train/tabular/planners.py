@@ -11,7 +11,7 @@ from sim2wire.envs.gym.task import GymTask
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.validation import Fraction, Record
-from sim2wire.train.core.collector import Collector
+from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.tabular.control import TabularState
 
 if TYPE_CHECKING:
@@ -39,14 +39,13 @@ class Planner:
     metrics = ("iterations",)
     replay = None
 
-    def __init__(
-        self, method: str, config: Config, collector: Collector, generator: torch.Generator
-    ) -> None:
-        self._method, self._config, self._collector = method, config, collector
-        choices = collector.action_pipeline.size
-        self._discretiser, states = lay_out(
-            collector.observation_pipeline.features, choices, bins=[1]
-        )
+    def __init__(self, method: str, config: Config, context: LearnerContext) -> None:
+        self._method = method
+        self._config = config
+        self._collector = context.collector
+        pipelines = context.collector.pipelines
+        choices = pipelines.action.size
+        self._discretiser, states = lay_out(pipelines.observation.features, choices, bins=[1])
         self.state = TabularState(torch.zeros(states, choices))
 
     def actor(self) -> TableActor:
@@ -62,5 +61,5 @@ class Planner:
         best = values.max(1)
         values[own] = np.where(values.argmax(1) == plan.policy, best, best + 1e-6 * (1 + abs(best)))
         self.state = TabularState(torch.from_numpy(values))
-        self._collector.steps += 1
+        self._collector.monitor.steps += 1
         return (torch.tensor(plan.iterations),)
