@@ -16,7 +16,7 @@ from sim2wire.train import train
 WARP = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_A_GPU = WARP.type == "cuda"
 TASKS = ["furuta", "balancer", "arm", "quadruped", "Hopper-v5", "Ant-v5"]
-COPIES = [256, 4096] if ON_A_GPU else [256]
+NUM_ENVS = [256, 4096] if ON_A_GPU else [256]
 SCORES = {"furuta": 400} | ({"balancer": 830, "arm": 330, "quadruped": 400} if ON_A_GPU else {})
 WARM_UP, TICKS = 3, 30
 
@@ -46,7 +46,7 @@ def main() -> None:
     print("| Task | Copies | Steps a second: CPU | Warp |")
     torch.set_num_threads(1)
     for name in TASKS:
-        for num_envs in COPIES:
+        for num_envs in NUM_ENVS:
             rates = (f"{steps_per_second(name, num_envs, warp):,.0f}" for warp in (None, WARP))
             print(f"| {name} | {num_envs} | {' | '.join(rates)} |", flush=True)
     print("| Task | Score | Seconds, once compiled: CPU | Warp |")

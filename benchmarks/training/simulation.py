@@ -10,7 +10,7 @@ import torch
 
 from sim2wire.envs import load_task
 
-COPIES, STEPS, ROUNDS = 256, 100, 3
+NUM_ENVS, STEPS, ROUNDS = 256, 100, 3
 ENVPOOL = """
 import sys, time, envpool, numpy as np
 env = envpool.make_gymnasium(sys.argv[1], num_envs={num_envs}, num_threads=int(sys.argv[2]))
@@ -20,14 +20,19 @@ began = time.perf_counter()
 for action in actions:
     env.step(action)
 print(time.perf_counter() - began)
-""".format(num_envs=COPIES, steps=STEPS)  # noqa: UP032
+""".format(num_envs=NUM_ENVS, steps=STEPS)  # noqa: UP032
 
 
 def ours_and_bare(name: str) -> tuple[float, float, int]:
     """The bare physics repeats the very same steps, from states saved on the way."""
-    env, inner = load_task(name).make_env(COPIES, 0, training=True), gymnasium.make(name).unwrapped
+    env, inner = (
+        load_task(name).make_env(NUM_ENVS, 0, training=True),
+        gymnasium.make(name).unwrapped,
+    )
     actions = (
-        np.random.default_rng(0).uniform(-1, 1, (STEPS, COPIES, inner.model.nu)).astype(np.float32)
+        np.random.default_rng(0)
+        .uniform(-1, 1, (STEPS, NUM_ENVS, inner.model.nu))
+        .astype(np.float32)
     )
     env.reset()
     ours_s = bare_s = 0.0
@@ -54,7 +59,7 @@ def main() -> None:
             ours_s, bare_s, threads = ours_and_bare(name)
             pool_s = float(subprocess.check_output([python, "-c", ENVPOOL, name, str(threads)]))
             times_s.append((ours_s, bare_s, pool_s))
-        ours, bare, pool = COPIES * STEPS / np.median(times_s, axis=0)
+        ours, bare, pool = NUM_ENVS * STEPS / np.median(times_s, axis=0)
         print(
             f"| {name} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} "
             f"| {pool:,.0f} | {ours / pool:.2f} |",

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 _VARIANCE_FLOOR = 1e-8
-_MOST_DEVIATIONS = 10.0
+_MAX_DEVIATIONS = 10.0
 
 
 class RunningMeanStd(NamedTuple):
@@ -42,4 +42,4 @@ class Scaler(NamedTuple):
     std: Tensor
 
     def normalise(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.std).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return ((values - self.mean) / self.std).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)

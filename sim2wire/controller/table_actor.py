@@ -14,8 +14,8 @@ from sim2wire.spec.errors import InputError
 
 MAX_ENTRIES = 50_000_000
 """States × actions. That is 200 MB in a checkpoint and in a policy file."""
-_WIDEST_RANGE = 1e6
-_NEAR_AN_EDGE = 1e-4  # Of a bin's width.
+_MAX_DEFAULT_RANGE = 1e6
+_EDGE_MARGIN = 1e-4  # Of a bin's width.
 
 States = Annotated[int, Field(ge=1, le=MAX_ENTRIES)]
 
@@ -34,7 +34,7 @@ class Discretiser(NamedTuple):
         return (bins.long() * self.stride).sum(1)
 
 
-def lay_out(
+def make_discretiser(
     features: Sequence[Feature],
     choices: int,
     bins: Sequence[int],
@@ -53,7 +53,7 @@ def lay_out(
         whole = feature.range[0], feature.range[1] + 1
         count, given = (feature.values, whole) if feature.values else next(asked)
         low, high = given or feature.range
-        if count > 1 and not 0 < high - low <= (math.inf if given else _WIDEST_RANGE):
+        if count > 1 and not 0 < high - low <= (math.inf if given else _MAX_DEFAULT_RANGE):
             raise InputError(
                 f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins; "
                 f"set ranges to a [low, high] or null for each of {', '.join(numbers)}."
@@ -105,7 +105,7 @@ class TableActor(nn.Module):
 
     def nearly_best(self, features: Tensor) -> Tensor:
         """The choices that rounding might make best: near a bin's edge, those of both sides."""
-        nudge = (_NEAR_AN_EDGE / self.discretiser.bins_per_unit).nan_to_num(posinf=0)
+        nudge = (_EDGE_MARGIN / self.discretiser.bins_per_unit).nan_to_num(posinf=0)
         nudge = nudge * (features != features.round())  # A whole number has not been rounded.
         best = torch.stack([self(features + side * nudge).argmax(1) for side in (-1, 0, 1)], 1)
         return torch.zeros(len(best), self.network.choices, dtype=torch.bool).scatter(1, best, True)

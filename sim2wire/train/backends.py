@@ -23,8 +23,8 @@ from sim2wire.train.errors import TrainingStoppedError
 _log = logging.getLogger(__name__)
 _NAMES = ("auto", "cpu", "warp")
 # Warp compiles for half a minute, which a smaller job would not win back.
-_WORTH_A_RACE_COPIES, _WORTH_A_RACE_STEPS = 256, 2_000_000
-_WARM_UP_TICKS, _RACE_TICKS = 3, 20
+_MIN_ENVS_FOR_WARP, _MIN_STEPS_FOR_WARP = 256, 2_000_000
+_WARM_UP_TICKS, _TIMED_TICKS = 3, 20
 
 
 def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> torch.device | None:
@@ -43,7 +43,7 @@ def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> tor
         _check_warp_starts(task, where)
         return where
     num_envs = config.learner_config().envs
-    worth_it = num_envs >= _WORTH_A_RACE_COPIES and config.schedule.steps >= _WORTH_A_RACE_STEPS
+    worth_it = num_envs >= _MIN_ENVS_FOR_WARP and config.schedule.steps >= _MIN_STEPS_FOR_WARP
     possible = fits and where.type == "cuda" and importlib.util.find_spec("mujoco_warp")
     return (
         where
@@ -56,11 +56,11 @@ def warp_wins(task: Task, num_envs: int, where: torch.device) -> bool:
     """Whether Warp works, and is quicker than the CPU."""
     _log.info("Timing MuJoCo Warp against the CPU, which takes a while the first time.")
     try:
-        warp_s = _ticks_s(task, num_envs, where)
+        warp_s = _time_ticks_s(task, num_envs, where)
     except Exception as error:  # Its import, its compiler and the GPU's driver may raise anything.
         report_fallback(error)
         return False
-    return warp_s < _ticks_s(task, num_envs, None)
+    return warp_s < _time_ticks_s(task, num_envs, None)
 
 
 def report_fallback(error: Exception) -> None:
@@ -82,11 +82,11 @@ def _check_warp_starts(task: Task, where: torch.device) -> None:
         ) from error
 
 
-def _ticks_s(task: Task, num_envs: int, warp: torch.device | None) -> float:
+def _time_ticks_s(task: Task, num_envs: int, warp: torch.device | None) -> float:
     with closing(task.make_env(num_envs, 0, training=True, warp=warp)) as env:
         command = torch.zeros((num_envs, len(task.robot.actuators)), device=env.reset().device)
         times_s = []
-        for _ in range(_WARM_UP_TICKS + _RACE_TICKS):
+        for _ in range(_WARM_UP_TICKS + _TIMED_TICKS):
             float(env.step(command).reward[0])  # That waits for a GPU.
             times_s.append(time.perf_counter())
     return times_s[-1] - times_s[_WARM_UP_TICKS - 1]

@@ -23,7 +23,7 @@ SETTINGS_FORMAT = 2
 """The newest version of a settings file. Version 2 added `NULL`, so only such a file needs it."""
 NULL = "null"
 """How a settings file writes None, which TOML lacks."""
-_EVALUATIONS = 25  # In a run, unless `eval_every` is set.
+_DEFAULT_EVALUATIONS = 25  # In a run, unless `eval_every` is set.
 
 
 class Schedule(Record):
@@ -58,7 +58,7 @@ class RunConfig(Record):
         kind = find_algorithm(self.algorithm).config
         return cast(LearnerConfig, validate(kind, self.settings, source))
 
-    def check_agrees_with_itself(self, source: str) -> None:
+    def check_consistent(self, source: str) -> None:
         """For one that was read from a file, which may have been edited."""
         if (algorithm := ALGORITHMS.get(self.algorithm)) is None:
             raise InputError(
@@ -101,7 +101,7 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     plan = validate(Schedule, schedule, "Settings")
     _check_can_succeed(task, plan)
     if "eval_every" not in {**preset, **given}:
-        plan = plan.model_copy(update={"eval_every": max(plan.steps // _EVALUATIONS, 1)})
+        plan = plan.model_copy(update={"eval_every": max(plan.steps // _DEFAULT_EVALUATIONS, 1)})
     return RunConfig(
         task=task.name,
         algorithm=algorithm,

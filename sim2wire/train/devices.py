@@ -12,7 +12,7 @@ from sim2wire.train.core.networks import NetworkSettings, make_network
 
 # In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
 # thread takes longer than the arithmetic that it saves.
-_WORTH_A_GPU, _WORTH_THREADS = 2_000_000, 4_000_000
+_MIN_SIZE_FOR_GPU, _MIN_SIZE_FOR_THREADS = 2_000_000, 4_000_000
 
 
 def update_size(config: LearnerConfig, features: int) -> int:
@@ -34,7 +34,7 @@ def check_device(name: str, algorithm: str) -> None:
 
 def choose_device(name: str, size: int) -> torch.device:
     if name == "auto":
-        name = "cuda" if size >= _WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+        name = "cuda" if size >= _MIN_SIZE_FOR_GPU and torch.cuda.is_available() else "cpu"
     return torch.device(name)
 
 
@@ -48,7 +48,7 @@ def gpu_works() -> bool:
 
 
 def threads_for(size: int) -> int:
-    return torch.get_num_threads() if size >= _WORTH_THREADS else 1
+    return torch.get_num_threads() if size >= _MIN_SIZE_FOR_THREADS else 1
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from sim2wire.train.algorithms.registry import algorithm_name
 from sim2wire.train.backends import choose_backend, report_fallback
 from sim2wire.train.config import new_config, read_settings, resumed_config
 from sim2wire.train.devices import check_device, gpu_works
-from sim2wire.train.runs.fine_tuning import config_from
+from sim2wire.train.runs.fine_tuning import fine_tuning_config
 from sim2wire.train.runs.run_folder import RunFolder
-from sim2wire.train.trainer import Trainer, TrainResult, Watch
+from sim2wire.train.trainer import EvaluationCallback, Trainer, TrainResult
 
 __all__ = ["TrainResult", "train"]
 
@@ -39,7 +39,7 @@ def train(
     resume: bool = False,
     progress_bar: bool = True,
     stop: StopRequest | None = None,
-    watch: Watch | None = None,
+    watch: EvaluationCallback | None = None,
 ) -> TrainResult:
     """Train on `task` for `steps`, or until it scores `until`. `init` is a run to start from.
 
@@ -73,7 +73,7 @@ def train(
     else:
         loaded = load_task(task)
         if init:
-            plan = config_from(
+            plan = fine_tuning_config(
                 RunFolder.open(Path(init)), loaded, algo, check_seed(seed or 0), given
             )
         else:

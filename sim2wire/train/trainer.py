@@ -35,9 +35,11 @@ from sim2wire.train.runs.run_folder import RunFolder
 _OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
 _ALLOCATION_FAILED = re.compile(r"MemoryError|allocate memory|Failed to allocate")
 _SAVE_EVERY_S = 30.0
-_WORK_PER_SAVE = 20  # A large replay buffer is saved less often, so that saving stays cheap.
+_MIN_TRAINING_TO_SAVING_RATIO = (
+    20  # A large replay buffer is saved less often, so that saving stays cheap.
+)
 
-Watch = Callable[[float, Progress], None]
+EvaluationCallback = Callable[[float, Progress], None]
 """Told after each evaluation what share of the run is done, and its best so far."""
 
 
@@ -118,7 +120,9 @@ class Trainer:
     def steps(self) -> int:
         return self._collector.monitor.steps
 
-    def run(self, stop: StopRequest, progress_bar: bool, watch: Watch | None = None) -> TrainResult:
+    def run(
+        self, stop: StopRequest, progress_bar: bool, watch: EvaluationCallback | None = None
+    ) -> TrainResult:
         schedule = self._schedule
         bar = tqdm(
             desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
@@ -133,7 +137,7 @@ class Trainer:
             bar,
             closing(self._context),
             devices.torch_threads(self._torch_threads),
-            self._explained(),
+            self._reporting_failures(),
             self._curves,
         ):
             self._run.save_config()
@@ -152,7 +156,7 @@ class Trainer:
                 since_s = perf_counter() - self._saved_at_s
                 if (
                     evaluated or since_s > _SAVE_EVERY_S
-                ) and since_s > _WORK_PER_SAVE * self._saving_s:
+                ) and since_s > _MIN_TRAINING_TO_SAVING_RATIO * self._saving_s:
                     self._save_last(evaluated)
             self._save_last(evaluated)
         return TrainResult(
@@ -193,7 +197,7 @@ class Trainer:
         return self._meets_target(progress), progress.success or 0.0, score
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _reporting_failures(self) -> Iterator[None]:
         try:
             yield
         except (TrainingError, MemoryError, RuntimeError) as error:
@@ -261,12 +265,14 @@ class Trainer:
         if progress.network != expected:
             changes = list(find_differences(asdict(expected), asdict(progress.network)))
             problem = describe_differences(changes, "by config.json", "in the checkpoint")
-            raise checkpoint.misfit(path, f"the actor's {problem}")
-        self.learner.state = checkpoint.filled(path, "learner", self.learner.state, tensors)
+            raise checkpoint.mismatch_error(path, f"the actor's {problem}")
+        self.learner.state = checkpoint.restore_tree(path, "learner", self.learner.state, tensors)
 
     def _restore_replay(self, path: Path) -> None:
         if (replay := self.learner.replay) is None:
             return
         tensors = checkpoint.load(path, "replay.")[1]
-        rows = (checkpoint.required(path, tensors, f"replay.{x}") for x in replay.kind._fields)
+        rows = (
+            checkpoint.require_tensor(path, tensors, f"replay.{x}") for x in replay.kind._fields
+        )
         replay.add(replay.kind(*(row.to(self._device) for row in rows)))

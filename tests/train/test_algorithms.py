@@ -16,7 +16,7 @@ from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.optimiser import TrainState
 
-TABLES = ["q-learning", "sarsa", "sarsa-lambda"]
+TABULAR = ["q-learning", "sarsa", "sarsa-lambda"]
 VARIANTS = [
     *((algo, "Box") for algo in ("ddpg", "td3", "sac")),
     *itertools.product(("ppo", "reinforce", "actor-critic", "a2c", "a3c"), ("Box", "Discrete")),
@@ -27,16 +27,16 @@ SMALL = {"hidden": (32, 32), "envs": 8, "rollout": 16, "batch_size": 64}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
-def fitted(algo, **settings):
+def small_settings(algo, **settings):
     """Small settings and these, of those that the algorithm has."""
     own = ALGORITHMS[algo].config.model_fields.keys() - {"rollout" * (algo == "actor-critic")}
     return {key: value for key, value in (SMALL | settings).items() if key in own}
 
 
-def learner_on(name, algo, device="cpu", eager=False, **settings):
+def make_learner(name, algo, device="cpu", eager=False, **settings):
     task = load_task(name if name == "furuta" else f"toy_envs:{name}-v0")
     entry = ALGORITHMS[algo]
-    config = entry.config(**fitted(algo, **settings))
+    config = entry.config(**small_settings(algo, **settings))
     collector = Collector(
         task, config.envs, 0, discrete=entry.discrete, one_hot=not entry.tabular, eager=eager
     )
@@ -45,7 +45,7 @@ def learner_on(name, algo, device="cpu", eager=False, **settings):
     return entry.learner(config, context), context
 
 
-def update_of(learner):
+def update_call(learner):
     return getattr(learner.update, "call", learner.update)
 
 
@@ -59,15 +59,15 @@ def update_of(learner):
         ("dqn", "Discrete", {"loss": "huber", "max_gradient_value": 0.1, "target_every": 200}),
         ("reinforce", "Discrete", {"baseline": False}),
         ("acer", "Discrete", {"trust_region": None, "replay_ratio": 0}),
-        *[(algo, "Discrete", {}) for algo in TABLES],
+        *[(algo, "Discrete", {}) for algo in TABULAR],
     ],
 )
-def test_it_learns_to_repeat_its_observation(algo, kind, settings, device):
+def test_each_algorithm_learns_to_repeat_its_observation(algo, kind, settings, device):
     if device == "cuda" and ALGORITHMS[algo].cpu_only:
         with pytest.raises(InputError, match="CPU alone"):
             train("CartPole-v1", algo=algo, device=device)
         return
-    settings = fitted(algo, gamma=0.3, **settings) | {"eval_every": 2000}
+    settings = small_settings(algo, gamma=0.3, **settings) | {"eval_every": 2000}
     result = train(
         f"toy_envs:Identity{kind}-v0",
         algo=algo,
@@ -80,18 +80,18 @@ def test_it_learns_to_repeat_its_observation(algo, kind, settings, device):
     assert evaluate(result.run, seed=1).score > 9
 
 
-@pytest.mark.parametrize(("algo", "kind"), [*VARIANTS, *((algo, "Discrete") for algo in TABLES)])
-@pytest.mark.parametrize(("ending", "value"), [("Limited", 1 / (1 - 0.8)), ("Ends", 1)])
-def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, value):
+@pytest.mark.parametrize(("algo", "kind"), [*VARIANTS, *((algo, "Discrete") for algo in TABULAR)])
+@pytest.mark.parametrize(("ending", "value"), [("Limited", 1 / (1 - 0.8)), ("NamedTensors", 1)])
+def test_truncation_bootstraps_and_termination_does_not(algo, kind, ending, value):
     quick = {"tau": 0.2, "learning_starts": 0, "updates_per_step": 0.1, "step_size": 0.5}
     quick["initial_temperature"] = 1e-6  # SAC's values would otherwise count entropy too.
-    learner, context = learner_on(ending + kind, algo, gamma=0.8, learning_rate=5e-3, **quick)
+    learner, context = make_learner(ending + kind, algo, gamma=0.8, learning_rate=5e-3, **quick)
     with devices.torch_threads(), closing(context):
         monitor = context.collector.monitor
         while monitor.steps < {"reinforce": 30_000, "a2c": 20_000, "a3c": 20_000}.get(algo, 4000):
             learner.advance(monitor.steps / 30_000)
     features, state = torch.linspace(0.1, 0.9, 5)[:, None], learner.state
-    if algo in ("dqn", *TABLES):
+    if algo in ("dqn", *TABULAR):
         values = learner.actor()(features)
     elif algo == "acer":
         values = learner.nets.critic(
@@ -119,33 +119,33 @@ def test_a_time_limit_bootstraps_and_an_ending_does_not(algo, kind, ending, valu
 def test_captured_acting_and_updates_equal_eager_ones(algo, task, device, caplog):
     settings = {"epochs": 2, "learning_starts": 0, "updates_per_step": 1 / 32}
     (fast, context), (eager, _) = (
-        learner_on(task, algo, device, eager, **settings) for eager in (False, True)
+        make_learner(task, algo, device, eager, **settings) for eager in (False, True)
     )
     start = fast.actor().weights
     for _ in range(2):
         torch.testing.assert_close(fast.advance(0.5), eager.advance(0.5), rtol=1e-3, atol=1e-4)
     torch.testing.assert_close(fast.state, eager.state, rtol=1e-3, atol=2e-4)
     assert (fast.actor().weights - start).abs().max() > 1e-3
-    assert update_of(fast).captured.route == ("onnxruntime" if device == "cpu" else "cuda graph")
+    assert update_call(fast).captured.route == ("onnxruntime" if device == "cpu" else "cuda graph")
     collector = context.collector
     assert collector.buffer.assembling.route == "onnxruntime"
     assert "eager" not in caplog.text
-    assert (collector.acting.route, update_of(eager).captured.route) == ("onnxruntime", "eager")
+    assert (collector.acting.route, update_call(eager).captured.route) == ("onnxruntime", "eager")
 
 
 @pytest.mark.parametrize(("algo", "kind"), ONE_PROCESS)
 def test_an_update_never_reads_a_value_or_leaves_its_device(algo, kind):
     """Tensors on the meta device have shapes and no data, as a GPU's have while it is recording."""
-    learner, _ = learner_on(f"Identity{kind}", algo, learning_starts=0)
+    learner, _ = make_learner(f"Identity{kind}", algo, learning_starts=0)
     learner.advance(0)
-    arguments = trees.mapped(lambda each: each.to("meta"), update_of(learner).captured.arguments)
-    assert all(each.is_meta for each in trees.leaves(update_of(learner).function(*arguments)))
+    arguments = trees.mapped(lambda each: each.to("meta"), update_call(learner).captured.arguments)
+    assert all(each.is_meta for each in trees.leaves(update_call(learner).function(*arguments)))
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(("algo", "kind"), [each for each in ONE_PROCESS if each[0] != "reinforce"])
 def test_a_round_waits_for_the_gpu_only_to_fetch_the_actor(algo, kind):
-    learner, context = learner_on(f"Identity{kind}", algo, "cuda", learning_starts=0)
+    learner, context = make_learner(f"Identity{kind}", algo, "cuda", learning_starts=0)
     learner.advance(0)
     context.collector.acting.load = lambda *_: None
     torch.cuda.set_sync_debug_mode("error")
@@ -157,7 +157,7 @@ def test_a_round_waits_for_the_gpu_only_to_fetch_the_actor(algo, kind):
 
 
 def test_sac_exports_its_squashed_mean():
-    learner, _ = learner_on("Lopsided", "sac")
+    learner, _ = make_learner("Lopsided", "sac")
     features, weights = torch.linspace(-1, 1, 5)[:, None], learner.state.weights.actor.weights
     torch.testing.assert_close(
         learner.actor()(features),
@@ -165,8 +165,8 @@ def test_sac_exports_its_squashed_mean():
     )
 
 
-def test_a_transition_carries_the_true_next_observation():
-    collector = learner_on("Counter", "ppo", envs=1)[1].collector
+def test_a_transition_holds_the_next_observation_from_before_the_reset():
+    collector = make_learner("Counter", "ppo", envs=1)[1].collector
     rows = collector.collect(lambda _, features, draw: draw, torch.zeros(1), torch.zeros(4, 1, 1))
     assert rows.features.flatten().tolist() == [0, 1, 2, 0]
     assert rows.next_features.flatten().tolist() == [1, 2, 3, 1]
@@ -184,7 +184,7 @@ def test_double_dqn_lets_the_online_network_choose():
 
 @pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0), ("ou", 0.85)])
 def test_ddpg_explores_with_the_noise_asked_for(noise, correlation):
-    learner, _ = learner_on(
+    learner, _ = make_learner(
         "IdentityBox", "ddpg", noise=noise, envs=500, rollout=2, learning_starts=10**6
     )
     learner.advance(0)

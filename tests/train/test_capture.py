@@ -28,7 +28,7 @@ STEPS = [
 
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=5))
-def test_a_captured_function_equals_itself_on_new_arguments(steps):
+def test_a_captured_function_matches_the_original_on_new_arguments(steps):
     def function(x, y):
         values = [x, y]
         for step in steps:
@@ -88,7 +88,7 @@ def test_what_cannot_be_captured_falls_back_to_eager(function, device):
     assert call.captured.route == "eager"
 
 
-def test_task_code_that_leaves_torch_is_noticed():
+def test_task_code_that_uses_numpy_falls_back_to_eager():
     call = CheckedCall(lambda x: x + torch.from_numpy(np.sin(x.numpy())))
     for x in torch.linspace(0, 1, 100)[:, None]:
         torch.testing.assert_close(call(x), x + x.sin())
@@ -110,7 +110,7 @@ def test_captured_task_code_equals_eager(name):
     assert [call.captured.route for call in calls] == ["onnxruntime"]
 
 
-def test_a_task_file_that_keeps_count_is_never_captured(robot_folder):
+def test_task_code_with_its_own_state_is_never_captured(robot_folder):
     counting = "    calls.append(0)\n    return 0 * height + (len(calls) > 20)"
     edit(robot_folder / "task.py", "    return height**2 / (1 + cost)", counting)
     edit(robot_folder / "task.py", "UPRIGHT_WITHIN_RAD =", "calls = []\nUPRIGHT_WITHIN_RAD =")

@@ -19,7 +19,7 @@ TASK = "toy_envs:IdentityBox-v0"
 TINY = {"hidden": 8, "envs": 4, "rollout": 8, "batch_size": 16, "eval_episodes": 1, "eager": True}
 
 
-def quick(out, task=TASK, algo="ppo", steps=64, **settings):
+def train_briefly(out, task=TASK, algo="ppo", steps=64, **settings):
     settings = TINY | {"eval_every": 32} | settings
     return train(task, algo=algo, steps=steps, settings=settings, device="cpu", out=out).run
 
@@ -41,13 +41,13 @@ def rows(run):
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("originals")
-    quick(folder / "ppo")
-    quick(folder / "wider", hidden=16)
-    quick(folder / "faster", learning_rate=0.01)
+    train_briefly(folder / "ppo")
+    train_briefly(folder / "wider", hidden=16)
+    train_briefly(folder / "faster", learning_rate=0.01)
     train(TASK, algo="ppo", seed=5, steps=32, settings=TINY, device="cpu", out=folder / "seed5")
-    quick(folder / "ddpg", algo="ddpg")
-    quick(folder / "pendulum", "Pendulum-v1")
-    quick(folder / "furuta", "furuta", steps=32)
+    train_briefly(folder / "ddpg", algo="ddpg")
+    train_briefly(folder / "pendulum", "Pendulum-v1")
+    train_briefly(folder / "furuta", "furuta", steps=32)
     return folder
 
 
@@ -61,7 +61,7 @@ def robot_run(originals):
     return Path(shutil.copytree(originals / "furuta", "run"))
 
 
-SAVED_AS = {
+SPREADSHEET_FORMATS = {
     "semicolons": lambda text: text.replace(",", ";").encode(),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
     "unicode text": lambda text: text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
@@ -70,10 +70,10 @@ SAVED_AS = {
 }
 
 
-@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("saved_as", SPREADSHEET_FORMATS)
 def test_resuming_keeps_the_rows_that_a_spreadsheet_saved(run, saved_as, caplog):
     before, file = rows(run), run / "curves.csv"
-    file.write_bytes(saved := SAVED_AS[saved_as](file.read_text()))
+    file.write_bytes(saved := SPREADSHEET_FORMATS[saved_as](file.read_text()))
     resume(run)
     assert rows(run)[:2] == before
     assert [row["steps"] for row in rows(run)] == ["32", "64", "96"]
@@ -89,7 +89,7 @@ def test_resuming_keeps_the_rows_that_a_spreadsheet_saved(run, saved_as, caplog)
         ("1,234;1.234,5;n/a", ["1.234", "1234.5", "n/a"]),
     ],
 )
-def test_the_other_cells_tell_a_decimal_comma_from_one_between_thousands(run, cells, expected):
+def test_the_other_cells_show_whether_a_comma_is_decimal_or_groups_thousands(run, cells, expected):
     (run / "curves.csv").write_text(f"steps;score;train_seconds;entropy\n32;{cells}\n")
     resume(run)
     assert list(rows(run)[0].values())[1:4] == expected
@@ -152,7 +152,7 @@ def test_resuming_from_another_runs_checkpoint_is_refused(run, originals, other)
 
 def test_a_checkpoint_of_the_same_size_from_another_robot_is_not_exported(robot_run, robot_folder):
     edit(robot_folder / "robot.toml", "range = [-4, 4]", "range = [-12, 12]")
-    shutil.copy(quick("other", robot_folder, steps=32) / "best.safetensors", robot_run)
+    shutil.copy(train_briefly("other", robot_folder, steps=32) / "best.safetensors", robot_run)
     with pytest.raises(InputError, match=r"motor\.range is \[-12.0, 12.0\] in the checkpoint"):
         export(robot_run)
 
@@ -169,7 +169,7 @@ def test_a_checkpoint_of_the_same_size_from_another_robot_is_not_exported(robot_
         ({"settings": {"gamma": "high"}}, "settings: gamma"),
     ],
 )
-def test_an_edited_config_is_named(robot_run, change, words):
+def test_the_error_for_an_edited_config_names_the_file_and_the_problem(robot_run, change, words):
     file = robot_run / "config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(InputError, match=r"config\.json") as error:
@@ -228,10 +228,10 @@ def test_a_run_that_was_killed_during_set_up_starts_again(caplog):
     Path("run/robot").mkdir(parents=True)
     Path("run/robot/robot.toml").write_text("# A rotary")
     with pytest.raises(InputError, match="not empty"):  # Without the lock, it is not ours.
-        quick("run", "furuta")
+        train_briefly("run", "furuta")
     Path("run/.lock").touch()
     with pytest.raises(InputError, match="again without --resume"):
         resume("run", "furuta")
-    assert (quick("run", "furuta", steps=32) / "best.safetensors").exists()
+    assert (train_briefly("run", "furuta", steps=32) / "best.safetensors").exists()
     assert Path("run/robot.previous-1/robot.toml").read_text() == "# A rotary"
     assert "robot.previous-1" in caplog.text

@@ -45,7 +45,7 @@ def test_gae_is_cut_at_an_episodes_end():
     assert maths.gae(errors, ended, 0.5, 0.5).tolist() == [1.5, 2, 6, 8]
 
 
-def test_gae_with_lambda_one_is_the_return_less_the_value():
+def test_gae_with_lambda_one_is_the_return_minus_the_value():
     rewards, values = randn(6), randn(7, seed=1)
     errors = rewards + 0.9 * values[1:] - values[:-1]
     returned = (rewards * 0.9 ** torch.arange(6)).sum() + 0.9**6 * values[6]
@@ -99,7 +99,7 @@ def test_ornstein_uhlenbeck_noise_is_correlated_and_keeps_its_size():
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=6))
-def test_moments_do_not_depend_on_how_rows_arrive(sizes):
+def test_running_mean_and_variance_do_not_depend_on_the_batch_sizes(sizes):
     rows, moments = 1000 + randn(sum(sizes), 2), RunningMeanStd.unit(2)
     for part in rows.split(sizes):
         moments = moments.including(part)

@@ -30,7 +30,7 @@ from sim2wire.train.runs.curves import read_curves
 
 
 @pytest.mark.parametrize("algo", ["reinforce", "actor-critic", "a2c", "a3c", "acer"])
-def test_it_learns_cartpole_resumes_and_drives_the_device(algo):
+def test_each_algorithm_learns_cartpole_resumes_and_drives_the_device(algo):
     few = {"eval_episodes": 5}
     trained = train("CartPole-v1", algo=algo, steps=1000, settings=few, device="cpu").run
     assert train("CartPole-v1", out=trained, resume=True, steps=10**6, until=250).reached
@@ -57,9 +57,11 @@ def test_plain_dqn_overestimates_where_double_dqn_does_not():
 
 def test_dqn_clips_by_value_or_by_norm():
     gradient = torch.tensor([3.0, -4.0, 0])
-    assert dqn.clipped(dqn.Config(max_gradient_value=1), gradient).tolist() == [1, -1, 0]
-    assert dqn.clipped(dqn.Config(max_gradient_norm=2.5), gradient).tolist() == [1.5, -2, 0]
-    assert torch.equal(dqn.clipped(dqn.Config(max_gradient_norm=None), 9 * gradient), 9 * gradient)
+    assert dqn.clip_gradient(dqn.Config(max_gradient_value=1), gradient).tolist() == [1, -1, 0]
+    assert dqn.clip_gradient(dqn.Config(max_gradient_norm=2.5), gradient).tolist() == [1.5, -2, 0]
+    assert torch.equal(
+        dqn.clip_gradient(dqn.Config(max_gradient_norm=None), 9 * gradient), 9 * gradient
+    )
 
 
 def test_a_bernoulli_head_samples_scores_and_exports_the_same_odds():
@@ -81,7 +83,9 @@ def test_acers_bias_correction_makes_up_for_its_truncation(seed, truncation):
     logits = torch.randn((3, 1, 4), generator=torch.Generator().manual_seed(seed)).double()
     probs, behaviour, values = (each.expand(4, 4) for each in (*logits[:2].softmax(2), logits[2]))
     config = acer.Config(truncation=truncation, entropy_bonus=0)
-    for_each_action = acer.ascent(config, probs, behaviour, values, torch.arange(4), values[0])
+    for_each_action = acer.objective_gradient(
+        config, probs, behaviour, values, torch.arange(4), values[0]
+    )
     on_policy = values[0] - probs[0] @ values[0]
     torch.testing.assert_close(behaviour[0] @ for_each_action, on_policy, atol=2e-3, rtol=2e-3)
 
@@ -93,7 +97,7 @@ def test_acers_trust_region_shortens_only_a_step_that_would_leave_it():
     assert float((-average / probs * kept)[1].sum()) == pytest.approx(1, abs=1e-4)
 
 
-def test_a_dead_a3c_worker_ends_the_run_and_takes_the_others_along():
+def test_a_dead_a3c_worker_stops_the_run_and_the_other_workers():
     with pytest.raises(TrainingError, match="process that was training A3C died"):
         train("toy_envs:Dying-v0", algo="a3c", steps=10**7, settings={"workers": 3})
     assert multiprocessing.active_children() == []
@@ -151,7 +155,7 @@ def test_a_run_ends_within_a_rollout_of_its_steps(algo):
     assert train("CliffWalking-v1", algo=algo, steps=1000, settings=settings).steps == 1024
 
 
-def test_a_band_is_students_interval():
+def test_the_margin_is_a_student_t_confidence_interval():
     assert mean_and_margin([1, 2, 3, 4, 5]) == pytest.approx((3, 2.776445 * 0.5**0.5))
 
 

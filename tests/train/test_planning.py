@@ -31,20 +31,22 @@ def grid(size, outcome):
 
 
 JUMPS = {(0, 1): ((4, 1), 10), (0, 3): ((2, 3), 5)}
-FIVE = grid(5, lambda cell, reached, bumped: JUMPS.get(cell, (reached, -bumped)))
-FOUR = grid(4, lambda cell, reached, _: (cell, 0) if cell in [(0, 0), (3, 3)] else (reached, -1))
+GRID_5X5 = grid(5, lambda cell, reached, bumped: JUMPS.get(cell, (reached, -bumped)))
+GRID_4X4 = grid(
+    4, lambda cell, reached, _: (cell, 0) if cell in [(0, 0), (3, 3)] else (reached, -1)
+)
 
 
 @pytest.fixture(params=["solved", "swept"])
 def _either_evaluation(request, monkeypatch):
     if request.param == "swept":
-        monkeypatch.setattr(planning, "_MOST_STATES_SOLVED_DIRECTLY", 0)
+        monkeypatch.setattr(planning, "_MAX_STATES_SOLVED_DIRECTLY", 0)
 
 
 @pytest.mark.usefixtures("_either_evaluation")
 @pytest.mark.parametrize("form", [np.asarray, lambda x: sparse.csr_matrix(x.reshape(100, 25))])
 def test_the_five_by_five_grid(form):
-    model = Model(form(FIVE[0]), FIVE[1])
+    model = Model(form(GRID_5X5[0]), GRID_5X5[1])
     random = evaluate_policy(model, np.full((25, 4), 0.25), 0.9)
     assert random[:5] == pytest.approx([3.3090, 8.7893, 4.4276, 5.3224, 1.4922], abs=5e-5)
     for planner in PLANNERS:
@@ -54,7 +56,7 @@ def test_the_five_by_five_grid(form):
 
 @pytest.mark.usefixtures("_either_evaluation")
 def test_the_four_by_four_grid_and_the_random_walk_need_no_discount():
-    values = evaluate_policy(Model(*FOUR), np.full((16, 4), 0.25), 1)
+    values = evaluate_policy(Model(*GRID_4X4), np.full((16, 4), 0.25), 1)
     half = [0, -14, -20, -22, -14, -18, -20, -20]
     assert values == pytest.approx(half + half[::-1])
     walk = evaluate_policy(Model.from_gymnasium(toy_envs.RandomWalk()), np.full((21, 2), 0.5), 1)
@@ -68,7 +70,7 @@ def test_the_cliffs_best_return_is_minus_13(planner):
 
 @pytest.mark.parametrize("gamma", [0.99, 1])
 @pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "Taxi-v4"])
-def test_the_planners_agree_and_their_policies_earn_their_values(name, gamma):
+def test_the_planners_agree_and_their_policies_have_the_planned_values(name, gamma):
     model = Model.from_gymnasium(name)
     swept, improved = (planner(model, gamma) for planner in PLANNERS)
     assert swept.values.max() > 0.5
@@ -98,13 +100,13 @@ def test_no_policy_beats_the_plan(states, actions, gamma, seed):
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
-def test_a_far_reward_still_shows_the_way(planner):
+def test_the_policy_heads_for_a_heavily_discounted_reward(planner):
     corridor = gymnasium.make("FrozenLake-v1", desc=["S" + "F" * 298 + "G"], is_slippery=False)
     assert set(planner(Model.from_gymnasium(corridor), 0.9).policy[:-1]) == {2}
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
-def test_a_loop_that_earns_nothing_lends_no_value_that_cannot_be_earned(planner):
+def test_a_loop_without_reward_does_not_inflate_undiscounted_values(planner):
     model = Model([[[1, 0], [0, 1]], [[0, 0], [0, 0]]], [[0, 1], [-2, -2]], [[0, 0], [1, 1]])
     plan = planner(model, 1)
     assert (plan.values.tolist(), plan.policy[0]) == ([-1, -2], 1)
@@ -119,7 +121,7 @@ def test_a_long_random_walk_is_evaluated_beyond_the_size_that_is_solved_directly
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
-def test_the_likeliest_step_toward_an_end_may_take_for_ever(planner):
+def test_planning_works_when_the_initial_policy_takes_extremely_long_to_end(planner):
     nearer, back = np.eye(40, k=-1), np.eye(40, k=1)
     back[-1, -1] = 1
     transitions = np.stack([0.1 * nearer + 0.9 * back, 0.09 * nearer + 0.91 * np.eye(40)], 1)
@@ -127,7 +129,7 @@ def test_the_likeliest_step_toward_an_end_may_take_for_ever(planner):
     assert planner(model, 1).values[38] == pytest.approx(-39 / 0.09, rel=1e-6)
 
 
-def loop(rewards):
+def ring_model(rewards):
     """Action 0 goes round a ring, for these rewards. Action 1 ends the episode, for none."""
     count = len(rewards)
     transitions = np.stack([np.roll(np.eye(count), 1, 1), np.zeros((count, count))], 1)
@@ -135,16 +137,16 @@ def loop(rewards):
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
-def test_planning_that_cannot_settle_says_why(planner):
+def test_planning_that_cannot_converge_says_why(planner):
     with pytest.raises(InputError, match="from state 0 no choice of actions ends one"):
-        planner(Model(*FIVE), 1)
+        planner(Model(*GRID_5X5), 1)
     for rewards in ([1], [3, -1], [5, -2, -2]):
         with pytest.raises(InputError, match="earns reward for ever"):
-            planner(loop(rewards), 1)
-    assert planner(loop([1] * 99 + [-200]), 1).values[0] == pytest.approx(99)
+            planner(ring_model(rewards), 1)
+    assert planner(ring_model([1] * 99 + [-200]), 1).values[0] == pytest.approx(99)
 
 
-def changed(array, index, value):
+def with_entry(array, index, value):
     copy = array.copy()
     copy[index] = value
     return copy
@@ -154,23 +156,23 @@ def changed(array, index, value):
     ("mistake", "words"),
     [
         (
-            lambda: Model(changed(FIVE[0], (7, 2, 0), 0.1), FIVE[1]),
+            lambda: Model(with_entry(GRID_5X5[0], (7, 2, 0), 0.1), GRID_5X5[1]),
             "action 2 in state 7 sum to 1.1",
         ),
         (lambda: Model([[[2, -1]], [[0, 1]]], [[0], [0]]), "negative"),
-        (lambda: Model(FIVE[0], changed(FIVE[1], 0, np.nan)), "rewards hold a NaN"),
-        (lambda: Model(FIVE[0].swapaxes(0, 1), FIVE[1]), r"\[S, A, S\]"),
-        (lambda: Model(FIVE[0], FIVE[1].T), "don't fit"),
+        (lambda: Model(GRID_5X5[0], with_entry(GRID_5X5[1], 0, np.nan)), "rewards hold a NaN"),
+        (lambda: Model(GRID_5X5[0].swapaxes(0, 1), GRID_5X5[1]), r"\[S, A, S\]"),
+        (lambda: Model(GRID_5X5[0], GRID_5X5[1].T), "don't fit"),
         (lambda: Model.from_gymnasium("CartPole-v1"), "no table P"),
         (
             lambda: Model.from_gymnasium(gymnasium.wrappers.ClipReward(toy_envs.RandomWalk(), 0)),
             "wrapped in ClipReward",
         ),
-        (lambda: value_iteration(Model(*FIVE), 1.1), "gamma"),
-        (lambda: evaluate_policy(Model(*FIVE), [4] * 25, 0.9), "from 0 to 3"),
-        (lambda: evaluate_policy(Model(*FOUR), [0] * 16, 1), "state 1 this policy never ends"),
+        (lambda: value_iteration(Model(*GRID_5X5), 1.1), "gamma"),
+        (lambda: evaluate_policy(Model(*GRID_5X5), [4] * 25, 0.9), "from 0 to 3"),
+        (lambda: evaluate_policy(Model(*GRID_4X4), [0] * 16, 1), "state 1 this policy never ends"),
     ],
 )
-def test_a_mistake_is_named(mistake, words):
+def test_invalid_input_is_refused_with_a_clear_error(mistake, words):
     with pytest.raises(InputError, match=words):
         mistake()

@@ -28,11 +28,11 @@ TINY = {
     "eval_episodes": 2,
     "eval_every": 64,
 }
-EAGER = {"learning_starts": 32}
+SHORT_WARM_UP = {"learning_starts": 32}
 
 
-def quick(task=TASK, algo="ppo", steps=256, settings=None, **options):
-    settings = TINY | ({} if algo == "ppo" else EAGER) | (settings or {})
+def train_briefly(task=TASK, algo="ppo", steps=256, settings=None, **options):
+    settings = TINY | ({} if algo == "ppo" else SHORT_WARM_UP) | (settings or {})
     return train(task, algo=algo, steps=steps, settings=settings, device="cpu", **options)
 
 
@@ -46,7 +46,7 @@ def tensors(run):
 
 
 def test_a_run_keeps_its_config_curves_and_checkpoints(capsys):
-    result = quick(seed=3, settings={"gamma": 0.9})
+    result = train_briefly(seed=3, settings={"gamma": 0.9})
     config = json.loads((result.run / "config.json").read_text())
     assert (config["task"], config["algorithm"], config["seed"]) == (TASK, "ppo", 3)
     assert (config["settings"]["gamma"], config["settings"]["clip"]) == (0.9, 0.2)
@@ -77,27 +77,27 @@ def test_the_default_algorithm_fits_the_actions(task, algo):
 def test_a_seed_repeats_exactly(task, algo):
     settings = {"eval_every": 1000}
     first, again, other = (
-        tensors(quick(task, algo, seed=s, settings=settings).run) for s in (1, 1, 2)
+        tensors(train_briefly(task, algo, seed=s, settings=settings).run) for s in (1, 1, 2)
     )
     assert all(torch.equal(first[name], again[name]) for name in first)
     assert not torch.equal(first["actor.weights"], other["actor.weights"])
 
 
 def test_no_run_is_overwritten():
-    first, second = quick().run, quick().run
+    first, second = train_briefly().run, train_briefly().run
     assert (first, second) == (Path("runs/IdentityBox-v0-ppo-1"), Path("runs/IdentityBox-v0-ppo-2"))
     before = (first / "last.safetensors").read_bytes()
     with pytest.raises(InputError, match="holds a run"):
-        quick(out=first)
+        train_briefly(out=first)
     with pytest.raises(InputError, match="not empty"):
-        quick(out="runs")
+        train_briefly(out="runs")
     with RunFolder.open(first).locked(), pytest.raises(InputError, match="Another process"):
-        quick(out=first, resume=True, steps=512)
+        train_briefly(out=first, resume=True, steps=512)
     assert (first / "last.safetensors").read_bytes() == before
 
 
 def test_resuming_keeps_the_weights_the_optimiser_and_the_replay():
-    run = quick(algo="ddpg").run
+    run = train_briefly(algo="ddpg").run
     before = tensors(run)
     assert train(TASK, resume=True, steps=288).run == run
     after = tensors(run)
@@ -117,8 +117,8 @@ def test_resuming_keeps_the_weights_the_optimiser_and_the_replay():
         ({"task": "Pendulum-v1"}, "not of Pendulum-v1"),
     ],
 )
-def test_resuming_refuses_to_become_another_run(change, words):
-    run = quick().run
+def test_resuming_refuses_a_different_configuration(change, words):
+    run = train_briefly().run
     with pytest.raises(InputError, match=words):
         train(**{"task": TASK, "out": run, "resume": True} | change)
 
@@ -126,7 +126,7 @@ def test_resuming_refuses_to_become_another_run(change, words):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda each: each.name)
 def test_a_run_survives_being_stopped(ending):
     run = Path("run")
-    settings = [f"--set={key}={value}" for key, value in (TINY | EAGER).items()]
+    settings = [f"--set={key}={value}" for key, value in (TINY | SHORT_WARM_UP).items()]
     with started("train", TASK, "--steps=1000000", "--out", run, "--json", *settings) as process:
         wait_for(lambda: (run / "last.safetensors").exists() and len(curves(run)) > 5)
         process.send_signal(ending)
@@ -143,21 +143,23 @@ def test_a_run_survives_being_stopped(ending):
 
 
 @pytest.mark.parametrize("spoiled", ["Reward", "Observation"])
-def test_nan_from_the_task_stops_training_and_spares_the_checkpoints(spoiled):
+def test_nan_from_the_task_stops_training_and_leaves_the_checkpoints_intact(spoiled):
     with pytest.raises(TrainingError, match=f"{spoiled.lower()} that is NaN"):
-        quick(f"toy_envs:Nan{spoiled}-v0", steps=1000, out="run")
+        train_briefly(f"toy_envs:Nan{spoiled}-v0", steps=1000, out="run")
     assert all(each.isfinite().all() for each in tensors(Path("run")).values())
     assert evaluate("run").score == 10
 
 
 def test_weights_that_blow_up_are_never_saved():
     with pytest.raises(TrainingError, match="lower learning_rate"):
-        quick(algo="ddpg", settings={"learning_rate": 1e30, "learning_starts": 128}, out="run")
+        train_briefly(
+            algo="ddpg", settings={"learning_rate": 1e30, "learning_starts": 128}, out="run"
+        )
     assert all(each.isfinite().all() for each in tensors(Path("run")).values())
 
 
 def test_a_run_keeps_the_robot_that_it_trained_on(robot_folder):
-    run = quick(robot_folder, settings={"eval_every": 1000}).run
+    run = train_briefly(robot_folder, settings={"eval_every": 1000}).run
     before = evaluate(run, episodes=2)
     edit(robot_folder / "robot.toml", "rate_hz = 50", "rate_hz = 100")
     with pytest.raises(InputError, match="rate_hz is 100"):
@@ -170,24 +172,24 @@ def test_a_run_keeps_the_robot_that_it_trained_on(robot_folder):
 
 
 def test_a_run_refuses_an_environment_that_has_changed(monkeypatch):
-    run = quick().run
+    run = train_briefly().run
     wider = gymnasium.spaces.Box(-10, 10, (1,))
     monkeypatch.setitem(gymnasium.spec("IdentityBox-v0").kwargs, "actions", wider)
     with pytest.raises(InputError, match=r"actuators\.action\.0\.range is \[-10.0, 10.0\] now"):
         export(run)
 
 
-def test_steps_past_the_warm_up_earn_updates_even_within_one_rollout():
-    run = quick(algo="sac", steps=1, settings={"envs": 16, "learning_starts": 100}).run
+def test_updates_start_even_if_the_warm_up_ends_within_a_rollout():
+    run = train_briefly(algo="sac", steps=1, settings={"envs": 16, "learning_starts": 100}).run
     assert tensors(run)["learner.weights.actor.updates"] == (16 * 8 - 100) * 0.5
 
 
 def test_a_wide_observation_does_not_reserve_the_whole_buffer():
-    assert quick("toy_envs:Wide-v0", algo="dqn", steps=64).steps == 64
+    assert train_briefly("toy_envs:Wide-v0", algo="dqn", steps=64).steps == 64
 
 
-def test_a_damaged_checkpoint_is_named():
-    best = quick().run / "best.safetensors"
+def test_the_error_for_a_damaged_checkpoint_names_the_file():
+    best = train_briefly().run / "best.safetensors"
     best.write_bytes(best.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"best\.safetensors is damaged"):
         evaluate(best.parent)
@@ -231,7 +233,7 @@ def test_a_damaged_checkpoint_is_named():
         ("toy_envs:Switches-v0", {}, "MultiDiscrete"),
     ],
 )
-def test_bad_input_is_one_sentence_and_leaves_nothing_behind(task, options, words):
+def test_bad_input_gives_a_one_line_error_and_leaves_no_files(task, options, words):
     with pytest.raises(InputError) as error:
         train(task, **options)
     assert words in str(error.value)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sim2wire.analysis import evaluate
 from sim2wire.controller.observation import Feature
-from sim2wire.controller.table_actor import lay_out
+from sim2wire.controller.table_actor import make_discretiser
 from sim2wire.envs import load_task
 from sim2wire.export import export
 from sim2wire.runtime import run
@@ -30,7 +30,7 @@ from sim2wire.train.tabular.prediction import (
 )
 
 
-def test_the_ten_armed_testbeds_ordering():
+def test_strategies_rank_as_in_the_books_ten_armed_testbed():
     testbed = Testbed(runs=1000)
     greedy, rarely, often = (testbed.play(epsilon=each) for each in (0, 0.01, 0.1))
     shares = [each.best_arm_share[-20:].mean() for each in (greedy, rarely, often)]
@@ -46,7 +46,7 @@ def test_a_constant_step_follows_drifting_arms_where_an_average_cannot():
 
 
 @pytest.mark.parametrize(("step_size", "expected"), [(None, 6), (0.5, 6.25)])
-def test_a_bandits_estimates(step_size, expected):
+def test_a_bandit_updates_by_sample_average_or_constant_step(step_size, expected):
     bandit = Bandit(2, step_size=step_size, initial_value=5)
     for reward in (4, 8):
         bandit.learn(1, reward)
@@ -82,7 +82,7 @@ def test_prediction_finds_the_random_walks_values():
 
 @pytest.mark.parametrize("predict", [monte_carlo, temporal_difference])
 @pytest.mark.parametrize(("terminated", "value"), [(False, 5), (True, 1)])
-def test_prediction_bootstraps_at_a_time_limit_alone(predict, terminated, value):
+def test_prediction_bootstraps_only_at_a_time_limit(predict, terminated, value):
     values = predict([Episode([0, 0], [1], terminated)] * 200, 1, 0.8, step_size=0.5)
     assert values[0] == pytest.approx(value)
 
@@ -108,7 +108,7 @@ def test_each_combination_of_bins_has_a_row_of_its_own(columns):
             (np.arange(5, count + 5) if discrete else np.arange(1 - count, count, 2))[:, None]
         )
     bins = [count for discrete, count in columns if not discrete] or [1]
-    discretiser, states = lay_out(features, 2, bins)
+    discretiser, states = make_discretiser(features, 2, bins)
     rows = torch.tensor(np.array([np.concatenate(each) for each in itertools.product(*samples)]))
     assert sorted(discretiser.rows(rows.float()).tolist()) == list(range(states))
 
@@ -144,12 +144,12 @@ def test_a_robots_table_exports_with_its_discretiser_and_resumes():
 
 
 @pytest.mark.parametrize(("task", "states"), [("Many", 10**5), ("Bits", 1024)])
-def test_a_table_takes_discrete_values_as_they_stand(task, states):
+def test_a_table_has_one_row_for_each_discrete_observation(task, states):
     trained = train(f"toy_envs:{task}-v0", algo="q-learning", steps=64)
     assert checkpoint.load_actor(trained.run / "best.safetensors")[0].network.states == states
 
 
-def test_an_undiscounted_plan_exports_the_action_that_gets_somewhere():
+def test_an_undiscounted_plan_exports_the_tied_action_that_reaches_the_goal():
     trained = train("toy_envs:RandomWalk-v0", algo="value-iteration", settings={"gamma": 1})
     assert (trained.steps, evaluate(export(trained.run).policy).score) == (1, 1)
 
@@ -183,6 +183,6 @@ def test_a_task_that_does_not_suit_is_refused_before_a_folder_is_made(task, algo
         (lambda: temporal_difference([Episode([0, -1], [1])], 2, 1), "from 0 to 1"),
     ],
 )
-def test_a_mistake_is_named(mistake, words):
+def test_invalid_input_is_refused_with_a_clear_error(mistake, words):
     with pytest.raises(InputError, match=words):
         mistake()

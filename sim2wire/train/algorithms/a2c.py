@@ -71,7 +71,7 @@ def apply(
     config: Config, state: OnPolicyState, learning_rate: Tensor, gradient_batch: GradientBatch
 ) -> OnPolicyState:
     return OnPolicyState(
-        on_policy.stepped(config, state.weights, gradient_batch.gradients, learning_rate),
+        on_policy.apply_gradients(config, state.weights, gradient_batch.gradients, learning_rate),
         state.moments.including(gradient_batch.features),
         state.return_moments.including(gradient_batch.returns),
     )
@@ -91,14 +91,14 @@ class A2c:
     def __init__(self, config: Config, context: LearnerContext) -> None:
         self._config = config
         self._context = context
-        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.nets, self.state = on_policy.initialise(config, context, bernoulli=True)
         self.update = context.capturer.call(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
-        return on_policy.actor_of(self.nets, self.state)
+        return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config = self._config
-        rollout = on_policy.gather(config, self.nets, self.state, self._context)
+        rollout = on_policy.collect(config, self.nets, self.state, self._context)
         self.state, metrics = self.update(self.state, config.learning_rate_at(progress), rollout)
         return metrics

@@ -25,9 +25,9 @@ from sim2wire.train.capture.captured import copy_all
 from sim2wire.train.capture.trees import leaves, mapped
 from sim2wire.train.core.learner import LearnerContext
 
-_GRADIENT_BATCHES_PER_ROUND = 8  # For each worker, though a quicker one takes more of them.
+_ROLLOUTS_PER_WORKER = 8  # For each worker, though a quicker one takes more of them.
 
-ServoStatus = tuple[int, list[float], list[float]]
+WorkerReport = tuple[int, list[float], list[float]]
 """A worker's steps in a round, the returns of the episodes that it finished, and its metrics."""
 
 
@@ -48,27 +48,27 @@ class A3c:
     def __init__(self, config: Config, context: LearnerContext) -> None:
         self._config = config
         self._context = context
-        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.nets, self.state = on_policy.initialise(config, context, bernoulli=True)
         self.compute_gradients = context.capturer.call(
             partial(a2c.compute_gradients, config, self.nets)
         )
         self.apply = context.capturer.call(partial(a2c.apply, config))
-        self._lessons_left = FORK.Value("q")  # Its lock guards the shared state too.
+        self._rollouts_left = FORK.Value("q")  # Its lock guards the shared state too.
         self._workers: Workers | None = None
 
     def actor(self) -> Actor:
-        return on_policy.actor_of(self.nets, self.state)
+        return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config = self._config
         monitor = self._context.collector.monitor
         workers = self._workers or self._start_workers(progress)
         wanted = (self._context.pause_at - monitor.steps) / (config.envs * config.rollout)
-        self._lessons_left.value = math.ceil(
-            min(max(wanted, 1), _GRADIENT_BATCHES_PER_ROUND * config.workers)
+        self._rollouts_left.value = math.ceil(
+            min(max(wanted, 1), _ROLLOUTS_PER_WORKER * config.workers)
         )
         workers.ask([progress] * config.workers)
-        reports: list[ServoStatus] = workers.answers()
+        reports: list[WorkerReport] = workers.answers()
         for steps, returns, _ in reports:
             monitor.steps += steps
             monitor.finished_returns += returns
@@ -86,34 +86,34 @@ class A3c:
         return self._workers
 
     @contextmanager
-    def _as_worker(self, seed: int) -> Iterator[Callable[[float], ServoStatus]]:
+    def _as_worker(self, seed: int) -> Iterator[Callable[[float], WorkerReport]]:
         self._context.generator.manual_seed(seed)
         with closing(self._context.collector.open_env(seed)):
             yield self._work
 
-    def _work(self, progress: float) -> ServoStatus:
+    def _work(self, progress: float) -> WorkerReport:
         monitor = self._context.collector.monitor
         monitor.steps = 0
         monitor.finished_returns = []
         metrics = []
-        while self._claim_lesson():
+        while self._claim_rollout():
             metrics = self._learn_once(progress)
         return monitor.steps, monitor.finished_returns, metrics
 
-    def _claim_lesson(self) -> bool:
-        with self._lessons_left.get_lock():
-            self._lessons_left.value -= 1
-            return bool(self._lessons_left.value >= 0)
+    def _claim_rollout(self) -> bool:
+        with self._rollouts_left.get_lock():
+            self._rollouts_left.value -= 1
+            return bool(self._rollouts_left.value >= 0)
 
     def _learn_once(self, progress: float) -> list[float]:
         config, shared, own = self._config, self.state, self._own_state
-        with self._lessons_left.get_lock():
+        with self._rollouts_left.get_lock():
             copy_all(leaves(own), leaves(shared))
-        rollout = on_policy.gather(config, self.nets, own, self._context)
+        rollout = on_policy.collect(config, self.nets, own, self._context)
         gradient_batch, learning_rate = (
             self.compute_gradients(own, rollout),
             config.learning_rate_at(progress),
         )
-        with self._lessons_left.get_lock():
+        with self._rollouts_left.get_lock():
             copy_all(leaves(shared), leaves(self.apply(shared, learning_rate, gradient_batch)))
         return [float(each) for each in gradient_batch.metrics]

@@ -20,21 +20,21 @@ from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
 from sim2wire.train.algorithms.off_policy import OffPolicyState
 from sim2wire.train.algorithms.on_policy import METRICS, explore
 from sim2wire.train.core.distributions import Categorical
-from sim2wire.train.core.learner import Capacity, Copies, Count, Layers, LearnerContext
-from sim2wire.train.core.maths import chosen, retrace, td_target
+from sim2wire.train.core.learner import Capacity, Count, EnvCount, HiddenSizes, LearnerContext
+from sim2wire.train.core.maths import retrace, td_target, value_of_action
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Replay
 from sim2wire.train.core.rollout_buffer import Rollout
 
-_TINY = 1e-6
+_EPSILON = 1e-6
 
 
 class Config(Record):
-    envs: Copies = 8
+    envs: EnvCount = 8
     rollout: Count = 16
     network: str = DEFAULT_NETWORK
-    hidden: Layers = (64, 64)
+    hidden: HiddenSizes = (64, 64)
     gamma: Fraction = 0.99
     learning_rate: Positive = 1e-3
     entropy_bonus: NonNegative = 0.01
@@ -70,23 +70,27 @@ class Sequences(NamedTuple):
     behaviour: Tensor
 
 
-def ascent(
+def objective_gradient(
     config: Config, probs: Tensor, behaviour: Tensor, values: Tensor, action: Tensor, target: Tensor
 ) -> Tensor:
     """The gradient of the objective by each action's probability: the paper's equation 9."""
     baseline = (probs * values).sum(1, keepdim=True)
-    ratios = probs / (behaviour + _TINY)
+    ratios = probs / (behaviour + _EPSILON)
     taken = action[:, None] == torch.arange(probs.shape[1], device=action.device)
-    truncated = ratios.clamp(max=config.truncation) * (target[:, None] - baseline) / (probs + _TINY)
-    correction = (1 - config.truncation / (ratios + _TINY)).relu() * (values - baseline)
-    return taken * truncated + correction - config.entropy_bonus * (probs + _TINY).log()
+    truncated = (
+        ratios.clamp(max=config.truncation) * (target[:, None] - baseline) / (probs + _EPSILON)
+    )
+    correction = (1 - config.truncation / (ratios + _EPSILON)).relu() * (values - baseline)
+    return taken * truncated + correction - config.entropy_bonus * (probs + _EPSILON).log()
 
 
-def within_trust_region(ascent: Tensor, probs: Tensor, average: Tensor, delta: float) -> Tensor:
+def within_trust_region(
+    objective_gradient: Tensor, probs: Tensor, average: Tensor, delta: float
+) -> Tensor:
     """The nearest direction along which KL(average ‖ policy) grows by at most δ: equation 12."""
-    slope = -average / (probs + _TINY)
-    excess = ((slope * ascent).sum(1, keepdim=True) - delta).relu()
-    return ascent - excess / (slope * slope).sum(1, keepdim=True) * slope
+    slope = -average / (probs + _EPSILON)
+    excess = ((slope * objective_gradient).sum(1, keepdim=True) - delta).relu()
+    return objective_gradient - excess / (slope * slope).sum(1, keepdim=True) * slope
 
 
 def losses(
@@ -100,22 +104,27 @@ def losses(
     """Their sum, and then `METRICS`. `both` is the policy's weights, and then the critic's."""
     policy, critic = both.split([nets.policy.net.weight_count, nets.critic.weight_count])
     rows = Sequences(*(field.transpose(0, 1).flatten(0, 1) for field in batch))
-    features, reached = moments.normalise(rows.features), moments.normalise(rows.next_features)
+    features, next_features = (
+        moments.normalise(rows.features),
+        moments.normalise(rows.next_features),
+    )
     probs, values = nets.policy.probs(policy, features), nets.critic(critic, features)
-    value = chosen(values, rows.action)
+    value = value_of_action(values, rows.action)
     with torch.no_grad():
-        next_value = (nets.policy.probs(policy, reached) * nets.critic(critic, reached)).sum(1)
+        next_value = (
+            nets.policy.probs(policy, next_features) * nets.critic(critic, next_features)
+        ).sum(1)
         error = td_target(rows.reward, next_value, rows.terminated, config.gamma) - value
-        ratio = chosen(probs / (rows.behaviour + _TINY), rows.action)
+        ratio = value_of_action(probs / (rows.behaviour + _EPSILON), rows.action)
         errors, ratios, ended = (
             each.view(config.rollout, -1) for each in (error, ratio, rows.ended)
         )
         target = value + retrace(errors, ratios, ended, config.gamma).flatten()
-        direction = ascent(config, probs, rows.behaviour, values, rows.action, target)
+        direction = objective_gradient(config, probs, rows.behaviour, values, rows.action, target)
         if config.trust_region:
             average = nets.policy.probs(weights.average_policy, features)
             direction = within_trust_region(direction, probs, average, config.trust_region)
-        entropy = -(probs * (probs + _TINY).log()).sum(1).mean()
+        entropy = -(probs * (probs + _EPSILON).log()).sum(1).mean()
     policy_error, critic_error = -(probs * direction).sum(1).mean(), ((value - target) ** 2).mean()
     return policy_error + critic_error, policy_error, critic_error, entropy
 
@@ -123,19 +132,19 @@ def losses(
 def update(
     config: Config, nets: Networks, weights: Weights, moments: RunningMeanStd, batch: Sequences
 ) -> tuple[Weights, tuple[Tensor, ...]]:
-    trainables = weights.policy, weights.critic
-    both = torch.cat([each.weights for each in trainables])
+    train_states = weights.policy, weights.critic
+    both = torch.cat([each.weights for each in train_states])
     gradient, (_, *metrics) = gradient_of(losses, both, config, nets, weights, moments, batch)
-    gradients = gradient.split([len(each.weights) for each in trainables])
+    gradients = gradient.split([len(each.weights) for each in train_states])
     policy, critic = (
-        adam(trainable, clip_norm(its_gradient, config.max_gradient_norm), config.learning_rate)
-        for trainable, its_gradient in zip(trainables, gradients, strict=True)
+        adam(train_state, clip_norm(its_gradient, config.max_gradient_norm), config.learning_rate)
+        for train_state, its_gradient in zip(train_states, gradients, strict=True)
     )
     average = weights.average_policy.lerp(policy.weights, config.tau)
     return Weights(policy, critic, average), tuple(metrics)
 
 
-def to_transitions(
+def to_sequences(
     policy: Categorical, weights: Tensor, moments: RunningMeanStd, rollout: Rollout
 ) -> tuple[Sequences, RunningMeanStd]:
     features = rollout.features.flatten(0, 1)
@@ -162,7 +171,7 @@ class Acer:
         weights = Weights(TrainState.starting_at(policy), TrainState.starting_at(critic), policy)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.replay = Replay(max(config.buffer_size // config.rollout, 1), Sequences)
-        self.to_transitions = context.capturer.call(partial(to_transitions, self.nets.policy))
+        self.to_sequences = context.capturer.call(partial(to_sequences, self.nets.policy))
         self.update = context.capturer.repeated(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
@@ -174,7 +183,7 @@ class Acer:
         parameters = weights.policy.weights, moments
         draws = policy.draw((config.rollout, config.envs), self._context.generator)
         rollout = self._context.collector.collect(partial(explore, policy), parameters, draws)
-        fresh, moments = self.to_transitions(*parameters, rollout)
+        fresh, moments = self.to_sequences(*parameters, rollout)
         self.replay.add(fresh)
         weights, metrics = self.update(weights, moments, Sequences(*(each[None] for each in fresh)))
         replayed = self.replay.sample((config.replay_ratio, config.envs), self._context.generator)

@@ -17,7 +17,11 @@ from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
+from sim2wire.train.algorithms.off_policy import (
+    ExperienceCollector,
+    OffPolicyConfig,
+    OffPolicyState,
+)
 from sim2wire.train.core.critics import Critics, Networks
 from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.maths import ornstein_uhlenbeck
@@ -25,7 +29,7 @@ from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, gradient_of
 from sim2wire.train.core.replay import Transitions
 
-Few = Annotated[int, Field(ge=1, le=10)]
+SmallCount = Annotated[int, Field(ge=1, le=10)]
 
 
 class Config(OffPolicyConfig):
@@ -33,14 +37,14 @@ class Config(OffPolicyConfig):
     noise_std: NonNegative = 0.2
     ou_theta: Fraction = 0.15
     saturation_cost: NonNegative = 1e-3
-    critics: Few = 1
-    policy_delay: Few = 1
+    critics: SmallCount = 1
+    policy_delay: SmallCount = 1
     target_noise_std: NonNegative = 0.0
 
 
 class Td3Config(Config):
-    critics: Few = 2
-    policy_delay: Few = 2
+    critics: SmallCount = 2
+    policy_delay: SmallCount = 2
     target_noise_std: NonNegative = 0.2
 
 
@@ -70,15 +74,15 @@ def update(
     critics, (batches, target_noise) = weights.critics, group
     for index in range(config.policy_delay):
         batch = Transitions(*(field[index] for field in batches))
-        features, reached = (
+        features, next_features = (
             moments.normalise(batch.features),
             moments.normalise(batch.next_features),
         )
-        next_action = nets.actor(weights.actor_target, reached)
+        next_action = nets.actor(weights.actor_target, next_features)
         if config.target_noise_std:
             noise = config.target_noise_std * target_noise[index].clamp(-2.5, 2.5)
             next_action = (next_action + noise).clamp(-1, 1)
-        next_value = nets.critics.lowest(weights.critics_target, reached, next_action)
+        next_value = nets.critics.lowest(weights.critics_target, next_features, next_action)
         gradient, (critic_error,) = gradient_of(
             nets.critics.loss,
             critics.weights,
@@ -129,7 +133,7 @@ class Ddpg:
         )
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.update = context.capturer.repeated(partial(update, config, self.nets))
-        self._experience = Experience(config, context)
+        self._experience = ExperienceCollector(config, context)
         self.replay = self._experience.replay
         self._noise = torch.randn((config.envs, actions), generator=context.generator)
 
@@ -143,7 +147,7 @@ class Ddpg:
             moments,
             torch.tensor(self._experience.warming_up),
         )
-        moments = self._experience.gather(
+        moments = self._experience.collect(
             partial(explore, config, self.nets.actor), parameters, self._draw_noise(), moments
         )
         losses: tuple[Tensor, ...] = ()

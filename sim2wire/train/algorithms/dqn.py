@@ -16,9 +16,13 @@ from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
+from sim2wire.train.algorithms.off_policy import (
+    ExperienceCollector,
+    OffPolicyConfig,
+    OffPolicyState,
+)
 from sim2wire.train.core.learner import LearnerContext, Rate, Ratio, Steps
-from sim2wire.train.core.maths import chosen, huber, linear
+from sim2wire.train.core.maths import huber, linear, value_of_action
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
 from sim2wire.train.core.replay import Transitions
@@ -41,20 +45,20 @@ class Weights(NamedTuple):
     target: Tensor
 
 
-def next_value(config: Config, net: Network, weights: Weights, reached: Tensor) -> Tensor:
-    values = net(weights.target, reached)
-    chooser = net(weights.online.weights, reached) if config.double else values
-    return chosen(values, chooser.argmax(1))
+def next_value(config: Config, net: Network, weights: Weights, next_features: Tensor) -> Tensor:
+    values = net(weights.target, next_features)
+    chooser = net(weights.online.weights, next_features) if config.double else values
+    return value_of_action(values, chooser.argmax(1))
 
 
 def loss(
     weights: Tensor, config: Config, net: Network, features: Tensor, action: Tensor, target: Tensor
 ) -> Tensor:
-    error = chosen(net(weights, features), action) - target
+    error = value_of_action(net(weights, features), action) - target
     return (huber(error) if config.loss == "huber" else error * error).mean()
 
 
-def clipped(config: Config, gradient: Tensor) -> Tensor:
+def clip_gradient(config: Config, gradient: Tensor) -> Tensor:
     if config.max_gradient_value:
         return gradient.clamp(-config.max_gradient_value, config.max_gradient_value)
     return clip_norm(gradient, config.max_gradient_norm) if config.max_gradient_norm else gradient
@@ -63,16 +67,19 @@ def clipped(config: Config, gradient: Tensor) -> Tensor:
 def update(
     config: Config, net: Network, weights: Weights, moments: RunningMeanStd, batch: Transitions
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
-    features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
-    target = batch.reward + batch.discount * next_value(config, net, weights, reached)
+    features, next_features = (
+        moments.normalise(batch.features),
+        moments.normalise(batch.next_features),
+    )
+    target = batch.reward + batch.discount * next_value(config, net, weights, next_features)
     gradient, (error,) = gradient_of(
         loss, weights.online.weights, config, net, features, batch.action, target
     )
-    online = adam(weights.online, clipped(config, gradient), config.learning_rate)
-    trailing = (
+    online = adam(weights.online, clip_gradient(config, gradient), config.learning_rate)
+    target_weights = (
         weights.target if config.target_every else weights.target.lerp(online.weights, config.tau)
     )
-    return Weights(online, trailing), (error, target.mean())
+    return Weights(online, target_weights), (error, target.mean())
 
 
 def explore(
@@ -97,7 +104,7 @@ class Dqn:
         weights = Weights(TrainState.starting_at(initial), initial)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.update = context.capturer.repeated(partial(update, config, self.net))
-        self._experience = Experience(config, context)
+        self._experience = ExperienceCollector(config, context)
         self.replay = self._experience.replay
 
     def actor(self) -> Actor:
@@ -109,7 +116,7 @@ class Dqn:
         weights, moments = self.state
         steps_before = monitor.steps
         parameters = weights.online.weights, moments
-        moments = self._experience.gather(
+        moments = self._experience.collect(
             partial(explore, self.net), parameters, self._draw_actions(progress), moments
         )
         every = config.target_every

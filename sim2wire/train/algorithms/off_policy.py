@@ -12,11 +12,11 @@ from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, Positive, Record
 from sim2wire.train.core.collector import Explore
 from sim2wire.train.core.learner import (
-    MOST_ROWS_AT_ONCE,
+    MAX_ROWS_AT_ONCE,
     Capacity,
-    Copies,
     Count,
-    Layers,
+    EnvCount,
+    HiddenSizes,
     LearnerContext,
     Ratio,
 )
@@ -28,10 +28,10 @@ Weights = TypeVar("Weights")
 
 
 class OffPolicyConfig(Record):
-    envs: Copies = 4
+    envs: EnvCount = 4
     rollout: Count = 16
     network: str = DEFAULT_NETWORK
-    hidden: Layers = (128, 128)
+    hidden: HiddenSizes = (128, 128)
     batch_size: Count = 128
     gamma: Fraction = 0.99
     learning_rate: Positive = 1e-3
@@ -53,25 +53,25 @@ def to_transitions(
     reward, discount, last = n_step(
         rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
     )
-    reached = rollout.next_features.gather(0, last[..., None].expand_as(rollout.features))
-    fields = rollout.features, rollout.action, reward, reached, discount
+    next_features = rollout.next_features.gather(0, last[..., None].expand_as(rollout.features))
+    fields = rollout.features, rollout.action, reward, next_features, discount
     rows = Transitions(*(field.flatten(0, 1) for field in fields))
     return rows, moments.including(rows.features)
 
 
-class Experience:
+class ExperienceCollector:
     def __init__(self, config: OffPolicyConfig, context: LearnerContext) -> None:
         self._config = config
         self._context = context
         self.replay = Replay(config.buffer_size, Transitions)
         self.to_transitions = context.capturer.call(partial(to_transitions, config))
-        self._updates_owed = 0.0
+        self._updates_due = 0.0
 
     @property
     def warming_up(self) -> bool:
         return self._context.collector.monitor.steps < self._config.learning_starts
 
-    def gather(
+    def collect(
         self, explore: Explore, parameters: Any, draws: Tensor, moments: RunningMeanStd
     ) -> RunningMeanStd:
         """Put a rollout in the replay, and return the features' moments with it included."""
@@ -80,7 +80,7 @@ class Experience:
         self.replay.add(rows)
         past_warm_up = max(self._context.collector.monitor.steps - config.learning_starts, 0)
         earning = min(config.envs * config.rollout, past_warm_up)
-        self._updates_owed += earning * config.updates_per_step
+        self._updates_due += earning * config.updates_per_step
         return moments
 
     def batches(self, *group: int) -> Iterator[Transitions]:
@@ -89,7 +89,7 @@ class Experience:
         A group of batches goes to one update, and counts as that many.
         """
         together, size = group[0] if group else 1, self._config.batch_size
-        while due := int(self._updates_owed / together):
-            count = min(due, max(MOST_ROWS_AT_ONCE // (together * size), 1))
-            self._updates_owed -= count * together
+        while due := int(self._updates_due / together):
+            count = min(due, max(MAX_ROWS_AT_ONCE // (together * size), 1))
+            self._updates_due -= count * together
             yield self.replay.sample((count, *group, size), self._context.generator)

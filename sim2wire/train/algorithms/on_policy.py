@@ -15,8 +15,8 @@ from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.base import DEFAULT_NETWORK, Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Fraction, NonNegative, Positive, Record
-from sim2wire.train.core.distributions import Distribution, distribution_for
-from sim2wire.train.core.learner import Copies, Count, Layers, LearnerContext
+from sim2wire.train.core.distributions import Distribution, make_distribution
+from sim2wire.train.core.learner import Count, EnvCount, HiddenSizes, LearnerContext
 from sim2wire.train.core.maths import gae, linear, td_target
 from sim2wire.train.core.networks import make_network
 from sim2wire.train.core.optimiser import TrainState, adam, clip_norm, gradient_of
@@ -26,10 +26,10 @@ METRICS = ("policy_loss", "critic_loss", "entropy")
 
 
 class OnPolicyConfig(Record):
-    envs: Copies = 16
+    envs: EnvCount = 16
     rollout: Count = 64
     network: str = DEFAULT_NETWORK
-    hidden: Layers = (64, 64)
+    hidden: HiddenSizes = (64, 64)
     gamma: Fraction = 0.99
     learning_rate: Positive = 1e-3
     final_learning_rate_share: Fraction = 0.1
@@ -73,13 +73,13 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 """From the actions' log probabilities and their advantages, what the policy should raise."""
 
 
-def start(
+def initialise(
     config: OnPolicyConfig, context: LearnerContext, *, bernoulli: bool
 ) -> tuple[Networks, OnPolicyState]:
     device = context.capturer.device
     pipelines = context.collector.pipelines
     features = pipelines.critic_feature_size
-    policy = distribution_for(
+    policy = make_distribution(
         config,
         pipelines.actor_feature_size,
         pipelines.action,
@@ -94,7 +94,7 @@ def start(
     return nets, OnPolicyState(Weights(*initial), *moments)
 
 
-def actor_of(nets: Networks, state: OnPolicyState) -> Actor:
+def make_actor(nets: Networks, state: OnPolicyState) -> Actor:
     return Actor(*nets.policy.mode(state.weights.policy.weights), state.moments.scaler())
 
 
@@ -105,7 +105,7 @@ def explore(
     return policy.sample(weights, moments.normalise(features), draw)
 
 
-def gather(
+def collect(
     config: OnPolicyConfig,
     nets: Networks,
     state: OnPolicyState,
@@ -157,16 +157,16 @@ def gradients(
     objective: Objective = torch.mul,
 ) -> tuple[Gradients, tuple[Tensor, ...]]:
     """By default, the plain policy gradient: that of log π(a|s) × advantage. Also `METRICS`."""
-    for_policy, (policy_error, entropy) = gradient_of(
+    policy_gradient, (policy_error, entropy) = gradient_of(
         policy_loss, weights.policy.weights, config, nets.policy, batch, objective
     )
-    for_critic, (critic_error,) = gradient_of(
+    critic_gradient, (critic_error,) = gradient_of(
         critic_loss, weights.critic.weights, nets.critic, batch
     )
-    return (for_policy, for_critic), (policy_error, critic_error, entropy)
+    return (policy_gradient, critic_gradient), (policy_error, critic_error, entropy)
 
 
-def stepped(
+def apply_gradients(
     config: OnPolicyConfig, weights: Weights, gradients: Gradients, learning_rate: Tensor
 ) -> Weights:
     clipped = (clip_norm(each, config.max_gradient_norm) for each in gradients)

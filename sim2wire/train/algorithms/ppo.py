@@ -20,9 +20,9 @@ from sim2wire.train.algorithms.on_policy import (
     OnPolicyState,
     Weights,
 )
-from sim2wire.train.core.learner import MOST_ROWS_AT_ONCE, Count, LearnerContext
+from sim2wire.train.core.learner import MAX_ROWS_AT_ONCE, Count, LearnerContext
 from sim2wire.train.core.maths import standardised
-from sim2wire.train.core.replay import picked
+from sim2wire.train.core.replay import take_rows
 from sim2wire.train.core.rollout_buffer import Rollout
 
 
@@ -48,7 +48,7 @@ def update(
     batch, old_log_prob = given
     clipped = partial(objective, config.clip, old_log_prob)
     gradients, metrics = on_policy.gradients(config, nets, weights, batch, clipped)
-    return on_policy.stepped(config, weights, gradients, learning_rate), metrics
+    return on_policy.apply_gradients(config, weights, gradients, learning_rate), metrics
 
 
 def prepare(
@@ -74,25 +74,25 @@ class Ppo:
     def __init__(self, config: Config, context: LearnerContext) -> None:
         self._config = config
         self._context = context
-        self.nets, self.state = on_policy.start(config, context, bernoulli=False)
+        self.nets, self.state = on_policy.initialise(config, context, bernoulli=False)
         self.prepare = context.capturer.call(partial(prepare, config, self.nets))
         self.update = context.capturer.repeated(partial(update, config, self.nets))
 
     def actor(self) -> Actor:
-        return on_policy.actor_of(self.nets, self.state)
+        return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         config, weights = self._config, self.state.weights
-        rollout = on_policy.gather(config, self.nets, self.state, self._context)
+        rollout = on_policy.collect(config, self.nets, self.state, self._context)
         rows, *moments = self.prepare(self.state, rollout)
         count = config.envs * config.rollout
-        size, together = min(config.batch_size, count), max(MOST_ROWS_AT_ONCE // count, 1)
+        size, together = min(config.batch_size, count), max(MAX_ROWS_AT_ONCE // count, 1)
         for first in range(0, config.epochs, together):
             orders = [
                 torch.randperm(count, generator=self._context.generator)[count % size :]
                 for _ in range(min(together, config.epochs - first))
             ]
-            batches = picked(rows, torch.cat(orders).view(-1, size))
+            batches = take_rows(rows, torch.cat(orders).view(-1, size))
             weights, metrics = self.update(weights, config.learning_rate_at(progress), batches)
         self.state = OnPolicyState(weights, *moments)
         return metrics

@@ -37,7 +37,7 @@ def _tabular(config: type[Record], *, on_policy: bool) -> Algorithm:
         cpu_only=True,
         tabular=True,
         separate_critic=False,
-        check=control.discretiser_for,
+        check=control.make_task_discretiser,
     )
 
 
@@ -51,7 +51,7 @@ def _planner(method: str) -> Algorithm:
         cpu_only=True,
         tabular=True,
         separate_critic=False,
-        check=planners.model_of,
+        check=planners.make_model,
     )
 
 

@@ -18,7 +18,7 @@ from sim2wire.train.algorithms.on_policy import Batch, Networks, OnPolicyConfig,
 from sim2wire.train.capture.trees import mapped
 from sim2wire.train.core.learner import Count, LearnerContext
 from sim2wire.train.core.maths import episode_returns, standardised
-from sim2wire.train.core.replay import picked
+from sim2wire.train.core.replay import take_rows
 from sim2wire.train.core.rollout_buffer import Rollout
 
 
@@ -43,7 +43,7 @@ def update(
     normalised = standardised(returns - baseline), return_moments.normalise(returns)
     batch = Batch(state.moments.normalise(features), action, *normalised)
     gradients, metrics = on_policy.gradients(config, nets, state.weights, batch)
-    weights = on_policy.stepped(config, state.weights, gradients, learning_rate)
+    weights = on_policy.apply_gradients(config, state.weights, gradients, learning_rate)
     return OnPolicyState(weights, state.moments.including(features), return_moments), metrics
 
 
@@ -54,7 +54,7 @@ class Reinforce:
     def __init__(self, config: Config, context: LearnerContext) -> None:
         self._config = config
         self._context = context
-        self.nets, self.state = on_policy.start(config, context, bernoulli=True)
+        self.nets, self.state = on_policy.initialise(config, context, bernoulli=True)
         self.value = context.capturer.call(partial(on_policy.value, self.nets.critic))
         self.update = context.capturer.call(partial(update, config, self.nets))
         self._parts: list[Rollout] = []
@@ -62,11 +62,11 @@ class Reinforce:
         self._metrics: tuple[Tensor, ...] = ()
 
     def actor(self) -> Actor:
-        return on_policy.actor_of(self.nets, self.state)
+        return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         """Learn once each copy has finished an episode. Later ones would favour the short."""
-        part = on_policy.gather(self._config, self.nets, self.state, self._context)
+        part = on_policy.collect(self._config, self.nets, self.state, self._context)
         self._parts.append(mapped(lambda each: each.to("cpu", copy=True), part))
         self._finished += self._parts[-1].ended.sum(0)
         if self._finished.all():
@@ -95,6 +95,6 @@ class Reinforce:
             len(in_first_episode), (config.batch_size,), generator=self._context.generator
         )
         rows = tuple(each.flatten(0, 1) for each in (played.features, played.action, returns))
-        steps = picked(rows, in_first_episode[draws])
+        steps = take_rows(rows, in_first_episode[draws])
         self.state, metrics = self.update(self.state, config.learning_rate_at(progress), steps)
         return metrics

@@ -16,7 +16,11 @@ from sim2wire.controller.controller import Actor
 from sim2wire.controller.networks.base import Network
 from sim2wire.controller.normalisation import RunningMeanStd
 from sim2wire.spec.validation import Positive
-from sim2wire.train.algorithms.off_policy import Experience, OffPolicyConfig, OffPolicyState
+from sim2wire.train.algorithms.off_policy import (
+    ExperienceCollector,
+    OffPolicyConfig,
+    OffPolicyState,
+)
 from sim2wire.train.core.critics import Critics, Networks
 from sim2wire.train.core.learner import LearnerContext
 from sim2wire.train.core.networks import make_network
@@ -43,8 +47,8 @@ def sample(net: Network, weights: Tensor, features: Tensor, noise: Tensor) -> tu
     mean, log_std = net(weights, features).split([noise.shape[1]] * 2, dim=1)
     log_std = log_std.clamp(*_LOG_STD_RANGE)
     action = (mean + log_std.exp() * noise).tanh()
-    squeezed = (1 + 1e-6 - action * action).log()
-    return action, (-0.5 * noise * noise - 0.5 * math.log(math.tau) - log_std - squeezed).sum(1)
+    log_jacobian = (1 + 1e-6 - action * action).log()
+    return action, (-0.5 * noise * noise - 0.5 * math.log(math.tau) - log_std - log_jacobian).sum(1)
 
 
 def actor_loss(
@@ -68,11 +72,14 @@ def update(
     given: tuple[Transitions, Tensor, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor, Tensor]]:
     batch, noise, next_noise = given
-    features, reached = moments.normalise(batch.features), moments.normalise(batch.next_features)
+    features, next_features = (
+        moments.normalise(batch.features),
+        moments.normalise(batch.next_features),
+    )
     temperature = weights.log_temperature.weights.exp()
 
-    next_action, log_prob = sample(nets.actor, weights.actor.weights, reached, next_noise)
-    next_value = nets.critics.lowest(weights.critics_target, reached, next_action)
+    next_action, log_prob = sample(nets.actor, weights.actor.weights, next_features, next_noise)
+    next_value = nets.critics.lowest(weights.critics_target, next_features, next_action)
     target = batch.reward + batch.discount * (next_value - temperature * log_prob)
     gradient, (critic_error,) = gradient_of(
         nets.critics.loss, weights.critics.weights, features, batch.action, target
@@ -122,7 +129,7 @@ class Sac:
         weights = Weights(start(actor), start(critics), start(log_temperature), critics)
         self.state = OffPolicyState(weights, RunningMeanStd.unit(features, device=device))
         self.update = context.capturer.repeated(partial(update, config, self.nets))
-        self._experience = Experience(config, context)
+        self._experience = ExperienceCollector(config, context)
         self.replay = self._experience.replay
 
     def actor(self) -> Actor:
@@ -137,7 +144,7 @@ class Sac:
             (config.rollout, config.envs, self._actions), generator=self._context.generator
         )
         parameters = weights.actor.weights, moments
-        moments = self._experience.gather(
+        moments = self._experience.collect(
             partial(explore, self.nets.actor), parameters, draws, moments
         )
         metrics: tuple[Tensor, ...] = ()

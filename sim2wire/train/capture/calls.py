@@ -85,13 +85,13 @@ class Repeated(Generic[State]):
         stacks = [rows.to(device, non_blocking=True).unbind() for rows in leaves(batches)]
         for count, batch in enumerate(zip(*stacks, strict=True), 1):
             copy_all(self._batch, batch)
-            if count % 2 == 0 and self._run_back:
-                self._run_back()
+            if count % 2 == 0 and self._run_swapped:
+                self._run_swapped()
                 continue
-            if count > 1 and not self._run_back:
+            if count > 1 and not self._run_swapped:
                 copy_all(self._state, self._next_state)
             captured.run()
-        if count == 0 or (count % 2 == 0 and self._run_back):
+        if count == 0 or (count % 2 == 0 and self._run_swapped):
             copy_all(self._next_state, self._state)
         result: tuple[State, tuple[Tensor, ...]] = captured.result
         return result
@@ -102,5 +102,5 @@ class Repeated(Generic[State]):
         self._state_and_shared = leaves(captured.arguments[:2])
         self._batch = leaves(captured.arguments[2])
         # On a CPU the state goes to and fro between two buffers, which saves copying it back.
-        self._run_back = captured.graph.runner(len(self._state)) if captured.graph else None
+        self._run_swapped = captured.graph.runner(len(self._state)) if captured.graph else None
         return captured

@@ -21,7 +21,7 @@ def capture_cuda_graph(
         with torch.cuda.stream(side):
             for _ in range(_WARM_UPS):
                 function()
-            _check_never_waits(function)
+            _check_never_synchronises(function)
     finally:
         torch.cuda.current_stream().wait_stream(side)
 
@@ -31,7 +31,7 @@ def capture_cuda_graph(
     return graph.replay, outputs
 
 
-def _check_never_waits(function: Callable[[], list[Tensor]]) -> None:
+def _check_never_synchronises(function: Callable[[], list[Tensor]]) -> None:
     """A wait can't be recorded, and a recording that fails leaves torch's CUDA state unsound."""
     before = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(action="ignore"):  # That this mode is a prototype.

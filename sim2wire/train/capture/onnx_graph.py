@@ -17,7 +17,7 @@ from sim2wire.train.capture.recorder import Recorder
 _IR_VERSION, _OPSET = 10, 18
 _FATAL_ONLY = 4
 
-Ends = dict[str, Tensor]
+NamedTensors = dict[str, Tensor]
 
 
 class OnnxGraph:
@@ -46,14 +46,14 @@ class OnnxGraph:
 
 def _record(
     function: Callable[[], list[Tensor]], inputs: list[Tensor]
-) -> tuple[Recorder, Ends, list[Tensor]]:
+) -> tuple[Recorder, NamedTensors, list[Tensor]]:
     """Also return a buffer for each result: by its name in the graph, and in order."""
     with Recorder([each for each in inputs if each.numel()]) as recorder:
         results = function()
     if recorder.problem:
         raise Unsupported(recorder.problem)
     outputs = [each.clone(memory_format=torch.contiguous_format) for each in results]
-    sinks: Ends = {}
+    sinks: NamedTensors = {}
     for result, output in zip(results, outputs, strict=True):
         if output.numel():
             name = recorder.name(result)
@@ -62,7 +62,7 @@ def _record(
     return recorder, sinks, outputs
 
 
-def _model(recorder: Recorder, sinks: Ends) -> tuple[bytes, Ends]:
+def _model(recorder: Recorder, sinks: NamedTensors) -> tuple[bytes, NamedTensors]:
     """The nodes that `sinks` depend on, and the inputs that those read."""
     needed, nodes = set(sinks), []
     for node in reversed(recorder.nodes):
@@ -82,7 +82,7 @@ def _model(recorder: Recorder, sinks: Ends) -> tuple[bytes, Ends]:
     return model.SerializeToString(), sources
 
 
-def _types(ends: Ends) -> list[ValueInfoProto]:
+def _types(ends: NamedTensors) -> list[ValueInfoProto]:
     return [
         helper.make_tensor_value_info(name, onnx_type(each.dtype), each.shape)
         for name, each in ends.items()

@@ -146,10 +146,12 @@ def _unbind(g: Graph, out: list[Tensor], x: Tensor, dim: int = 0) -> list[str]:
     return [g.op("Gather", g.name(x), g.name(index), axis=dim) for index in range(len(out))]
 
 
-_SAME_NAME = "add sub mul div neg abs sign exp log sqrt reciprocal sin cos tanh erf relu sigmoid"
+_SAME_NAME_IN_ONNX = (
+    "add sub mul div neg abs sign exp log sqrt reciprocal sin cos tanh erf relu sigmoid"
+)
 
 OPERATORS: dict[str, Operator] = {
-    **{name: _elementwise(name.capitalize()) for name in _SAME_NAME.split()},
+    **{name: _elementwise(name.capitalize()) for name in _SAME_NAME_IN_ONNX.split()},
     "pow": _power,
     "minimum": _elementwise("Min"),
     "maximum": _elementwise("Max"),

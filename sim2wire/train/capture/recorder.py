@@ -27,7 +27,7 @@ class Recorder(TorchDispatchMode):
         self._known: dict[int, tuple[Tensor, str]] = {}
         self._source_names: dict[tuple[int, torch.Size], str] = {}
         self._input_storages = {_storage(each) for each in inputs}
-        self._sharers = Counter(self._input_storages)  # The caller shares them.
+        self._tensors_per_storage = Counter(self._input_storages)  # The caller shares them.
         for each in inputs:
             self._read_in_place(each)
 
@@ -63,7 +63,7 @@ class Recorder(TorchDispatchMode):
         if self.problem or takes_only_a_shape or not any(id(each) in self._known for each in flat):
             return func(*args, **kwargs)
         if name.endswith("_"):
-            if self._sharers[_storage(args[0])] > 1 or args[0]._base is not None:
+            if self._tensors_per_storage[_storage(args[0])] > 1 or args[0]._base is not None:
                 self.problem = f"{name} changes a tensor that others share"
             self._remember(args[0], self.name(args[0]))  # As it was, if it is a constant so far.
         result = func(*args, **kwargs)
@@ -95,7 +95,7 @@ class Recorder(TorchDispatchMode):
         self._remember(view, name)
 
     def _remember(self, tensor: Tensor, name: str) -> None:
-        self._sharers[_storage(tensor)] += id(tensor) not in self._known
+        self._tensors_per_storage[_storage(tensor)] += id(tensor) not in self._known
         self._known[id(tensor)] = tensor, name
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sim2wire.controller.action import ActionPipeline
 from sim2wire.controller.networks.base import Network
-from sim2wire.train.core.maths import chosen, gaussian_log_prob
+from sim2wire.train.core.maths import gaussian_log_prob, value_of_action
 from sim2wire.train.core.networks import NetworkSettings, make_network
 
 _OUTPUT_GAIN = 0.01  # Start with no preference.
@@ -16,7 +16,7 @@ _OUTPUT_GAIN = 0.01  # Start with no preference.
 
 def _log_prob_and_entropy(logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     log_probs = logits.log_softmax(1)
-    return chosen(log_probs, action), -(log_probs.exp() * log_probs).sum(1).mean()
+    return value_of_action(log_probs, action), -(log_probs.exp() * log_probs).sum(1).mean()
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Gaussian:
 Distribution = Bernoulli | Categorical | Gaussian
 
 
-def distribution_for(
+def make_distribution(
     settings: NetworkSettings,
     features: int,
     action_pipeline: ActionPipeline,

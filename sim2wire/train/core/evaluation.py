@@ -12,7 +12,7 @@ from torch import Tensor
 from sim2wire.envs.task import Step, Task, VecEnv
 from sim2wire.spec.errors import TrainingError
 
-_MOST_COPIES = 128
+_MAX_ENVS = 128
 
 
 class Player(Protocol):
@@ -21,7 +21,7 @@ class Player(Protocol):
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
-class Moment(NamedTuple):
+class PlayedStep(NamedTuple):
     observation: Tensor
     state: Tensor
     step: Step
@@ -43,23 +43,23 @@ class Evaluation:
     """What each named term of the reward adds to the score."""
 
 
-def play(player: Player, env: VecEnv) -> Iterator[Moment]:
+def play(player: Player, env: VecEnv) -> Iterator[PlayedStep]:
     """Step until every copy has finished one episode."""
     observation, state = env.reset(), player.initial_state(env.num_envs)
     playing = torch.ones(env.num_envs, dtype=torch.bool)
     while playing.any():
         action, next_state = player(observation, state)
         step = env.step(action)
-        yield Moment(observation, state, step, playing)
+        yield PlayedStep(observation, state, step, playing)
         observation, state = step.observation, next_state
         if observation is not step.next_observation:
             playing = playing & ~(step.terminated | step.truncated)
 
 
 def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
-    starts = enumerate(range(0, episodes, _MOST_COPIES))
+    starts = enumerate(range(0, episodes, _MAX_ENVS))
     groups = [
-        _tally(player, task, min(episodes - start, _MOST_COPIES), seed + (group << 64))
+        _play_episodes(player, task, min(episodes - start, _MAX_ENVS), seed + (group << 64))
         for group, start in starts
     ]
     returns, successes, errors, terms = map(torch.cat, zip(*groups, strict=True))
@@ -71,7 +71,7 @@ def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
     return Evaluation(float(returns.mean()), spread, episodes, success, error, totals)
 
 
-def _tally(player: Player, task: Task, num_envs: int, seed: int) -> tuple[Tensor, ...]:
+def _play_episodes(player: Player, task: Task, num_envs: int, seed: int) -> tuple[Tensor, ...]:
     """Each episode's return, success, error and terms, with NaN for what the task doesn't say."""
     returns = torch.zeros(num_envs, dtype=torch.float64)
     success, error = returns + math.nan, returns + math.nan

@@ -15,11 +15,11 @@ from sim2wire.train.capture import Capturer
 from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.replay import Replay
 
-MOST_ROWS_AT_ONCE = 32_768
+MAX_ROWS_AT_ONCE = 32_768
 """Batches are gathered many at a time, which is quicker, but up to this many rows."""
 
 
-def as_list(value: object) -> object:
+def parse_number_list(value: object) -> object:
     if isinstance(value, str) and not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
         raise ValueError(f"write whole numbers as in 64,64, not as '{value}'.")
     return (
@@ -27,12 +27,12 @@ def as_list(value: object) -> object:
     )
 
 
-Layers = Annotated[
+HiddenSizes = Annotated[
     tuple[Annotated[int, Field(ge=1, le=8192)], ...],
     Field(max_length=16),
-    BeforeValidator(as_list),
+    BeforeValidator(parse_number_list),
 ]
-Copies = Annotated[int, Field(ge=1, le=65_536)]
+EnvCount = Annotated[int, Field(ge=1, le=65_536)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Steps = Annotated[int, Field(ge=1, le=10**12)]
 Capacity = Annotated[int, Field(ge=1, le=10**9)]

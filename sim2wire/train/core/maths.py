@@ -32,13 +32,13 @@ def n_step(
     total, discount, last = reward, one_step, own
     stops = ended.bool() | (own == len(reward) - 1)
     for _ in range(min(n, len(reward)) - 1):
-        total = reward.where(stops, reward + gamma * ahead(total))
-        discount = one_step.where(stops, gamma * ahead(discount))
-        last = own.where(stops, ahead(last))
+        total = reward.where(stops, reward + gamma * shift_ahead(total))
+        discount = one_step.where(stops, gamma * shift_ahead(discount))
+        last = own.where(stops, shift_ahead(last))
     return total, discount, last
 
 
-def ahead(values: Tensor, steps: int = 1) -> Tensor:
+def shift_ahead(values: Tensor, steps: int = 1) -> Tensor:
     """x[t + steps] at each t, and zero past the end."""
     return torch.cat([values[steps:], torch.zeros_like(values[:steps])])
 
@@ -46,8 +46,8 @@ def ahead(values: Tensor, steps: int = 1) -> Tensor:
 def discounted_sums(values: Tensor, carried: Tensor) -> Tensor:
     """y[t] = values[t] + carried[t] y[t+1], in log₂ T passes: each doubles the span summed."""
     for doubling in range((len(values) - 1).bit_length()):
-        values = values + carried * ahead(values, 2**doubling)
-        carried = carried * ahead(carried, 2**doubling)
+        values = values + carried * shift_ahead(values, 2**doubling)
+        carried = carried * shift_ahead(carried, 2**doubling)
     return values
 
 
@@ -79,10 +79,10 @@ def retrace(td_errors: Tensor, ratios: Tensor, ended: Tensor, gamma: float) -> T
     δ is r + γ V(s') − Q(s, a), and ρ is how much likelier each action is now than when it was
     taken.
     """
-    return discounted_sums(td_errors, gamma * (1 - ended) * ahead(ratios.clamp(max=1)))
+    return discounted_sums(td_errors, gamma * (1 - ended) * shift_ahead(ratios.clamp(max=1)))
 
 
-def chosen(values: Tensor, action: Tensor) -> Tensor:
+def value_of_action(values: Tensor, action: Tensor) -> Tensor:
     """From each row, the column that `action` names."""
     return values.gather(1, action[:, None]).squeeze(1)
 

@@ -38,15 +38,15 @@ def gradient_of(
     return torch.autograd.grad(values[0], weights)[0], tuple(each.detach() for each in values)
 
 
-def adam(trainable: TrainState, gradient: Tensor, learning_rate: Tensor | float) -> TrainState:
+def adam(train_state: TrainState, gradient: Tensor, learning_rate: Tensor | float) -> TrainState:
     """The means are kept as decayed sums, so that all the scaling is done on single numbers."""
-    updates = trainable.updates + 1
-    total = _BETA_1 * trainable.gradient_sum + gradient
-    squares = _BETA_2 * trainable.square_sum + gradient * gradient
+    updates = train_state.updates + 1
+    total = _BETA_1 * train_state.gradient_sum + gradient
+    squares = _BETA_2 * train_state.square_sum + gradient * gradient
     count = (1 - (updates * math.log(_BETA_1)).exp()) / (1 - _BETA_1)
     root_count = ((1 - (updates * math.log(_BETA_2)).exp()) / (1 - _BETA_2)).sqrt()
     step = learning_rate * root_count / count * (total / (squares.sqrt() + _EPSILON * root_count))
-    return TrainState(trainable.weights - step, total, squares, updates)
+    return TrainState(train_state.weights - step, total, squares, updates)
 
 
 def clip_norm(gradient: Tensor, longest: float) -> Tensor:

@@ -53,7 +53,7 @@ class Replay(Generic[Rows]):
     def sample(self, shape: tuple[int, ...], generator: torch.Generator) -> Rows:
         """Each field is `[*shape, ...]`."""
         places = torch.randint(len(self), shape, generator=generator)
-        return picked(self.kind(*self._storage), places)
+        return take_rows(self.kind(*self._storage), places)
 
     def contents(self) -> Rows:
         """All that is held, oldest first. It is copied only if the ring has come round."""
@@ -62,8 +62,10 @@ class Replay(Generic[Rows]):
         return self.kind(*(field.roll(-self._added, 0) for field in self._storage))
 
 
-def picked(rows: Rows, places: Tensor) -> Rows:
+def take_rows(rows: Rows, places: Tensor) -> Rows:
     """Those rows of each tensor in a tree, as `[*places.shape, ...]`."""
     flat = places.flatten().to(leaves(rows)[0].device, non_blocking=True)
-    chosen: Rows = mapped(lambda x: x.index_select(0, flat).view(places.shape + x.shape[1:]), rows)
-    return chosen
+    value_of_action: Rows = mapped(
+        lambda x: x.index_select(0, flat).view(places.shape + x.shape[1:]), rows
+    )
+    return value_of_action

@@ -71,29 +71,31 @@ def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
             yield from named_tensors(f"{prefix}.{name}", branch)
 
 
-def misfit(path: Path, problem: str) -> InputError:
+def mismatch_error(path: Path, problem: str) -> InputError:
     return InputError(
         f"{path} doesn't fit its run's config.json ({problem}). It comes from another run, or "
         "config.json was edited; put the original back."
     )
 
 
-def required(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tensor:
+def require_tensor(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tensor:
     if name not in tensors:
-        raise misfit(path, f"it has no {name}")
+        raise mismatch_error(path, f"it has no {name}")
     return tensors[name]
 
 
-def filled(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
+def restore_tree(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
     """Undo `named_tensors`, into the form and onto the devices of `template`."""
     if isinstance(template, Tensor):
-        tensor = required(path, tensors, prefix)
+        tensor = require_tensor(path, tensors, prefix)
         if tensor.shape != template.shape:
             shapes = f"{list(tensor.shape)}, not {list(template.shape)}"
-            raise misfit(path, f"the shape of {prefix} is {shapes}")
+            raise mismatch_error(path, f"the shape of {prefix} is {shapes}")
         return tensor.to(template.device)
     branches = template._asdict().items()
-    return type(template)(*(filled(path, f"{prefix}.{x}", each, tensors) for x, each in branches))
+    return type(template)(
+        *(restore_tree(path, f"{prefix}.{x}", each, tensors) for x, each in branches)
+    )
 
 
 def save(
@@ -134,7 +136,7 @@ def load_actor(path: Path) -> tuple[Progress, AnyActor]:
     progress, tensors = load(path, "actor.")
 
     def part(name: str) -> Tensor:
-        return required(path, tensors, f"actor.{name}")
+        return require_tensor(path, tensors, f"actor.{name}")
 
     if isinstance(progress.network, Table):
         return progress, TableActor(part("values"), Discretiser(*map(part, Discretiser._fields)))

@@ -43,7 +43,7 @@ def read_table(path: Path, numeric: Collection[str] = ()) -> CurvesTable:
     text = _read_text(path) if path.exists() else ""
     if not text.strip():
         return CurvesTable([], [])
-    header, *rows = _from_the_header(text, path)
+    header, *rows = _rows_from_header(text, path)
     ours = {name.lower(): name for name in (*numeric, STEPS)}
     header = [ours.get(name.strip().lower(), name) for name in header]
     columns = [column for column, name in enumerate(header) if name in numeric]
@@ -71,7 +71,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
 
 
-def _from_the_header(text: str, path: Path) -> list[list[str]]:
+def _rows_from_header(text: str, path: Path) -> list[list[str]]:
     """The rows that aren't empty, from the one that names the columns. A title may be above it."""
     for delimiter in _DELIMITERS:
         lines = io.StringIO(text, newline="")

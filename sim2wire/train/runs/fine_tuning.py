@@ -10,10 +10,10 @@ from sim2wire.train.algorithms.registry import find_algorithm
 from sim2wire.train.config import RunConfig, new_config
 from sim2wire.train.runs.run_folder import RunFolder
 
-_SHAPING = ("network", "hidden", "critics", "bins", "ranges")
+_SHAPE_SETTINGS = ("network", "hidden", "critics", "bins", "ranges")
 
 
-def config_from(
+def fine_tuning_config(
     source: RunFolder, task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]
 ) -> RunConfig:
     """The source's algorithm and settings, with those given. The networks must keep their shape."""
@@ -31,10 +31,12 @@ def config_from(
     before, after = (
         x.learner_config().model_dump() | {"discrete": x.discrete} for x in (old, config)
     )
-    for key in (*_SHAPING, "discrete"):
+    for key in (*_SHAPE_SETTINGS, "discrete"):
         if before.get(key) != after.get(key):
             raise InputError(f"{source.path} has {key} {before[key]}, which --init can't change.")
-    for was, now in itertools.zip_longest(*(_ends(each, old.discrete) for each in (trained, task))):
+    for was, now in itertools.zip_longest(
+        *(_describe_inputs_and_outputs(each, old.discrete) for each in (trained, task))
+    ):
         if was != now:
             raise InputError(
                 f"The networks of {source.path} have {was or 'nothing'} where {task.name} needs "
@@ -43,7 +45,7 @@ def config_from(
     return config.model_copy(update={"init": str(source.path.absolute())})
 
 
-def _ends(task: Task, discrete: bool) -> list[str]:
+def _describe_inputs_and_outputs(task: Task, discrete: bool) -> list[str]:
     """What a run's networks take in and give out."""
     return [
         *(each.name for each in task.observation_pipeline(one_hot=False).features),

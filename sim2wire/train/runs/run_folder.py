@@ -95,7 +95,7 @@ class RunFolder:
         data = read_json(file, _MAX_CONFIG_BYTES)
         check_format(data, FORMAT, str(file))
         config = validate(RunConfig, data, str(file))
-        config.check_agrees_with_itself(str(file))
+        config.check_consistent(str(file))
         return cls(path, config)
 
     @classmethod
@@ -255,7 +255,7 @@ class RunFolder:
             observation_pipeline, actor, task.action_pipeline(self.config.discrete)
         )
         if problem := self._wrong_shape(controller):
-            raise checkpoint.misfit(path, problem)
+            raise checkpoint.mismatch_error(path, problem)
         return progress, controller
 
     def _check_saved_by_this_run(self, path: Path) -> None:
@@ -266,7 +266,7 @@ class RunFolder:
         changes += find_differences(ours, theirs)
         if changes:
             problem = describe_differences(changes, "in config.json", "in the checkpoint")
-            raise checkpoint.misfit(path, problem)
+            raise checkpoint.mismatch_error(path, problem)
 
     def _wrong_shape(self, controller: Controller) -> str | None:
         """A checkpoint from version 1 doesn't name its run, so only its shape can be checked."""

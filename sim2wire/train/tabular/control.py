@@ -12,26 +12,28 @@ import torch
 from pydantic import BeforeValidator, Field
 from torch import Tensor
 
-from sim2wire.controller.table_actor import Discretiser, TableActor, lay_out
+from sim2wire.controller.table_actor import Discretiser, TableActor, make_discretiser
 from sim2wire.envs.task import Task
 from sim2wire.spec.channels import Float32, Range
 from sim2wire.spec.validation import Fraction, Record
-from sim2wire.train.core.learner import Copies, Count, LearnerContext, Rate, as_list
+from sim2wire.train.core.learner import Count, EnvCount, LearnerContext, Rate, parse_number_list
 from sim2wire.train.core.maths import linear, td_target
 from sim2wire.train.tabular.maths import Array, TraceKind, Traces, epsilon_greedy
 
-_NO_WEIGHTS = torch.zeros(1)
+_DUMMY_WEIGHTS = torch.zeros(1)
 
 
 class Config(Record):
-    envs: Copies = 32
+    envs: EnvCount = 32
     gamma: Fraction = 0.99
     step_size: Rate = 0.1
     initial_value: Float32 = 0.0
     initial_epsilon: Fraction = 1.0
     final_epsilon: Fraction = 0.05
     exploration_share: Rate = 0.5
-    bins: Annotated[tuple[Count, ...], Field(min_length=1), BeforeValidator(as_list)] = (7,)
+    bins: Annotated[tuple[Count, ...], Field(min_length=1), BeforeValidator(parse_number_list)] = (
+        7,
+    )
     ranges: tuple[Range | None, ...] = ()
 
 
@@ -44,8 +46,8 @@ class TabularState(NamedTuple):
     values: Tensor
 
 
-def discretiser_for(config: Config, task: Task) -> tuple[Discretiser, int]:
-    return lay_out(
+def make_task_discretiser(config: Config, task: Task) -> tuple[Discretiser, int]:
+    return make_discretiser(
         task.observation_pipeline(one_hot=False).features,
         task.action_pipeline(True).size,
         config.bins,
@@ -73,7 +75,7 @@ class TemporalDifference:
         self._collector = collector = context.collector
         self._on_policy = on_policy
         self._rng = np.random.default_rng(context.generator.initial_seed())
-        self._discretiser, states = discretiser_for(config, collector.task)
+        self._discretiser, states = make_task_discretiser(config, collector.task)
         self.state = TabularState(
             torch.full((states, collector.pipelines.action.size), config.initial_value)
         )
@@ -83,7 +85,7 @@ class TemporalDifference:
         self._decay, self._kind = config.gamma * traced.trace_lambda, traced.traces
         self._traces = Traces.empty(config.envs, self._decay)
         self._row = self._rows(collector.features())
-        self._promised = np.full(config.envs, -1)
+        self._next_action = np.full(config.envs, -1)
         """The action that each copy's last target counted on, if there is one."""
 
     def actor(self) -> TableActor:
@@ -94,17 +96,17 @@ class TemporalDifference:
         config, collector, values = self._config, self._collector, self.state.values.numpy()
         share = progress / config.exploration_share
         epsilon = linear(config.initial_epsilon, config.final_epsilon, share)
-        row, action = self._row, self._promised
+        row, action = self._row, self._next_action
         if action.min() < 0:
             action = np.where(action < 0, epsilon_greedy(values[row], epsilon, self._rng), action)
-        step = collector.collect(_as_chosen, _NO_WEIGHTS, torch.from_numpy(action[None]))
+        step = collector.collect(_use_given_action, _DUMMY_WEIGHTS, torch.from_numpy(action[None]))
         reward, terminated, ended = (
             x.numpy()[0] for x in (step.reward, step.terminated, step.ended)
         )
         reached = self._rows(step.next_features[0])
         if self._on_policy:
             next_action = epsilon_greedy(values[reached], epsilon, self._rng)
-            self._promised = np.where(ended, -1, next_action)
+            self._next_action = np.where(ended, -1, next_action)
         else:
             next_action = values[reached].argmax(1)
 
@@ -120,5 +122,5 @@ class TemporalDifference:
         return self._row_of(features).numpy().copy()
 
 
-def _as_chosen(_: Tensor, features: Tensor, action: Tensor) -> Tensor:
+def _use_given_action(_: Tensor, features: Tensor, action: Tensor) -> Tensor:
     return action

@@ -22,7 +22,7 @@ def steps_to_an_end(transitions: Any, endings: Array) -> Array:
     return steps
 
 
-def check_way_out(transitions: Any, endings: Array, how: str) -> None:
+def check_episodes_can_end(transitions: Any, endings: Array, how: str) -> None:
     if len(trapped := np.flatnonzero(np.isinf(steps_to_an_end(transitions, endings)))):
         raise InputError(
             f"With gamma 1, values settle only if episodes end, and from state {trapped[0]} "
@@ -30,7 +30,7 @@ def check_way_out(transitions: Any, endings: Array, how: str) -> None:
         )
 
 
-def toward_an_end(model: Model, allowed: Array) -> Array:
+def actions_towards_an_end(model: Model, allowed: Array) -> Array:
     """For each state, an allowed action that can bring an end nearer, if there is one.
 
     Without a discount, to walk into a wall for ever looks as good as to walk to the goal.

@@ -12,8 +12,8 @@ Array = NDArray[Any]
 TraceKind = Literal["accumulating", "replacing"]
 
 PROBABILITY_TOLERANCE = 1e-6
-_FAINTEST_TRACE = 1e-4
-LONGEST_TRACE_STEPS = 2000
+_MIN_TRACE_WEIGHT = 1e-4
+MAX_TRACE_STEPS = 2000
 
 
 def numbers(values: ArrayLike, what: str) -> Array:
@@ -49,7 +49,7 @@ class Traces(NamedTuple):
     @classmethod
     def empty(cls, num_envs: int, decay: float) -> "Traces":
         """With room for every visit that `decay`, which is γλ, leaves a weight worth keeping."""
-        steps = np.count_nonzero(decay ** np.arange(LONGEST_TRACE_STEPS) >= _FAINTEST_TRACE)
+        steps = np.count_nonzero(decay ** np.arange(MAX_TRACE_STEPS) >= _MIN_TRACE_WEIGHT)
         return cls(np.zeros((num_envs, steps), np.intp), np.zeros((num_envs, steps)))
 
     def after_visit(self, entry: Array, decay: float, kind: TraceKind) -> "Traces":

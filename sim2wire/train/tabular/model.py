@@ -12,7 +12,7 @@ from sim2wire.envs.gym.task import make_gym_env
 from sim2wire.spec.errors import InputError, one_line
 from sim2wire.train.tabular.maths import PROBABILITY_TOLERANCE, Array, numbers
 
-_WRAPPERS_THAT_CHANGE_NOTHING = {
+_HARMLESS_WRAPPERS = {
     "OrderEnforcing",
     "PassiveEnvChecker",
     "RecordEpisodeStatistics",
@@ -49,7 +49,7 @@ class Model:
         if self.endings.shape not in ((), rewards.shape):
             raise InputError(f"The endings must have the rewards' shape, {rewards.shape}.")
         self.endings = np.broadcast_to(self.endings, rewards.shape).copy()
-        self._make_probabilities_whole()
+        self._normalise_probabilities()
         self._end_at_absorbing_states()
 
     @classmethod
@@ -68,7 +68,7 @@ class Model:
             )
         layer: Any = env
         while layer is not env.unwrapped:
-            if type(layer).__name__ not in _WRAPPERS_THAT_CHANGE_NOTHING:
+            if type(layer).__name__ not in _HARMLESS_WRAPPERS:
                 raise InputError(
                     f"{name} is wrapped in {type(layer).__name__}, so its P may not be what it "
                     "does; try q-learning."
@@ -108,7 +108,7 @@ class Model:
         mix = sparse.csr_array((policy.flat[rows], (rows // self.actions, rows)), shape, np.float64)
         return mix @ self.transitions, mix @ self.rewards.ravel(), mix @ self.endings.ravel()
 
-    def _make_probabilities_whole(self) -> None:
+    def _normalise_probabilities(self) -> None:
         if not (self.transitions.data >= 0).all() or (self.endings < 0).any():
             raise InputError("A probability of this model is negative or NaN.")
         totals = self.transitions.sum(1) + self.endings.ravel()

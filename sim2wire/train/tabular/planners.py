@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sim2wire.controller.table_actor import TableActor, lay_out
+from sim2wire.controller.table_actor import TableActor, make_discretiser
 from sim2wire.envs.gym.task import GymTask
 from sim2wire.envs.task import Task
 from sim2wire.spec.errors import InputError
@@ -23,7 +23,7 @@ class Config(Record):
     gamma: Fraction = 0.99
 
 
-def model_of(config: Config, task: Task) -> "Model":
+def make_model(config: Config, task: Task) -> "Model":
     from sim2wire.train.tabular.planning import Model, check_solvable
 
     if not isinstance(task, GymTask):
@@ -45,7 +45,9 @@ class Planner:
         self._collector = context.collector
         pipelines = context.collector.pipelines
         choices = pipelines.action.size
-        self._discretiser, states = lay_out(pipelines.observation.features, choices, bins=[1])
+        self._discretiser, states = make_discretiser(
+            pipelines.observation.features, choices, bins=[1]
+        )
         self.state = TabularState(torch.zeros(states, choices))
 
     def actor(self) -> TableActor:
@@ -54,7 +56,7 @@ class Planner:
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         from sim2wire.train.tabular import planning
 
-        model = model_of(self._config, self._collector.task)
+        model = make_model(self._config, self._collector.task)
         plan: planning.Plan = getattr(planning, self._method)(model, self._config.gamma)
         # Of actions with equal values, only the plan's own is sure to get anywhere.
         values, own = plan.action_values.astype(np.float32), (np.arange(model.states), plan.policy)

@@ -19,11 +19,11 @@ from sim2wire.train.tabular.model import Model
 __all__ = ["Model", "Plan", "evaluate_policy", "policy_iteration", "value_iteration"]
 
 MAX_SWEEPS = 200_000
-_SETTLED = 1e-12
+_CONVERGED = 1e-12
 """Sweeps end when none moves a value by this share of the largest."""
 _TIED = 1e-9
-_LONGER_THAN_ANY_EPISODE = 1e6  # Steps: that would take more sweeps than are allowed.
-_MOST_STATES_SOLVED_DIRECTLY = 2000  # Beyond this, factorising may fill memory.
+_MAX_EPISODE_STEPS = 1e6  # Steps: that would take more sweeps than are allowed.
+_MAX_STATES_SOLVED_DIRECTLY = 2000  # Beyond this, factorising may fill memory.
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,19 @@ def value_iteration(model: Model, gamma: float) -> Plan:
 
     # Undiscounted values must come from below. From above, a loop that earns nothing would keep
     # values that can't be earned.
-    start = -_LONGER_THAN_ANY_EPISODE * np.abs(model.rewards).max() * (gamma == 1)
-    values, sweeps = _settle(sweep, np.full(model.states, start))
+    start = -_MAX_EPISODE_STEPS * np.abs(model.rewards).max() * (gamma == 1)
+    values, sweeps = _sweep_until_converged(sweep, np.full(model.states, start))
     return _plan(model, values, gamma, sweeps)
 
 
 def policy_iteration(model: Model, gamma: float) -> Plan:
     """Evaluate a policy, make it greedy for those values, and repeat until it stays the same."""
     gamma = check_solvable(model, gamma)
-    policy = endings.toward_an_end(model, np.ones(model.rewards.shape, bool))
+    policy = endings.actions_towards_an_end(model, np.ones(model.rewards.shape, bool))
     if gamma == 1:  # That policy ends, but may take so long that its values can't be computed.
         hurried = copy.copy(model)
         hurried.rewards = np.full_like(model.rewards, -1)
-        policy = _improve(hurried, policy, 1 - 1 / _LONGER_THAN_ANY_EPISODE).policy
+        policy = _improve(hurried, policy, 1 - 1 / _MAX_EPISODE_STEPS).policy
     return _improve(model, policy, gamma)
 
 
@@ -83,51 +83,53 @@ def _improve(model: Model, policy: Array, gamma: float) -> Plan:
         policy = np.where(keeps, policy, action_values.argmax(1))
         if gamma == 1:
             _check_gain(model, policy, ~keeps * (_best(action_values) - values), 0 * values)
-    raise _unsettled()
+    raise _not_converged_error()
 
 
 def check_solvable(model: Model, gamma: float) -> float:
     if (gamma := _checked(gamma)) == 1:
         transitions, _, ends = model.following(np.ones(model.rewards.shape))
-        endings.check_way_out(transitions, ends, "no choice of actions")
+        endings.check_episodes_can_end(transitions, ends, "no choice of actions")
     return gamma
 
 
 def _evaluate(model: Model, policy: Array, gamma: float, start: Array) -> Array:
     transitions, rewards, ends = model.following(policy)
     if gamma == 1:
-        endings.check_way_out(transitions, ends, "this policy never")
+        endings.check_episodes_can_end(transitions, ends, "this policy never")
     system = sparse.eye_array(model.states) - gamma * transitions
-    if model.states <= _MOST_STATES_SOLVED_DIRECTLY:
+    if model.states <= _MAX_STATES_SOLVED_DIRECTLY:
         return np.atleast_1d(spsolve(system, rewards))
 
     def sweep(values: Array, number: int) -> Array:
         swept: Array = rewards + transitions @ (gamma * values)
         if number >= 256 and number.bit_count() == 1:  # Episodes are long, so try a short cut.
             with np.errstate(all="ignore"):
-                guess, _ = bicgstab(system, rewards, swept, rtol=_SETTLED / 100, maxiter=number)
+                guess, _ = bicgstab(system, rewards, swept, rtol=_CONVERGED / 100, maxiter=number)
                 if np.abs(rewards - system @ guess).max() < np.abs(swept - values).max():
                     return np.asarray(guess)
         return swept
 
-    return _settle(sweep, start)[0]
+    return _sweep_until_converged(sweep, start)[0]
 
 
-def _settle(sweep: Callable[[Array, int], Array], values: Array) -> tuple[Array, int]:
+def _sweep_until_converged(
+    sweep: Callable[[Array, int], Array], values: Array
+) -> tuple[Array, int]:
     for number in range(1, MAX_SWEEPS + 1):
         before, values = values, sweep(values, number)
-        settled = np.abs(values - before).max() <= _SETTLED * np.abs(values).max()
+        settled = np.abs(values - before).max() <= _CONVERGED * np.abs(values).max()
         # A far reward is faint, but it is all that shows a state the way.
         if settled and np.count_nonzero(values) <= np.count_nonzero(before):
             return values, number
-    raise _unsettled()
+    raise _not_converged_error()
 
 
 def _plan(model: Model, values: Array, gamma: float, iterations: int) -> Plan:
     action_values = model.action_values(values, gamma)
     policy = action_values.argmax(1)
     if gamma == 1:
-        policy = endings.toward_an_end(model, _nearly_best(action_values))
+        policy = endings.actions_towards_an_end(model, _nearly_best(action_values))
     return Plan(values, action_values, policy, iterations)
 
 
@@ -151,5 +153,5 @@ def _checked(gamma: float) -> float:
     return validate(Fraction, gamma, "gamma")
 
 
-def _unsettled() -> InputError:
+def _not_converged_error() -> InputError:
     return InputError(f"The values haven't settled in {MAX_SWEEPS:,} sweeps; lower gamma.")
