@@ -1,6 +1,6 @@
-"""MuJoCo Warp beside the CPU back end: steps a second, and seconds to a score.
+"""Compare MuJoCo Warp with the CPU back end: steps per second, and seconds to reach a score.
 
-Warp runs on a CUDA GPU if there is one, and otherwise on one core.
+Warp runs on a CUDA GPU if there is one, and otherwise on one CPU core.
 """
 
 import time
@@ -18,7 +18,8 @@ ON_A_GPU = WARP.type == "cuda"
 TASKS = ["furuta", "balancer", "arm", "quadruped", "Hopper-v5", "Ant-v5"]
 NUM_ENVS = [256, 4096] if ON_A_GPU else [256]
 SCORES = {"furuta": 400} | ({"balancer": 830, "arm": 330, "quadruped": 400} if ON_A_GPU else {})
-WARM_UP, TICKS = 3, 30
+WARM_UP = 3
+TICKS = 30
 
 
 def steps_per_second(name: str, num_envs: int, warp: torch.device | None) -> float:
@@ -30,7 +31,7 @@ def steps_per_second(name: str, num_envs: int, warp: torch.device | None) -> flo
     with closing(task.make_env(num_envs, 0, training=True, warp=warp)) as env:
         times_s = []
         for command in commands.to(env.reset().device):
-            float(env.step(command).reward[0])  # That waits for a GPU.
+            float(env.step(command).reward[0])  # Reading a value waits for the GPU.
             times_s.append(time.perf_counter())
     return num_envs * TICKS / (times_s[-1] - times_s[WARM_UP - 1])
 
@@ -43,7 +44,7 @@ def seconds_to(score: float, name: str, backend: str) -> str:
 
 def main() -> None:
     print(f"Warp is on {torch.cuda.get_device_name() if ON_A_GPU else 'the CPU'}.")
-    print("| Task | Copies | Steps a second: CPU | Warp |")
+    print("| Task | Environments | Steps per second: CPU | Warp |")
     torch.set_num_threads(1)
     for name in TASKS:
         for num_envs in NUM_ENVS:

@@ -1,4 +1,4 @@
-"""On a GPU: captured against eager updates at 256×256, and the size from which it beats the CPU."""
+"""On a GPU, compare captured updates with eager ones, and find the size at which it beats a CPU."""
 
 import statistics
 import tempfile
@@ -20,7 +20,8 @@ SETTINGS = {"hidden": (256, 256), "batch_size": 256, "learning_starts": 0}
 
 
 def updates_per_second(algo: str, device: str, eager: bool, updates: int) -> float:
-    task, config = load_task(TASK), ALGORITHMS[algo].config(**SETTINGS)
+    task = load_task(TASK)
+    config = ALGORITHMS[algo].config(**SETTINGS)
     collector = Collector(task, config.envs, 0, eager=eager)
     context = LearnerContext(collector, Capturer(torch.device(device), eager), torch.Generator())
     learner = ALGORITHMS[algo].learner(config, context)
@@ -46,7 +47,7 @@ def score(algo: str, device: str, eager: bool, seed: int, steps: int) -> float:
 
 
 def seconds(device: str, width: int, batch_size: int) -> float:
-    """For 2,000 updates of DDPG, set-up included."""
+    """Return the time for 2,000 DDPG updates, including set-up."""
     settings = SETTINGS | {"hidden": (width, width), "batch_size": batch_size, "eval_every": 4000}
     with tempfile.TemporaryDirectory() as out:
         options = {"steps": 4000, "device": device, "out": out, "progress_bar": False}

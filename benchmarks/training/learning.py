@@ -1,4 +1,4 @@
-"""Does it learn? Train, export and run through a port, judged by the simulated device."""
+"""Check that training works: train, export, and score the policy on a simulated device."""
 
 import json
 import statistics
@@ -50,7 +50,7 @@ FURUTA_CASES = [
     ("ppo", True),
     ("dqn", True),
 ]
-# The share of frames that a link loses, in each direction.
+# The fraction of frames that a link loses, in each direction.
 LINK_LOSSES = (0.0, 0.02)
 
 
@@ -63,7 +63,7 @@ def through_the_port(task, algo, seed, seconds, settings=None):
 
 @app.command()
 def gymnasium(seeds: int = 5):
-    """Scores on Gymnasium's tasks, with the default settings."""
+    """Measure the scores on Gymnasium's tasks, with the default settings."""
     for task, algo, seconds in GYMNASIUM_CASES:
         results = [through_the_port(task, algo, seed, seconds) for seed in range(seeds)]
         scores = [report.score for _, report in results]
@@ -77,7 +77,7 @@ def gymnasium(seeds: int = 5):
 
 @app.command()
 def furuta(seeds: int = 5):
-    """How many seeds balance the pendulum, for each algorithm with its default settings."""
+    """Count the seeds that balance the pendulum, for each algorithm with its default settings."""
     for algo, discrete in FURUTA_CASES:
         settings = {"discrete": discrete}
         results = [through_the_port("furuta", algo, seed, 10, settings) for seed in range(seeds)]
@@ -88,9 +88,13 @@ def furuta(seeds: int = 5):
 
 
 def balances(policy, task, loss, seed):
-    """One run through a pty in lockstep. The mock is a thread, which starts in no time."""
+    """Return whether the policy balances in one lockstep run through a pty.
+
+    The mock runs in a thread, which starts faster than a process.
+    """
     plant, simulated_robot = make_simulated_robot(task, {"drop": loss}, seed, lockstep=True)
-    outlet, stop = choose_mock_port(None, None, 0), StopRequest()
+    outlet = choose_mock_port(None, None, 0)
+    stop = StopRequest()
     outlet.plug_in()
     thread = threading.Thread(target=serve, args=({simulated_robot.devices["board"]: outlet}, stop))
     thread.start()
@@ -105,13 +109,14 @@ def balances(policy, task, loss, seed):
 
 @app.command()
 def links(algos: str = "ddpg,ppo,dqn", seeds: int = 5, first_seed: int = 0, trials: int = 20):
-    """How often the pendulum balances over a perfect link, and over one that loses 2% of frames.
+    """Count how often the pendulum balances over a perfect link and one that loses 2% of frames.
 
-    Each trial draws new physics. One that the guard stops is a failure.
+    Each trial draws new physical parameters. A trial that the guard stops counts as a failure.
     """
     task = load_task("furuta")
     for algo in algos.split(","):
-        counts, times_s = {loss: [] for loss in LINK_LOSSES}, []
+        counts = {loss: [] for loss in LINK_LOSSES}
+        times_s = []
         for seed in range(first_seed, first_seed + seeds):
             with tempfile.TemporaryDirectory() as out:
                 trained = train("furuta", algo=algo, seed=seed, out=out, progress_bar=False)
@@ -140,22 +145,23 @@ def scored_from_the_file(task, algo, until=None):
 
 @app.command()
 def legged():
-    """One run each, until training's own evaluation passes a mark, then 20 fresh episodes."""
+    """Train each legged task once, up to a target score, and score it on 20 new episodes."""
     for case in LEGGED_CASES:
         scored_from_the_file(*case)
 
 
 @app.command()
 def untuned():
-    """The general defaults, on tasks that have no preset. One run each."""
+    """Train once with the general defaults on each of some tasks that have no preset."""
     for case in UNTUNED_CASES:
         scored_from_the_file(*case)
 
 
 @app.command()
 def demo(seeds: int = 10):
-    """The whole demo, in real time, timed from outside."""
-    balanced, times_s = 0, []
+    """Run the whole demo in real time, and measure its wall-clock time."""
+    balanced = 0
+    times_s = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as out:
             began_s = time.perf_counter()

@@ -1,4 +1,4 @@
-"""The methods beyond DDPG, TD3, SAC, PPO and DQN: what each reaches, and how long it takes."""
+"""Measure the score and the time of each method on CartPole, and the speed of the tabular ones."""
 
 import resource
 import statistics
@@ -31,9 +31,10 @@ def timed(work):
 @app.command()
 def cartpole(seeds: int = 5):
     """Train until an evaluation scores 500, and score the exported file on fresh episodes."""
-    print("| Method | Median score | Lowest | Steps | Seconds | Steps a second |")
+    print("| Method | Median score | Lowest | Steps | Seconds | Steps per second |")
     for algo in (*NEURAL, *TABULAR):
-        scores, runs = [], []
+        scores = []
+        runs = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as out:
                 options = {"seed": seed, "until": 500, "out": out, "progress_bar": False}
@@ -49,15 +50,16 @@ def cartpole(seeds: int = 5):
 
 
 def slippery_grid(side: int) -> Model:
-    """A move goes as meant 8 times in 10, and otherwise to either side. Some cells pay."""
+    """Return a grid in which 80% of moves go as intended, and the rest slip to either side.
+
+    One cell in each 50 × 50 block gives a reward.
+    """
     row, column = np.divmod(np.arange(side**2, dtype=np.int32), side)
     moves = [(-1, 0), (0, 1), (1, 0), (0, -1)]
     near = [(row + y).clip(0, side - 1) * side + (column + x).clip(0, side - 1) for y, x in moves]
     reached = np.stack(near, 1)[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4].ravel()
-    odds, starts = (
-        np.tile([0.1, 0.8, 0.1], 4 * side**2),
-        np.arange(0, len(reached) + 1, 3, np.int32),
-    )
+    odds = np.tile([0.1, 0.8, 0.1], 4 * side**2)
+    starts = np.arange(0, len(reached) + 1, 3, np.int32)
     rewards = np.zeros((side**2, 4))
     rewards[(row % 50 == 0) & (column % 50 == 0)] = 1
     return Model(sparse.csr_array((odds, reached, starts)), rewards)
@@ -65,12 +67,13 @@ def slippery_grid(side: int) -> Model:
 
 @app.command()
 def planning(gamma: float = 0.9):
-    """Value iteration on ever larger sparse grids."""
-    print("| States | Transitions | Sweeps | Seconds | ns a transition and sweep | Peak MB |")
+    """Time value iteration on sparse grids of increasing size."""
+    print("| States | Transitions | Sweeps | Seconds | ns per transition and sweep | Peak MB |")
     for side in (100, 316, 1000):
         model = slippery_grid(side)
         plan, seconds = timed(lambda model=model: value_iteration(model, gamma))
-        count, peak_kb = model.transitions.nnz, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        count = model.transitions.nnz
+        peak_kb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(
             f"| {model.states:,} | {count:,} | {plan.iterations} | {seconds:.2f} "
             f"| {seconds / plan.iterations / count * 1e9:.2f} | {peak_kb * 1024 / 1e6:.0f} |",
@@ -80,8 +83,9 @@ def planning(gamma: float = 0.9):
 
 @app.command()
 def others():
-    """Bandits, the planners and prediction, each on a small job and on one ten times the size."""
-    taxi, lake = Model.from_gymnasium("Taxi-v4"), gymnasium.make("FrozenLake8x8-v1")
+    """Time bandits, planners and prediction, each on a small job and on one ten times as large."""
+    taxi = Model.from_gymnasium("Taxi-v4")
+    lake = gymnasium.make("FrozenLake8x8-v1")
     episodes = list(prediction.play_episodes(lake, np.full((64, 4), 0.25), 10_000))
     grids = {1: slippery_grid(32), 10: slippery_grid(101)}
     jobs = {

@@ -1,8 +1,7 @@
-"""Train with Stable-Baselines3 or SBX, in the peers' environment, and print a JSON line for each
-seed.
+"""Train with Stable-Baselines3 or SBX, and print one line of JSON for each seed on stdin.
 
-The job is a JSON argument, whose settings are in sim2wire's terms. The clock starts after imports
-and stops for evaluations.
+Run this in the peers' virtual environment. Its argument is the job as JSON, with sim2wire's names
+for the settings. The clock starts after the imports, and pauses during evaluations.
 """
 
 import json
@@ -24,18 +23,20 @@ job = json.loads(sys.argv[1])
 library = __import__("sbx") if job["library"] == "sbx" else stable_baselines3
 ours = job["settings"]
 if ours.get("batch_size", 1) * max(ours["hidden"]) ** 2 < 4e6:
-    torch.set_num_threads(1)  # Its quicker choice for small updates, as it is ours.
+    torch.set_num_threads(1)  # One thread is faster for small updates. sim2wire does the same.
 gymnasium.make(job["task"]).close()  # Imports the environment's module.
 
 
 def arguments(env) -> dict:
+    """Translate sim2wire's settings to the arguments of the peer's algorithm."""
     shared = {key: ours[key] for key in ("gamma", "learning_rate", "batch_size") if key in ours}
     shared["policy_kwargs"] = network = {"net_arch": ours["hidden"]}
     if job["algo"] == "a2c":
         names = {"n_steps": "rollout", "gae_lambda": "gae_lambda", "ent_coef": "entropy_bonus"}
         return shared | {theirs: ours[key] for theirs, key in names.items()}
     if job["algo"] == "ppo":
-        rate, share = ours["learning_rate"], ours["final_learning_rate_share"]
+        rate = ours["learning_rate"]
+        share = ours["final_learning_rate_share"]
         if share != 1:
             shared["learning_rate"] = lambda left: rate * (share + (1 - share) * left)
         network["log_std_init"] = float(np.log(ours["initial_std"]))
@@ -74,7 +75,9 @@ def arguments(env) -> dict:
 def evaluate(model) -> float:
     env = make_vec_env(job["task"], 20, seed=model.seed + 1000)
     normaliser = model.get_vec_normalize_env()
-    observation, returns, playing = env.reset(), np.zeros(20), np.ones(20, bool)
+    observation = env.reset()
+    returns = np.zeros(20)
+    playing = np.ones(20, bool)
     while playing.any():
         seen = normaliser.normalize_obs(observation) if normaliser else observation
         observation, reward, done, _ = env.step(model.predict(seen, deterministic=True)[0])
@@ -86,7 +89,10 @@ def evaluate(model) -> float:
 class Timer(BaseCallback):
     def __init__(self):
         super().__init__()
-        self.origin_s, self.curve, self.next_step, self.reached = perf_counter(), [], 0, False
+        self.origin_s = perf_counter()
+        self.curve = []
+        self.next_step = 0
+        self.reached = False
 
     def _on_step(self):
         now_s = perf_counter()

@@ -1,4 +1,4 @@
-"""sim2wire beside Stable-Baselines3 and SBX. Runs take turns, in processes of their own."""
+"""Compare sim2wire with Stable-Baselines3 and SBX, one run at a time, each in its own process."""
 
 import itertools
 import json
@@ -125,7 +125,10 @@ def launch(library, task, algo, seed, *rest) -> dict:
 
 @contextmanager
 def trainer(library, task, algo, steps, until, settings, eval_every, limit_s=math.inf):
-    """A process that trains on each seed given. Only the first pays for all of its set-up."""
+    """Start a training process, and yield a function that runs the job with a given seed.
+
+    Only the first seed's time includes the process's one-off set-up.
+    """
     job = {
         "library": library,
         "task": task,
@@ -152,7 +155,7 @@ def trainer(library, task, algo, steps, until, settings, eval_every, limit_s=mat
 
 
 def seconds_to_score(runs: list[dict]) -> list[float]:
-    """A run that misses the score never gets there."""
+    """Return the runs' times to reach the score, sorted. A miss counts as infinity."""
     return sorted(run["curve"][-1][1] if run["reached"] else math.inf for run in runs)
 
 
@@ -164,7 +167,11 @@ def summary(runs: list[dict]) -> str:
 
 
 def median_s(runs: list[dict], *, peer: bool) -> float:
-    """Our miss counts as never. A peer's counts as only the time that it was given."""
+    """Return the median time to the score.
+
+    A miss counts as infinity for sim2wire. For a peer it counts as the time used, which favours the
+    peer.
+    """
     times = [run["curve"][-1][1] for run in runs] if peer else seconds_to_score(runs)
     return statistics.median(times)
 
@@ -173,7 +180,7 @@ def median_s(runs: list[dict], *, peer: bool) -> float:
 def score(
     seeds: int = 5, limit_s: float = 25, plot: Path = Path("score-against-time.png"), only: str = ""
 ):
-    """Seconds to a score. Each library runs the peers' usual settings, and our presets."""
+    """Measure the seconds to a score, with both the peers' usual settings and our presets."""
     figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
     print("| Case | Settings | sim2wire | SB3 | SBX | Ratio |")
     out_of_the_box = []
@@ -193,7 +200,8 @@ def score(
                 each.append(
                     launch(library, task, algo, seed, steps, until, settings, every, limit_s)
                 )
-        own_s, peer_s = {}, {}
+        own_s = {}
+        peer_s = {}
         for kind in ("usual", "preset"):
             own_s[kind] = median_s(runs["sim2wire", kind], peer=False)
             peer_s[kind] = min(median_s(runs[peer, kind], peer=True) for peer in PEERS)
@@ -224,7 +232,7 @@ def score(
 
 @app.command()
 def hopper(seeds: int = 3):
-    """Hopper-v5 to 2400, against the zoo's PPO, which is cut off at four times our median."""
+    """Train Hopper-v5 to a score of 2400. The zoo's PPO gets four times our median time."""
     runs = [
         launch("sim2wire", "Hopper-v5", "ppo", seed, None, 2400, {}, 50_000)
         for seed in range(seeds)
@@ -243,11 +251,12 @@ def hopper(seeds: int = 3):
 
 @app.command()
 def a2c(seeds: int = 15, limit_s: float = 20):
-    """CartPole-v1 to 475, against SB3 with the zoo's settings and with ours. SBX has no A2C."""
+    """Train CartPole-v1 to 475 against SB3, with the zoo's settings and ours. SBX has no A2C."""
     preset = new_config(load_task("CartPole-v1"), "a2c", 0, {})
     tuned = preset.learner_config().model_dump()
     for kind, settings in {"usual": ZOO_A2C, "preset": tuned}.items():
-        ours, theirs = [], []
+        ours = []
+        theirs = []
         for seed in range(seeds):
             job = "CartPole-v1", "a2c", seed, 200_000, 475
             ours.append(launch("sim2wire", *job, settings, preset.schedule.eval_every))
@@ -258,8 +267,9 @@ def a2c(seeds: int = 15, limit_s: float = 20):
 
 
 def steps_per_second(run: dict) -> float:
-    """From the first mark on, when compiling and warming up are over."""
-    (first_steps, first_s, _), (last_steps, last_s, _) = run["curve"][0], run["curve"][-1]
+    """Return the rate after the first evaluation point, which leaves out compiling and warm-up."""
+    first_steps, first_s, _ = run["curve"][0]
+    last_steps, last_s, _ = run["curve"][-1]
     return (last_steps - first_steps) / (last_s - first_s)
 
 
@@ -269,10 +279,10 @@ def spread(values: list[float]) -> str:
 
 @app.command()
 def same_work(seeds: int = 5, only: str = ""):
-    """Steps a second with the same networks, batch and updates a step, and the peak memory.
+    """Measure steps per second and peak memory, with the same networks, batches and update rate.
 
-    SB3 is much the slower peer here, and runs once. Where the usual rollout is one step, a second
-    row has 16, over which SBX compiles its updates as one loop.
+    SB3 is much slower here, so it runs only once. Where the usual rollout is one step, a second row
+    uses 16, because SBX then compiles its updates as one loop.
     """
     os.environ["JAX_COMPILATION_CACHE_DIR"] = (cache := tempfile.TemporaryDirectory()).name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"  # Compiling isn't timed here.
@@ -304,12 +314,12 @@ def same_work(seeds: int = 5, only: str = ""):
 
 @app.command()
 def growth():
-    """Time at ten times the steps, the copies and the buffer."""
+    """Measure how time and memory grow with ten times the steps, the environments or the buffer."""
     base = {"envs": 16, "updates_per_step": 1 / 16, "buffer_size": 20_000}
     for name, steps, changes in [
-        ("20,000 steps, 16 copies, a buffer of 20,000", 20_000, {}),
+        ("20,000 steps, 16 environments, a buffer of 20,000", 20_000, {}),
         ("10× the steps", 200_000, {}),
-        ("10× the steps and the copies", 200_000, {"envs": 160}),
+        ("10× the steps and the environments", 200_000, {"envs": 160}),
         ("10× the steps and the buffer", 200_000, {"buffer_size": 200_000}),
     ]:
         run = launch("sim2wire", "Pendulum-v1", "ddpg", 0, steps, None, base | changes, steps)

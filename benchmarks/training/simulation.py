@@ -1,4 +1,4 @@
-"""Steps a second at 256 copies with random actions: ours, its bare physics, and EnvPool."""
+"""Measure steps per second in 256 environments: sim2wire, its physics alone, and EnvPool."""
 
 import subprocess
 import time
@@ -10,7 +10,9 @@ import torch
 
 from sim2wire.envs import load_task
 
-NUM_ENVS, STEPS, ROUNDS = 256, 100, 3
+NUM_ENVS = 256
+STEPS = 100
+ROUNDS = 3
 ENVPOOL = """
 import sys, time, envpool, numpy as np
 env = envpool.make_gymnasium(sys.argv[1], num_envs={num_envs}, num_threads=int(sys.argv[2]))
@@ -24,11 +26,12 @@ print(time.perf_counter() - began)
 
 
 def ours_and_bare(name: str) -> tuple[float, float, int]:
-    """The bare physics repeats the very same steps, from states saved on the way."""
-    env, inner = (
-        load_task(name).make_env(NUM_ENVS, 0, training=True),
-        gymnasium.make(name).unwrapped,
-    )
+    """Return the seconds for sim2wire's steps and for the physics alone, and the thread count.
+
+    Both take exactly the same steps, from the same states.
+    """
+    env = load_task(name).make_env(NUM_ENVS, 0, training=True)
+    inner = gymnasium.make(name).unwrapped
     actions = (
         np.random.default_rng(0)
         .uniform(-1, 1, (STEPS, NUM_ENVS, inner.model.nu))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 _VARIANCE_FLOOR = 1e-8
 _MAX_DEVIATIONS = 10.0
+"""Normalised values are clipped to this many standard deviations from the mean."""
 
 
 class RunningMeanStd(NamedTuple):
@@ -15,17 +16,20 @@ class RunningMeanStd(NamedTuple):
     mean: Tensor
     variance: Tensor
     seen: Tensor
+    """The number of rows."""
 
     @classmethod
     def unit(cls, *shape: int, device: torch.device | None = None) -> "RunningMeanStd":
+        """Return the initial statistics: a mean of 0 and a variance of 1, from no rows."""
         zeros = torch.zeros(shape, dtype=torch.float64, device=device)
         return cls(zeros, zeros + 1, zeros.new_zeros(()))
 
     def including(self, rows: Tensor) -> "RunningMeanStd":
-        """Chan's rule for merging two samples."""
+        """Return the statistics with `rows` added, by Chan's parallel algorithm."""
         rows = rows.double()
         seen = self.seen + len(rows)
-        share, mean = len(rows) / seen, rows.mean(0)
+        share = len(rows) / seen
+        mean = rows.mean(0)
         between = (mean - self.mean) ** 2 * share * (1 - share)
         within = torch.lerp(self.variance, ((rows - mean) ** 2).mean(0), share)
         return RunningMeanStd(torch.lerp(self.mean, mean, share), within + between, seen)
@@ -38,6 +42,8 @@ class RunningMeanStd(NamedTuple):
 
 
 class Scaler(NamedTuple):
+    """A fixed mean and standard deviation, in float32, with which to normalise values."""
+
     mean: Tensor
     std: Tensor
 

@@ -1,4 +1,4 @@
-"""A table of action values as an actor, with the discretiser that finds its rows."""
+"""The actor of the tabular methods: a table of action values, indexed by binned features."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,20 @@ from sim2wire.controller.observation import Feature
 from sim2wire.spec.errors import InputError
 
 MAX_ENTRIES = 50_000_000
-"""States × actions. That is 200 MB in a checkpoint and in a policy file."""
+"""The limit on states × actions. Such a table takes 200 MB in a checkpoint or policy file."""
 _MAX_DEFAULT_RANGE = 1e6
-_EDGE_MARGIN = 1e-4  # Of a bin's width.
+"""A feature with a wider range counts as unbounded, and needs the setting `ranges`."""
+_EDGE_MARGIN = 1e-4
+"""Rounding may move a feature across a bin's edge from this close, as a fraction of a bin."""
 
 States = Annotated[int, Field(ge=1, le=MAX_ENTRIES)]
 
 
 class Discretiser(NamedTuple):
-    """Equal bins for each feature, whose outermost reach to infinity. Each field is per feature."""
+    """Maps features to a row of the table, by cutting each feature into equal bins.
+
+    Each field has one value per feature. A value outside the range falls in the first or last bin.
+    """
 
     low: Tensor
     bins_per_unit: Tensor
@@ -29,7 +34,7 @@ class Discretiser(NamedTuple):
     stride: Tensor
 
     def rows(self, features: Tensor) -> Tensor:
-        """The row of the table for each row of features."""
+        """Return the index of the table's row for each row of features."""
         bins = ((features - self.low) * self.bins_per_unit).clamp(min=0).minimum(self.last_bin)
         return (bins.long() * self.stride).sum(1)
 
@@ -40,30 +45,37 @@ def make_discretiser(
     bins: Sequence[int],
     ranges: Sequence[tuple[float, float] | None] = (),
 ) -> tuple[Discretiser, int]:
-    """Return the discretiser and its number of states. `bins` and `ranges` are for the numbers."""
+    """Return a discretiser for these features, and its number of states.
+
+    `bins` and `ranges` have one entry per continuous feature, but a single entry in `bins` applies
+    to all of them. A discrete feature gets one bin per value.
+    """
     numbers = [each.name for each in features if each.values is None]
     bins = list(bins) * len(numbers) if len(bins) == 1 else bins
     ranges = ranges or [None] * len(numbers)
     if not len(bins) == len(ranges) == len(numbers):
         raise InputError(
-            f"Give bins and ranges one entry for each of these: {', '.join(numbers) or 'none'}."
+            "The settings bins and ranges don't match the continuous features. Give them one "
+            f"entry for each of these: {', '.join(numbers) or 'none'}."
         )
-    asked, columns, states = iter(zip(bins, ranges, strict=True)), [], 1
+    asked = iter(zip(bins, ranges, strict=True))
+    columns = []
+    states = 1
     for feature in features:
         whole = feature.range[0], feature.range[1] + 1
         count, given = (feature.values, whole) if feature.values else next(asked)
         low, high = given or feature.range
         if count > 1 and not 0 < high - low <= (math.inf if given else _MAX_DEFAULT_RANGE):
             raise InputError(
-                f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins; "
-                f"set ranges to a [low, high] or null for each of {', '.join(numbers)}."
+                f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins. Set "
+                f"ranges to a list with a [low, high] or null for each of {', '.join(numbers)}."
             )
         columns.append((low, count / (high - low) if count > 1 else 0, count - 1, states))
         states *= count
         if states * choices > MAX_ENTRIES:
             raise InputError(
-                f"The table would have over {MAX_ENTRIES:,} entries, for states × actions; "
-                "use fewer bins, or a neural method such as dqn."
+                f"The table would have over {MAX_ENTRIES:,} entries (states × actions). Use fewer "
+                "bins, or a neural method such as dqn."
             )
     *scales, strides = zip(*columns, strict=True)
     floats = (torch.tensor(each, dtype=torch.float32) for each in scales)
@@ -72,12 +84,14 @@ def make_discretiser(
 
 @dataclass(frozen=True)
 class Table:
+    """The size of a table, as a checkpoint stores it."""
+
     states: int
     choices: int
 
 
 class TableActor(nn.Module):
-    """Features in; out comes the value of each choice."""
+    """Maps features to the value of each choice, by looking them up in a table."""
 
     values: Tensor
     carry_size = 0
@@ -104,8 +118,10 @@ class TableActor(nn.Module):
         return self.values.index_select(0, self.discretiser.rows(features))
 
     def nearly_best(self, features: Tensor) -> Tensor:
-        """The choices that rounding might make best: near a bin's edge, those of both sides."""
+        """Mark the best choice. Near a bin's edge, mark the best choice on both sides of it."""
         nudge = (_EDGE_MARGIN / self.discretiser.bins_per_unit).nan_to_num(posinf=0)
-        nudge = nudge * (features != features.round())  # A whole number has not been rounded.
+        nudge = nudge.where(
+            features != features.round(), 0
+        )  # Whole numbers have no rounding error.
         best = torch.stack([self(features + side * nudge).argmax(1) for side in (-1, 0, 1)], 1)
         return torch.zeros(len(best), self.network.choices, dtype=torch.bool).scatter(1, best, True)

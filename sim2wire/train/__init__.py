@@ -1,4 +1,4 @@
-"""Training: one file for each algorithm, and the run that holds its results."""
+"""Train a policy in simulation. The entry point is `train`, in launch.py."""
 
 from sim2wire.spec.errors import require_extra
 

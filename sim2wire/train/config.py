@@ -1,4 +1,7 @@
-"""A run's full configuration: defaults, then the task's preset, then what the user set."""
+"""Build a run's configuration from the defaults, the task's preset and the user's settings.
+
+Each of those overrides the one before it.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,14 +23,15 @@ from sim2wire.train.presets import PRESETS
 FORMAT = 2
 """The version of config.json. Version 2 added `original_folder` and the setting `network`."""
 SETTINGS_FORMAT = 2
-"""The newest version of a settings file. Version 2 added `NULL`, so only such a file needs it."""
+"""The newest version of a settings file. Only a file that uses `NULL` needs version 2."""
 NULL = "null"
-"""How a settings file writes None, which TOML lacks."""
-_DEFAULT_EVALUATIONS = 25  # In a run, unless `eval_every` is set.
+"""The text that stands for None in a settings file, because TOML has no null."""
+_DEFAULT_EVALUATIONS = 25
+"""The number of evaluations in a run, unless `eval_every` is set."""
 
 
 class Schedule(Record):
-    """The settings that belong to no algorithm. A resumed run may change them."""
+    """The settings that are the same for every algorithm. A resumed run may change them."""
 
     steps: Steps
     until: float | None = None
@@ -38,14 +42,16 @@ class Schedule(Record):
 
 
 class RunConfig(Record):
+    """The content of a run's config.json."""
+
     format: Literal[1, 2] = 2
     task: str
     robot_folder: str | None = None
-    """Where the run keeps its copy of a robot's files, from the run's own folder."""
+    """The path of the run's copy of the robot's files, relative to the run's folder."""
     original_folder: str | None = None
-    """The user's folder that those files were copied from, also from the run's own folder."""
+    """The path that those files were copied from, also relative to the run's folder."""
     init: str | None = None
-    """The run whose weights it started from."""
+    """The run whose weights this run started from."""
     algorithm: str
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     discrete: bool
@@ -55,11 +61,12 @@ class RunConfig(Record):
     inputs: list[str]
 
     def learner_config(self, source: str = "Settings") -> LearnerConfig:
+        """Return the algorithm's validated settings. `source` names them in an error."""
         kind = find_algorithm(self.algorithm).config
         return cast(LearnerConfig, validate(kind, self.settings, source))
 
     def check_consistent(self, source: str) -> None:
-        """For one that was read from a file, which may have been edited."""
+        """Check that the fields agree with each other. A stored file may have been edited."""
         if (algorithm := ALGORITHMS.get(self.algorithm)) is None:
             raise InputError(
                 f"{source}: there is no algorithm '{self.algorithm}'; "
@@ -72,6 +79,11 @@ class RunConfig(Record):
 
 
 def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]) -> RunConfig:
+    """Return the validated configuration of a new run. `given` holds the user's settings.
+
+    If `algorithm` is None, the robot's `[training]` table chooses it. Without that table, it is ppo
+    for discrete actions and ddpg for continuous ones.
+    """
     asked = validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
     own = checked_preset(task)
     own_algorithm = None
@@ -80,11 +92,16 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     if algorithm is None and asked is None:
         algorithm = own_algorithm
     if algorithm is None:
-        algorithm = "ppo" if _is_discrete(task, asked, "discrete can't be set so") else "ddpg"
+        algorithm = (
+            "ppo" if _is_discrete(task, asked, "That value of discrete doesn't fit") else "ddpg"
+        )
     algorithm = algorithm_name(algorithm)
     entry = find_algorithm(algorithm)
     if None not in (asked, entry.discrete) and asked != entry.discrete:
-        raise InputError(f"{algorithm} can't have discrete={str(asked).lower()}; ppo can.")
+        raise InputError(
+            f"{algorithm} can't have discrete={str(asked).lower()}. Leave that setting out, or use "
+            "ppo, which accepts both kinds of action."
+        )
     wanted = asked if entry.discrete is None else entry.discrete
     discrete = _is_discrete(task, wanted, f"{algorithm} doesn't fit")
 
@@ -115,7 +132,7 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """A TOML file of settings, which may name their `algo`."""
+    """Read a TOML file of settings. The result includes `algo` if the file names one."""
     check_format(data := read_toml(path), SETTINGS_FORMAT, str(path))
     settings = validate(dict[str, Any], data, str(path))
     if "algo" in settings:
@@ -130,18 +147,18 @@ def _with_none(value: Any) -> Any:
 
 
 def checked_preset(task: Task) -> dict[str, Any]:
-    """The settings under `[training]` in a robot's file, which are for the `algo` named there."""
+    """Validate and return the settings in the `[training]` table of robot.toml, except `algo`."""
     if not (isinstance(task, FolderTask) and task.preset):
         return {}
     own = dict(task.preset)
     source = f"{task.robot_toml}: training"
     if "algo" not in own:
         raise InputError(
-            f"{source}.algo is missing; name the algorithm that these settings are for."
+            f"{source}.algo is missing. Name the algorithm that these settings are for."
         )
     name = str(own.pop("algo"))
     if "discrete" in own:
-        raise InputError(f"{source}: discrete can't be set here; give it with --set.")
+        raise InputError(f"{source}: discrete can't be set here. Give it with --set.")
     try:
         schedule, settings = _split(name, own)
     except InputError as error:
@@ -154,7 +171,7 @@ def checked_preset(task: Task) -> dict[str, Any]:
 def resumed_config(
     stored: RunConfig, task: Task, algorithm: str | None, seed: int | None, given: Mapping[str, Any]
 ) -> RunConfig:
-    """The stored configuration with a new schedule. To ask for any other change is an error."""
+    """Return the stored configuration with a new schedule. Any other change is an error."""
     schedule, settings = _split(stored.algorithm, given)
     merged = stored.model_copy(update={"settings": stored.settings | settings})
     before = stored.learner_config().model_dump() | stored.model_dump()
@@ -166,8 +183,8 @@ def resumed_config(
     for key, value in after.items():
         if value != before[key]:
             raise InputError(
-                f"That run has {key} {before[key]}, not {value}, and resuming can't change it; "
-                "leave it out, or start a new run."
+                f"That run has {key} {before[key]}, not {value}, and resuming can't change it. "
+                f"Leave {key} out, or start a new run."
             )
     plan = validate(Schedule, stored.schedule.model_dump() | schedule, "Settings")
     _check_can_succeed(task, plan)
@@ -177,18 +194,20 @@ def resumed_config(
 def _check_can_succeed(task: Task, plan: Schedule) -> None:
     if plan.until_success is not None and not task.defines_success:
         raise InputError(
-            f"{task.name} defines no success, so until_success can't be met; use --until."
+            f"{task.name} defines no success, so until_success can never be met. Use --until, "
+            "which stops at a score."
         )
 
 
 def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
+    """Return whether the actions are discrete. `problem` starts the error if `wanted` can't be."""
     try:
         return task.action_pipeline(wanted).discrete
     except InputError as error:
         own = task.action_pipeline().discrete
         fits = [name for name, each in ALGORITHMS.items() if each.discrete in (None, own)]
         raise InputError(
-            f"{problem}, because {error}; use {', '.join(fits[:-1])} or {fits[-1]}."
+            f"{problem}, because {error}. Use {', '.join(fits[:-1])} or {fits[-1]}."
         ) from error
 
 
@@ -197,12 +216,13 @@ def setting_names(algorithm: str) -> list[str]:
 
 
 def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part the schedule's settings from the algorithm's."""
-    entry, known = find_algorithm(algorithm), setting_names(algorithm)
+    """Check the names in `given`, and return the schedule's settings and the algorithm's."""
+    entry = find_algorithm(algorithm)
+    known = setting_names(algorithm)
     own = entry.config.model_fields
     for key in given:
         if key in ("seed", "algo", "device", "out"):
-            raise InputError(f"{key} is an option of its own; give it as --{key}.")
+            raise InputError(f"{key} is an option, not a setting. Give it as --{key}.")
         if key not in known:
             raise InputError(f"{algorithm} has no setting '{key}'; {suggest(key, known)}")
     fields = Schedule.model_fields | own
@@ -212,12 +232,12 @@ def _split(algorithm: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], di
     }
     schedule = {key: value for key, value in given.items() if key in Schedule.model_fields}
     if entry.steps is None:
-        schedule["steps"] = 1  # A planner's one round.
+        schedule["steps"] = 1  # A planner solves its model in a single step.
     return schedule, {key: value for key, value in given.items() if key in own}
 
 
 def _count(key: str, value: Any) -> Any:
-    """The value of a whole-number setting, which may be text such as 2M."""
+    """Parse the value of a whole-number setting, which may be text such as 2M."""
     try:
         return parse_count(value) if isinstance(value, str) else value
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Choose where to compute, from the size of an update."""
+"""Choose the device and the number of threads for learning, from the size of an update."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +10,14 @@ from sim2wire.train.algorithms.registry import find_algorithm
 from sim2wire.train.core.learner import LearnerConfig
 from sim2wire.train.core.networks import NetworkSettings, make_network
 
-# In multiply-adds of one forward pass over a batch. Below these, launching a kernel or waking a
-# thread takes longer than the arithmetic that it saves.
-_MIN_SIZE_FOR_GPU, _MIN_SIZE_FOR_THREADS = 2_000_000, 4_000_000
+# These sizes are in multiply-adds per forward pass over a batch. Below them, launching a kernel or
+# waking a thread takes more time than it saves.
+_MIN_SIZE_FOR_GPU = 2_000_000
+_MIN_SIZE_FOR_THREADS = 4_000_000
 
 
 def update_size(config: LearnerConfig, features: int) -> int:
+    """Estimate the multiply-adds in one forward pass over a batch. A table needs none."""
     if not isinstance(config, NetworkSettings):
         return 0
     settings = config.model_dump()
@@ -24,25 +26,29 @@ def update_size(config: LearnerConfig, features: int) -> int:
 
 
 def check_device(name: str, algorithm: str) -> None:
+    """Raise InputError unless the algorithm can run on the device called `name`."""
     if name not in (names := ("auto", "cpu", "cuda")):
         raise InputError(f"There is no device '{name}'; {suggest(name, names)}")
     if name == "cuda" and find_algorithm(algorithm).cpu_only:
-        raise InputError(f"{algorithm} runs on the CPU alone; leave out --device.")
+        raise InputError(f"{algorithm} runs only on the CPU. Leave out --device.")
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch sees no CUDA GPU here; use --device cpu, or a CUDA build of it.")
+        raise InputError(
+            "PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build of PyTorch."
+        )
 
 
 def choose_device(name: str, size: int) -> torch.device:
+    """Resolve the device's name. "auto" picks a GPU only if an update of `size` is worth it."""
     if name == "auto":
         name = "cuda" if size >= _MIN_SIZE_FOR_GPU and torch.cuda.is_available() else "cpu"
     return torch.device(name)
 
 
 def gpu_works() -> bool:
-    """After some errors in a kernel, CUDA refuses all work until the process ends."""
+    """Return whether the GPU is usable. Some kernel errors disable it until the process ends."""
     try:
         torch.zeros(1, device="cuda").item()
-    except (RuntimeError, AssertionError):  # A build without CUDA asserts.
+    except (RuntimeError, AssertionError):  # A build of torch without CUDA raises the latter.
         return False
     return True
 
@@ -53,10 +59,14 @@ def threads_for(size: int) -> int:
 
 @contextmanager
 def torch_threads(count: int = 1) -> Iterator[None]:
-    """Idle threads of torch's spin, and would take the cores from onnxruntime's and MuJoCo's."""
+    """Limit torch to `count` threads inside the block, and treat denormal numbers as zero.
+
+    torch's idle threads busy-wait, which would take cores away from onnxruntime and MuJoCo.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(count)
-    # Adam's sums for a dead unit decay into denormals, which some CPUs take 100 times longer over.
+    # For a unit with no gradient, Adam's sums decay into denormal numbers. Some CPUs are 100 times
+    # slower on those.
     torch.set_flush_denormal(True)
     try:
         yield

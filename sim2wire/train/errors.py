@@ -1,4 +1,4 @@
-"""The errors of a run that stopped part-way."""
+"""The errors that stop a training run part-way."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +8,10 @@ from sim2wire.spec.errors import TrainingError, one_line
 
 
 class TrainingStoppedError(TrainingError):
-    """Training failed after `steps`. `reason` is the cause alone, as a whole sentence."""
+    """Training failed after `steps` steps. `reason` gives the cause, in whole sentences."""
 
     def __init__(self, reason: str, steps: int, run: Path) -> None:
-        super().__init__(reason, steps, run)  # So that it can be pickled between processes.
+        super().__init__(reason, steps, run)  # Pickling between processes needs these.
         self.reason = reason
         self.steps = steps
         self.run = run

@@ -1,4 +1,4 @@
-"""`train`: check what was asked for, find or make the run's folder, and train there."""
+"""The `train` function: validate the request, open or create the run's folder, and train."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -41,23 +41,29 @@ def train(
     stop: StopRequest | None = None,
     watch: EvaluationCallback | None = None,
 ) -> TrainResult:
-    """Train on `task` for `steps`, or until it scores `until`. `init` is a run to start from.
+    """Train a policy on `task` for `steps` steps, or until an evaluation scores `until`.
 
-    Ctrl-C saves a checkpoint and then raises as usual. If `stop` is given, it sets that instead,
-    and the result says that the run was interrupted.
+    `init` is a run whose weights to start from. `resume` continues an existing run instead. `watch`
+    is called after each evaluation.
+
+    Ctrl-C saves a checkpoint and then raises KeyboardInterrupt. If you pass `stop`, Ctrl-C sets it
+    instead of raising, and the result says that the run was interrupted.
     """
     started_s = perf_counter()
     folder = Path(out) if out else None
     algo = algorithm_name(algo) if algo else None
     given = read_settings(Path(config)) if config else {}
     if algo and given.get("algo", algo) != algo:
-        raise InputError(f"{config} is for {given['algo']}, not {algo}; leave out --algo.")
-    algo, given = given.pop("algo", algo), given | dict(settings or {})
+        raise InputError(f"{config} is for {given['algo']}, not {algo}. Leave out --algo.")
+    algo = given.pop("algo", algo)
+    given = given | dict(settings or {})
     given |= {
         key: value for key, value in (("steps", steps), ("until", until)) if value is not None
     }
     if resume and init:
-        raise InputError("--resume goes on with a run and --init starts another; give only one.")
+        raise InputError(
+            "--resume continues a run, and --init starts a new one. Give only one of them."
+        )
     if resume:
         run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
         trust_task(task)
@@ -68,7 +74,10 @@ def train(
         planned = run.config.schedule.steps
         run.config = resumed_config(run.config, loaded, algo, seed, given)
         if run.config.schedule.steps < min(planned, taken := run.steps_taken()):
-            raise InputError(f"{run.path} has taken {taken:,} steps; --steps is the total.")
+            raise InputError(
+                f"{run.path} has already taken {taken:,} steps. Ask for more than that, because "
+                "--steps is the total for the run."
+            )
         warp = choose_backend(backend, device, run.config, loaded)
     else:
         loaded = load_task(task)
@@ -91,7 +100,7 @@ def train(
                 if backend != "auto":
                     raise
                 report_fallback(error)
-            started_s = perf_counter()  # The last checkpoint holds the time so far.
+            started_s = perf_counter()  # The last checkpoint already counts the time so far.
         if device == "auto" and torch.cuda.is_initialized() and not gpu_works():
-            device = "cpu"  # Warp's failure took the GPU with it.
+            device = "cpu"  # Warp's failure has left the GPU unusable.
         return Trainer(run, loaded, device, started_s).run(stop, progress_bar, watch)

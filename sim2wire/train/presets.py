@@ -1,4 +1,4 @@
-"""Settings for particular tasks, tuned for the time to a good score on two cores."""
+"""Default settings for particular tasks, tuned to reach a good score quickly on two CPU cores."""
 
 from typing import Any
 
@@ -53,7 +53,8 @@ _CARTPOLE_TABLE: Settings = {
     "bins": (1, 3, 6, 12),
     "ranges": (None, (-1.5, 1.5), (-0.21, 0.21), (-2, 2)),
 }
-# It has no chance in it and no time limit, so one episode tells all, and a bad one is long.
+# CliffWalking is deterministic, so one evaluation episode is enough. It also has no time limit, so
+# a bad episode takes long.
 _CLIFF: Settings = {
     "steps": 40_000,
     "eval_every": 10_000,
@@ -123,3 +124,4 @@ PRESETS: dict[tuple[str, str], Settings] = {
     ("Walker2d-v5", "ppo"): _LEGGED_PPO | {"steps": 4_000_000},
     ("HalfCheetah-v5", "sac"): _LEGGED_OFF_POLICY | {"n_step": 1, "gamma": 0.98},
 }
+"""The presets, by the task's name and the algorithm's name."""

@@ -1,4 +1,4 @@
-"""The loop around any algorithm: learn, evaluate, record and save."""
+"""The training loop, which is the same for every algorithm: learn, evaluate, record and save."""
 
 import math
 import re
@@ -32,37 +32,42 @@ from sim2wire.train.runs.checkpoint import Progress
 from sim2wire.train.runs.curves import Curves
 from sim2wire.train.runs.run_folder import RunFolder
 
-_OUT_OF_MEMORY = "Memory ran out; lower buffer_size, batch_size, envs or rollout."
+_OUT_OF_MEMORY = "Memory ran out. To use less, lower buffer_size, batch_size, envs or rollout."
 _ALLOCATION_FAILED = re.compile(r"MemoryError|allocate memory|Failed to allocate")
 _SAVE_EVERY_S = 30.0
 _MIN_TRAINING_TO_SAVING_RATIO = (
     20  # A large replay buffer is saved less often, so that saving stays cheap.
 )
+"""The time between saves, as a multiple of the time that one takes. A large buffer saves slowly."""
 
 EvaluationCallback = Callable[[float, Progress], None]
-"""Told after each evaluation what share of the run is done, and its best so far."""
+"""Called after each evaluation, with the fraction of the run that is done and the best result."""
 
 
 @dataclass(frozen=True)
 class TrainResult:
+    """What `train` returns."""
+
     run: Path
     algorithm: str
     device: str
     backend: str
     steps: int
     diverged: int
-    """Copies that Warp had to reset, in this sitting."""
+    """How many times Warp reset an environment whose physics diverged, during this call."""
     score: float | None
-    """The best evaluation's mean return. None if it was interrupted before the first."""
+    """The best evaluation's mean return. None if the run stopped before any evaluation."""
     success: float | None
     reached: bool
-    """A target was given, and was met."""
+    """Whether the run had a target (`until` or `until_success`) and met it."""
     interrupted: bool
     train_seconds: float
-    """All the time but that of evaluations, over every sitting of the run."""
+    """The time spent in the whole run, including before any resume, but not in evaluations."""
 
 
 class Trainer:
+    """Trains one run, starting from its last checkpoint if it has one."""
+
     def __init__(
         self,
         run: RunFolder,
@@ -71,14 +76,18 @@ class Trainer:
         started_s: float,
         warp: torch.device | None = None,
     ) -> None:
-        self._run, self._task, self._schedule = run, task, run.config.schedule
+        """`started_s` is a `perf_counter` time. `warp` is MuJoCo Warp's device, if it is used."""
+        self._run = run
+        self._task = task
+        self._schedule = run.config.schedule
         config = run.config.learner_config()
         self._best = run.controller(task)[0] if run.best.exists() else None
         saved = run.controller(task, last=True)[0] if run.last.exists() else None
         self._origin_s = started_s - (saved.train_seconds if saved else 0.0)
         steps = saved.steps if saved else 0
 
-        # Each sitting draws from streams of its own, while evaluations stay comparable.
+        # A resumed run gets new random streams, so that it doesn't repeat its earlier draws. The
+        # evaluation seed stays the same, so that scores remain comparable.
         self._evaluation_seed = int(np.random.SeedSequence(run.config.seed).generate_state(1)[0])
         seeds = np.random.SeedSequence([run.config.seed, steps, 1]).generate_state(2).tolist()
         algorithm = find_algorithm(run.config.algorithm)
@@ -114,7 +123,9 @@ class Trainer:
                 self._restore_learner(RunFolder.open(Path(run.config.init)).last)
             self._curves = Curves(run.path, self._curve_columns(), steps)
             on_failure.pop_all()
-        self._saved_steps, self._saved_at_s, self._saving_s = steps, perf_counter(), 0.0
+        self._saved_steps = steps
+        self._saved_at_s = perf_counter()
+        self._saving_s = 0.0
 
     @property
     def steps(self) -> int:
@@ -123,6 +134,7 @@ class Trainer:
     def run(
         self, stop: StopRequest, progress_bar: bool, watch: EvaluationCallback | None = None
     ) -> TrainResult:
+        """Train until the run is finished or a stop is requested, and then save a checkpoint."""
         schedule = self._schedule
         bar = tqdm(
             desc=f"{self._task.robot.name}, {self._run.config.algorithm}",
@@ -143,7 +155,8 @@ class Trainer:
             self._run.save_config()
             evaluated: Progress | None = None
             while not (self._finished() or stop.requested):
-                before, every = self.steps, schedule.eval_every
+                before = self.steps
+                every = schedule.eval_every
                 self._context.pause_at = min((before // every + 1) * every, schedule.steps)
                 metrics = self.learner.advance(before / schedule.steps)
                 bar.update(min(self.steps, schedule.steps) - bar.n)
@@ -154,9 +167,8 @@ class Trainer:
                     if watch and self._best:
                         watch(self.steps / schedule.steps, self._best)
                 since_s = perf_counter() - self._saved_at_s
-                if (
-                    evaluated or since_s > _SAVE_EVERY_S
-                ) and since_s > _MIN_TRAINING_TO_SAVING_RATIO * self._saving_s:
+                affordable = since_s > _MIN_TRAINING_TO_SAVING_RATIO * self._saving_s
+                if affordable and (evaluated or since_s > _SAVE_EVERY_S):
                     self._save_last(evaluated)
             self._save_last(evaluated)
         return TrainResult(
@@ -193,11 +205,13 @@ class Trainer:
         return bool(met) and all(met)
 
     def _rank(self, progress: Progress) -> tuple[bool, float, float]:
+        """Return a sort key: meeting the target counts most, then success, then the score."""
         score = -math.inf if progress.score is None else progress.score
         return self._meets_target(progress), progress.success or 0.0, score
 
     @contextmanager
     def _reporting_failures(self) -> Iterator[None]:
+        """Turn a training error, or running out of memory, into a `TrainingStoppedError`."""
         try:
             yield
         except (TrainingError, MemoryError, RuntimeError) as error:
@@ -211,6 +225,7 @@ class Trainer:
             raise TrainingError(WEIGHTS_BLEW_UP)
 
     def _evaluate(self, metrics: tuple[Tensor, ...]) -> Progress:
+        """Score the actor, add a row to the curves, and save the actor if it is the best."""
         self._check_finite()
         began_s = perf_counter()
         pipelines = self._collector.pipelines
@@ -228,7 +243,7 @@ class Trainer:
         row |= {f"reward/{name}": total for name, total in result.terms.items()}
         returns.clear()
         if not self._run.last.exists():
-            self._save_last(progress)  # First, so that a run with any result can be resumed.
+            self._save_last(progress)  # Save first, so that a run with any result can be resumed.
         self._curves.add(
             progress.steps, row | dict(zip(self.learner.metrics, map(float, metrics), strict=False))
         )
@@ -247,16 +262,19 @@ class Trainer:
         )
 
     def _save_last(self, evaluated: Progress | None) -> None:
+        """Save everything that resuming needs. `evaluated` is the evaluation of these weights."""
         if self.steps == self._saved_steps:
             return
         self._check_finite()
-        began_s, learner = perf_counter(), self.learner
+        began_s = perf_counter()
+        learner = self.learner
         tensors = dict(checkpoint.named_tensors("learner", learner.state))
         if learner.replay is not None:
             tensors |= checkpoint.named_tensors("replay", learner.replay.contents())
         progress = evaluated or self._progress()
         checkpoint.save(self._run.last, progress, learner.actor(), tensors, self._run.config)
-        self._saved_steps, self._saved_at_s = self.steps, perf_counter()
+        self._saved_steps = self.steps
+        self._saved_at_s = perf_counter()
         self._saving_s = self._saved_at_s - began_s
 
     def _restore_learner(self, path: Path) -> None:

@@ -1,3 +1,5 @@
+"""What every neural algorithm must do: learn, bootstrap correctly, and be captured."""
+
 import itertools
 from contextlib import closing
 
@@ -28,8 +30,10 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def small_settings(algo, **settings):
-    """Small settings and these, of those that the algorithm has."""
-    own = ALGORITHMS[algo].config.model_fields.keys() - {"rollout" * (algo == "actor-critic")}
+    """Return `SMALL` overridden by `settings`, without those that the algorithm doesn't accept."""
+    own = set(ALGORITHMS[algo].config.model_fields)
+    if algo == "actor-critic":
+        own.remove("rollout")  # It is always 1.
     return {key: value for key, value in (SMALL | settings).items() if key in own}
 
 
@@ -64,7 +68,7 @@ def update_call(learner):
 )
 def test_each_algorithm_learns_to_repeat_its_observation(algo, kind, settings, device):
     if device == "cuda" and ALGORITHMS[algo].cpu_only:
-        with pytest.raises(InputError, match="CPU alone"):
+        with pytest.raises(InputError, match="runs only on the CPU"):
             train("CartPole-v1", algo=algo, device=device)
         return
     settings = small_settings(algo, gamma=0.3, **settings) | {"eval_every": 2000}
@@ -135,7 +139,7 @@ def test_captured_acting_and_updates_equal_eager_ones(algo, task, device, caplog
 
 @pytest.mark.parametrize(("algo", "kind"), ONE_PROCESS)
 def test_an_update_never_reads_a_value_or_leaves_its_device(algo, kind):
-    """Tensors on the meta device have shapes and no data, as a GPU's have while it is recording."""
+    """Meta tensors have shapes but no data, like a GPU's tensors while a graph is recorded."""
     learner, _ = make_learner(f"Identity{kind}", algo, learning_starts=0)
     learner.advance(0)
     arguments = trees.mapped(lambda each: each.to("meta"), update_call(learner).captured.arguments)

@@ -1,3 +1,5 @@
+"""Captured functions must give the same results as eager torch, or fall back to it."""
+
 import subprocess
 import sys
 

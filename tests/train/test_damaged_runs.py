@@ -1,4 +1,4 @@
-"""A run's folder after a spreadsheet, an editor, a kill or a full disk has been at it."""
+"""Runs whose files were changed by a spreadsheet, an editor, a killed process or a full disk."""
 
 import csv
 import json
@@ -200,7 +200,7 @@ def test_a_run_exports_only_the_controller_that_it_trained(robot_run):
 
 @contextmanager
 def files_limited_to(size_bytes):
-    """The system then refuses a write, as it does on a full disk."""
+    """Make the system refuse to write a file beyond this size, as it would on a full disk."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, before[1]))
     try:
@@ -227,7 +227,8 @@ def test_a_disk_that_fills_later_leaves_a_run_that_resumes(run):
 def test_a_run_that_was_killed_during_set_up_starts_again(caplog):
     Path("run/robot").mkdir(parents=True)
     Path("run/robot/robot.toml").write_text("# A rotary")
-    with pytest.raises(InputError, match="not empty"):  # Without the lock, it is not ours.
+    # With no lock file, this is the user's folder.
+    with pytest.raises(InputError, match="not empty"):
         train_briefly("run", "furuta")
     Path("run/.lock").touch()
     with pytest.raises(InputError, match="again without --resume"):

@@ -1,3 +1,5 @@
+"""The shared maths, the optimiser and the replay buffer."""
+
 import pytest
 import torch
 from hypothesis import given

@@ -1,4 +1,4 @@
-"""What is particular to each neural method, and `compare`."""
+"""The details of individual neural algorithms, and the `compare` command."""
 
 import csv
 import json
@@ -180,7 +180,7 @@ def test_a_grid_worlds_picture_shows_its_values():
         train("CliffWalking-v1", algo="value-iteration", settings={"gamma": 1}).run, picture="c.svg"
     )
     values = re.findall(r"<!-- (-\d+) -->", Path("c.svg").read_text())
-    assert (len(values), values[-1]) == (37, "-13")  # All but the cliff and the goal.
+    assert (len(values), values[-1]) == (37, "-13")  # Every cell except the cliff and the goal.
     with pytest.raises(InputError, match="no grid world"):
         evaluate(train("Taxi-v4", algo="value-iteration").run, picture="taxi.png")
     with pytest.raises(InputError, match="each of the 4 cells an action"):

@@ -1,3 +1,5 @@
+"""Policy evaluation, value iteration and policy iteration, on models with known solutions."""
+
 import gymnasium
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 
 
 def grid(size, outcome):
-    """`outcome(cell, reached, bumped)` gives the next cell and the reward."""
+    """Return a grid's transitions and rewards. `outcome` gives each move's next cell and reward."""
     transitions, rewards = np.zeros((size**2, 4, size**2)), np.zeros((size**2, 4))
     for state, cell in enumerate(np.ndindex(size, size)):
         for action, move in enumerate(MOVES):
@@ -130,7 +132,10 @@ def test_planning_works_when_the_initial_policy_takes_extremely_long_to_end(plan
 
 
 def ring_model(rewards):
-    """Action 0 goes round a ring, for these rewards. Action 1 ends the episode, for none."""
+    """Return a model in which action 0 goes round a ring, and earns these rewards.
+
+    Action 1 ends the episode, with no reward.
+    """
     count = len(rewards)
     transitions = np.stack([np.roll(np.eye(count), 1, 1), np.zeros((count, count))], 1)
     return Model(transitions, np.c_[rewards, np.zeros(count)], np.tile([0, 1], (count, 1)))
@@ -141,7 +146,7 @@ def test_planning_that_cannot_converge_says_why(planner):
     with pytest.raises(InputError, match="from state 0 no choice of actions ends one"):
         planner(Model(*GRID_5X5), 1)
     for rewards in ([1], [3, -1], [5, -2, -2]):
-        with pytest.raises(InputError, match="earns reward for ever"):
+        with pytest.raises(InputError, match="earns reward forever"):
             planner(ring_model(rewards), 1)
     assert planner(ring_model([1] * 99 + [-200]), 1).values[0] == pytest.approx(99)
 

@@ -1,4 +1,4 @@
-"""A run's folder: what it holds, and what it survives."""
+"""A run's folder: its content, resuming it, and the input that `train` refuses."""
 
 import csv
 import json
@@ -206,18 +206,18 @@ def test_the_error_for_a_damaged_checkpoint_names_the_file():
         (
             "CartPole-v1",
             {"algo": "ddpg"},
-            "CartPole-v1 has discrete actions; use dqn, ppo, reinforce",
+            "CartPole-v1 has discrete actions. Use dqn, ppo, reinforce",
         ),
         (
             "Pendulum-v1",
             {"algo": "dqn"},
-            "Pendulum-v1 has continuous actions; use ddpg, td3, sac, ppo, r",
+            "Pendulum-v1 has continuous actions. Use ddpg, td3, sac, ppo, r",
         ),
         ("furuta", {"algo": "ddpg", "settings": {"discrete": True}}, "can't have discrete=true"),
         ("furuta", {"settings": {"gama": 0.9}}, "did you mean 'gamma'?"),
         ("furuta", {"settings": {"gamma": 2}}, "gamma: input should be less than or equal to 1"),
         ("furuta", {"settings": {"hidden": "64x64"}}, "as in 64,64"),
-        ("furuta", {"settings": {"seed": 3}}, "give it as --seed"),
+        ("furuta", {"settings": {"seed": 3}}, "Give it as --seed"),
         ("CartPole-v1", {"settings": {"until_success": 1}}, "defines no success"),
         ("toy_envs:Misshapen-v0", {}, "don't have the shape"),
         ("toy_envs:OldStyle-v0", {}, "fails at its first reset or step"),

@@ -1,1 +1,1 @@
-"""The deep RL algorithms, one file each. `registry.py` lists them by name."""
+"""The deep RL algorithms, one per file. `registry.py` lists them by name."""

@@ -1,8 +1,10 @@
-"""Advantage actor-critic (Mnih and others, 2016), for either kind of action.
+"""Advantage actor-critic (Mnih and others, 2016), for discrete or continuous actions.
 
-Each short rollout gives one gradient step, with an entropy bonus. With rollouts of one step the
-advantage is the TD error, and this is Sutton and Barto's one-step actor-critic. Unlike those, it
-uses Adam and generalised advantages, and measures advantages in standard deviations of the returns.
+Each short rollout gives one gradient step, with an entropy bonus. With rollouts of one step, the
+advantage is the TD error, and this is Sutton and Barto's one-step actor-critic.
+
+Unlike those sources, it uses Adam and generalised advantages, and it divides the advantages by the
+standard deviation of the returns.
 """
 
 from functools import partial
@@ -33,13 +35,18 @@ class Config(OnPolicyConfig):
 
 
 class OneStepConfig(Config):
+    """The settings of the algorithm `actor-critic`, which is A2C with rollouts of one step."""
+
     rollout: Annotated[int, Field(ge=1, le=1)] = 1
     learning_rate: Positive = 1e-3
     entropy_bonus: NonNegative = 0.0
 
 
 class GradientBatch(NamedTuple):
-    """All that a rollout has to teach, which may be applied to later weights than it came from."""
+    """The gradients from one rollout. A3C may apply them to newer weights.
+
+    `features` and `returns` are unnormalised. They update the running statistics.
+    """
 
     gradients: Gradients
     features: Tensor
@@ -53,10 +60,8 @@ def compute_gradients(
     advantages, returns = on_policy.advantages_and_returns(
         nets.critic, state, rollout, config.gamma, config.gae_lambda
     )
-    features, scale = (
-        rollout.features.flatten(0, 1),
-        state.return_moments.including(returns).scaler(),
-    )
+    features = rollout.features.flatten(0, 1)
+    scale = state.return_moments.including(returns).scaler()
     batch = Batch(
         state.moments.normalise(features),
         rollout.action.flatten(0, 1),
@@ -70,6 +75,7 @@ def compute_gradients(
 def apply(
     config: Config, state: OnPolicyState, learning_rate: Tensor, gradient_batch: GradientBatch
 ) -> OnPolicyState:
+    """Take an Adam step with the gradients, and update the running statistics."""
     return OnPolicyState(
         on_policy.apply_gradients(config, state.weights, gradient_batch.gradients, learning_rate),
         state.moments.including(gradient_batch.features),
@@ -85,6 +91,8 @@ def update(
 
 
 class A2c:
+    """The A2C learner."""
+
     metrics = on_policy.METRICS
     replay = None
 

@@ -1,8 +1,10 @@
 """Asynchronous advantage actor-critic (Mnih and others, 2016): A2C in several processes.
 
-Each worker has its own environments. It copies the shared weights, plays a rollout, and applies its
-gradient to the shared weights as they have since become. Unlike the paper, the optimiser is Adam,
-its step is taken under a lock, and the workers pause now and then for evaluations and checkpoints.
+Each worker has its own environments. It copies the shared weights, collects a rollout, and applies
+its gradient to the shared weights, which other workers may have changed in the meantime.
+
+Unlike the paper, it uses Adam, and it updates the weights under a lock. The workers pause between
+rounds, so that the trainer can evaluate and save.
 """
 
 import math
@@ -25,10 +27,11 @@ from sim2wire.train.capture.captured import copy_all
 from sim2wire.train.capture.trees import leaves, mapped
 from sim2wire.train.core.learner import LearnerContext
 
-_ROLLOUTS_PER_WORKER = 8  # For each worker, though a quicker one takes more of them.
+_ROLLOUTS_PER_WORKER = 8
+"""The most rollouts in a round, per worker. A faster worker takes more than its part of them."""
 
 WorkerReport = tuple[int, list[float], list[float]]
-"""A worker's steps in a round, the returns of the episodes that it finished, and its metrics."""
+"""A worker's results for one round: its steps, its finished episodes' returns, and its metrics."""
 
 
 class Config(a2c.Config):
@@ -36,12 +39,18 @@ class Config(a2c.Config):
 
 
 def check(config: Config, task: Task) -> None:
+    """Raise InputError if the task is unsuitable, or if this process can't start workers."""
     task.observation_pipeline()
     if multiprocessing.current_process().daemon:
-        raise InputError("A pool's worker may not start a3c's processes; use a2c there.")
+        raise InputError(
+            "a3c can't start its workers from a daemon process, such as a worker of a process "
+            "pool. Use a2c instead."
+        )
 
 
 class A3c:
+    """The A3C learner. One `advance` is a round, in which the workers share out some rollouts."""
+
     metrics = on_policy.METRICS
     replay = None
 
@@ -53,7 +62,7 @@ class A3c:
             partial(a2c.compute_gradients, config, self.nets)
         )
         self.apply = context.capturer.call(partial(a2c.apply, config))
-        self._rollouts_left = FORK.Value("q")  # Its lock guards the shared state too.
+        self._rollouts_left = FORK.Value("q")  # Its lock also protects the shared state.
         self._workers: Workers | None = None
 
     def actor(self) -> Actor:
@@ -77,7 +86,7 @@ class A3c:
     def _start_workers(self, progress: float) -> Workers:
         self.state = mapped(lambda each: each.clone().share_memory_(), self.state)
         self._own_state = mapped(torch.clone, self.state)
-        self._learn_once(progress)  # So that the workers inherit every graph, ready captured.
+        self._learn_once(progress)  # Capture every graph now, so that the workers inherit them.
         seeds = torch.randint(
             2**31, (self._config.workers,), generator=self._context.generator
         ).tolist()
@@ -106,14 +115,14 @@ class A3c:
             return bool(self._rollouts_left.value >= 0)
 
     def _learn_once(self, progress: float) -> list[float]:
-        config, shared, own = self._config, self.state, self._own_state
+        config = self._config
+        shared = self.state
+        own = self._own_state
         with self._rollouts_left.get_lock():
             copy_all(leaves(own), leaves(shared))
         rollout = on_policy.collect(config, self.nets, own, self._context)
-        gradient_batch, learning_rate = (
-            self.compute_gradients(own, rollout),
-            config.learning_rate_at(progress),
-        )
+        gradient_batch = self.compute_gradients(own, rollout)
+        learning_rate = config.learning_rate_at(progress)
         with self._rollouts_left.get_lock():
             copy_all(leaves(shared), leaves(self.apply(shared, learning_rate, gradient_batch)))
         return [float(each) for each in gradient_batch.metrics]

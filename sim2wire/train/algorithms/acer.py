@@ -1,9 +1,11 @@
 """Actor-critic with experience replay (Wang and others, 2017), for discrete actions.
 
-The critic learns Retrace targets. The policy's gradient has truncated importance weights and their
-bias correction, and is kept within a trust region around a running average of past policies. Unlike
-the paper, its copies run in step, the two networks share no layers, it uses Adam, it normalises
-features, and each rollout is followed by a fixed number of replays, not a Poisson one.
+The critic learns Retrace targets. The policy gradient uses truncated importance weights with bias
+correction. It is kept within a trust region around a moving average of past policies.
+
+Unlike the paper, the environments step together, and the policy and the critic are separate
+networks. It also uses Adam, normalises features, and replays a fixed number of batches after each
+rollout instead of a Poisson-distributed number.
 """
 
 from functools import partial
@@ -49,7 +51,7 @@ class Config(Record):
 class Networks(NamedTuple):
     policy: Categorical
     critic: Network
-    """Gives the value of each action."""
+    """The Q-network, which has one output per action."""
 
 
 class Weights(NamedTuple):
@@ -59,7 +61,7 @@ class Weights(NamedTuple):
 
 
 class Sequences(NamedTuple):
-    """A rollout with a row for each copy, and the probabilities with which it chose."""
+    """A rollout as `[num_envs, steps, ...]`, which is how the replay buffer stores it."""
 
     features: Tensor
     action: Tensor
@@ -68,12 +70,13 @@ class Sequences(NamedTuple):
     terminated: Tensor
     ended: Tensor
     behaviour: Tensor
+    """The probability of each action under the policy that collected the rollout."""
 
 
 def objective_gradient(
     config: Config, probs: Tensor, behaviour: Tensor, values: Tensor, action: Tensor, target: Tensor
 ) -> Tensor:
-    """The gradient of the objective by each action's probability: the paper's equation 9."""
+    """Return the objective's gradient for each action's probability (the paper's equation 9)."""
     baseline = (probs * values).sum(1, keepdim=True)
     ratios = probs / (behaviour + _EPSILON)
     taken = action[:, None] == torch.arange(probs.shape[1], device=action.device)
@@ -87,7 +90,7 @@ def objective_gradient(
 def within_trust_region(
     objective_gradient: Tensor, probs: Tensor, average: Tensor, delta: float
 ) -> Tensor:
-    """The nearest direction along which KL(average ‖ policy) grows by at most δ: equation 12."""
+    """Project a gradient, so that KL(average ‖ policy) grows by at most δ (equation 12)."""
     slope = -average / (probs + _EPSILON)
     excess = ((slope * objective_gradient).sum(1, keepdim=True) - delta).relu()
     return objective_gradient - excess / (slope * slope).sum(1, keepdim=True) * slope
@@ -101,14 +104,16 @@ def losses(
     moments: RunningMeanStd,
     batch: Sequences,
 ) -> tuple[Tensor, ...]:
-    """Their sum, and then `METRICS`. `both` is the policy's weights, and then the critic's."""
+    """Return the total loss, followed by the values of `METRICS`.
+
+    `both` is the policy's weights followed by the critic's.
+    """
     policy, critic = both.split([nets.policy.net.weight_count, nets.critic.weight_count])
     rows = Sequences(*(field.transpose(0, 1).flatten(0, 1) for field in batch))
-    features, next_features = (
-        moments.normalise(rows.features),
-        moments.normalise(rows.next_features),
-    )
-    probs, values = nets.policy.probs(policy, features), nets.critic(critic, features)
+    features = moments.normalise(rows.features)
+    next_features = moments.normalise(rows.next_features)
+    probs = nets.policy.probs(policy, features)
+    values = nets.critic(critic, features)
     value = value_of_action(values, rows.action)
     with torch.no_grad():
         next_value = (
@@ -125,7 +130,8 @@ def losses(
             average = nets.policy.probs(weights.average_policy, features)
             direction = within_trust_region(direction, probs, average, config.trust_region)
         entropy = -(probs * (probs + _EPSILON).log()).sum(1).mean()
-    policy_error, critic_error = -(probs * direction).sum(1).mean(), ((value - target) ** 2).mean()
+    policy_error = -(probs * direction).sum(1).mean()
+    critic_error = ((value - target) ** 2).mean()
     return policy_error + critic_error, policy_error, critic_error, entropy
 
 
@@ -147,6 +153,7 @@ def update(
 def to_sequences(
     policy: Categorical, weights: Tensor, moments: RunningMeanStd, rollout: Rollout
 ) -> tuple[Sequences, RunningMeanStd]:
+    """Return a rollout as sequences, and the statistics with its features added."""
     features = rollout.features.flatten(0, 1)
     behaviour = policy.probs(weights, moments.normalise(features)).view(*rollout.action.shape, -1)
     sequences = Sequences(*(field.transpose(0, 1) for field in (*rollout, behaviour)))
@@ -154,6 +161,8 @@ def to_sequences(
 
 
 class Acer:
+    """The ACER learner. It learns from each new rollout once, and then from replayed ones."""
+
     metrics = METRICS
 
     def __init__(self, config: Config, context: LearnerContext) -> None:
@@ -179,7 +188,9 @@ class Acer:
         return Actor(self.nets.policy.net, weights.policy.weights, moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, policy, (weights, moments) = self._config, self.nets.policy, self.state
+        config = self._config
+        policy = self.nets.policy
+        weights, moments = self.state
         parameters = weights.policy.weights, moments
         draws = policy.draw((config.rollout, config.envs), self._context.generator)
         rollout = self._context.collector.collect(partial(explore, policy), parameters, draws)

@@ -1,8 +1,10 @@
-"""Deterministic policy gradients, for continuous actions: DDPG (Lillicrap and others, 2016) and TD3
-(Fujimoto and others, 2018), which is DDPG with two critics, a slower actor and a noisy target.
+"""DDPG (Lillicrap and others, 2016) and TD3 (Fujimoto and others, 2018), for continuous actions.
 
-Unlike the papers, it normalises features by running statistics, uses n-step returns, explores with
-white noise by default, and pushes back on an actor whose tanh saturates and so stops learning.
+TD3 is DDPG with two critics, delayed actor updates and noise on the target action.
+
+Unlike the papers, this code normalises features, uses n-step returns and explores with white noise
+by default. It also penalises large values before the actor's tanh, because a saturated tanh stops
+learning.
 """
 
 from dataclasses import replace
@@ -70,14 +72,13 @@ def update(
     moments: RunningMeanStd,
     group: tuple[Transitions, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
-    """Update the critics on each of a group of batches, and then the actor and the targets once."""
-    critics, (batches, target_noise) = weights.critics, group
+    """Update the critics on each of `policy_delay` batches, then the actor and the targets once."""
+    critics = weights.critics
+    batches, target_noise = group
     for index in range(config.policy_delay):
         batch = Transitions(*(field[index] for field in batches))
-        features, next_features = (
-            moments.normalise(batch.features),
-            moments.normalise(batch.next_features),
-        )
+        features = moments.normalise(batch.features)
+        next_features = moments.normalise(batch.next_features)
         next_action = nets.actor(weights.actor_target, next_features)
         if config.target_noise_std:
             noise = config.target_noise_std * target_noise[index].clamp(-2.5, 2.5)
@@ -108,13 +109,16 @@ def explore(
     features: Tensor,
     noise: Tensor,
 ) -> Tensor:
+    """Return the actor's action plus noise, or a uniformly random action during the warm-up."""
     weights, moments, warming_up = parameters
     action = net(weights, moments.normalise(features)) + config.noise_std * noise
-    uniform = (noise / 2**0.5).erf()  # As correlated as the noise is.
+    uniform = (noise / 2**0.5).erf()  # Uniform on (-1, 1), and correlated in time like the noise.
     return torch.where(warming_up, uniform, action).clamp(-1, 1)
 
 
 class Ddpg:
+    """The learner for both DDPG and TD3. Only their default settings differ."""
+
     metrics = ("actor_loss", "critic_loss")
 
     def __init__(self, config: Config, context: LearnerContext) -> None:
@@ -122,7 +126,8 @@ class Ddpg:
         self._context = context
         device = context.capturer.device
         pipelines = context.collector.pipelines
-        features, actions = pipelines.critic_feature_size, pipelines.action.size
+        features = pipelines.critic_feature_size
+        actions = pipelines.action.size
         self.nets = Networks(
             make_network(config, pipelines.actor_feature_size, actions, "relu", squashed=True),
             Critics(config, features + actions, config.critics),
@@ -141,7 +146,8 @@ class Ddpg:
         return Actor(self.nets.actor, self.state.weights.actor.weights, self.state.moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, (weights, moments) = self._config, self.state
+        config = self._config
+        weights, moments = self.state
         parameters = (
             weights.actor.weights,
             moments,

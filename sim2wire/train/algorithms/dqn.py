@@ -1,9 +1,11 @@
 """Deep Q-learning (Mnih and others, 2015), for discrete actions.
 
-By default the online network picks the next action and the target network values it: Double DQN
-(van Hasselt and others, 2016). Unlike those papers, it uses Adam and n-step returns, normalises
-features, and by default lets the target network trail smoothly. By default errors are squared:
-Huber's loss discounts the rare transitions that end an episode, and the values then drift upwards.
+By default this is Double DQN (van Hasselt and others, 2016): the online network picks the next
+action, and the target network estimates its value.
+
+Unlike those papers, it uses Adam and n-step returns, and it normalises features. By default the
+target network is a moving average, and the loss is the squared error. The Huber loss gives too
+little weight to the rare transitions that end an episode, which makes the values drift upwards.
 """
 
 from functools import partial
@@ -46,6 +48,7 @@ class Weights(NamedTuple):
 
 
 def next_value(config: Config, net: Network, weights: Weights, next_features: Tensor) -> Tensor:
+    """Return the target network's value for the best next action."""
     values = net(weights.target, next_features)
     chooser = net(weights.online.weights, next_features) if config.double else values
     return value_of_action(values, chooser.argmax(1))
@@ -67,10 +70,9 @@ def clip_gradient(config: Config, gradient: Tensor) -> Tensor:
 def update(
     config: Config, net: Network, weights: Weights, moments: RunningMeanStd, batch: Transitions
 ) -> tuple[Weights, tuple[Tensor, Tensor]]:
-    features, next_features = (
-        moments.normalise(batch.features),
-        moments.normalise(batch.next_features),
-    )
+    """Take one gradient step. Return the new weights, and the values of `Dqn.metrics`."""
+    features = moments.normalise(batch.features)
+    next_features = moments.normalise(batch.next_features)
     target = batch.reward + batch.discount * next_value(config, net, weights, next_features)
     gradient, (error,) = gradient_of(
         loss, weights.online.weights, config, net, features, batch.action, target
@@ -85,12 +87,14 @@ def update(
 def explore(
     net: Network, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, random: Tensor
 ) -> Tensor:
-    """`random` is the action to take, or -1 to take the best."""
+    """Act ε-greedily. `random` holds the random action to take, or -1 to take the best one."""
     weights, moments = parameters
     return torch.where(random < 0, net(weights, moments.normalise(features)).argmax(1), random)
 
 
 class Dqn:
+    """The DQN learner."""
+
     metrics = ("loss", "value")
 
     def __init__(self, config: Config, context: LearnerContext) -> None:
@@ -129,7 +133,9 @@ class Dqn:
         return metrics
 
     def _draw_actions(self, progress: float) -> Tensor:
-        config, shape = self._config, (self._config.rollout, self._config.envs)
+        """Draw the argument `random` of `explore`, for a whole rollout."""
+        config = self._config
+        shape = (self._config.rollout, self._config.envs)
         epsilon = linear(1, config.final_epsilon, progress / config.exploration_share)
         explores = torch.rand(shape, generator=self._context.generator) < (
             1 if self._experience.warming_up else epsilon

@@ -1,4 +1,4 @@
-"""What the off-policy algorithms share: their settings, and the way from a rollout to batches."""
+"""What DDPG, TD3, SAC and DQN share: their settings, and how rollouts become batches."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -28,6 +28,8 @@ Weights = TypeVar("Weights")
 
 
 class OffPolicyConfig(Record):
+    """The settings that DDPG, TD3, SAC and DQN share."""
+
     envs: EnvCount = 4
     rollout: Count = 16
     network: str = DEFAULT_NETWORK
@@ -43,6 +45,8 @@ class OffPolicyConfig(Record):
 
 
 class OffPolicyState(NamedTuple, Generic[Weights]):
+    """The state of an off-policy learner: its weights, and the statistics of its features."""
+
     weights: Weights
     moments: RunningMeanStd
 
@@ -50,6 +54,7 @@ class OffPolicyState(NamedTuple, Generic[Weights]):
 def to_transitions(
     config: OffPolicyConfig, rollout: Rollout, moments: RunningMeanStd
 ) -> tuple[Transitions, RunningMeanStd]:
+    """Return a rollout as n-step transitions, and the statistics with its features added."""
     reward, discount, last = n_step(
         rollout.reward, rollout.terminated, rollout.ended, config.gamma, config.n_step
     )
@@ -60,6 +65,8 @@ def to_transitions(
 
 
 class ExperienceCollector:
+    """Fills a replay buffer, and samples batches from it at the rate `updates_per_step`."""
+
     def __init__(self, config: OffPolicyConfig, context: LearnerContext) -> None:
         self._config = config
         self._context = context
@@ -69,13 +76,15 @@ class ExperienceCollector:
 
     @property
     def warming_up(self) -> bool:
+        """Whether the run is still in its first `learning_starts` steps, which have no updates."""
         return self._context.collector.monitor.steps < self._config.learning_starts
 
     def collect(
         self, explore: Explore, parameters: Any, draws: Tensor, moments: RunningMeanStd
     ) -> RunningMeanStd:
-        """Put a rollout in the replay, and return the features' moments with it included."""
-        config, rollout = self._config, self._context.collector.collect(explore, parameters, draws)
+        """Add one rollout to the replay buffer, and return the features' updated statistics."""
+        config = self._config
+        rollout = self._context.collector.collect(explore, parameters, draws)
         rows, moments = self.to_transitions(rollout, moments)
         self.replay.add(rows)
         past_warm_up = max(self._context.collector.monitor.steps - config.learning_starts, 0)
@@ -84,11 +93,13 @@ class ExperienceCollector:
         return moments
 
     def batches(self, *group: int) -> Iterator[Transitions]:
-        """The batches that are due, in stacks of `[updates, *group, batch_size, ...]`.
+        """Yield the batches that are due, stacked as `[updates, *group, batch_size, ...]`.
 
-        A group of batches goes to one update, and counts as that many.
+        `group` is empty, or is the number of batches that one update takes. Each of those batches
+        counts towards `updates_per_step`.
         """
-        together, size = group[0] if group else 1, self._config.batch_size
+        together = group[0] if group else 1
+        size = self._config.batch_size
         while due := int(self._updates_due / together):
             count = min(due, max(MAX_ROWS_AT_ONCE // (together * size), 1))
             self._updates_due -= count * together

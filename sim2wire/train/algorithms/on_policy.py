@@ -1,7 +1,7 @@
-"""What the on-policy algorithms share: a stochastic policy, a critic of states, and their step.
+"""What the on-policy algorithms share: a stochastic policy, a value function and their update.
 
-The two share no layers and no optimiser, and features and returns are normalised, so that one set
-of defaults suits rewards of any size.
+The policy and the critic have separate networks and optimisers. Features and returns are
+normalised, so the same defaults suit rewards of any size.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,8 @@ METRICS = ("policy_loss", "critic_loss", "entropy")
 
 
 class OnPolicyConfig(Record):
+    """The settings that PPO, A2C, A3C and REINFORCE share."""
+
     envs: EnvCount = 16
     rollout: Count = 64
     network: str = DEFAULT_NETWORK
@@ -54,13 +56,15 @@ class Weights(NamedTuple):
 
 
 class OnPolicyState(NamedTuple):
+    """The state of an on-policy learner: its weights, and statistics of features and returns."""
+
     weights: Weights
     moments: RunningMeanStd
     return_moments: RunningMeanStd
 
 
 class Batch(NamedTuple):
-    """Features, advantages and returns are normalised."""
+    """The rows for one gradient step. Features, advantages and returns are normalised."""
 
     features: Tensor
     action: Tensor
@@ -70,12 +74,13 @@ class Batch(NamedTuple):
 
 Gradients = tuple[Tensor, Tensor]
 Objective = Callable[[Tensor, Tensor], Tensor]
-"""From the actions' log probabilities and their advantages, what the policy should raise."""
+"""Maps the actions' log probabilities and advantages to the values that the policy maximises."""
 
 
 def initialise(
     config: OnPolicyConfig, context: LearnerContext, *, bernoulli: bool
 ) -> tuple[Networks, OnPolicyState]:
+    """Build the networks and their initial state. See `make_distribution` for `bernoulli`."""
     device = context.capturer.device
     pipelines = context.collector.pipelines
     features = pipelines.critic_feature_size
@@ -101,6 +106,7 @@ def make_actor(nets: Networks, state: OnPolicyState) -> Actor:
 def explore(
     policy: Distribution, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, draw: Tensor
 ) -> Tensor:
+    """Sample an action from the policy."""
     weights, moments = parameters
     return policy.sample(weights, moments.normalise(features), draw)
 
@@ -111,12 +117,14 @@ def collect(
     state: OnPolicyState,
     context: LearnerContext,
 ) -> Rollout:
+    """Collect one rollout with the current policy."""
     draws = nets.policy.draw((config.rollout, config.envs), context.generator)
     parameters = state.weights.policy.weights, state.moments
     return context.collector.collect(partial(explore, nets.policy), parameters, draws)
 
 
 def value(critic: Network, state: OnPolicyState, features: Tensor) -> Tensor:
+    """Return the critic's value for unnormalised features, in the units of the return."""
     output = critic(state.weights.critic.weights, state.moments.normalise(features)).squeeze(1)
     mean, std = state.return_moments.scaler()
     return mean + std * output
@@ -125,7 +133,7 @@ def value(critic: Network, state: OnPolicyState, features: Tensor) -> Tensor:
 def advantages_and_returns(
     critic: Network, state: OnPolicyState, rollout: Rollout, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
-    """Generalised advantages and λ-returns, a row for each step of each copy."""
+    """Return generalised advantages and λ-returns, with one row per step and environment."""
     rows = Rollout(*(field.flatten(0, 1) for field in rollout))
     values, next_values = (value(critic, state, x) for x in (rows.features, rows.next_features))
     errors = td_target(rows.reward, next_values, rows.terminated, gamma) - values
@@ -156,7 +164,10 @@ def gradients(
     batch: Batch,
     objective: Objective = torch.mul,
 ) -> tuple[Gradients, tuple[Tensor, ...]]:
-    """By default, the plain policy gradient: that of log π(a|s) × advantage. Also `METRICS`."""
+    """Return the gradients for the policy and the critic, and the values of `METRICS`.
+
+    The default objective is log π(a|s) × advantage, which gives the plain policy gradient.
+    """
     policy_gradient, (policy_error, entropy) = gradient_of(
         policy_loss, weights.policy.weights, config, nets.policy, batch, objective
     )
@@ -169,5 +180,6 @@ def gradients(
 def apply_gradients(
     config: OnPolicyConfig, weights: Weights, gradients: Gradients, learning_rate: Tensor
 ) -> Weights:
+    """Clip each network's gradient, and take an Adam step with it."""
     clipped = (clip_norm(each, config.max_gradient_norm) for each in gradients)
     return Weights(*(adam(*pair, learning_rate) for pair in zip(weights, clipped, strict=True)))

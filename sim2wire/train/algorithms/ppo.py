@@ -1,6 +1,6 @@
-"""Proximal policy optimisation (Schulman and others, 2017), for either kind of action.
+"""Proximal policy optimisation (Schulman and others, 2017), for discrete or continuous actions.
 
-Unlike the paper, the actor and the critic share no layers and no optimiser, and features, returns
+Unlike the paper, the actor and the critic have separate networks and optimisers. Features, returns
 and advantages are all normalised.
 """
 
@@ -34,6 +34,7 @@ class Config(OnPolicyConfig):
 
 
 def objective(clip: float, old_log_prob: Tensor, log_prob: Tensor, advantage: Tensor) -> Tensor:
+    """Return the clipped surrogate objective for each row."""
     ratio = (log_prob - old_log_prob).exp()
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
@@ -45,6 +46,7 @@ def update(
     learning_rate: Tensor,
     given: tuple[Batch, Tensor],
 ) -> tuple[Weights, tuple[Tensor, ...]]:
+    """Take one gradient step. `given` is a minibatch and its actions' old log probabilities."""
     batch, old_log_prob = given
     clipped = partial(objective, config.clip, old_log_prob)
     gradients, metrics = on_policy.gradients(config, nets, weights, batch, clipped)
@@ -54,13 +56,14 @@ def update(
 def prepare(
     config: Config, nets: Networks, state: OnPolicyState, rollout: Rollout
 ) -> tuple[tuple[Batch, Tensor], RunningMeanStd, RunningMeanStd]:
-    """A rollout as rows to learn from, and the moments of features and returns with it included."""
+    """Turn a rollout into rows for `update`, and update the statistics of features and returns."""
     advantages, returns = on_policy.advantages_and_returns(
         nets.critic, state, rollout, config.gamma, config.gae_lambda
     )
     return_moments = state.return_moments.including(returns)
-    # The features keep the scale that they were acted on with, so that each ratio starts at 1.
-    raw, action = rollout.features.flatten(0, 1), rollout.action.flatten(0, 1)
+    # Normalise with the statistics that acting used, so that each probability ratio starts at 1.
+    raw = rollout.features.flatten(0, 1)
+    action = rollout.action.flatten(0, 1)
     features = state.moments.normalise(raw)
     log_prob, _ = nets.policy.log_prob_and_entropy(state.weights.policy.weights, features, action)
     batch = Batch(features, action, standardised(advantages), return_moments.normalise(returns))
@@ -68,6 +71,8 @@ def prepare(
 
 
 class Ppo:
+    """The PPO learner."""
+
     metrics = on_policy.METRICS
     replay = None
 
@@ -82,11 +87,13 @@ class Ppo:
         return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, weights = self._config, self.state.weights
+        config = self._config
+        weights = self.state.weights
         rollout = on_policy.collect(config, self.nets, self.state, self._context)
         rows, *moments = self.prepare(self.state, rollout)
         count = config.envs * config.rollout
-        size, together = min(config.batch_size, count), max(MAX_ROWS_AT_ONCE // count, 1)
+        size = min(config.batch_size, count)
+        together = max(MAX_ROWS_AT_ONCE // count, 1)
         for first in range(0, config.epochs, together):
             orders = [
                 torch.randperm(count, generator=self._context.generator)[count % size :]

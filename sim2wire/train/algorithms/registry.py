@@ -1,4 +1,4 @@
-"""The algorithms by name."""
+"""The table of all the algorithms, by name."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,18 +13,20 @@ from sim2wire.train.tabular import control, planners
 
 
 class Algorithm(NamedTuple):
+    """How to configure and build one algorithm, and which tasks it suits."""
+
     config: type[Record]
     learner: Callable[[Any, LearnerContext], Learner]
     discrete: bool | None
-    """The kind of action that it needs, or None for either."""
+    """Whether it needs discrete actions (True) or continuous ones (False). None means either."""
     steps: int | None
-    """The length of a run on a task that has no preset. None for a planner, which takes none."""
+    """The default length of a run. None for a planner, which doesn't step an environment."""
     cpu_only: bool = False
     tabular: bool = False
     separate_critic: bool = True
-    """It can see the task's privileged values, since the actor is another network."""
+    """Whether it has a critic that may see privileged values, which the actor must not see."""
     check: Callable[[Any, Task], object] = lambda config, task: task.observation_pipeline()
-    """Raises InputError if the task doesn't suit it, before a run's folder is made."""
+    """Raises InputError if the task doesn't suit it. This runs before the run's folder is made."""
 
 
 def _tabular(config: type[Record], *, on_policy: bool) -> Algorithm:
@@ -77,7 +79,7 @@ ALGORITHMS = {
 
 
 def algorithm_name(name: str) -> str:
-    """The name as `ALGORITHMS` spells it. `PPO` and `Q_Learning` are understood too."""
+    """Return the name as `ALGORITHMS` spells it. `PPO` and `Q_Learning` are accepted too."""
     spelled = name.lower().replace("_", "-")
     if spelled not in ALGORITHMS:
         raise InputError(f"There is no algorithm '{name}'; {suggest(spelled, ALGORITHMS)}")

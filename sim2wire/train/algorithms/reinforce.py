@@ -1,9 +1,10 @@
-"""REINFORCE (Williams, 1992): the policy gradient from whole episodes, for either kind of action.
+"""REINFORCE (Williams, 1992), for discrete or continuous actions.
 
-Each copy plays one episode, and one gradient step follows. Returns are normalised, after a learnt
-baseline is taken off unless `baseline` is false. Unlike the paper, the step is on a fixed number of
-the episodes' steps, drawn at random, and where a time limit cuts an episode the critic values the
-rest.
+Each environment plays one whole episode, and then the policy takes one gradient step. A learnt
+baseline is subtracted from the returns, unless `baseline` is false. The result is normalised.
+
+Unlike the paper, the gradient comes from a fixed number of steps, drawn at random from the
+episodes. Where a time limit truncates an episode, the critic estimates the rest of its return.
 """
 
 from functools import partial
@@ -48,6 +49,8 @@ def update(
 
 
 class Reinforce:
+    """The REINFORCE learner."""
+
     metrics = on_policy.METRICS
     replay = None
 
@@ -65,7 +68,10 @@ class Reinforce:
         return on_policy.make_actor(self.nets, self.state)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        """Learn once each copy has finished an episode. Later ones would favour the short."""
+        """Collect one rollout, and learn if every environment has now finished an episode.
+
+        Only each environment's first episode is used. Using later ones would favour short episodes.
+        """
         part = on_policy.collect(self._config, self.nets, self.state, self._context)
         self._parts.append(mapped(lambda each: each.to("cpu", copy=True), part))
         self._finished += self._parts[-1].ended.sum(0)
@@ -80,7 +86,8 @@ class Reinforce:
 
     def _learn(self, played: Rollout, progress: float) -> tuple[Tensor, ...]:
         config = self._config
-        last, num_envs = played.ended.argmax(0), torch.arange(config.envs)
+        last = played.ended.argmax(0)
+        num_envs = torch.arange(config.envs)
         rest = self.value(self.state, played.next_features[last, num_envs]).cpu()
         returns = episode_returns(
             played.reward,

@@ -1,7 +1,7 @@
-"""Soft actor-critic (Haarnoja and others, 2018), with a learnt temperature, for continuous actions.
+"""Soft actor-critic (Haarnoja and others, 2018) for continuous actions, with a learnt temperature.
 
-Unlike the paper, it normalises features by running statistics, and uses n-step returns, which leave
-out the entropy of the steps in between. The exported action is the squashed mean.
+Unlike the paper, it normalises features and uses n-step returns. Those returns leave out the
+entropy of the intermediate steps. The exported action is tanh of the mean.
 """
 
 import math
@@ -43,7 +43,10 @@ class Weights(NamedTuple):
 
 
 def sample(net: Network, weights: Tensor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Return tanh(mean + std × noise), and its log probability. The net gives mean and log std."""
+    """Return the action tanh(mean + std × noise), and its log probability.
+
+    The network's outputs are the means, followed by the log standard deviations.
+    """
     mean, log_std = net(weights, features).split([noise.shape[1]] * 2, dim=1)
     log_std = log_std.clamp(*_LOG_STD_RANGE)
     action = (mean + log_std.exp() * noise).tanh()
@@ -59,6 +62,7 @@ def actor_loss(
     features: Tensor,
     noise: Tensor,
 ) -> tuple[Tensor, Tensor]:
+    """Return the actor's loss and its entropy."""
     action, log_prob = sample(nets.actor, weights, features, noise)
     value = nets.critics.lowest(critics, features, action)
     return (temperature * log_prob - value).mean(), -log_prob.mean()
@@ -71,11 +75,10 @@ def update(
     moments: RunningMeanStd,
     given: tuple[Transitions, Tensor, Tensor],
 ) -> tuple[Weights, tuple[Tensor, Tensor, Tensor]]:
+    """Update the critics, the actor, the temperature and the target critics on one batch."""
     batch, noise, next_noise = given
-    features, next_features = (
-        moments.normalise(batch.features),
-        moments.normalise(batch.next_features),
-    )
+    features = moments.normalise(batch.features)
+    next_features = moments.normalise(batch.next_features)
     temperature = weights.log_temperature.weights.exp()
 
     next_action, log_prob = sample(nets.actor, weights.actor.weights, next_features, next_noise)
@@ -105,12 +108,14 @@ def update(
 def explore(
     net: Network, parameters: tuple[Tensor, RunningMeanStd], features: Tensor, noise: Tensor
 ) -> Tensor:
-    """An untrained actor is nearly uniform, so it serves for the warm-up too."""
+    """Sample an action. An untrained actor is nearly uniform, so the warm-up uses it too."""
     weights, moments = parameters
     return sample(net, weights, moments.normalise(features), noise)[0]
 
 
 class Sac:
+    """The SAC learner."""
+
     metrics = ("actor_loss", "critic_loss", "entropy")
 
     def __init__(self, config: Config, context: LearnerContext) -> None:
@@ -118,7 +123,8 @@ class Sac:
         self._context = context
         device = context.capturer.device
         pipelines = context.collector.pipelines
-        features, self._actions = pipelines.critic_feature_size, pipelines.action.size
+        features = pipelines.critic_feature_size
+        self._actions = pipelines.action.size
         self.nets = Networks(
             make_network(config, pipelines.actor_feature_size, 2 * self._actions, "relu"),
             Critics(config, features + self._actions, 2),
@@ -139,7 +145,8 @@ class Sac:
         return Actor(replace(net, squashed=True), weights, self.state.moments.scaler())
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        config, (weights, moments) = self._config, self.state
+        config = self._config
+        weights, moments = self.state
         draws = torch.randn(
             (config.rollout, config.envs, self._actions), generator=self._context.generator
         )

@@ -1,7 +1,9 @@
-"""Run a pure torch function many times, without Python's cost for each of its operations.
+"""Record a pure torch function once and replay it, to avoid Python's overhead per operator.
 
-A CUDA graph does it on a GPU, and onnxruntime on a CPU. The function must have fixed shapes, no
-branch on data and no random draw of its own. Its arguments and results are tuples of tensors.
+On a GPU the recording is a CUDA graph. On a CPU it is an ONNX graph, which onnxruntime runs.
+
+The function must have fixed shapes, must not branch on data, and must not draw random numbers. Its
+arguments and results are tensors, or nested tuples of tensors.
 """
 
 from sim2wire.train.capture.calls import Call, CheckedCall, Repeated

@@ -1,4 +1,4 @@
-"""Captured functions that are called like any other. Each is captured at its first call."""
+"""Wrappers that capture a function at its first call, and are then called like the function."""
 
 import itertools
 import logging
@@ -12,14 +12,15 @@ from torch import Tensor
 from sim2wire.train.capture.captured import CPU, Captured, copy_all
 from sim2wire.train.capture.trees import leaves, mapped
 
-_CHECK_FIRST, _CHECK_EVERY = 8, 64
+_CHECK_FIRST = 8  # `CheckedCall` checks this many calls at the start,
+_CHECK_EVERY = 64  # and then one call in this many.
 _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 State = TypeVar("State")
 
 
 class Call(Generic[Result]):
-    """The arguments may be on any device. The next call overwrites the result."""
+    """A captured function. Its arguments may be on any device. Each call overwrites the result."""
 
     def __init__(
         self,
@@ -42,20 +43,23 @@ class Call(Generic[Result]):
         return result
 
     def capture(self, *examples: Any) -> Captured:
+        """Capture the function now, for arguments with the shapes of `examples`."""
         self.captured = self._capture(*examples)
         self._inputs = leaves(self.captured.arguments)
         return self.captured
 
 
 class CheckedCall(Generic[Result]):
-    """For a task's code, which may read what a graph can't see, such as a clock or numpy's dice.
+    """A captured function that is checked against the original from time to time.
 
-    The function itself runs beside the graph now and then, and takes over if the two differ.
+    Use it for a task's code, which may depend on things that a graph can't record, such as a clock
+    or numpy's random numbers. If the results ever differ, the original is used from then on.
     """
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self.call: Call[Result] | None = Call(function, eager=False)
-        self._function, self._calls = function, itertools.count()
+        self._function = function
+        self._calls = itertools.count()
 
     def __call__(self, *arguments: Any) -> Result:
         if self.call is None:
@@ -66,22 +70,33 @@ class CheckedCall(Generic[Result]):
         expected = self._function(*arguments)
         pairs = zip(leaves(self.call(*arguments)), leaves(expected), strict=True)
         if not all(torch.allclose(ours, theirs, rtol=1e-3, atol=1e-5) for ours, theirs in pairs):
-            _log.info("The task's code reads more than its arguments, so it runs in eager torch.")
+            _log.info(
+                "The task's code depends on more than its arguments, so it runs in eager torch."
+            )
             self.call = None
         return expected
 
 
 class Repeated(Generic[State]):
-    """`update(state, shared, batch)` returns the next state and some metrics."""
+    """Runs a captured update once for each of a stack of batches.
+
+    The update is a function `update(state, shared, batch)` that returns the next state and some
+    metrics. `shared` is the same for all the batches.
+    """
 
     def __init__(self, update: Call[tuple[State, Any]]) -> None:
         self.call = update
 
     def __call__(self, state: State, shared: Any, batches: Any) -> tuple[State, tuple[Tensor, ...]]:
-        """Update once for each row of `batches`. On a GPU, nothing here waits for it."""
+        """Update once per row of `batches`, and return the final state and some metrics.
+
+        The metrics are those of the last update. On a GPU, this queues the work and doesn't wait
+        for it.
+        """
         captured = self.call.captured or self._capture(state, shared, batches)
         copy_all(self._state_and_shared, leaves((state, shared)))
-        device, count = self._batch[0].device, 0
+        device = self._batch[0].device
+        count = 0
         stacks = [rows.to(device, non_blocking=True).unbind() for rows in leaves(batches)]
         for count, batch in enumerate(zip(*stacks, strict=True), 1):
             copy_all(self._batch, batch)
@@ -98,9 +113,11 @@ class Repeated(Generic[State]):
 
     def _capture(self, state: State, shared: Any, batches: Any) -> Captured:
         captured = self.call.capture(state, shared, mapped(lambda rows: rows[0], batches))
-        self._state, self._next_state = leaves(captured.arguments[0]), leaves(captured.result[0])
+        self._state = leaves(captured.arguments[0])
+        self._next_state = leaves(captured.result[0])
         self._state_and_shared = leaves(captured.arguments[:2])
         self._batch = leaves(captured.arguments[2])
-        # On a CPU the state goes to and fro between two buffers, which saves copying it back.
+        # On a CPU, every second update swaps the state's input and output buffers. That saves
+        # copying the state back after each update.
         self._run_swapped = captured.graph.runner(len(self._state)) if captured.graph else None
         return captured

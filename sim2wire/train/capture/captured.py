@@ -1,4 +1,4 @@
-"""A function over buffers that stay in place."""
+"""A captured function, with fixed buffers for its arguments and its result."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,7 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 class Captured:
-    """Write into `arguments`, call `run`, and read `result` before the next run."""
+    """A function that has been captured, or that runs in eager torch if it can't be.
+
+    Write into `arguments`, call `run`, and read `result` before the next run overwrites it.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,8 @@ class Captured:
                 self.route = "cuda graph"
             elif not eager:
                 self.graph = OnnxGraph(flat, leaves(self.arguments), threads)
-                self.run, outputs = self.graph.runner(), self.graph.outputs
+                self.run = self.graph.runner()
+                outputs = self.graph.outputs
                 self.route = "onnxruntime"
         except Unsupported as error:
             self.problem = str(error)
@@ -59,10 +63,11 @@ class Captured:
         self.result = rebuild(form[0], iter(outputs))
 
     def load(self, position: int, argument: Any) -> None:
+        """Copy `argument` into the buffers of the argument at `position`."""
         copy_all(self._inputs[position], leaves(argument))
 
 
 def copy_all(destinations: list[Tensor], sources: Sequence[Tensor]) -> None:
-    """A copy to a GPU joins its queue. A copy from one waits for it."""
+    """Copy each source to its destination. Copies to a GPU are queued; copies from one block."""
     if destinations:
         torch._foreach_copy_(destinations, sources, destinations[0].is_cuda)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Capture on a GPU: record a function's kernels once, and launch them together from then on."""
+"""Capture on a GPU: record a function's kernels once, and then launch them all together."""
 
 import warnings
 from collections.abc import Callable
@@ -14,6 +14,7 @@ _WARM_UPS = 2
 def capture_cuda_graph(
     function: Callable[[], list[Tensor]],
 ) -> tuple[Callable[[], None], list[Tensor]]:
+    """Return a function that replays `function`, and the buffers that receive its results."""
     # Libraries allocate their workspaces at first use, which must not happen while recording.
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
@@ -27,14 +28,18 @@ def capture_cuda_graph(
 
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        outputs = [each.clone() for each in function()]  # One may be an input, passed through.
+        # Clone them, because a result may be one of the inputs.
+        outputs = [each.clone() for each in function()]
     return graph.replay, outputs
 
 
 def _check_never_synchronises(function: Callable[[], list[Tensor]]) -> None:
-    """A wait can't be recorded, and a recording that fails leaves torch's CUDA state unsound."""
+    """Raise Unsupported if `function` waits for the GPU.
+
+    A wait can't be recorded, and a failed recording leaves torch's CUDA state broken.
+    """
     before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # That this mode is a prototype.
+    with warnings.catch_warnings(action="ignore"):  # torch warns that this mode is a prototype.
         torch.cuda.set_sync_debug_mode("error")
     try:
         function()

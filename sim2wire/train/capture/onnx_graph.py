@@ -1,6 +1,6 @@
-"""Capture on a CPU: record one call's operators, and run them in onnxruntime from then on.
+"""Capture on a CPU: record the operators of one call, and then run them in onnxruntime.
 
-The stock exporter takes seconds over a graph that this does in hundredths.
+This takes hundredths of a second, where torch's own ONNX exporter takes seconds.
 """
 
 import sys
@@ -14,24 +14,32 @@ from torch import Tensor
 from sim2wire.train.capture.operators import Unsupported, onnx_type
 from sim2wire.train.capture.recorder import Recorder
 
-_IR_VERSION, _OPSET = 10, 18
+_IR_VERSION = 10
+_OPSET = 18
 _FATAL_ONLY = 4
+"""The log level at which onnxruntime prints only fatal errors."""
 
 NamedTensors = dict[str, Tensor]
 
 
 class OnnxGraph:
+    """A recorded function, whose onnxruntime session reads and writes torch's memory directly."""
+
     def __init__(
         self, function: Callable[[], list[Tensor]], inputs: list[Tensor], threads: int
     ) -> None:
-        """`function` reads `inputs`. Each later run leaves its results in `outputs`."""
+        """Record `function`, which reads `inputs`. Each run writes its results to `outputs`."""
         self._inputs = inputs
         recorder, self._sinks, self.outputs = _record(function, inputs)
         model, self._sources = _model(recorder, self._sinks)
         self._session = _session(model, threads)
 
     def runner(self, swapped: int = 0) -> Callable[[], None]:
-        """The first `swapped` inputs and outputs change places."""
+        """Return a function that runs the graph.
+
+        The first `swapped` inputs and outputs exchange buffers: the run reads those outputs and
+        writes those inputs.
+        """
         pairs = list(zip(self._inputs[:swapped], self.outputs[:swapped], strict=True))
         shifts = {
             a.data_ptr(): b.data_ptr() - a.data_ptr() for x, y in pairs for a, b in [(x, y), (y, x)]
@@ -47,7 +55,7 @@ class OnnxGraph:
 def _record(
     function: Callable[[], list[Tensor]], inputs: list[Tensor]
 ) -> tuple[Recorder, NamedTensors, list[Tensor]]:
-    """Also return a buffer for each result: by its name in the graph, and in order."""
+    """Record `function`. Return the recorder and the results' buffers, by name and in order."""
     with Recorder([each for each in inputs if each.numel()]) as recorder:
         results = function()
     if recorder.problem:
@@ -63,8 +71,9 @@ def _record(
 
 
 def _model(recorder: Recorder, sinks: NamedTensors) -> tuple[bytes, NamedTensors]:
-    """The nodes that `sinks` depend on, and the inputs that those read."""
-    needed, nodes = set(sinks), []
+    """Return a model with only the nodes that `sinks` depend on, and the inputs that it reads."""
+    needed = set(sinks)
+    nodes = []
     for node in reversed(recorder.nodes):
         if needed.intersection(node.output):
             needed.update(node.input)
@@ -91,13 +100,15 @@ def _types(ends: NamedTensors) -> list[ValueInfoProto]:
 
 def _session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
-    # Its threads must rest between runs, when the simulation needs the cores.
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _FATAL_ONLY
+    # onnxruntime's threads must not spin between runs, when the simulation needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # A process's first session sets this for the calling thread, so have it keep what is there.
+    # The first session in a process applies this option to the calling thread, so pass the mode
+    # that the thread already has.
     flushing = sys.float_info.min / 2 == 0
     options.add_session_config_entry("session.set_denormal_as_zero", str(int(flushing)))
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    except Exception as error:  # Such as an operator that it has only for other types.
+    except Exception as error:  # For example, onnxruntime lacks an operator for this type.
         raise Unsupported(str(error)) from error

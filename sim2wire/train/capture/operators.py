@@ -1,6 +1,8 @@
-"""torch's operators in ONNX's terms: those of the algorithms, their gradients and most tasks.
+"""Translate torch's operators to ONNX.
 
-Each entry takes the graph, the value that torch computed, and then the operator's own arguments.
+`OPERATORS` covers the algorithms, their gradients and most tasks. Each entry takes the graph, the
+result that torch computed, and then the operator's own arguments. It returns the name of its result
+in the graph.
 """
 
 from collections.abc import Callable
@@ -19,13 +21,22 @@ _TYPES = {
 
 
 class Unsupported(Exception):
+    """The function can't be captured. The message says why."""
+
     pass
 
 
 class Graph(Protocol):
-    def name(self, value: Any, dtype: torch.dtype | None = None) -> str: ...
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str: ...
-    def ops(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]: ...
+    """What a translation needs from the `Recorder`."""
+
+    def name(self, value: Any, dtype: torch.dtype | None = None) -> str:
+        """Return the name of a tensor or a constant in the graph, cast to `dtype` if given."""
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node with one output, and return the output's name."""
+
+    def ops(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
+        """Add a node with `count` outputs, and return their names."""
 
 
 Operator = Callable[..., Any]
@@ -59,7 +70,7 @@ def _reduction(kind: str) -> Operator:
         g: Graph, out: Tensor, x: Tensor, dim: Any = None, keepdim: bool = False, **_: Any
     ) -> str:
         if kind == "ReduceSum" and x.ndim == 2 and dim == [0] and keepdim:
-            # A bias's gradient. As a matrix product it is several times quicker.
+            # This is a bias's gradient. It is several times faster as a matrix product.
             return g.op("Gemm", g.name(out.new_ones(1, len(x))), g.name(x, out.dtype))
         axes = [_ints(g, *dim)] if dim else []
         return g.op(kind, g.name(x, out.dtype), *axes, keepdims=int(keepdim))
@@ -87,7 +98,7 @@ def _lerp(g: Graph, out: Tensor, start: Tensor, end: Tensor, weight: Any) -> str
 
 
 def _relu_backward(g: Graph, out: Tensor, gradient: Tensor, y: Tensor, _: float) -> str:
-    """So steep a ramp is a step, and is quicker than to compare and convert."""
+    """Use a very steep HardSigmoid as a step function. It is faster than a compare and a cast."""
     return g.op("Mul", g.name(gradient), g.op("HardSigmoid", g.name(y), alpha=1e38, beta=0.0))
 
 
@@ -100,7 +111,8 @@ def _power(g: Graph, out: Tensor, x: Any, exponent: Any) -> str:
 
 def _transpose(g: Graph, out: Tensor, x: Tensor, first: int, second: int) -> str:
     order = list(range(x.ndim))
-    order[first], order[second] = order[second], order[first]
+    order[first] = order[second]
+    order[second] = order[first]
     return g.op("Transpose", g.name(x), perm=order)
 
 

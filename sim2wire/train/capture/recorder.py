@@ -1,4 +1,4 @@
-"""Write down the operators that torch dispatches, as the nodes of an ONNX graph."""
+"""Record the operators that torch dispatches, as the nodes of an ONNX graph."""
 
 import itertools
 from collections import Counter
@@ -13,7 +13,10 @@ from sim2wire.train.capture.operators import OPERATORS, Unsupported, onnx_type
 
 
 class Recorder(TorchDispatchMode):
-    """Whatever doesn't depend on the inputs is left out, and its value goes in as a constant."""
+    """Records the operators that run inside its `with` block and depend on `inputs`.
+
+    A value that doesn't depend on the inputs becomes a constant in the graph.
+    """
 
     def __init__(self, inputs: list[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -21,19 +24,20 @@ class Recorder(TorchDispatchMode):
         self.sources: dict[str, Tensor] = {}
         self.constants: dict[str, Tensor] = {}
         self.problem: str | None = None
-        """Why the graph is no use. It is not raised, since the function might catch it."""
+        """Why the recording is unusable. It is not raised, as the function might catch it."""
         self._fresh = (f"v{number}" for number in itertools.count())
-        # Holding each tensor keeps its id from being used again.
+        # Keeping a reference to each tensor stops Python from reusing its id.
         self._known: dict[int, tuple[Tensor, str]] = {}
         self._source_names: dict[tuple[int, torch.Size], str] = {}
         self._input_storages = {_storage(each) for each in inputs}
-        self._tensors_per_storage = Counter(self._input_storages)  # The caller shares them.
+        # The count starts at 1 because the caller also holds each input.
+        self._tensors_per_storage = Counter(self._input_storages)
         for each in inputs:
             self._read_in_place(each)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # To skip it, torch would import it: a second, and 70 MB.
+        return False  # Skipping dynamo would import it, which takes one second and 70 MB.
 
     def name(self, value: Any, dtype: torch.dtype | None = None) -> str:
         if isinstance(value, Tensor) and id(value) in self._known:
@@ -54,7 +58,8 @@ class Recorder(TorchDispatchMode):
         return outputs
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func.overloadpacket.__name__
+        kwargs = kwargs or {}
+        name = func.overloadpacket.__name__
         values = [*args, *kwargs.values()]
         flat = [item for each in values for item in (each if isinstance(each, list) else [each])]
         takes_only_a_shape = name.endswith("_like") or name.startswith("new_")
@@ -65,13 +70,14 @@ class Recorder(TorchDispatchMode):
         if name.endswith("_"):
             if self._tensors_per_storage[_storage(args[0])] > 1 or args[0]._base is not None:
                 self.problem = f"{name} changes a tensor that others share"
-            self._remember(args[0], self.name(args[0]))  # As it was, if it is a constant so far.
+            # If the tensor is still a constant, record its value before it changes.
+            self._remember(args[0], self.name(args[0]))
         result = func(*args, **kwargs)
         try:
             self._translate(name.rstrip("_"), result, args, kwargs)
         except Unsupported as error:
             self.problem = str(error)
-        except (TypeError, ValueError):  # Arguments that its entry doesn't take.
+        except (TypeError, ValueError):  # The translation doesn't accept these arguments.
             self.problem = f"the operator table lacks this form of {name}"
         return result
 
@@ -89,13 +95,14 @@ class Recorder(TorchDispatchMode):
             self._remember(tensor, its_name)
 
     def _read_in_place(self, view: Tensor) -> None:
-        """A piece of an input, such as one layer's weights, is an input too, and needs no node."""
+        """Make a view of an input, such as a layer's weights, a graph input that needs no node."""
         name = self._source_names.setdefault((view.data_ptr(), view.shape), next(self._fresh))
         self.sources[name] = view
         self._remember(view, name)
 
     def _remember(self, tensor: Tensor, name: str) -> None:
-        self._tensors_per_storage[_storage(tensor)] += id(tensor) not in self._known
+        if id(tensor) not in self._known:
+            self._tensors_per_storage[_storage(tensor)] += 1
         self._known[id(tensor)] = tensor, name
 
 

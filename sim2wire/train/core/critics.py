@@ -1,4 +1,4 @@
-"""One or more networks that value an action, with their weights in one vector."""
+"""The Q-networks of DDPG, TD3 and SAC."""
 
 import functools
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from sim2wire.train.core.networks import NetworkSettings, make_network
 
 
 class Critics:
+    """`count` networks that each estimate an action's value. Their weights are in one vector."""
+
     def __init__(self, settings: NetworkSettings, inputs: int, count: int) -> None:
         self._net = make_network(settings, inputs, 1, "relu")
         self._count = count
@@ -19,13 +21,15 @@ class Critics:
         return torch.cat([self._net.initial_weights(generator) for _ in range(self._count)])
 
     def first(self, weights: Tensor, features: Tensor, action: Tensor) -> Tensor:
+        """Return the first critic's estimate."""
         return self._values(weights, features, action, 1)[0]
 
     def lowest(self, weights: Tensor, features: Tensor, action: Tensor) -> Tensor:
-        """The most cautious estimate, which keeps one critic's errors from being chased."""
+        """Return the lowest estimate, so that the actor can't exploit one critic's errors."""
         return functools.reduce(torch.minimum, self._values(weights, features, action, self._count))
 
     def loss(self, weights: Tensor, features: Tensor, action: Tensor, target: Tensor) -> Tensor:
+        """Return the sum of the critics' mean squared errors."""
         errors = [value - target for value in self._values(weights, features, action, self._count)]
         return functools.reduce(torch.add, [(error * error).mean() for error in errors])
 
@@ -37,5 +41,7 @@ class Critics:
 
 
 class Networks(NamedTuple):
+    """The networks of an off-policy actor-critic algorithm."""
+
     actor: Network
     critics: Critics

@@ -1,4 +1,8 @@
-"""Stochastic policies on top of a network, as pure functions of flat weights."""
+"""Stochastic policies: a network and a distribution over actions.
+
+A captured function can't draw random numbers. So `draw` makes them beforehand, and `sample` turns
+them into actions.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ from sim2wire.controller.networks.base import Network
 from sim2wire.train.core.maths import gaussian_log_prob, value_of_action
 from sim2wire.train.core.networks import NetworkSettings, make_network
 
-_OUTPUT_GAIN = 0.01  # Start with no preference.
+_OUTPUT_GAIN = 0.01  # Small initial outputs make the first policy prefer no action.
 
 
 def _log_prob_and_entropy(logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,16 +25,19 @@ def _log_prob_and_entropy(logits: Tensor, action: Tensor) -> tuple[Tensor, Tenso
 
 @dataclass(frozen=True)
 class Categorical:
+    """A policy for discrete actions. The network gives one logit per action."""
+
     net: Network
 
     def initial_weights(self, generator: torch.Generator) -> Tensor:
         return self.net.initial_weights(generator, _OUTPUT_GAIN)
 
     def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        """Draw Gumbel noise for `sample`."""
         return -(-torch.rand((*shape, self.net.outputs), generator=generator).log()).log()
 
     def sample(self, weights: Tensor, features: Tensor, draw: Tensor) -> Tensor:
-        """The Gumbel-max trick."""
+        """Sample an action by the Gumbel-max trick."""
         return (self.net(weights, features) + draw).argmax(1)
 
     def log_prob_and_entropy(
@@ -42,13 +49,13 @@ class Categorical:
         return self.net(weights, features).log_softmax(1).exp()
 
     def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
-        """The network of the actor that doesn't explore, and its weights."""
+        """Return the network and weights of the deterministic actor."""
         return self.net, weights
 
 
 @dataclass(frozen=True)
 class Bernoulli:
-    """For two actions. The network's one output is the log odds of the second."""
+    """A policy for two actions. The network's one output is the log odds of the second."""
 
     net: Network
 
@@ -68,12 +75,17 @@ class Bernoulli:
         return _log_prob_and_entropy(torch.cat([torch.zeros_like(log_odds), log_odds], 1), action)
 
     def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
+        """Return the network and weights of an actor whose two outputs are 0 and the log odds."""
         return self.net.with_outputs(weights, (None, 0))
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """The network gives the mean. A log standard deviation for each action follows its weights."""
+    """A policy for continuous actions. The network gives the mean.
+
+    The vector of weights holds the network's weights, and then one log standard deviation per
+    action.
+    """
 
     net: Network
     initial_std: float
@@ -97,6 +109,7 @@ class Gaussian:
         return gaussian_log_prob(action, self.net(net_weights, features), log_std), entropy
 
     def mode(self, weights: Tensor) -> tuple[Network, Tensor]:
+        """Return the network and weights of the deterministic actor, which outputs the mean."""
         return self.net, weights[: self.net.weight_count]
 
 
@@ -111,7 +124,7 @@ def make_distribution(
     *,
     bernoulli: bool,
 ) -> Distribution:
-    """Build the distribution that suits the actions. `bernoulli` allows one for two choices."""
+    """Build the policy that suits the actions. `bernoulli` allows `Bernoulli` for two choices."""
     if bernoulli and action_pipeline.discrete and action_pipeline.size == 2:
         return Bernoulli(make_network(settings, features, 1, "tanh"))
     net = make_network(settings, features, action_pipeline.size, "tanh")

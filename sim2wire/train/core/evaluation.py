@@ -1,4 +1,4 @@
-"""Play whole episodes with a controller, whether it is a torch module or a policy file."""
+"""Play and score whole episodes with a controller, which may be a torch module or a policy file."""
 
 import math
 from collections.abc import Iterator
@@ -13,50 +13,61 @@ from sim2wire.envs.task import Step, Task, VecEnv
 from sim2wire.spec.errors import TrainingError
 
 _MAX_ENVS = 128
+"""The most episodes that are played at the same time."""
 
 
 class Player(Protocol):
+    """Anything that maps an observation and a state to commands and the next state."""
+
     def initial_state(self, num_envs: int) -> Tensor: ...
 
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
 class PlayedStep(NamedTuple):
+    """One step of `play`: what the player was given, and what the environments returned."""
+
     observation: Tensor
     state: Tensor
     step: Step
     playing: Tensor
-    """Which copies are still in their first episode."""
+    """Which environments are still in their first episode."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The results of playing some episodes."""
+
     score: float
     """The mean return."""
     std: float
+    """The standard deviation of the returns."""
     episodes: int
     success: float | None
-    """The share of episodes that succeeded, if the task defines success."""
+    """The fraction of episodes that succeeded. None if the task doesn't define success."""
     error: float | None
-    """The mean of the task's `error` over the end of each episode, if it defines one."""
+    """The mean of the task's `error` over the end of each episode. None if it has none."""
     terms: dict[str, float]
-    """What each named term of the reward adds to the score."""
+    """How much each named reward term contributes to the score."""
 
 
 def play(player: Player, env: VecEnv) -> Iterator[PlayedStep]:
-    """Step until every copy has finished one episode."""
-    observation, state = env.reset(), player.initial_state(env.num_envs)
+    """Yield each step until every environment has finished one episode."""
+    observation = env.reset()
+    state = player.initial_state(env.num_envs)
     playing = torch.ones(env.num_envs, dtype=torch.bool)
     while playing.any():
         action, next_state = player(observation, state)
         step = env.step(action)
         yield PlayedStep(observation, state, step, playing)
-        observation, state = step.observation, next_state
+        observation = step.observation
+        state = next_state
         if observation is not step.next_observation:
             playing = playing & ~(step.terminated | step.truncated)
 
 
 def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
+    """Play `episodes` episodes of the task, and summarise the results."""
     starts = enumerate(range(0, episodes, _MAX_ENVS))
     groups = [
         _play_episodes(player, task, min(episodes - start, _MAX_ENVS), seed + (group << 64))
@@ -64,7 +75,9 @@ def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
     ]
     returns, successes, errors, terms = map(torch.cat, zip(*groups, strict=True))
     if not returns.isfinite().all():
-        raise TrainingError("The task gave a reward that is NaN or infinite; check its reward.")
+        raise TrainingError(
+            "The task gave a reward that is NaN or infinite. Check its reward function."
+        )
     success, error = (None if x.isnan().any() else float(x.mean()) for x in (successes, errors))
     totals = dict(zip(task.reward_terms, terms.mean(0).tolist(), strict=True))
     spread = float(returns.std(correction=0))
@@ -72,9 +85,10 @@ def score(player: Player, task: Task, episodes: int, seed: int) -> Evaluation:
 
 
 def _play_episodes(player: Player, task: Task, num_envs: int, seed: int) -> tuple[Tensor, ...]:
-    """Each episode's return, success, error and terms, with NaN for what the task doesn't say."""
+    """Return each episode's return, success, error and reward terms. NaN means not defined."""
     returns = torch.zeros(num_envs, dtype=torch.float64)
-    success, error = returns + math.nan, returns + math.nan
+    success = returns + math.nan
+    error = returns + math.nan
     terms = returns.new_zeros(num_envs, len(task.reward_terms))
     with closing(task.make_env(num_envs, seed)) as env:
         for _, _, step, playing in play(player, env):

@@ -1,4 +1,4 @@
-"""What the trainer asks of an algorithm, and the types of the settings that algorithms share."""
+"""The interface between the trainer and an algorithm, and the types of the shared settings."""
 
 import math
 import re
@@ -16,15 +16,16 @@ from sim2wire.train.core.collector import Collector
 from sim2wire.train.core.replay import Replay
 
 MAX_ROWS_AT_ONCE = 32_768
-"""Batches are gathered many at a time, which is quicker, but up to this many rows."""
+"""Gathering many batches in one go is faster. This limits how many rows they hold in all."""
 
 
 def parse_number_list(value: object) -> object:
-    if isinstance(value, str) and not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
-        raise ValueError(f"write whole numbers as in 64,64, not as '{value}'.")
-    return (
-        value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
-    )
+    """Turn text such as "64,64", or a single number, into a list for pydantic to validate."""
+    if isinstance(value, str):
+        if not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
+            raise ValueError(f"write whole numbers as in 64,64, not as '{value}'.")
+        return value.split(",")
+    return [value] if isinstance(value, int) else value
 
 
 HiddenSizes = Annotated[
@@ -41,6 +42,8 @@ Ratio = Annotated[float, Field(gt=0, le=1000)]
 
 
 class LearnerConfig(Protocol):
+    """What the settings of every algorithm provide."""
+
     @property
     def envs(self) -> int: ...
     def model_dump(self) -> dict[str, Any]: ...
@@ -66,18 +69,20 @@ class LearnerContext:
 
 
 class Learner(Protocol):
+    """An algorithm, as the trainer sees it. It is built from its settings and a context."""
+
     state: Any
-    """Nested named tuples of tensors. With `replay`, it is all that a checkpoint must keep."""
+    """Nested named tuples of tensors. This and `replay` are all that resuming needs."""
 
     @property
     def replay(self) -> Replay[Any] | None: ...
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The names of what `advance` returns."""
+        """The names of the values that `advance` returns."""
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
         """Collect one rollout and learn from it. `progress` goes from 0 to 1 over the run."""
 
     def actor(self) -> AnyActor:
-        """The actor as it is now, without exploration."""
+        """Return the current actor, without exploration."""

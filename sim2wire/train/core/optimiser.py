@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+_BETA_1 = 0.9
+_BETA_2 = 0.999
+_EPSILON = 1e-8
 
 
 class TrainState(NamedTuple):
-    """Weights, and Adam's memory of their gradients."""
+    """A vector of weights, and Adam's state for it."""
 
     weights: Tensor
     gradient_sum: Tensor
@@ -27,9 +29,10 @@ class TrainState(NamedTuple):
 def gradient_of(
     loss: Callable[..., Tensor | tuple[Tensor, ...]], weights: Tensor, *rest: Any
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """The gradient by `weights` of the first thing that `loss` returns, and all that it returns.
+    """Return the gradient of `loss(weights, *rest)` for `weights`, and the loss's results.
 
-    torch.func would do the same, but it imports torch's compiler: a second, and 70 MB.
+    If `loss` returns a tuple, its first item is differentiated. torch.func would do the same, but
+    it imports torch's compiler, which takes one second and 70 MB.
     """
     weights = weights.detach().requires_grad_()
     with torch.enable_grad():
@@ -39,7 +42,11 @@ def gradient_of(
 
 
 def adam(train_state: TrainState, gradient: Tensor, learning_rate: Tensor | float) -> TrainState:
-    """The means are kept as decayed sums, so that all the scaling is done on single numbers."""
+    """Take one Adam step.
+
+    The moments are stored as decayed sums instead of means. Then only scalars need rescaling, which
+    is faster.
+    """
     updates = train_state.updates + 1
     total = _BETA_1 * train_state.gradient_sum + gradient
     squares = _BETA_2 * train_state.square_sum + gradient * gradient
@@ -50,5 +57,6 @@ def adam(train_state: TrainState, gradient: Tensor, learning_rate: Tensor | floa
 
 
 def clip_norm(gradient: Tensor, longest: float) -> Tensor:
+    """Scale `gradient` down if its Euclidean norm exceeds `longest`."""
     norm = (gradient * gradient).sum().sqrt()
     return gradient * (longest / norm.clamp(min=longest))

@@ -1,4 +1,4 @@
-"""The latest transitions, kept on the learner's device."""
+"""The replay buffer, which keeps the latest transitions on the learner's device."""
 
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ Rows = TypeVar("Rows", bound=tuple[Any, ...])
 
 
 class Transitions(NamedTuple):
-    """The value of each is `reward + discount * value(next_features)`."""
+    """A batch of transitions. The target of each is `reward + discount * value(next_features)`."""
 
     features: Tensor
     action: Tensor
@@ -21,11 +21,12 @@ class Transitions(NamedTuple):
 
 
 class Replay(Generic[Rows]):
-    """A ring that grows as it fills, so that a short run stays small."""
+    """A ring buffer. It allocates memory as it fills, so a short run uses little."""
 
     def __init__(self, capacity: int, kind: type[Rows]) -> None:
-        """`kind` is a named tuple of tensors."""
-        self._capacity, self.kind = capacity, kind
+        """`kind` is the type of the rows: a named tuple of tensors."""
+        self._capacity = capacity
+        self.kind = kind
         self._storage: list[Tensor] = []
         self._added = 0
 
@@ -33,6 +34,7 @@ class Replay(Generic[Rows]):
         return min(self._added, self._capacity)
 
     def add(self, rows: Rows) -> None:
+        """Append rows. Once the buffer is full, they overwrite the oldest ones."""
         count = min(len(rows[0]), self._capacity)
         needed = min(self._added + count, self._capacity)
         if not self._storage:
@@ -51,19 +53,19 @@ class Replay(Generic[Rows]):
         self._added += count
 
     def sample(self, shape: tuple[int, ...], generator: torch.Generator) -> Rows:
-        """Each field is `[*shape, ...]`."""
+        """Draw rows uniformly, with replacement. Each field of the result is `[*shape, ...]`."""
         places = torch.randint(len(self), shape, generator=generator)
         return take_rows(self.kind(*self._storage), places)
 
     def contents(self) -> Rows:
-        """All that is held, oldest first. It is copied only if the ring has come round."""
+        """Return every row, oldest first. This is a view, unless the buffer has wrapped around."""
         if self._added <= self._capacity:
             return self.kind(*(field[: self._added] for field in self._storage))
         return self.kind(*(field.roll(-self._added, 0) for field in self._storage))
 
 
 def take_rows(rows: Rows, places: Tensor) -> Rows:
-    """Those rows of each tensor in a tree, as `[*places.shape, ...]`."""
+    """Return the rows at the indices `places` of each tensor, as `[*places.shape, ...]`."""
     flat = places.flatten().to(leaves(rows)[0].device, non_blocking=True)
     value_of_action: Rows = mapped(
         lambda x: x.index_select(0, flat).view(places.shape + x.shape[1:]), rows

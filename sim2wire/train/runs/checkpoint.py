@@ -1,4 +1,4 @@
-"""Checkpoints: safetensors files, which hold tensors and JSON and never a pickle."""
+"""Save and load checkpoints. They are safetensors files: tensors and JSON, but no pickles."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -44,12 +44,14 @@ class StoredNetwork:
 
 
 class Progress(Record):
+    """A checkpoint's metadata: the form of its actor, and how far training had come."""
+
     format: Literal[1] = 1
     network: StoredNetwork | Table
     steps: int
     train_seconds: float
     score: float | None
-    """Of these very weights. None if they were saved between evaluations."""
+    """The evaluation of exactly these weights. None if they were saved between evaluations."""
     success: float | None
 
 
@@ -63,7 +65,7 @@ def describe_actor(actor: AnyActor, config: RunConfig) -> StoredNetwork | Table:
 
 
 def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor in nested named tuples, under a dotted name."""
+    """Yield each tensor in nested named tuples, with a dotted name that starts with `prefix`."""
     if isinstance(tree, Tensor):
         yield prefix, tree
     elif tree is not None:
@@ -72,9 +74,10 @@ def named_tensors(prefix: str, tree: Any) -> Iterator[tuple[str, Tensor]]:
 
 
 def mismatch_error(path: Path, problem: str) -> InputError:
+    """Return the error for a checkpoint that doesn't belong with its run's config.json."""
     return InputError(
-        f"{path} doesn't fit its run's config.json ({problem}). It comes from another run, or "
-        "config.json was edited; put the original back."
+        f"{path} doesn't fit its run's config.json ({problem}). Either it comes from another run, "
+        "or config.json was edited. Restore the original file."
     )
 
 
@@ -85,7 +88,7 @@ def require_tensor(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tens
 
 
 def restore_tree(path: Path, prefix: str, template: Any, tensors: Mapping[str, Tensor]) -> Any:
-    """Undo `named_tensors`, into the form and onto the devices of `template`."""
+    """Reverse `named_tensors`. The result has the structure and the devices of `template`."""
     if isinstance(template, Tensor):
         tensor = require_tensor(path, tensors, prefix)
         if tensor.shape != template.shape:
@@ -101,7 +104,10 @@ def restore_tree(path: Path, prefix: str, template: Any, tensors: Mapping[str, T
 def save(
     path: Path, progress: Progress, actor: AnyActor, more: Mapping[str, Tensor], config: RunConfig
 ) -> None:
-    """`config` is that of the run, so that another run can tell that this isn't its own."""
+    """Write the actor and the tensors in `more` to a checkpoint, atomically.
+
+    The run's `config` is stored too, so that a checkpoint from another run can be detected.
+    """
     metadata = {_KEY: progress.model_dump_json(), _CONFIG_KEY: config.model_dump_json()}
     tensors = {**actor.state_dict(prefix="actor."), **more}
     # safetensors refuses tensors that share memory, as a target network does at first.
@@ -126,13 +132,14 @@ def load(path: Path, prefix: str = "") -> tuple[Progress, dict[str, Tensor]]:
 
 
 def load_config(path: Path) -> RunConfig | None:
-    """The configuration of the run that saved a checkpoint. None if it is too old to say."""
+    """Return the configuration that a checkpoint stores, or None if it stores none."""
     with _opened(path) as file:
         text = (file.metadata() or {}).get(_CONFIG_KEY)
         return validate(RunConfig, json.loads(text), str(path)) if text else None
 
 
 def load_actor(path: Path) -> tuple[Progress, AnyActor]:
+    """Read a checkpoint's progress and its actor, without the rest of the learner's state."""
     progress, tensors = load(path, "actor.")
 
     def part(name: str) -> Tensor:
@@ -169,5 +176,6 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def all_finite(tree: Any) -> bool:
+    """Return whether no tensor in nested named tuples holds a NaN or an infinity."""
     sums = [tensor.sum().double() for _, tensor in named_tensors("", tree)]
     return bool(torch.stack(sums).isfinite().all())

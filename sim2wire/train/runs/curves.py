@@ -1,4 +1,4 @@
-"""Learning curves, as CSV and for TensorBoard."""
+"""Write a run's learning curves, both as CSV and for TensorBoard."""
 
 import csv
 import io
@@ -20,20 +20,20 @@ CURVES_FILE = "curves.csv"
 
 
 def read_curves(folder: Path) -> dict[str, list[float]]:
-    """Each column, with NaN for a cell that is empty or is not a number."""
+    """Return each column of a run's curves.csv, with NaN for a cell that is not a number."""
     return read_table(folder / CURVES_FILE).numbers()
 
 
 def has_curves(folder: Path) -> bool:
-    """Whether an evaluation has been recorded there."""
+    """Return whether the run in `folder` has recorded an evaluation."""
     return bool(read_table(folder / CURVES_FILE).rows)
 
 
 class Curves:
-    """Continues a run's curves from `steps`. Nothing is written before the `with` block.
+    """Appends to a run's curves, starting at `steps`. Nothing is written before the `with` block.
 
-    Rows past `steps` came from work that a kill has undone, and are dropped. Columns and rows that
-    a user added are kept.
+    Rows after `steps` are dropped: they come from training that was lost when the process was
+    killed. Columns and rows that a user added are kept.
     """
 
     def __init__(self, folder: Path, columns: Sequence[str], steps: int) -> None:
@@ -47,14 +47,16 @@ class Curves:
     def __enter__(self) -> "Curves":
         with writing(self._path), ExitStack() as files:
             self._write_table()
-            # Unbuffered, so that a full disk is an error at the write and not again at the close.
+            # The file is unbuffered, so a full disk raises at the write, and not again at the
+            # close.
             self._csv_file = files.enter_context(self._path.open("ab", buffering=0))
             (board := self._folder / "tensorboard").mkdir(exist_ok=True)
             events = board / f"events.out.tfevents.{time.time_ns()}"
-            # SummaryWriter writes from a thread, where a full disk prints a traceback.
+            # SummaryWriter is avoided because it writes from a thread, which prints a traceback if
+            # the disk is full.
             self._board = RecordWriter(files.enter_context(events.open("xb", buffering=0)))
             self._add_event(file_version="brain.Event:2")
-            # This makes TensorBoard drop what it has from later steps.
+            # This event makes TensorBoard discard its data from later steps.
             self._add_event(step=self._steps + 1, session_log=SessionLog(status=SessionLog.START))
             self._files = files.pop_all()
         return self
@@ -63,12 +65,13 @@ class Curves:
         self._files.close()
 
     def add(self, steps: int, values: Mapping[str, float | None]) -> None:
+        """Append one row. A value of None leaves its cell empty."""
         known = {name: value for name, value in values.items() if value is not None}
         cells = {STEPS: str(steps)} | {name: f"{value:.7g}" for name, value in known.items()}
         line = _as_csv([[cells.get(name, "") for name in self._table.header]])
         scalars = [Summary.Value(tag=name, simple_value=value) for name, value in known.items()]
         with writing(self._path):
-            while line:  # A disk that is nearly full takes a part, and then refuses the rest.
+            while line:  # A nearly full disk may write only part of the line.
                 line = line[self._csv_file.write(line) :]
             self._add_event(step=steps, summary=Summary(value=scalars))
 

@@ -1,4 +1,4 @@
-"""Read curves.csv, as training wrote it or as a spreadsheet saved it again."""
+"""Read curves.csv, either as training wrote it or after a spreadsheet has saved it."""
 
 import codecs
 import csv
@@ -23,23 +23,29 @@ _DECIMAL_POINT = re.compile(r"[^.]*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
 
 
 class CurvesTable(NamedTuple):
+    """The cells of curves.csv, as text."""
+
     header: list[str]
     rows: list[list[str]]
 
     def numbers(self) -> dict[str, list[float]]:
-        """Each column, with NaN for a cell that is empty or is not a number."""
+        """Return each column by name, with NaN for a cell that is empty or is not a number."""
         return {
             name: [_as_float(row[column]) for row in self.rows]
             for column, name in enumerate(self.header)
         }
 
     def rows_up_to(self, steps: int) -> list[list[str]]:
-        """All but the rows of later steps. A row with no steps, such as a note, stays."""
+        """Return the rows up to `steps`. A row with no step count, such as a note, is kept."""
         return [x for x in self.rows if not _as_float(x[self.header.index(STEPS)]) > steps]
 
 
 def read_table(path: Path, numeric: Collection[str] = ()) -> CurvesTable:
-    """The steps and the `numeric` columns come back as training writes them, the rest as typed."""
+    """Read the file at `path`. A missing file gives an empty table.
+
+    Numbers in the steps column and in the `numeric` columns are converted to the format that
+    training writes. The other cells are left as they are.
+    """
     text = _read_text(path) if path.exists() else ""
     if not text.strip():
         return CurvesTable([], [])
@@ -47,7 +53,8 @@ def read_table(path: Path, numeric: Collection[str] = ()) -> CurvesTable:
     ours = {name.lower(): name for name in (*numeric, STEPS)}
     header = [ours.get(name.strip().lower(), name) for name in header]
     columns = [column for column, name in enumerate(header) if name in numeric]
-    # Training ends each row with a newline, so one with none and too few cells was cut by a kill.
+    # Training ends each row with a newline. A last row that lacks one and has too few cells was cut
+    # short when the process was killed.
     if rows and len(rows[-1]) <= max(columns, default=1) and not text.endswith(("\n", "\r")):
         rows.pop()
     width = max(map(len, [header, *rows]))
@@ -68,11 +75,11 @@ def _read_text(path: Path) -> str:
     try:
         return content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+        raise InputError(f"{path} is not UTF-8 text. Open it and save it as UTF-8.") from error
 
 
 def _rows_from_header(text: str, path: Path) -> list[list[str]]:
-    """The rows that aren't empty, from the one that names the columns. A title may be above it."""
+    """Return the header and the non-empty rows after it. Skip any title above the header."""
     for delimiter in _DELIMITERS:
         lines = io.StringIO(text, newline="")
         try:
@@ -83,12 +90,17 @@ def _rows_from_header(text: str, path: Path) -> list[list[str]]:
             if len(row) > 1 and STEPS in (cell.strip().lower() for cell in row):
                 return [each for each in rows[start:] if "".join(each).strip()]
     raise InputError(
-        f"{path} has no column '{STEPS}'; put its header back, or move the file out of the run."
+        f"{path} has no column '{STEPS}'. Restore its header row, or move the file out of the "
+        "run's folder."
     )
 
 
 def _uses_decimal_points(cells: list[str]) -> bool:
-    """A file with decimal commas may still have a point, in a cell that was taken for text."""
+    """Return whether the cells use decimal points, as opposed to decimal commas.
+
+    One point proves nothing: a spreadsheet with decimal commas keeps the point in a cell that it
+    took for text.
+    """
     commas = (x for x in cells if _DECIMAL_COMMA.fullmatch(x))
     if not all(map(_GROUPED_BY_COMMAS.fullmatch, commas)):
         return False
@@ -96,6 +108,7 @@ def _uses_decimal_points(cells: list[str]) -> bool:
 
 
 def _plain_steps(cell: str) -> str:
+    """Rewrite a step count as plain digits. Other text is returned unchanged."""
     text = _SPACES.sub("", cell)
     if _GROUPED_WHOLE_NUMBER.fullmatch(text):
         return re.sub("[.,]", "", text)
@@ -104,7 +117,10 @@ def _plain_steps(cell: str) -> str:
 
 
 def _plain_number(cell: str, *, decimal_points: bool) -> str:
-    """With a decimal point, and no grouping. Only the rest of the file can tell what 1,234 is."""
+    """Rewrite a number with a decimal point and no grouping. Other text is returned unchanged.
+
+    `decimal_points` decides whether an ambiguous cell such as 1,234 means 1234 or 1.234.
+    """
     text = _SPACES.sub("", cell).replace("\N{MINUS SIGN}", "-")
     if _GROUPED_BY_COMMAS.fullmatch(text) and (decimal_points or "." in text):
         text = text.replace(",", "")

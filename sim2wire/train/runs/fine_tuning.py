@@ -1,4 +1,4 @@
-"""Start a run from the weights of another."""
+"""Configure a run that starts from another run's weights (`--init`)."""
 
 import itertools
 from collections.abc import Mapping
@@ -11,17 +11,31 @@ from sim2wire.train.config import RunConfig, new_config
 from sim2wire.train.runs.run_folder import RunFolder
 
 _SHAPE_SETTINGS = ("network", "hidden", "critics", "bins", "ranges")
+"""The settings that decide the shape of the weights, which fine-tuning must keep."""
 
 
 def fine_tuning_config(
     source: RunFolder, task: Task, algorithm: str | None, seed: int, given: Mapping[str, Any]
 ) -> RunConfig:
-    """The source's algorithm and settings, with those given. The networks must keep their shape."""
+    """Return a configuration with the algorithm and settings of `source`, overridden by `given`.
+
+    Raises InputError if the weights of `source` would not fit the new run.
+    """
     old = source.config
     if not source.last.exists():
-        raise InputError(f"{source.path} has no checkpoint to start from.")
-    if algorithm not in (None, old.algorithm) or find_algorithm(old.algorithm).steps is None:
-        raise InputError(f"{source.path} is a run of {old.algorithm}, which can't start that one.")
+        raise InputError(
+            f"{source.path} has no checkpoint to start from. Train it first, or leave out --init."
+        )
+    if algorithm not in (None, old.algorithm):
+        raise InputError(
+            f"{source.path} is a run of {old.algorithm}, so {algorithm} can't start from it. "
+            "Leave out --algo or --init."
+        )
+    if find_algorithm(old.algorithm).steps is None:
+        raise InputError(
+            f"{source.path} is a run of {old.algorithm}, which always plans from scratch. "
+            "Leave out --init."
+        )
     trained = source.task()
     # Loading refuses a checkpoint that is from another run, or whose network is not installed.
     source.controller(trained, last=True)
@@ -33,20 +47,23 @@ def fine_tuning_config(
     )
     for key in (*_SHAPE_SETTINGS, "discrete"):
         if before.get(key) != after.get(key):
-            raise InputError(f"{source.path} has {key} {before[key]}, which --init can't change.")
+            raise InputError(
+                f"{source.path} has {key} {before[key]}, which --init can't change. Leave {key} "
+                "out, or train without --init."
+            )
     for was, now in itertools.zip_longest(
         *(_describe_inputs_and_outputs(each, old.discrete) for each in (trained, task))
     ):
         if was != now:
             raise InputError(
                 f"The networks of {source.path} have {was or 'nothing'} where {task.name} needs "
-                f"{now or 'nothing'}; train it without --init."
+                f"{now or 'nothing'}. Train it without --init."
             )
     return config.model_copy(update={"init": str(source.path.absolute())})
 
 
 def _describe_inputs_and_outputs(task: Task, discrete: bool) -> list[str]:
-    """What a run's networks take in and give out."""
+    """Describe the inputs and outputs of a run's networks, in words that an error can quote."""
     return [
         *(each.name for each in task.observation_pipeline(one_hot=False).features),
         f"{task.observation_pipeline().feature_size} features and "

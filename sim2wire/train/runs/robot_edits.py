@@ -1,4 +1,4 @@
-"""Compare a robot's folder with the copy of it that a run was trained on. No code is run."""
+"""Compare a robot's folder with the copy that a run was trained on, without running its code."""
 
 import os
 from pathlib import Path
@@ -10,14 +10,18 @@ from sim2wire.spec.robot_file import RobotFile, load_robot_file
 
 
 def edits_that_need_training(trained: FolderTask, folder: Path) -> list[str]:
-    """The keys of robot.toml that differ, apart from deployment settings, and the other files."""
+    """List the edits in `folder` that take effect only after training again.
+
+    The list holds the changed keys of robot.toml, except deployment settings, and then the names of
+    the other changed files.
+    """
     robot_file, *other_files = trained.files()
     keys = _changed_keys(load_robot_file(robot_file), load_robot_file(folder / "robot.toml"))
     return keys + _changed_files(other_files, robot_file.parent, folder)
 
 
 def _changed_keys(before: RobotFile, now: RobotFile) -> list[str]:
-    tables = {"simulation", "training"}  # They are no part of a Robot.
+    tables = {"simulation", "training"}  # `Robot.diff` doesn't compare these tables.
     found = before.diff(now, "interface", "controller")
     ours, theirs = (robot.model_dump(mode="json", include=tables) for robot in (before, now))
     found += find_differences(ours, theirs)

@@ -1,4 +1,5 @@
-"""Methods that keep a table: bandits, planning, prediction, SARSA and Q-learning.
+"""Tabular methods: bandits, planning, prediction, SARSA and Q-learning.
 
-Import each from its own module. Planning needs scipy, which other training does without.
+Import each from its own module. This file imports none of them, because planning needs scipy and
+the rest of training does not.
 """

@@ -42,7 +42,10 @@ class _Arms(_Size):
 
 
 class Bandit:
-    """An agent, greedy unless its settings say otherwise. docs/reference/methods.md lists them."""
+    """An agent for a k-armed bandit. It is greedy unless its settings say otherwise.
+
+    docs/reference/methods.md lists the settings.
+    """
 
     def __init__(self, arms: int, *, runs: int = 1, seed: int = 0, **settings: Any) -> None:
         self._strategy = validate(_Strategy, {"arms": arms, "runs": runs, **settings}, "Bandit")
@@ -52,8 +55,10 @@ class Bandit:
         self.steps = 0
 
     def choose(self) -> Array:
-        """An arm for each run."""
-        strategy, values, epsilon = self._strategy, self.values, self._strategy.epsilon
+        """Return the arm that each run pulls next."""
+        strategy = self._strategy
+        values = self.values
+        epsilon = self._strategy.epsilon
         if strategy.ucb:
             values = upper_bounds(values, self.counts, self.steps + 1, strategy.ucb)
         if strategy.final_epsilon is not None:
@@ -61,9 +66,10 @@ class Bandit:
         return epsilon_greedy(values, epsilon, self._rng)
 
     def learn(self, arm: ArrayLike, reward: ArrayLike) -> None:
-        """Q ← Q + α (R − Q), where α is the step size, or else 1 / N for a sample average."""
+        """Update Q ← Q + α (R − Q). α is `step_size`, or 1 / N (a sample average) by default."""
         runs, arms = self.values.shape
-        arm, reward = np.ravel(arm), np.ravel(reward)
+        arm = np.ravel(arm)
+        reward = np.ravel(reward)
         if len(arm) != runs or arm.dtype.kind not in "iu" or arm.min() < 0 or arm.max() >= arms:
             raise InputError(f"Give one arm for each of the {runs} runs, from 0 to {arms - 1}.")
         if len(reward) != runs or reward.dtype.kind not in "biuf" or not np.isfinite(reward).all():
@@ -77,16 +83,21 @@ class Bandit:
 
 @dataclass(frozen=True)
 class Outcome:
-    """For each step, the mean over the runs."""
+    """The learning curves of a testbed. Each has one value per step, averaged over the runs."""
 
     reward: Array
     best_arm_share: Array
+    """The fraction of the runs that pulled the best arm."""
 
 
 class Testbed:
-    """Each arm's mean is drawn from N(0, 1), and walks by N(0, drift²) a step. Noise is N(0, 1)."""
+    """Many random bandit problems, on which to compare strategies.
 
-    __test__ = False  # pytest would take it for a test, by its name.
+    Each arm's mean reward is drawn from N(0, 1), and changes by N(0, drift²) per step. A reward is
+    that mean plus noise from N(0, 1).
+    """
+
+    __test__ = False  # Otherwise pytest would collect this class, because of its name.
 
     def __init__(
         self, arms: int = 10, *, runs: int = 2000, drift: float = 0, seed: int = 0
@@ -95,20 +106,25 @@ class Testbed:
         self._seed = check_seed(seed)
 
     def play(self, steps: int = 1000, **settings: Any) -> Outcome:
-        """Try a `Bandit` with these settings. Every call meets the same arms and the same luck."""
+        """Run a `Bandit` with these settings. Every call gets the same arms and the same noise."""
         steps = validate(Annotated[int, Field(ge=1, le=MAX_STEPS)], steps, "Testbed: steps")  # type: ignore[arg-type]
-        arms, runs, drift = self._arms.arms, self._arms.runs, self._arms.drift
+        arms = self._arms.arms
+        runs = self._arms.runs
+        drift = self._arms.drift
         if fixed := settings.keys() & {"arms", "runs", "seed"}:
             raise InputError(f"Give {min(fixed)} to Testbed, and not to play.")
         bandit = Bandit(arms, runs=runs, seed=self._seed, **settings)
-        rng, rows = np.random.default_rng([self._seed, 1]), np.arange(runs)
+        rng = np.random.default_rng([self._seed, 1])
+        rows = np.arange(runs)
         means = rng.standard_normal((runs, arms))
-        curves, best = Outcome(np.empty(steps), np.empty(steps)), means.argmax(1)
+        curves = Outcome(np.empty(steps), np.empty(steps))
+        best = means.argmax(1)
         for step in range(steps):
             arm = bandit.choose()
             reward = means[rows, arm] + rng.standard_normal(runs)
             bandit.learn(arm, reward)
-            curves.reward[step], curves.best_arm_share[step] = reward.mean(), (arm == best).mean()
+            curves.reward[step] = reward.mean()
+            curves.best_arm_share[step] = (arm == best).mean()
             if drift:
                 means += drift * rng.standard_normal(means.shape)
                 best = means.argmax(1)

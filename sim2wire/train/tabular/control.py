@@ -1,8 +1,8 @@
 """Q-learning, SARSA and SARSA(λ) (Sutton and Barto, chapters 6 and 12), for discrete actions.
 
-Unlike the book, many copies of the environment share the table. Where their updates to one entry
-would together step past the target, they are scaled down to reach it. With one copy and no trace,
-that never happens.
+Unlike the book, many environments share one table. If their updates to one entry would together
+overshoot the target, they are scaled down to reach it. That never happens with one environment and
+no trace.
 """
 
 from typing import Annotated, NamedTuple
@@ -20,7 +20,9 @@ from sim2wire.train.core.learner import Count, EnvCount, LearnerContext, Rate, p
 from sim2wire.train.core.maths import linear, td_target
 from sim2wire.train.tabular.maths import Array, TraceKind, Traces, epsilon_greedy
 
-_DUMMY_WEIGHTS = torch.zeros(1)
+_DUMMY_WEIGHTS = torch.zeros(1)  # `Collector.collect` needs weights, but a table has none.
+
+BinCounts = Annotated[tuple[Count, ...], Field(min_length=1), BeforeValidator(parse_number_list)]
 
 
 class Config(Record):
@@ -31,9 +33,7 @@ class Config(Record):
     initial_epsilon: Fraction = 1.0
     final_epsilon: Fraction = 0.05
     exploration_share: Rate = 0.5
-    bins: Annotated[tuple[Count, ...], Field(min_length=1), BeforeValidator(parse_number_list)] = (
-        7,
-    )
+    bins: BinCounts = (7,)
     ranges: tuple[Range | None, ...] = ()
 
 
@@ -47,6 +47,7 @@ class TabularState(NamedTuple):
 
 
 def make_task_discretiser(config: Config, task: Task) -> tuple[Discretiser, int]:
+    """Return the discretiser for the task's features, and its number of states."""
     return make_discretiser(
         task.observation_pipeline(one_hot=False).features,
         task.action_pipeline(True).size,
@@ -56,8 +57,12 @@ def make_task_discretiser(config: Config, task: Task) -> tuple[Discretiser, int]
 
 
 def update(values: Array, scratch: Array, traces: Traces, errors: Array, step_size: float) -> None:
-    """Q ← Q + α δ e, in place on the flattened table. `scratch` is as large, and stays zero."""
-    entries, steps = traces.entries.ravel(), (step_size * traces.weights).astype(np.float32)
+    """Apply Q ← Q + α δ e in place to the flattened table.
+
+    `scratch` is as large as the table. It must be zero before the call, and is zero again after it.
+    """
+    entries = traces.entries.ravel()
+    steps = (step_size * traces.weights).astype(np.float32)
     np.add.at(scratch, entries, steps.ravel())
     changes = (errors[:, None] * steps).ravel() / np.maximum(scratch[entries], 1)
     np.add.at(values, entries, changes)
@@ -65,7 +70,10 @@ def update(values: Array, scratch: Array, traces: Traces, errors: Array, step_si
 
 
 class TemporalDifference:
-    """On policy, the target is the value of the action taken next. Off it, that of the best."""
+    """The learner for SARSA and SARSA(λ) if `on_policy` is true, and otherwise for Q-learning.
+
+    SARSA's target uses the action that is taken next. Q-learning's target uses the best action.
+    """
 
     metrics = ("td_error",)
     replay = None
@@ -82,21 +90,25 @@ class TemporalDifference:
         self._scratch = np.zeros(self.state.values.numel(), np.float32)
         self._row_of = context.capturer.call(self._discretiser.rows)
         traced = config if isinstance(config, TraceConfig) else TraceConfig(trace_lambda=0)
-        self._decay, self._kind = config.gamma * traced.trace_lambda, traced.traces
+        self._decay = config.gamma * traced.trace_lambda
+        self._kind = traced.traces
         self._traces = Traces.empty(config.envs, self._decay)
         self._row = self._rows(collector.features())
         self._next_action = np.full(config.envs, -1)
-        """The action that each copy's last target counted on, if there is one."""
+        """The action that SARSA's last target assumed in each environment, or -1 if none."""
 
     def actor(self) -> TableActor:
         return TableActor(self.state.values, self._discretiser)
 
     def advance(self, progress: float) -> tuple[Tensor, ...]:
-        """One step in each copy."""
-        config, collector, values = self._config, self._collector, self.state.values.numpy()
+        """Take one step in each environment, and update the table."""
+        config = self._config
+        collector = self._collector
+        values = self.state.values.numpy()
         share = progress / config.exploration_share
         epsilon = linear(config.initial_epsilon, config.final_epsilon, share)
-        row, action = self._row, self._next_action
+        row = self._row
+        action = self._next_action
         if action.min() < 0:
             action = np.where(action < 0, epsilon_greedy(values[row], epsilon, self._rng), action)
         step = collector.collect(_use_given_action, _DUMMY_WEIGHTS, torch.from_numpy(action[None]))
@@ -123,4 +135,5 @@ class TemporalDifference:
 
 
 def _use_given_action(_: Tensor, features: Tensor, action: Tensor) -> Tensor:
+    """An `Explore` function that returns its draw, because `advance` chooses the actions."""
     return action

@@ -1,4 +1,4 @@
-"""What planning needs when γ is 1, and values are finite only if episodes end."""
+"""Helpers for planning with γ = 1, where values are finite only if episodes end."""
 
 from typing import Any
 
@@ -14,8 +14,12 @@ _SMOOTHING_STEPS = 100
 
 
 def steps_to_an_end(transitions: Any, endings: Array) -> Array:
-    """The fewest transitions from each state to one where the episode can end, or infinity."""
-    backwards, exits = sparse.csr_array(transitions.T), np.flatnonzero(endings)
+    """Return the fewest transitions from each state to one where the episode can end.
+
+    The result is infinity for a state that can't reach one.
+    """
+    backwards = sparse.csr_array(transitions.T)
+    exits = np.flatnonzero(endings)
     if not len(exits):
         return np.full(len(endings), np.inf)
     steps: Array = csgraph.dijkstra(backwards, indices=exits, unweighted=True, min_only=True)
@@ -23,20 +27,23 @@ def steps_to_an_end(transitions: Any, endings: Array) -> Array:
 
 
 def check_episodes_can_end(transitions: Any, endings: Array, how: str) -> None:
+    """Raise InputError if some state can't reach an end. `how` is the message's subject."""
     if len(trapped := np.flatnonzero(np.isinf(steps_to_an_end(transitions, endings)))):
         raise InputError(
-            f"With gamma 1, values settle only if episodes end, and from state {trapped[0]} "
-            f"{how} ends one; lower gamma, or give that state a way out."
+            f"With gamma 1, values converge only if episodes end, but from state {trapped[0]} "
+            f"{how} ends one. Lower gamma, or give that state a path to an end."
         )
 
 
 def actions_towards_an_end(model: Model, allowed: Array) -> Array:
-    """For each state, an allowed action that can bring an end nearer, if there is one.
+    """Return, for each state, the allowed action that is most likely to move closer to an end.
 
-    Without a discount, to walk into a wall for ever looks as good as to walk to the goal.
+    This breaks ties. Without a discount, walking into a wall forever can have the same value as
+    walking to the goal.
     """
     transitions, _, endings = model.following(allowed)
-    steps, moves = steps_to_an_end(transitions, endings), model.transitions
+    steps = steps_to_an_end(transitions, endings)
+    moves = model.transitions
     rows = np.repeat(np.arange(model.rewards.size), np.diff(moves.indptr))
     nearer = moves.data * (steps[moves.indices] < steps[rows // model.actions])
     progress = np.bincount(rows, nearer, model.rewards.size).reshape(allowed.shape) + model.endings
@@ -45,16 +52,19 @@ def actions_towards_an_end(model: Model, allowed: Array) -> Array:
 
 
 def check_no_endless_gain(transitions: Any, endings: Array, rises: Array, noise: float) -> None:
-    """Refuse a policy's loop that no episode leaves, and around which values only rise."""
+    """Raise InputError if a policy has a loop that it never leaves and whose values keep rising.
+
+    `rises` is the latest change in each state's value. Changes up to `noise` are ignored.
+    """
     _, loop = csgraph.connected_components(transitions, connection="strong")
     sources, targets = transitions.nonzero()
-    for _ in range(_SMOOTHING_STEPS):  # This keeps each loop's mean, and evens out its steps.
+    for _ in range(_SMOOTHING_STEPS):  # This evens out a loop's rises, and keeps their mean.
         rises = (rises + transitions @ rises) / 2
     harmless = np.r_[
         loop[sources[loop[sources] != loop[targets]]], loop[(endings > 0) | (rises < 0)]
     ]
     if len(gaining := np.flatnonzero((rises > noise) & ~np.isin(loop, harmless))):
         raise InputError(
-            f"With gamma 1, a loop through state {gaining[0]} earns reward for ever, so values "
-            "can't settle; lower gamma."
+            f"With gamma 1, a loop through state {gaining[0]} earns reward forever, so the values "
+            "can't converge. Lower gamma."
         )

@@ -1,4 +1,4 @@
-"""A Markov decision process that is known in full, kept sparse."""
+"""A fully known Markov decision process, stored as a sparse matrix."""
 
 from contextlib import closing
 from typing import Any
@@ -21,11 +21,13 @@ _HARMLESS_WRAPPERS = {
 
 
 class Model:
-    """`transitions[s, a, s']` is dense, or a scipy sparse matrix whose row is `s * actions + a`.
+    """The transitions and rewards of a Markov decision process.
 
-    `rewards` is `[s, a]`, or `[s, a, s']` with dense transitions. `endings[s, a]` is the
-    probability that the episode ends there, in place of a transition. A state that only ever leads
-    to itself, for no reward, is an end too.
+    `transitions` is a dense array `[s, a, s']`, or a scipy sparse matrix with one row for each `s *
+    actions + a`. `rewards` is `[s, a]`. With dense transitions, it may also be `[s, a, s']`.
+
+    `endings[s, a]` is the probability that the episode ends instead of making a transition. A state
+    also ends the episode if every action leads back to it with no reward.
     """
 
     def __init__(self, transitions: Any, rewards: ArrayLike, endings: ArrayLike = 0) -> None:
@@ -38,8 +40,9 @@ class Model:
             or not rewards.size
         ):
             raise InputError(
-                f"Rewards of shape {rewards.shape} don't fit these transitions; for S states and A "
-                "actions, give rewards [S, A], and transitions [S, A, S] or a sparse [S × A, S]."
+                f"Rewards of shape {rewards.shape} don't fit these transitions. For S states and A "
+                "actions, give rewards as [S, A], and transitions as [S, A, S] or a sparse [S × "
+                "A, S]."
             )
         self.states, self.actions = rewards.shape
         self.rewards = rewards
@@ -54,7 +57,10 @@ class Model:
 
     @classmethod
     def from_gymnasium(cls, env: str | gymnasium.Env[Any, Any]) -> "Model":
-        """From an environment's `P[s][a]`: a list of (probability, next state, reward, ends)."""
+        """Build a model from an environment's transition table `P`.
+
+        `P[s][a]` is a list of (probability, next state, reward, terminated).
+        """
         if isinstance(env, str):
             with closing(make_gym_env(env)) as made:
                 return cls.from_gymnasium(made)
@@ -63,15 +69,15 @@ class Model:
         numbered = all(isinstance(x, gymnasium.spaces.Discrete) and not x.start for x in spaces)
         if not (numbered and hasattr(env.unwrapped, "P")):
             raise InputError(
-                f"{name} has no table P of its transitions between numbered states, so there is "
-                "nothing to plan on; try q-learning."
+                f"{name} has no table P of transitions between numbered states, which planning "
+                "needs. Use q-learning instead."
             )
         layer: Any = env
         while layer is not env.unwrapped:
             if type(layer).__name__ not in _HARMLESS_WRAPPERS:
                 raise InputError(
-                    f"{name} is wrapped in {type(layer).__name__}, so its P may not be what it "
-                    "does; try q-learning."
+                    f"{name} is wrapped in {type(layer).__name__}, so its table P may not describe "
+                    "its behaviour. Use q-learning instead."
                 )
             layer = layer.env
         states, actions = (int(each.n) for each in spaces)
@@ -83,12 +89,14 @@ class Model:
                 for outcome in env.unwrapped.P[state][action]
             ]
             row, probability, reached, reward, ends = np.array(listed, np.float64).T
-            row, reached, size = row.astype(int), reached.astype(int), states * actions
+            row = row.astype(int)
+            reached = reached.astype(int)
+            size = states * actions
             moves = sparse.coo_array((probability * (1 - ends), (row, reached)), (size, states))
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
-                f"The P of {name} must list (probability, next state, reward, ends) for each state "
-                f"and action ({type(error).__name__}: {one_line(error)})."
+                f"The table P of {name} must list (probability, next state, reward, terminated) "
+                f"for each state and action ({type(error).__name__}: {one_line(error)})."
             ) from error
         sums = (
             np.bincount(row, probability * x, size).reshape(-1, actions) for x in (reward, ends)
@@ -96,13 +104,13 @@ class Model:
         return cls(moves, *sums)
 
     def action_values(self, values: Array, gamma: float) -> Array:
-        """Q(s, a) = r(s, a) + γ Σ p(s' | s, a) V(s')"""
+        """Return Q(s, a) = r(s, a) + γ Σ p(s' | s, a) V(s')."""
         expected: Array = (self.transitions @ (gamma * values)).reshape(self.rewards.shape)
         expected += self.rewards
         return expected
 
     def following(self, policy: Array) -> tuple[Any, Array, Array]:
-        """The transitions, rewards and endings when each action is weighted by `policy[s, a]`."""
+        """Return each state's transitions, reward and ending, weighted by `policy[s, a]`."""
         rows = np.flatnonzero(policy)
         shape = self.states, policy.size
         mix = sparse.csr_array((policy.flat[rows], (rows // self.actions, rows)), shape, np.float64)
@@ -118,7 +126,7 @@ class Model:
                 f"The probabilities of action {action} in state {state} sum to "
                 f"{totals[wrong[0]]:.7g}, not 1."
             )
-        # Rounding that is left in would compound, over the many steps that a γ near 1 looks ahead.
+        # Remove rounding errors, which would compound over the many steps of a γ near 1.
         self.transitions.data /= np.repeat(totals, np.diff(self.transitions.indptr))
 
     def _end_at_absorbing_states(self) -> None:
@@ -137,7 +145,9 @@ def _from_dense(transitions: Array, rewards: Array) -> tuple[Array, Array]:
         or transitions.shape[0] != transitions.shape[2]
         or not transitions.size
     ):
-        raise InputError(f"Dense transitions are [S, A, S], and these are {transitions.shape}.")
+        raise InputError(
+            f"Dense transitions must have the shape [S, A, S], not {transitions.shape}."
+        )
     if rewards.shape == transitions.shape:
         rewards = (transitions * rewards).sum(2)
     return transitions.reshape(-1, len(transitions)), rewards

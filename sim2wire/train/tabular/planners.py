@@ -1,4 +1,4 @@
-"""Value iteration and policy iteration as algorithms of `train`, on a task's own model."""
+"""Value iteration and policy iteration as algorithms for `train`."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -24,17 +24,20 @@ class Config(Record):
 
 
 def make_model(config: Config, task: Task) -> "Model":
+    """Return the task's model. Raises InputError if it has none, or if it can't be solved."""
     from sim2wire.train.tabular.planning import Model, check_solvable
 
     if not isinstance(task, GymTask):
-        raise InputError(f"{task.name} has no table of transitions to plan on; try q-learning.")
+        raise InputError(
+            f"{task.name} has no table of transitions to plan on. Use q-learning instead."
+        )
     model = Model.from_gymnasium(task.name)
     check_solvable(model, config.gamma)
     return model
 
 
 class Planner:
-    """Its one round solves the model, and counts as one step."""
+    """A learner that solves the model in one `advance`, which counts as one step."""
 
     metrics = ("iterations",)
     replay = None
@@ -58,8 +61,10 @@ class Planner:
 
         model = make_model(self._config, self._collector.task)
         plan: planning.Plan = getattr(planning, self._method)(model, self._config.gamma)
-        # Of actions with equal values, only the plan's own is sure to get anywhere.
-        values, own = plan.action_values.astype(np.float32), (np.arange(model.states), plan.policy)
+        # Among actions with equal values, only the plan's action is sure to reach an end. Raise its
+        # value slightly where argmax would pick another.
+        values = plan.action_values.astype(np.float32)
+        own = (np.arange(model.states), plan.policy)
         best = values.max(1)
         values[own] = np.where(values.argmax(1) == plan.policy, best, best + 1e-6 * (1 + abs(best)))
         self.state = TabularState(torch.from_numpy(values))

@@ -20,30 +20,35 @@ __all__ = ["Model", "Plan", "evaluate_policy", "policy_iteration", "value_iterat
 
 MAX_SWEEPS = 200_000
 _CONVERGED = 1e-12
-"""Sweeps end when none moves a value by this share of the largest."""
+"""Sweeps stop when no value changes by more than this fraction of the largest value."""
 _TIED = 1e-9
-_MAX_EPISODE_STEPS = 1e6  # Steps: that would take more sweeps than are allowed.
-_MAX_STATES_SOLVED_DIRECTLY = 2000  # Beyond this, factorising may fill memory.
+"""Two action values are tied if they differ by at most this fraction of the largest value."""
+_MAX_EPISODE_STEPS = 1e6
+"""A bound on an episode's length. A longer one would need more than `MAX_SWEEPS` sweeps."""
+_MAX_STATES_SOLVED_DIRECTLY = 2000
+"""With more states than this, factorising the linear system may run out of memory."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A planner's solution of a model."""
+
     values: Array
     action_values: Array
     policy: Array
     """A best action for each state."""
     iterations: int
-    """Sweeps of value iteration, or improvements of policy iteration."""
+    """The number of sweeps of value iteration, or of improvements of policy iteration."""
 
 
 def evaluate_policy(model: Model, policy: ArrayLike, gamma: float) -> Array:
-    """Each state's value. `policy` is an action for each state, or probabilities `[s, a]`."""
+    """Return each state's value. `policy` is an action per state, or probabilities `[s, a]`."""
     probabilities = action_probabilities(policy, model.states, model.actions)
     return _evaluate(model, probabilities, _checked(gamma), np.zeros(model.states))
 
 
 def value_iteration(model: Model, gamma: float) -> Plan:
-    """V(s) ← max Q(s, a), until V settles."""
+    """Solve the model by repeating V(s) ← max Q(s, a) until V converges."""
     gamma = check_solvable(model, gamma)
 
     def sweep(values: Array, number: int) -> Array:
@@ -53,18 +58,20 @@ def value_iteration(model: Model, gamma: float) -> Plan:
             _check_gain(model, action_values.argmax(1), best - values, values)
         return best
 
-    # Undiscounted values must come from below. From above, a loop that earns nothing would keep
-    # values that can't be earned.
-    start = -_MAX_EPISODE_STEPS * np.abs(model.rewards).max() * (gamma == 1)
+    # Without a discount, the values must start too low. If they started too high, a loop with no
+    # reward would keep values that no policy can achieve.
+    start = -_MAX_EPISODE_STEPS * np.abs(model.rewards).max() if gamma == 1 else 0.0
     values, sweeps = _sweep_until_converged(sweep, np.full(model.states, start))
     return _plan(model, values, gamma, sweeps)
 
 
 def policy_iteration(model: Model, gamma: float) -> Plan:
-    """Evaluate a policy, make it greedy for those values, and repeat until it stays the same."""
+    """Solve the model by evaluating a policy and making it greedy, until it stops changing."""
     gamma = check_solvable(model, gamma)
     policy = endings.actions_towards_an_end(model, np.ones(model.rewards.shape, bool))
-    if gamma == 1:  # That policy ends, but may take so long that its values can't be computed.
+    # That policy ends every episode, but may take so long that its values can't be computed. So
+    # first find the policy that ends episodes soonest.
+    if gamma == 1:
         hurried = copy.copy(model)
         hurried.rewards = np.full_like(model.rewards, -1)
         policy = _improve(hurried, policy, 1 - 1 / _MAX_EPISODE_STEPS).policy
@@ -72,11 +79,12 @@ def policy_iteration(model: Model, gamma: float) -> Plan:
 
 
 def _improve(model: Model, policy: Array, gamma: float) -> Plan:
-    values, states = np.zeros(model.states), np.arange(model.states)
+    values = np.zeros(model.states)
+    states = np.arange(model.states)
     for improvements in range(1, MAX_SWEEPS):
         values = _evaluate(model, action_probabilities(policy, *model.rewards.shape), gamma, values)
         action_values = model.action_values(values, gamma)
-        # An action gives way only to a clearly better one, or ties would alternate for ever.
+        # Replace an action only with a clearly better one. Otherwise, ties could alternate forever.
         keeps = _nearly_best(action_values)[states, policy]
         if keeps.all():
             return _plan(model, values, gamma, improvements)
@@ -87,6 +95,7 @@ def _improve(model: Model, policy: Array, gamma: float) -> Plan:
 
 
 def check_solvable(model: Model, gamma: float) -> float:
+    """Validate `gamma` and return it. If it is 1, check that every state can reach an end."""
     if (gamma := _checked(gamma)) == 1:
         transitions, _, ends = model.following(np.ones(model.rewards.shape))
         endings.check_episodes_can_end(transitions, ends, "no choice of actions")
@@ -103,7 +112,8 @@ def _evaluate(model: Model, policy: Array, gamma: float, start: Array) -> Array:
 
     def sweep(values: Array, number: int) -> Array:
         swept: Array = rewards + transitions @ (gamma * values)
-        if number >= 256 and number.bit_count() == 1:  # Episodes are long, so try a short cut.
+        # Sweeps are converging slowly, so try an iterative linear solver.
+        if number >= 256 and number.bit_count() == 1:
             with np.errstate(all="ignore"):
                 guess, _ = bicgstab(system, rewards, swept, rtol=_CONVERGED / 100, maxiter=number)
                 if np.abs(rewards - system @ guess).max() < np.abs(swept - values).max():
@@ -117,9 +127,11 @@ def _sweep_until_converged(
     sweep: Callable[[Array, int], Array], values: Array
 ) -> tuple[Array, int]:
     for number in range(1, MAX_SWEEPS + 1):
-        before, values = values, sweep(values, number)
+        before = values
+        values = sweep(values, number)
         settled = np.abs(values - before).max() <= _CONVERGED * np.abs(values).max()
-        # A far reward is faint, but it is all that shows a state the way.
+        # Also wait until no more states gain a value. A distant reward gives a tiny value, but that
+        # value is what decides the state's action.
         if settled and np.count_nonzero(values) <= np.count_nonzero(before):
             return values, number
     raise _not_converged_error()
@@ -154,4 +166,4 @@ def _checked(gamma: float) -> float:
 
 
 def _not_converged_error() -> InputError:
-    return InputError(f"The values haven't settled in {MAX_SWEEPS:,} sweeps; lower gamma.")
+    return InputError(f"The values haven't converged in {MAX_SWEEPS:,} sweeps. Lower gamma.")

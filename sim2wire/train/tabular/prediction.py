@@ -1,5 +1,7 @@
-"""A policy's state values, from its episodes: Monte Carlo, TD(0) and TD(λ) (Sutton and Barto,
-chapters 5, 6 and 12). Where a time limit cuts an episode, the estimate so far values the rest.
+"""Estimate a policy's state values from its episodes: Monte Carlo, TD(0) and TD(λ).
+
+See Sutton and Barto, chapters 5, 6 and 12. Where a time limit truncates an episode, the current
+estimate of its last state stands in for the rest of the return.
 """
 
 from collections.abc import Iterable, Iterator
@@ -22,11 +24,13 @@ _DIVERGED = 1e100
 
 
 class Episode(NamedTuple):
+    """The states and rewards of one episode."""
+
     states: ArrayLike
-    """One more than the rewards: the last is where the episode ended."""
+    """The states that were visited, including the last. There is one more than the rewards."""
     rewards: ArrayLike
     terminated: bool = True
-    """False if a time limit cut it short."""
+    """False if a time limit truncated the episode."""
 
 
 class _Settings(Record):
@@ -40,7 +44,7 @@ class _Settings(Record):
 def play_episodes(
     env: gymnasium.Env[Any, Any], policy: ArrayLike, count: int, *, seed: int = 0
 ) -> Iterator[Episode]:
-    """`policy` is an action for each state, or probabilities `[s, a]`."""
+    """Yield `count` episodes. `policy` is an action for each state, or probabilities `[s, a]`."""
     spaces: Any = env.observation_space, env.action_space
     if not all(isinstance(each, gymnasium.spaces.Discrete) and not each.start for each in spaces):
         raise InputError("Prediction needs states and actions that are Discrete, and start at 0.")
@@ -61,13 +65,18 @@ def play_episodes(
 def monte_carlo(
     episodes: Iterable[Episode], states: int, gamma: float, *, step_size: float | None = None
 ) -> Array:
-    """Move each state toward the return from its first visit: by `step_size`, or to their mean."""
+    """Return each state's value, by first-visit Monte Carlo.
+
+    Each visit moves the value towards its return by `step_size`. By default, the value is the mean
+    of the returns.
+    """
     validate(
         _Settings,
         {"states": states, "gamma": gamma, "step_size": 1 if step_size is None else step_size},
         "monte_carlo",
     )
-    values, visits = np.zeros(states), np.zeros(states)
+    values = np.zeros(states)
+    visits = np.zeros(states)
     for visited, rewards, terminated in _checked(episodes, states):
         ended = torch.arange(len(rewards)).eq(len(rewards) - 1).double()
         rest = torch.tensor(values[visited[-1]])
@@ -87,10 +96,14 @@ def temporal_difference(
     lam: float = 0.0,
     traces: TraceKind = "accumulating",
 ) -> Array:
-    """V ← V + α δ e after each step, where δ = r + γ V(s') − V(s). With `lam` 0 it is TD(0)."""
+    """Return each state's value, by TD(λ). With `lam` 0, this is TD(0).
+
+    After each step, V ← V + α δ e, where δ = r + γ V(s') − V(s) and e is the eligibility trace.
+    """
     given = {"states": states, "gamma": gamma, "step_size": step_size, "lam": lam, "traces": traces}
     validate(_Settings, given, "temporal_difference")
-    values, none = np.zeros(states), Traces.empty(1, gamma * lam)
+    values = np.zeros(states)
+    none = Traces.empty(1, gamma * lam)
     for visited, rewards, terminated in _checked(episodes, states):
         eligible = Traces(*(each[:, : len(rewards)] for each in none))
         for t, reward in enumerate(rewards.tolist()):
@@ -100,7 +113,7 @@ def temporal_difference(
             np.add.at(values, eligible.entries[0], step_size * error * eligible.weights[0])
             if not abs(error) < _DIVERGED:
                 raise TrainingError(
-                    "The values diverged; lower step_size, or use replacing traces."
+                    "The values diverged. Lower step_size, or use replacing traces."
                 )
     return values
 
@@ -108,11 +121,15 @@ def temporal_difference(
 def _checked(episodes: Iterable[Episode], states: int) -> Iterator[tuple[Array, Array, bool]]:
     number = -1
     for number, episode in enumerate(Episode(*each) for each in episodes):
-        visited, rewards = np.asarray(episode.states), numbers(episode.rewards, "rewards")
+        visited = np.asarray(episode.states)
+        rewards = numbers(episode.rewards, "rewards")
         if rewards.ndim != 1 or visited.shape != (len(rewards) + 1,):
             raise InputError(f"Episode {number} must have one more state than it has rewards.")
         if visited.dtype.kind not in "iu" or visited.min() < 0 or visited.max() >= states:
             raise InputError(f"The states of episode {number} must be from 0 to {states - 1}.")
         yield visited, rewards, bool(episode.terminated)
     if number < 0:
-        raise InputError("There are no episodes; to use a generator's twice, put them in a list.")
+        raise InputError(
+            "There are no episodes. A generator can be read only once, so put its episodes in a "
+            "list to use them again."
+        )
