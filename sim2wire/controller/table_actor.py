@@ -29,13 +29,14 @@ class Discretiser(NamedTuple):
     """
 
     low: Tensor
-    bins_per_unit: Tensor
+    bins_a_unit: Tensor
+    """Bins per unit of the feature. Checkpoints store the tensor under this name."""
     last_bin: Tensor
     stride: Tensor
 
     def rows(self, features: Tensor) -> Tensor:
         """Return the index of the table's row for each row of features."""
-        bins = ((features - self.low) * self.bins_per_unit).clamp(min=0).minimum(self.last_bin)
+        bins = ((features - self.low) * self.bins_a_unit).clamp(min=0).minimum(self.last_bin)
         return (bins.long() * self.stride).sum(1)
 
 
@@ -119,7 +120,7 @@ class TableActor(nn.Module):
 
     def nearly_best(self, features: Tensor) -> Tensor:
         """Mark the best choice. Near a bin's edge, mark the best choice on both sides of it."""
-        nudge = (_EDGE_MARGIN / self.discretiser.bins_per_unit).nan_to_num(posinf=0)
+        nudge = (_EDGE_MARGIN / self.discretiser.bins_a_unit).nan_to_num(posinf=0)
         nudge = nudge.where(
             features != features.round(), 0
         )  # Whole numbers have no rounding error.

@@ -149,6 +149,12 @@ def test_a_table_has_one_row_for_each_discrete_observation(task, states):
     assert checkpoint.load_actor(trained.run / "best.safetensors")[0].network.states == states
 
 
+def test_a_tables_checkpoint_keeps_the_tensor_names_that_stored_runs_have():
+    trained = train("toy_envs:Bits-v0", algo="q-learning", steps=64)
+    names = checkpoint.load(trained.run / "best.safetensors")[1].keys()
+    assert names == {f"actor.{x}" for x in ("values", "low", "bins_a_unit", "last_bin", "stride")}
+
+
 def test_an_undiscounted_plan_exports_the_tied_action_that_reaches_the_goal():
     trained = train("toy_envs:RandomWalk-v0", algo="value-iteration", settings={"gamma": 1})
     assert (trained.steps, evaluate(export(trained.run).policy).score) == (1, 1)
