@@ -111,8 +111,7 @@ def _power(g: Graph, out: Tensor, x: Any, exponent: Any) -> str:
 
 def _transpose(g: Graph, out: Tensor, x: Tensor, first: int, second: int) -> str:
     order = list(range(x.ndim))
-    order[first] = order[second]
-    order[second] = order[first]
+    order[first], order[second] = order[second], order[first]
     return g.op("Transpose", g.name(x), perm=order)
 
 
