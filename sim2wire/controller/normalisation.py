@@ -28,11 +28,11 @@ class RunningMeanStd(NamedTuple):
         """Return the statistics with `rows` added, by Chan's parallel algorithm."""
         rows = rows.double()
         seen = self.seen + len(rows)
-        share = len(rows) / seen
+        fraction = len(rows) / seen
         mean = rows.mean(0)
-        between = (mean - self.mean) ** 2 * share * (1 - share)
-        within = torch.lerp(self.variance, ((rows - mean) ** 2).mean(0), share)
-        return RunningMeanStd(torch.lerp(self.mean, mean, share), within + between, seen)
+        between = (mean - self.mean) ** 2 * fraction * (1 - fraction)
+        within = torch.lerp(self.variance, ((rows - mean) ** 2).mean(0), fraction)
+        return RunningMeanStd(torch.lerp(self.mean, mean, fraction), within + between, seen)
 
     def normalise(self, values: Tensor) -> Tensor:
         return self.scaler().normalise(values)

@@ -35,10 +35,8 @@ from sim2wire.train.runs.run_folder import RunFolder
 _OUT_OF_MEMORY = "Memory ran out. To use less, lower buffer_size, batch_size, envs or rollout."
 _ALLOCATION_FAILED = re.compile(r"MemoryError|allocate memory|Failed to allocate")
 _SAVE_EVERY_S = 30.0
-_MIN_TRAINING_TO_SAVING_RATIO = (
-    20  # A large replay buffer is saved less often, so that saving stays cheap.
-)
-"""The time between saves, as a multiple of the time that one takes. A large buffer saves slowly."""
+_MIN_TRAINING_TO_SAVING_RATIO = 20
+"""After a save, train at least this many times as long as it took before saving again."""
 
 EvaluationCallback = Callable[[float, Progress], None]
 """Called after each evaluation, with the fraction of the run that is done and the best result."""

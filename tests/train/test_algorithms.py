@@ -85,7 +85,7 @@ def test_each_algorithm_learns_to_repeat_its_observation(algo, kind, settings, d
 
 
 @pytest.mark.parametrize(("algo", "kind"), [*VARIANTS, *((algo, "Discrete") for algo in TABULAR)])
-@pytest.mark.parametrize(("ending", "value"), [("Limited", 1 / (1 - 0.8)), ("NamedTensors", 1)])
+@pytest.mark.parametrize(("ending", "value"), [("Limited", 1 / (1 - 0.8)), ("Ends", 1)])
 def test_truncation_bootstraps_and_termination_does_not(algo, kind, ending, value):
     quick = {"tau": 0.2, "learning_starts": 0, "updates_per_step": 0.1, "step_size": 0.5}
     quick["initial_temperature"] = 1e-6  # SAC's values would otherwise count entropy too.

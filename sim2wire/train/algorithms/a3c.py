@@ -28,7 +28,7 @@ from sim2wire.train.capture.trees import leaves, mapped
 from sim2wire.train.core.learner import LearnerContext
 
 _ROLLOUTS_PER_WORKER = 8
-"""The most rollouts in a round, per worker. A faster worker takes more than its part of them."""
+"""A round has at most this many rollouts per worker. The workers take them as they are free."""
 
 WorkerReport = tuple[int, list[float], list[float]]
 """A worker's results for one round: its steps, its finished episodes' returns, and its metrics."""
@@ -49,7 +49,7 @@ def check(config: Config, task: Task) -> None:
 
 
 class A3c:
-    """The A3C learner. One `advance` is a round, in which the workers share out some rollouts."""
+    """The A3C learner. One `advance` is a round, in which the workers collect some rollouts."""
 
     metrics = on_policy.METRICS
     replay = None

@@ -68,6 +68,6 @@ class Captured:
 
 
 def copy_all(destinations: list[Tensor], sources: Sequence[Tensor]) -> None:
-    """Copy each source to its destination. Copies to a GPU are queued; copies from one block."""
+    """Copy each source to its destination. A copy to a GPU is queued. A copy from one waits."""
     if destinations:
         torch._foreach_copy_(destinations, sources, destinations[0].is_cuda)  # type: ignore[arg-type]

@@ -105,8 +105,8 @@ class TemporalDifference:
         config = self._config
         collector = self._collector
         values = self.state.values.numpy()
-        share = progress / config.exploration_share
-        epsilon = linear(config.initial_epsilon, config.final_epsilon, share)
+        fraction = progress / config.exploration_share
+        epsilon = linear(config.initial_epsilon, config.final_epsilon, fraction)
         row = self._row
         action = self._next_action
         if action.min() < 0:
