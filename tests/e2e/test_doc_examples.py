@@ -1,4 +1,4 @@
-"""Each page's `sh` and `python` blocks run, in order, in a new folder. `console` blocks don't."""
+"""Run each page's `sh` and `python` blocks, in order, in a new folder. Other blocks are not run."""
 
 import itertools
 import re
@@ -20,12 +20,13 @@ PAGES = [
     if BLOCK.search(page.read_text())
 ]
 
-# What a page takes the reader to have already. Every other page starts from an empty folder.
+# The files that a page assumes the reader already has. Other pages start in an empty folder.
 STARTS_WITH = {
+    "export.md": ["pendulum.onnx"],
     "logs.md": ["pendulum.onnx"],
-    "new.md": ["examples"],
     "policy-file.md": ["pendulum.onnx"],
-    "report.md": ["flight.mcap"],
+    "report.md": ["flight.mcap", "pendulum.onnx"],
+    "robot-from-model.md": ["examples"],
     "servos.md": ["examples"],
     "stress.md": ["pendulum.onnx"],
 }
@@ -48,7 +49,7 @@ def test_a_pages_examples_run_by_themselves(page, request):
     for language, blocks in itertools.groupby(BLOCK.findall(page.read_text()), lambda x: x[0]):
         codes = [code for _, code in blocks]
         if language == "python":
-            # They share an interpreter, which saves importing torch again, but no variables.
+            # The blocks share one interpreter, to import torch only once. They share no variables.
             script = "\n".join(f"exec({code!r}, {{'__name__': '__main__'}})" for code in codes)
             shell(script, sys.executable, "-c")
         else:

@@ -1,4 +1,4 @@
-"""The docs agree with the code. Their examples are run by test_doc_examples.py."""
+"""Check that the docs agree with the code. test_doc_examples.py runs their examples."""
 
 import configparser
 import re
@@ -64,12 +64,12 @@ def test_the_service_runs_as_the_user_who_has_the_calibration():
 
 
 def test_every_cause_of_a_stop_is_documented():
-    page = doc_text("running.md")
+    page = doc_text("stop-causes.md")
     assert [cause for cause in get_args(FaultCause) if f"| `{cause}` |" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_every_link_has_a_target(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
@@ -80,14 +80,15 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "records"),
     [
-        ("training.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
-        ("simulated-device.md", [Faults, RobotFaults]),
-        ("servos.md", [Bus, Servo, Calibration, JointCalibration]),
-        ("preflight.md", [BoardCalibration, SensorCorrection, Confirmation]),
-        ("identify.md", [Identified, JointFit, MotorFit]),
-        ("setpoints.md", [Setpoint, SetpointSampling]),
+        ("training-settings.md", [Schedule, *(each.config for each in ALGORITHMS.values())]),
+        ("mock-faults.md", [Faults, RobotFaults]),
         (
-            "robots.md",
+            "calibration-file.md",
+            [Calibration, JointCalibration, BoardCalibration, SensorCorrection, Confirmation],
+        ),
+        ("identified-toml.md", [Identified, JointFit, MotorFit]),
+        (
+            "robot-toml.md",
             [
                 RobotFile,
                 Encoder,
@@ -95,6 +96,10 @@ def test_links_lead_somewhere(page):
                 FeatureSettings,
                 Pushes,
                 Actuator,
+                Bus,
+                Servo,
+                Setpoint,
+                SetpointSampling,
                 StartSettings,
                 GuardLimits,
                 Simulation,
@@ -111,7 +116,7 @@ def test_every_key_is_documented(page, records):
 def test_every_algorithm_is_in_the_guide_and_the_help():
     listed = "".join(sim2wire("train", "--help").stdout.split())
     assert [
-        x for x in ALGORITHMS if f"`{x}`" not in doc_text("methods.md") or x not in listed
+        x for x in ALGORITHMS if f"`{x}`" not in doc_text("choose-a-method.md") or x not in listed
     ] == []
 
 
