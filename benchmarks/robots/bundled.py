@@ -116,7 +116,7 @@ def films(robots: list[str] = typer.Argument(ROBOTS[1:])) -> None:  # noqa: B008
     for robot in robots:
         evaluate(POLICIES / f"{robot}.onnx", episodes=1, video=(video := POLICIES / f"{robot}.mp4"))
         options = "-y", "-loglevel", "error", "-t", "6", "-i", video, "-vf", small
-        subprocess.run([get_ffmpeg_exe(), *options, f"docs/{robot}.gif"], check=True)
+        subprocess.run([get_ffmpeg_exe(), *options, f"docs/images/{robot}.gif"], check=True)
 
 
 if __name__ == "__main__":

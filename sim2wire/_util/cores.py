@@ -2,12 +2,12 @@
 
 import os
 
-LIMIT = "SIM2WIRE_CORES"
+CORES_VARIABLE = "SIM2WIRE_CORES"
 """The environment variable that overrides the count. A sweep sets it in each of its workers."""
 
 
 def usable_cores() -> int:
-    if limit := os.environ.get(LIMIT):
+    if limit := os.environ.get(CORES_VARIABLE):
         return int(limit)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))

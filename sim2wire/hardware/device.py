@@ -43,7 +43,7 @@ class ChannelDescription:
     safe: SafeState = "off"
     absolute: bool = False
     """An encoder whose counts are from the rest pose already."""
-    on_host_loss: str = ""
+    if_silent: str = ""
     """What an actuator does when the host dies, if that is not to take its safe state."""
 
 

@@ -52,7 +52,7 @@ FaultCause = Literal[
     "voltage",
     "watchdog",
 ]
-"""What `run` reports as `stopped_by` after a fault. docs/how-to/running.md explains each."""
+"""What `run` reports as `stopped_by` after a fault. docs/reference/stop-causes.md explains each."""
 
 CHECK_THE_LINK = "`sim2wire doctor` measures the link and this computer."
 

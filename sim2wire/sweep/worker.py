@@ -44,7 +44,7 @@ def run_trial(
     computer, such as a full disk, is raised, so that the trial can be retried.
     """
     torch.set_num_threads(1)
-    os.environ[cores.LIMIT] = "1"
+    os.environ[cores.CORES_VARIABLE] = "1"
     start_s = time.monotonic()
     seeds = range(plan.seed, plan.seed + plan.seeds) if plan.space else [point["seed"]]
     scores: list[float] = []

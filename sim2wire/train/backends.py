@@ -51,12 +51,12 @@ def choose_backend(name: str, device: str, config: RunConfig, task: Task) -> tor
     num_envs = config.learner_config().envs
     worth_it = num_envs >= _MIN_ENVS_FOR_WARP and config.schedule.steps >= _MIN_STEPS_FOR_WARP
     possible = fits and where.type == "cuda" and importlib.util.find_spec("mujoco_warp")
-    if name == "auto" and worth_it and possible and warp_wins(task, num_envs, where):
+    if name == "auto" and worth_it and possible and warp_is_faster(task, num_envs, where):
         return where
     return None
 
 
-def warp_wins(task: Task, num_envs: int, where: torch.device) -> bool:
+def warp_is_faster(task: Task, num_envs: int, where: torch.device) -> bool:
     """Return whether Warp works on this task and is faster than the CPU."""
     _log.info("Measuring whether MuJoCo Warp is faster than the CPU. This is slow the first time.")
     try:

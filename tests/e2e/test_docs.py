@@ -14,7 +14,7 @@ from helpers import doc_text, sim2wire
 from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.hardware.mcu.messages import Kind, Message
 from sim2wire.hardware.mock.faults import Faults
-from sim2wire.hardware.servo_bus.driver import Bus
+from sim2wire.hardware.servo_bus.driver import ServoBusDriver
 from sim2wire.hardware.servo_bus.servo_config import Servo
 from sim2wire.sensors.encoder.schema import Encoder
 from sim2wire.sensors.imu.schema import Imu
@@ -96,7 +96,7 @@ def test_every_link_has_a_target(page):
                 FeatureSettings,
                 Pushes,
                 Actuator,
-                Bus,
+                ServoBusDriver,
                 Servo,
                 Setpoint,
                 SetpointSampling,

@@ -15,7 +15,7 @@ from sim2wire.export import export
 from sim2wire.runtime import run
 from sim2wire.spec.errors import InputError, TrainingError
 from sim2wire.train import train
-from sim2wire.train.backends import warp_wins
+from sim2wire.train.backends import warp_is_faster
 from sim2wire.train.runs.curves import read_curves
 
 CPU = torch.device("cpu")
@@ -200,7 +200,7 @@ def test_auto_goes_on_from_the_checkpoint_if_warp_fails_during_a_run(monkeypatch
 
 
 def test_auto_leaves_warp_where_it_is_slower():
-    assert not warp_wins(load_task("furuta"), 8, CPU)
+    assert not warp_is_faster(load_task("furuta"), 8, CPU)
 
 
 @pytest.mark.parametrize(

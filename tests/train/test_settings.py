@@ -38,7 +38,7 @@ def test_a_count_may_be_written_as_people_write_it(count):
 
 @pytest.mark.parametrize("count", ["1.5", "1,5M", "2Mb", "M", "", "inf", "1e999999999", "1/2"])
 def test_text_that_is_not_a_whole_number_is_refused(count):
-    with pytest.raises(InputError, match=r"steps: .* is not a whole number; write one such as"):
+    with pytest.raises(InputError, match=r"steps: .* is not a whole number\. Write one such as"):
         new_config(load_task(TASK), "ddpg", 0, {"steps": count})
 
 

@@ -19,7 +19,7 @@ WIRING |= {"flip_motor", "swap_motors", "dead_motor"}
 
 
 class RobotFaults(Record):
-    """docs/how-to/simulated-device.md says what each does."""
+    """docs/reference/mock-faults.md says what each does."""
 
     lag_s: Annotated[float, Field(ge=0, le=1)] = 0
     mass: Factor | None = None

@@ -27,7 +27,7 @@ COMMON_FAULTS = frozenset(
 
 
 class Faults(Record):
-    """docs/how-to/simulated-device.md says what each does. Each `_at_s` counts from each arming."""
+    """docs/reference/mock-faults.md says what each does. Each `_at_s` counts from each arming."""
 
     drop: Fraction = 0
     drop_to_device: Fraction = 0

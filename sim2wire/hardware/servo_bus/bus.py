@@ -57,7 +57,7 @@ class ServoBus(Device):
             lockstep=self._lockstep,
             sensors=tuple(dataclasses.replace(x, absolute=True) for x in device.sensors),
             actuators=tuple(
-                dataclasses.replace(x, on_host_loss=family.on_host_loss) for x in device.actuators
+                dataclasses.replace(x, if_silent=family.if_silent) for x in device.actuators
             ),
         )
 

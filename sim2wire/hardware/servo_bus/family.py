@@ -80,7 +80,7 @@ class ServoFamily:
     bauds: ClassVar[tuple[int, ...]]
     tags: ClassVar[range]
     alarms: ClassVar[dict[int, str]]
-    on_host_loss: ClassVar[str]
+    if_silent: ClassVar[str]
     """What a servo does when the host dies."""
     block: Register
     """What a tick reads."""

@@ -80,6 +80,6 @@ def _describe_actuator(actuator: ChannelDescription, device: DeviceDescription) 
     span = f"{actuator.low:g} to {actuator.high:g} {actuator.unit}".rstrip()
     safe_state = _SAFE_STATES[actuator.safe]
     stop = f"If this computer falls silent for {device.watchdog_us / 1000:g} ms, it {safe_state}."
-    if actuator.on_host_loss:
-        stop = f"At a stop it {safe_state}. If this computer dies, it {actuator.on_host_loss}."
+    if actuator.if_silent:
+        stop = f"At a stop it {safe_state}. If this computer dies, it {actuator.if_silent}."
     return f"  {actuator.name} takes {span}. {stop}"

@@ -44,7 +44,7 @@ class _Arms(_Size):
 class Bandit:
     """An agent for a k-armed bandit. It is greedy unless its settings say otherwise.
 
-    docs/reference/methods.md lists the settings.
+    docs/reference/tabular-methods.md lists the settings.
     """
 
     def __init__(self, arms: int, *, runs: int = 1, seed: int = 0, **settings: Any) -> None:

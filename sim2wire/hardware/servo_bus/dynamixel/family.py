@@ -74,7 +74,7 @@ class Dynamixel(ServoFamily):
     bauds = (1_000_000, 57_600, 115_200, 2_000_000, 3_000_000, 4_000_000, 4_500_000, 9600)
     tags = range(11, 75)
     alarms: ClassVar = {1: "voltage", 4: "heat", 8: "encoder", 16: "electrical", 32: "overload"}
-    on_host_loss = "stops, with its torque still on"
+    if_silent = "stops, with its torque still on"
 
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":

@@ -61,7 +61,7 @@ class Feetech(ServoFamily):
     bauds = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
     tags = range(201, 255)
     alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
-    on_host_loss = "goes on to its last goal, a short step away, and holds it"
+    if_silent = "goes on to its last goal, a short step away, and holds it"
     block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
 
     @classmethod
