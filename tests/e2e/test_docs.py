@@ -25,7 +25,8 @@ from sim2wire.spec.calibration import (
     JointCalibration,
     SensorCorrection,
 )
-from sim2wire.spec.channels import Actuator
+from sim2wire.spec.channels import Actuator, JointChannel, SensorChannel
+from sim2wire.spec.driver import Driver
 from sim2wire.spec.errors import FaultCause
 from sim2wire.spec.identified import Identified, JointFit, MotorFit
 from sim2wire.spec.robot import FeatureSettings, GuardLimits, StartSettings
@@ -97,6 +98,7 @@ def test_every_link_has_a_target(page):
                 Pushes,
                 Actuator,
                 ServoBusDriver,
+                Driver,
                 Servo,
                 Setpoint,
                 SetpointSampling,
@@ -122,3 +124,15 @@ def test_every_algorithm_is_in_the_guide_and_the_help():
 
 def test_the_protocols_example_is_what_the_code_sends():
     assert Message(Kind.READ, 1).to_frame().hex(" ").upper() in doc_text("protocol.md")
+
+
+@pytest.mark.parametrize("fields", [SensorChannel.__annotations__, JointChannel.__annotations__])
+def test_every_field_of_a_channel_is_documented(fields):
+    assert [x for x in fields if f"`{x}`" not in doc_text("plug-in-interfaces.md")] == []
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`((?:\w+/)+\w+\.py)`", doc_text("architecture.md"))
+    assert len(paths) > 5
+    missing = [x for x in paths if not (ROOT / "sim2wire" / x.replace("MAKE", "feetech")).exists()]
+    assert missing == []

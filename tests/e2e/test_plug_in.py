@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, edit, sim2wire
+from helpers import ROOT, doc_text, edit, shell, sim2wire
 
 from sim2wire.envs import MockDevice
 
@@ -45,24 +47,38 @@ def port_options(device):
     return [f"--port={name}={port}" for name, port in device.port.items()]
 
 
+def page_commands(package, *words):
+    """The plug-in page's commands that contain one of `words`, for this copy of the example."""
+    lines = re.findall(r"(?m)^\$ (.*)", doc_text("plug-ins.md"))
+    script = "\n".join(line for line in lines if any(word in line for word in words))
+    return script.replace("examples/rangefinder", shlex.quote(str(package)))
+
+
 @pytest.fixture(scope="module")
-def exported(package):
+def policy(package):
     with pytest.MonkeyPatch.context() as monkeypatch:
         put_on_the_path(package, monkeypatch)
-        trained = result_of("train", package / "cart", "--until=82", "--out", package / "run")
-        assert trained["reached"], trained
-        return result_of("export", package / "run", "-o", package / "cart.onnx")
+        monkeypatch.chdir(package)
+        shell(page_commands(package, "sim2wire train", "sim2wire export"))
+    return package / "cart.onnx"
 
 
 def test_it_passes_the_contract_tests(package, installed):
-    command = [sys.executable, "-m", "pytest", package / "test_contracts.py"]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    assert "2 passed" in finished.stdout, finished.stdout
+    assert "2 passed" in shell(page_commands(package, "pytest"))
 
 
-def test_the_policy_names_its_plug_ins_and_the_columns_of_its_state(exported, installed):
-    metadata = result_of("inspect", exported["policy"])
-    assert exported["success"] > 0.9
+def test_the_pages_code_comes_from_the_example():
+    files = [x for x in (ROOT / "examples/rangefinder").rglob("*") if x.suffix in (".py", ".toml")]
+    blocks = re.findall(r"(?ms)^( *)```(?:py|toml)\n(.*?)^ *```", doc_text("plug-ins.md"))
+    assert len(blocks) == 5
+    for indent, block in blocks:
+        code = re.sub(f"(?m)^{indent}", "", block)
+        assert any(code in file.read_text() for file in files), code
+
+
+def test_the_policy_names_its_plug_ins_and_the_columns_of_its_state(policy, installed):
+    metadata = result_of("inspect", policy)
+    assert metadata["tolerances"]["success"] > 0.9
     assert metadata["state_names"] == ["wall.previous", "wall.speed"]
     assert [(each["name"], each["package"]) for each in metadata["plugins"]] == [
         ("text_rangefinder", "sim2wire-rangefinder"),
@@ -70,41 +86,43 @@ def test_the_policy_names_its_plug_ins_and_the_columns_of_its_state(exported, in
     ]
 
 
-@pytest.mark.parametrize(
-    "lockstep",
-    [
-        pytest.param(True, id="generic mock"),
-        pytest.param(False, id="its own mock", marks=pytest.mark.real_time),
-    ],
-)
-def test_the_cart_passes_its_preflight_and_parks(package, exported, installed, lockstep):
-    with MockDevice(package / "cart", lockstep=lockstep) as device:
-        assert device.port["front"].startswith("mock:") == lockstep
+@pytest.mark.real_time
+def test_the_cart_parks_through_the_plug_ins_own_driver(package, policy, installed):
+    shutil.copy(policy, ".")
+    start_mock = page_commands(package, "sim2wire mock").replace(" &", " --json >mock.json &")
+    wait_for_mock = "until [ -e cart-front ]; do sleep 0.1; done"
+    shell("\n".join([start_mock, wait_for_mock, page_commands(package, "sim2wire run", "kill")]))
+    preflight, *_, parking = json.loads(Path("mock.json").read_text())["episodes"]
+    assert (preflight["success"], parking["success"]) == (False, True)
+
+
+def test_the_cart_parks_with_the_generic_mock(package, policy, installed):
+    with MockDevice(package / "cart", lockstep=True) as device:
+        assert device.port["front"].startswith("mock:")
         options = [*port_options(device), "--yes", "--seconds=4", "--log=run.mcap"]
-        result = result_of("run", exported["policy"], *options)
-        episodes = device.finish().episodes
+        result = result_of("run", policy, *options)
+        preflight, *_, parking = device.finish().episodes
     assert (result["stopped_by"], result["stop_confirmed"]) == ("time", True), result
-    assert len(episodes) > 1
-    assert episodes[-1].success
-    assert result_of("replay", "run.mcap", exported["policy"])["reproduced"]
+    assert (preflight.success, parking.success) == (False, True)
+    assert result_of("replay", "run.mcap", policy)["reproduced"]
 
 
-def test_preflight_and_the_guard_watch_the_new_sensor(package, exported, installed):
+def test_preflight_and_the_guard_watch_the_new_sensor(package, policy, installed):
     with MockDevice(package / "cart", lockstep=True, faults={"dead": "wall"}) as device:
-        result = result_of("preflight", exported["policy"], *port_options(device), "--yes")
+        result = result_of("preflight", policy, *port_options(device), "--yes")
     assert not result["passed"]
     assert result["findings"]
 
     with MockDevice(package / "cart", lockstep=True, faults={"jump": "wall"}) as device:
         options = [*port_options(device), "--yes", "--no-preflight", "--seconds=4"]
-        result = result_of("run", exported["policy"], *options, "--log=run.mcap")
+        result = result_of("run", policy, *options, "--log=run.mcap")
     assert result["stopped_by"] == "sensor"
     assert "The reading wall is" in result["fault"]
     assert result_of("report", "run.mcap", "--task", package / "cart")["stopped_by"] == "sensor"
 
 
-def test_a_policy_whose_plug_in_is_missing_says_what_to_install(exported):
-    finished = sim2wire("run", exported["policy"], "--port=absent", "--yes")
+def test_a_policy_whose_plug_in_is_missing_says_what_to_install(policy):
+    finished = sim2wire("run", policy, "--port=absent", "--yes")
     assert finished.returncode == 2
     assert "the driver 'text_rangefinder' and the sensor kind 'rangefinder'" in finished.stderr
     assert finished.stderr.strip().endswith("pip install sim2wire-rangefinder")
