@@ -1,0 +1,101 @@
+"""`conform`: hold a device to docs/reference/protocol.md."""
+
+import logging
+import math
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from sim2wire.hardware.link import SerialLink
+from sim2wire.runtime.arming import consent
+from sim2wire.runtime.bringup.conformance.checks import SAFE_CHECKS, Check
+from sim2wire.runtime.bringup.conformance.probe import Probe, Violation
+from sim2wire.runtime.clock import RealClock
+from sim2wire.runtime.log.recorder import StopRecord
+from sim2wire.runtime.log.recording import Recording, checked_log
+from sim2wire.spec.errors import Fault, InputError
+from sim2wire.spec.robot import DEFAULT_BAUD
+
+_log = logging.getLogger(__name__)
+_ATTEMPTS = 2  # A real link loses a frame now and then, and a real host is sometimes late.
+
+
+@dataclass(frozen=True)
+class Conformance:
+    device: str
+    checks: dict[str, str | None]
+    """Each rule, and how it was broken, or None if it was kept."""
+    conforms: bool
+    log: Path | None
+
+
+def conform(
+    port: str | Path,
+    *,
+    baud: int = DEFAULT_BAUD,
+    yes: bool = False,
+    log: str | Path | bool = True,
+) -> Conformance:
+    """It arms the device, but commands only what its actuators report when they are stopped."""
+    log = checked_log(log)
+    with closing(SerialLink(str(port), baud)) as link:
+        probe = Probe(link, RealClock(), baud)
+        device = probe.description
+        if device.lockstep:
+            raise InputError("A lockstep device has no time of its own; leave out --lockstep.")
+        _check_can_keep_still(probe)
+        warning = (
+            f"This arms {device.robot} ({device.identity}) many times. It commands no effort, and "
+            "each position to stay where the device says that it is."
+        )
+        if yes:
+            _log.info("%s", warning)
+        elif not consent.ask_on_terminal(warning):
+            raise InputError("You didn't answer yes, so nothing was checked.")
+        with Recording(log, None, device, "conformance") as recording:
+            probe.record_with(recording.recorder)
+            checks = run_checks(probe, SAFE_CHECKS)
+            recording.ending = StopRecord("time", ticks=probe.loop.answered)
+    if recording.problem:
+        _log.warning("%s", recording.problem)
+    name = f"{device.robot} ({device.identity})"
+    return Conformance(name, checks, not any(checks.values()), recording.path)
+
+
+def _check_can_keep_still(probe: Probe) -> None:
+    try:
+        reading = probe.read()
+    except Violation as violation:
+        raise Fault("link", f"It says hello, but {violation}.", "Check its firmware.") from None
+    for actuator, position in zip(probe.description.actuators, reading.applied, strict=True):
+        name, low, high = actuator.name, actuator.low, actuator.high
+        if actuator.kind == "effort" and not low <= 0 <= high:
+            raise InputError(f"The range of {name} leaves out 0, so no command would be safe.")
+        if not math.isfinite(position):
+            raise InputError(
+                f"The device doesn't say where {name} is, so no command would be safe; "
+                "report that in read_sensors."
+            )
+        if actuator.kind == "position" and not low <= position <= high:
+            raise InputError(
+                f"{name} is at {position:g}, outside its range of {low:g} to {high:g}, so any "
+                "command would make it jump; move it into its range by hand."
+            )
+
+
+def run_checks(probe: Probe, checks: Iterable[Check]) -> dict[str, str | None]:
+    return {check.__name__.replace("_", " "): _verdict(probe, check) for check in checks}
+
+
+def _verdict(probe: Probe, check: Check) -> str | None:
+    for _ in range(_ATTEMPTS):
+        try:
+            check(probe)
+        except Violation as violation:
+            problem = str(violation)
+        else:
+            return None
+        finally:
+            probe.stop()
+    return problem
