@@ -5,7 +5,7 @@ import queue
 import threading
 
 _log = logging.getLogger(__name__)
-_MOST_WAITING = 1000
+_MAX_QUEUED_LINES = 1000
 
 
 class BackgroundPrinter:
@@ -16,7 +16,7 @@ class BackgroundPrinter:
         self._thread.start()
 
     def add(self, line: str) -> None:
-        if self._lines.qsize() < _MOST_WAITING:
+        if self._lines.qsize() < _MAX_QUEUED_LINES:
             self._lines.put(line)
 
     def close(self) -> None:

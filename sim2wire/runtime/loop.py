@@ -62,7 +62,7 @@ class ControlLoop:
         self._columns, self._limits, self._recorder = columns, limits, recorder
         self.tick = -1
         """The current period, counted from the last `start`."""
-        self.answered = self.missed = 0
+        self.commanded = self.missed = 0
         """How many periods got a command, and how many didn't, over every `start`."""
         self.reading: Reading
         """The one that is being answered."""
@@ -105,7 +105,7 @@ class ControlLoop:
                 self.missed += 1
                 self._guard.check_silence(self.tick)
                 continue
-            signals = self.answer(reading, source, setpoints, late_s)
+            signals = self.step(reading, source, setpoints, late_s)
             source.advance()
             self._guard.check_trends(self.tick, signals, source.state)
         return True
@@ -118,7 +118,7 @@ class ControlLoop:
                 return
             self._guard.check_silence(self.tick)
 
-    def answer(
+    def step(
         self,
         reading: Reading,
         source: CommandSource,
@@ -142,7 +142,7 @@ class ControlLoop:
             if self._recorder:
                 tick = self._earlier_ticks + self.tick
                 self._recorder.add(tick, late_s, reading, observation, source.state, action, sent)
-        self.answered += 1
+        self.commanded += 1
         return signals
 
     def _read(self) -> Reading | None:

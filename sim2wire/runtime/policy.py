@@ -32,7 +32,9 @@ PROVIDERS = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 _FATAL_ONLY = 4
-_WORTH_WARMING_S = 100e-6  # A slower graph is slow for its arithmetic, and would make ticks late.
+_MAX_WARMED_INFERENCE_S = (
+    100e-6  # A slower graph is slow for its arithmetic, and would make ticks late.
+)
 
 Floats = NDArray[np.float32]
 
@@ -151,7 +153,7 @@ class PolicyStepper:
         self.inference_s = min(
             timeit.repeat(lambda: self.act(metadata.self_test.observation[0]), number=1, repeat=9)
         )
-        self._quick = self.inference_s < _WORTH_WARMING_S
+        self._quick = self.inference_s < _MAX_WARMED_INFERENCE_S
 
     def act(self, observation: Sequence[float]) -> list[float]:
         self._fill(self._observation.data, 0, *observation)

@@ -71,7 +71,7 @@ class PolicyRun:
     recorder: Recorder | None = None
     dry_run: bool = False
     setpoint_tracker: SetpointTracker | None = None
-    tell: Callable[[str], None] = lambda line: None
+    report: Callable[[str], None] = lambda line: None
     choose_zeros: Callable[[Zeros], Zeros] = lambda resting: resting
     """From what the sensors read once the robot is still, the zeros to use."""
     fault: Fault | None = field(default=None, init=False)
@@ -80,7 +80,7 @@ class PolicyRun:
     def run(self, seconds: float | None = None) -> RunResult:
         """Zero, arm and drive the device. However this ends, it ends by stopping the device."""
         result, metadata, device = RunResult(), self.policy.metadata, self.device
-        limits, monitor = Limits.of(metadata.robot), OutOfDistributionMonitor(metadata, self.tell)
+        limits, monitor = Limits.of(metadata.robot), OutOfDistributionMonitor(metadata, self.report)
         loop = ControlLoop(device, self.clock, self.stop, metadata, limits, self.recorder)
         ticks = math.inf if seconds is None else max(round(seconds / limits.period_s), 1)
         damaged_before = device.damaged_frames
@@ -92,7 +92,7 @@ class PolicyRun:
             result.stopped_by, result.fault = fault.cause, str(fault)
         finally:
             result.stop_confirmed = device.stop()
-        result.ticks, result.missed = loop.answered, loop.missed
+        result.ticks, result.missed = loop.commanded, loop.missed
         result.damaged = device.damaged_frames - damaged_before
         result.out_of_range = monitor.ticks_outside()
         return result

@@ -33,11 +33,11 @@ from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS, Tolerances
 
 _log = logging.getLogger(__name__)
-_LONGEST_S = 1e9
+_MAX_DURATION_S = 1e9
 _TRIAL_TRIPS = 20
 _POLL_S = 0.02
 # A miswired robot soon ends on one of these.
-_SIGNS_OF_MISWIRING, _SOON_S = ("sensor", "jump", "fallen"), 10.0
+_MISWIRING_CAUSES, _EARLY_FAULT_S = ("sensor", "jump", "fallen"), 10.0
 
 
 def run(
@@ -69,8 +69,10 @@ def run(
     `setpoints` are the first values. `steer` changes them: a `Remote`, a function of the seconds
     since arming, or True for lines on standard input.
     """
-    if seconds is not None and not 0 < seconds <= _LONGEST_S:
-        raise InputError(f"Seconds must be above 0 and at most {_LONGEST_S:g}, not {seconds:g}.")
+    if seconds is not None and not 0 < seconds <= _MAX_DURATION_S:
+        raise InputError(
+            f"Seconds must be above 0 and at most {_MAX_DURATION_S:g}, not {seconds:g}."
+        )
     if yes and arm_on_signal:
         raise InputError("--yes arms at once and --arm-on-signal waits; give only one.")
     log = checked_log(log)
@@ -127,7 +129,7 @@ def run(
         result = _drive(policy_run, seconds, log, purpose)
         zeros.finish(policy_run.fault)
         if metadata.preflight and not dry_run:
-            _void_pass_if_suspect(result, metadata, connection)
+            _revoke_pass_if_suspect(result, metadata, connection)
         return result
 
 
@@ -180,10 +182,10 @@ def _pass_preflight(
     return check.connection
 
 
-def _void_pass_if_suspect(result: RunResult, metadata: Metadata, connection: Connection) -> None:
+def _revoke_pass_if_suspect(result: RunResult, metadata: Metadata, connection: Connection) -> None:
     lasted_s = (result.ticks + result.missed) * metadata.robot.period_s
-    is_suspect = result.stopped_by in _SIGNS_OF_MISWIRING and 0 < lasted_s < _SOON_S
-    if is_suspect and passes.void_pass(metadata, connection):
+    is_suspect = result.stopped_by in _MISWIRING_CAUSES and 0 < lasted_s < _EARLY_FAULT_S
+    if is_suspect and passes.revoke_pass(metadata, connection):
         _log.info("A miswired robot would end like this, so the next run repeats the preflight.")
 
 

@@ -19,8 +19,8 @@ Source = Callable[[float], Values | None]
 """Asked at each tick, with the seconds since arming, for whatever is new. It must not wait."""
 
 _READ_BYTES = 65_536
-_LONGEST_LINE_BYTES = 4096
-_MOST_WRONG = 8  # In a tick.
+_MAX_LINE_BYTES = 4096
+_MAX_INVALID_PER_TICK = 8  # In a tick.
 
 
 class Remote:
@@ -45,10 +45,10 @@ class Remote:
 class SetpointLineReader:
     """A source of `NAME=VALUE` on a pipe or a terminal, any number to a line. The latest counts."""
 
-    def __init__(self, robot: Robot, descriptor: int, complain: Callable[[str], None]) -> None:
+    def __init__(self, robot: Robot, descriptor: int, report: Callable[[str], None]) -> None:
         if stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise InputError("--steer would read that whole file at once; pipe a program into it.")
-        self._setpoints, self._complain = robot.setpoints, complain
+        self._setpoints, self._report = robot.setpoints, report
         self._watched, self._rest = [descriptor], b""
 
     def __call__(self, seconds: float) -> Values | None:
@@ -59,15 +59,15 @@ class SetpointLineReader:
             return None
         whole, _, rest = (self._rest + data).rpartition(b"\n")
         # Cut short, an endless line might read as a number.
-        self._rest = rest if len(rest) <= _LONGEST_LINE_BYTES else b"..."
-        if len(whole) > _LONGEST_LINE_BYTES:  # A flood must not make the tick late.
-            whole = whole[-_LONGEST_LINE_BYTES:].partition(b"\n")[2]
+        self._rest = rest if len(rest) <= _MAX_LINE_BYTES else b"..."
+        if len(whole) > _MAX_LINE_BYTES:  # A flood must not make the tick late.
+            whole = whole[-_MAX_LINE_BYTES:].partition(b"\n")[2]
         text = " ".join(whole.decode(errors="replace").replace("\n", " ; ").split())
         latest, wrong = dict[str, str](), 0
         for word in reversed(re.sub(r" ?([=,]) ?", r"\1", text).replace(";", " ").split()):
             name, _, value = word.partition("=")
-            if name not in latest and wrong < _MOST_WRONG:
-                if self._is_sound(name, value):
+            if name not in latest and wrong < _MAX_INVALID_PER_TICK:
+                if self._is_valid(name, value):
                     latest[name] = value
                 else:
                     wrong += 1
@@ -77,12 +77,12 @@ class SetpointLineReader:
     def ended(self) -> bool:
         return not self._watched
 
-    def _is_sound(self, name: str, value: str) -> bool:
+    def _is_valid(self, name: str, value: str) -> bool:
         """A slip of the hand must not drop a robot that is balancing."""
         try:
             checked_values(self._setpoints, {name: value})
         except InputError as error:
-            self._complain(f"Ignored: {ascii(str(error))[1:-1]:.200}")
+            self._report(f"Ignored: {ascii(str(error))[1:-1]:.200}")
             return False
         return True
 
@@ -102,7 +102,7 @@ class SetpointTracker:
         self._values = dict.fromkeys(robot.setpoint_ranges, math.nan)
         self._values |= dict.fromkeys(self._speeds, 0.0) | checked_values(robot.setpoints, first)
         self._first_speeds = {column: self._values[column] for column in self._speeds}
-        self._heard_s = dict.fromkeys(self._speeds, 0.0)
+        self._received_s = dict.fromkeys(self._speeds, 0.0)
         if source and not robot.setpoints:
             raise InputError(f"{robot.name} has no setpoints to steer by.")
         if not source and (name := self.lacking()):
@@ -136,7 +136,7 @@ class SetpointTracker:
             self._values |= new
             for column, quiet_s in self._speeds.items():
                 if column in new:
-                    self._heard_s[column] = seconds
-                elif seconds - self._heard_s[column] > quiet_s:
+                    self._received_s[column] = seconds
+                elif seconds - self._received_s[column] > quiet_s:
                     self._values[column] = 0.0
         return list(self._values.values())

@@ -17,7 +17,7 @@ MODEM_MANAGER = {
 TIMER = "sys/bus/usb-serial/devices/ttyUSB0/latency_timer"
 
 
-def lay_out(files):
+def write_files(files):
     root = Path("root").absolute()
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def lay_out(files):
     ],
 )
 def test_it_finds_the_traps_that_apply_and_no_others(files, port, expected):
-    found = list(lay_out(files).port_traps(f"/dev/{port}"))
+    found = list(write_files(files).port_problems(f"/dev/{port}"))
     assert len(found) == len(expected)
     assert all(
         words in each.problem and each.cure for words, each in zip(expected, found, strict=True)
@@ -74,7 +74,7 @@ def test_it_finds_the_traps_that_apply_and_no_others(files, port, expected):
 
 
 def test_a_pi_whose_uart_is_off_is_told_how_to_turn_it_on():
-    assert any("enable_uart=1" in each.cure for each in lay_out(PI_4).traps())
+    assert any("enable_uart=1" in each.cure for each in write_files(PI_4).system_problems())
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def signals(changes=()):
     return list((CALM | dict(changes)).values())
 
 
-def verdict(check, *arguments):
+def fault_cause(check, *arguments):
     try:
         check(*arguments)
     except Fault as fault:
@@ -52,12 +52,14 @@ def near(limit):
 def test_a_reading_passes_exactly_when_it_is_in_range(wheel, supply, applied):
     sound = abs(wheel) <= 4 and 0 <= supply <= 20 and abs(applied) <= 6
     given = signals({"wheel": wheel, "supply": supply, "left.applied": applied})
-    assert verdict(new_guard().check_signals, given) == (None if sound else "sensor")
+    assert fault_cause(new_guard().check_signals, given) == (None if sound else "sensor")
 
 
 @given(near(7), near(4), st.floats(-6, 6))
 def test_a_command_passes_only_in_range_and_within_its_slew_rate(left, right, applied):
-    found = verdict(new_guard().check_command, [left, right], signals({"left.applied": applied}))
+    found = fault_cause(
+        new_guard().check_command, [left, right], signals({"left.applied": applied})
+    )
     in_range = abs(left) <= 6 and abs(right) <= 3
     if in_range and abs(left - applied) <= 1:
         assert found is None
@@ -77,7 +79,7 @@ def test_a_command_passes_only_in_range_and_within_its_slew_rate(left, right, ap
 )
 def test_jumps_and_stale_readings(change, elapsed_s, cause):
     assert (
-        verdict(new_guard().check_signals, signals({"wheel.change": change, "dt": elapsed_s}))
+        fault_cause(new_guard().check_signals, signals({"wheel.change": change, "dt": elapsed_s}))
         == cause
     )
 
@@ -89,7 +91,7 @@ def test_the_budget_of_missed_ticks_is_over_any_hundred(gaps):
         elapsed_s = 0.02 * (tick - (answered[-1] if answered else 0))
         answered.append(tick)
         missed = len(set(range(max(tick - 99, 0), tick)) - set(answered))
-        found = verdict(guard.check_trends, tick, signals({"dt": elapsed_s}), [])
+        found = fault_cause(guard.check_trends, tick, signals({"dt": elapsed_s}), [])
         assert found == ("missed" if missed > 25 else None)
         if found:
             break
@@ -102,7 +104,7 @@ def test_an_encoder_is_frozen_only_if_it_stands_still_under_drive(applied, moves
     guard, found = new_guard(), []
     for tick in range(60):
         given = signals({"left.applied": applied, "wheel.change": 0.01 * (tick % moves_every == 0)})
-        found.append(verdict(guard.check_trends, tick, given, []))
+        found.append(fault_cause(guard.check_trends, tick, given, []))
     assert (set(found[:50]), found[-1]) == ({None}, cause)
 
 
@@ -114,14 +116,14 @@ def test_training_ends_an_episode_exactly_where_the_guard_stops_a_run():
     env.physics.batch.qvel[:] *= 12  # Some are then past a max_speed.
     for _ in range(25):
         step = env.step(torch.full((64, 1), 4.0))
-        causes = [verdict(guard.check_signals, row) for row in step.next_observation.tolist()]
+        causes = [fault_cause(guard.check_signals, row) for row in step.next_observation.tolist()]
         assert [bool(each) for each in causes] == step.terminated.tolist()
         verdicts += causes
     assert set(verdicts) == {None, "sensor", "jump"}
 
 
 def test_a_state_that_is_not_finite_is_a_fault():
-    assert verdict(new_guard().check_trends, 0, signals(), [1, math.nan]) == "command"
+    assert fault_cause(new_guard().check_trends, 0, signals(), [1, math.nan]) == "command"
 
 
 def test_a_dry_run_infers_but_never_arms():

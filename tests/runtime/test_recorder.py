@@ -25,13 +25,13 @@ from sim2wire.train import train
 
 
 @pytest.fixture(scope="module")
-def flight(furuta_policy, tmp_path_factory):
+def recorded_run(furuta_policy, tmp_path_factory):
     log = tmp_path_factory.mktemp("flight") / "mon vol é.mcap"
     with served(load_task("furuta").make_plant(0), corrupt=0.01) as (port, periods):
         return run(furuta_policy, port, seconds=10, yes=True, log=log), periods
 
 
-class Feed:
+class TickFeeder:
     """Gives a recorder made-up ticks, as a real-time loop would."""
 
     def __init__(self, policy, path="log.mcap", **options):
@@ -51,8 +51,8 @@ class Feed:
         return self.recorder.finish(StopRecord("time", ticks=self.ticks))
 
 
-def test_the_log_agrees_with_the_devices_own_trace(flight):
-    result, periods = flight
+def test_the_log_agrees_with_the_devices_own_trace(recorded_run):
+    result, periods = recorded_run
     log, traced = Log(result.log), {each.reading: each for each in periods}
     ticks = list(log)
     assert (len(ticks), result.log_problem) == (result.ticks, None)
@@ -79,7 +79,7 @@ def test_the_log_agrees_with_the_devices_own_trace(flight):
     assert lost < 15
 
 
-def test_it_is_an_indexed_mcap_whose_json_fits_its_schemas(flight):
+def test_it_is_an_indexed_mcap_whose_json_fits_its_schemas(recorded_run):
     def keys(schema):
         return {name: keys(part) for name, part in schema.get("properties", {}).items()}
 
@@ -88,9 +88,9 @@ def test_it_is_an_indexed_mcap_whose_json_fits_its_schemas(flight):
             {name: shape(part) for name, part in value.items()} if isinstance(value, dict) else {}
         )
 
-    with flight[0].log.open("rb") as file:
+    with recorded_run[0].log.open("rb") as file:
         reader = make_reader(file, validate_crcs=True)
-        assert reader.get_summary().statistics.message_count == flight[0].ticks + 1
+        assert reader.get_summary().statistics.message_count == recorded_run[0].ticks + 1
         for schema, channel, message in reader.iter_messages():
             assert (schema.encoding, channel.message_encoding) == ("jsonschema", "json")
             assert shape(json.loads(message.data, parse_constant=pytest.fail)) == keys(
@@ -98,29 +98,33 @@ def test_it_is_an_indexed_mcap_whose_json_fits_its_schemas(flight):
             )
 
 
-def test_replay_reproduces_the_actions_exactly(flight, furuta_file):
-    result = replay(flight[0].log, furuta_file)
-    assert (result.reproduced, result.same_policy, result.ticks) == (True, True, flight[0].ticks)
+def test_replay_reproduces_the_actions_exactly(recorded_run, furuta_file):
+    result = replay(recorded_run[0].log, furuta_file)
+    assert (result.reproduced, result.same_policy, result.ticks) == (
+        True,
+        True,
+        recorded_run[0].ticks,
+    )
     assert result.differences["motor"].largest == 0
 
 
-def test_replay_shows_how_another_policy_differs(flight):
+def test_replay_shows_how_another_policy_differs(recorded_run):
     other = export(train("furuta", steps=1, settings={"eval_episodes": 1}).run).policy
-    result = replay(flight[0].log, other)
+    result = replay(recorded_run[0].log, other)
     assert (result.reproduced, result.same_policy, result.first_different_tick) == (False, False, 0)
     assert 0 < result.differences["motor"].rms < result.differences["motor"].largest <= 8
-    assert "motor: by" in sim2wire("replay", flight[0].log, other).stdout
+    assert "motor: by" in sim2wire("replay", recorded_run[0].log, other).stdout
 
 
-def test_replay_refuses_another_robots_log(flight, cartpole_file):
+def test_replay_refuses_another_robots_log(recorded_run, cartpole_file):
     with pytest.raises(InputError, match="furuta in the log and CartPole-v1 in the policy"):
-        replay(flight[0].log, cartpole_file)
+        replay(recorded_run[0].log, cartpole_file)
 
 
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.floats(0, 0.999))
-def test_a_log_cut_anywhere_is_read_as_far_as_it_goes_or_refused(flight, share):
-    content = flight[0].log.read_bytes()
+def test_a_log_cut_anywhere_is_read_as_far_as_it_goes_or_refused(recorded_run, share):
+    content = recorded_run[0].log.read_bytes()
     Path("cut.mcap").write_bytes(content[: int(len(content) * share)])
     try:
         log = Log("cut.mcap")
@@ -129,7 +133,7 @@ def test_a_log_cut_anywhere_is_read_as_far_as_it_goes_or_refused(flight, share):
         return
     ticks = list(log)
     assert log.cut_short
-    assert ticks == list(Log(flight[0].log))[: len(ticks)]
+    assert ticks == list(Log(recorded_run[0].log))[: len(ticks)]
 
 
 def test_a_reading_that_is_nan_is_logged_as_null(cartpole_file):
@@ -145,7 +149,7 @@ def test_a_reading_that_is_nan_is_logged_as_null(cartpole_file):
 
 
 def test_what_was_synced_survives_a_kill_of_the_writer(furuta_policy):
-    feed = Feed(furuta_policy)
+    feed = TickFeeder(furuta_policy)
 
     def on_disk():
         feed.add(1)
@@ -158,7 +162,7 @@ def test_what_was_synced_survives_a_kill_of_the_writer(furuta_policy):
 
 
 def test_a_stalled_disk_costs_ticks_from_the_log_and_never_blocks(furuta_policy):
-    feed = Feed(furuta_policy)
+    feed = TickFeeder(furuta_policy)
     feed.writer.send_signal(signal.SIGSTOP)
     feed.add(30_000)
     feed.writer.send_signal(signal.SIGCONT)
@@ -170,7 +174,7 @@ def test_a_stalled_disk_costs_ticks_from_the_log_and_never_blocks(furuta_policy)
 
 
 def test_a_full_disk_ends_the_log_and_not_the_run(furuta_policy):
-    feed = Feed(furuta_policy)
+    feed = TickFeeder(furuta_policy)
     resource.prlimit(feed.writer.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
     wait_for(lambda: feed.add(500) or feed.writer.poll())
     feed.add(10)
@@ -179,7 +183,7 @@ def test_a_full_disk_ends_the_log_and_not_the_run(furuta_policy):
 
 def record_a_long_run(policy, monkeypatch, **options):
     monkeypatch.setattr(recorder, "PART_LIMIT_BYTES", 50_000)
-    feed = Feed(policy, **options)
+    feed = TickFeeder(policy, **options)
     for _ in range(8):
         feed.add(3000)
         time.sleep(0.25)

@@ -48,19 +48,19 @@ def describe_start(robot: Robot, zeros: StoredZeros) -> list[str]:
     )
 
 
-def describe_preflight(robot: Robot, expected: ReferenceResponses) -> str:
+def describe_preflight(robot: Robot, reference: ReferenceResponses) -> str:
     """What a preflight will do, and how to hold the robot for it."""
     sizes = ", ".join(
         f"{name} by {nudge.size:.2g} {robot.actuators[name].unit}".rstrip()
-        for name, nudge in expected.nudges.items()
+        for name, nudge in reference.nudges.items()
     )
     sentences = [f"A preflight will nudge each actuator both ways: {sizes}."]
-    if poses := expected.second_pose:
+    if poses := reference.second_pose:
         goals = zip(robot.actuators, poses.goals, poses.rest_goals, strict=True)
         bends = [f"{x} by {abs(bent - rest):.2g} rad" for x, bent, rest in goals if bent != rest]
         if bends:
             sentences.append(f"It may then slowly bend {' and '.join(bends)}.")
-    if expected.topples:
+    if reference.topples:
         sentences.append(
             "It can't stand alone: set it on the floor, and keep it upright with a light hold on "
             "its top, so that it can rock and roll a little."

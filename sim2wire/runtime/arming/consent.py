@@ -24,7 +24,7 @@ _REWRITE_LINE_ABOVE = "\x1b7\x1b[A\r{}\x1b[K\x1b8"
 
 def ask_on_terminal(briefing: str) -> bool:
     _require_a_terminal()
-    return agrees(briefing, "Arm it?")
+    return ask_yes_or_no(briefing, "Arm it?")
 
 
 def brief_operator(briefing: Callable[[], list[str]], zeros: StoredZeros, *, ask: bool) -> bool:
@@ -37,7 +37,7 @@ def brief_operator(briefing: Callable[[], list[str]], zeros: StoredZeros, *, ask
         return True
     _require_a_terminal()
     if doubt := zeros.doubt:
-        if not agrees(doubt.problem, "Have you put it back in its rest pose?"):
+        if not ask_yes_or_no(doubt.problem, "Have you put it back in its rest pose?"):
             return False
         zeros.confirm_at_rest()
     if ask_on_terminal("\n".join(briefing())):
@@ -51,7 +51,7 @@ def _require_a_terminal() -> None:
         raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
 
 
-def agrees(
+def ask_yes_or_no(
     briefing: str,
     question: str,
     stop: StopRequest | None = None,
@@ -104,7 +104,7 @@ def wait_for_signal(
 ) -> None:
     """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
     received.clear()  # One that came before the briefing was not an answer to it.
-    _say_which_signal(zeros)
+    _log_arming_instructions(zeros)
     while not stop.requested:
         number = received.pop(0) if received else None
         if number == signal.SIGUSR2:
@@ -112,12 +112,12 @@ def wait_for_signal(
         if number and not zeros.doubt:
             return
         if number:
-            _say_which_signal(zeros)
+            _log_arming_instructions(zeros)
         read_with_retries(device)  # So that a service whose robot has gone doesn't look ready.
         time.sleep(_POLL_S)
 
 
-def _say_which_signal(zeros: StoredZeros) -> None:
+def _log_arming_instructions(zeros: StoredZeros) -> None:
     if doubt := zeros.doubt:
         _log.info("%s So SIGUSR1 won't arm it.", doubt.problem)
         _log.info("Put it in its rest pose, and then arm it with: kill -USR2 %d", os.getpid())

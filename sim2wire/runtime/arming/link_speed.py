@@ -10,9 +10,9 @@ from sim2wire.spec.errors import Fault
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS
 
 _TIMEOUT_S = 0.25
-_LONGEST_S = 2.0
+_MAX_DURATION_S = 2.0
 _HEADROOM = 1.1
-_LOST_BY_CHANCE = 0.1  # Of the few trips that are timed.
+_LOSS_ALLOWANCE = 0.1  # Of the few trips that are timed.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def measure(
 ) -> LinkSpeed:
     times_s: list[float] = []
     reading: Reading | None = None
-    asked, give_up_s = 0, now_s() + _LONGEST_S
+    asked, give_up_s = 0, now_s() + _MAX_DURATION_S
     while asked < trips and now_s() < give_up_s:
         began_s = now_s()
         if reading:
@@ -58,7 +58,7 @@ def tolerance_problem(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]
     measured = {
         "delay_s": ("delay", speed.round_trip_s + speed.inference_s, 1000, " ms"),
         "jitter_s": ("jitter", speed.slow_round_trip_s - speed.round_trip_s, 1000, " ms"),
-        "missed": ("share of lost readings", speed.lost - _LOST_BY_CHANCE, 100, "%"),
+        "missed": ("share of lost readings", speed.lost - _LOSS_ALLOWANCE, 100, "%"),
     }
     for factor, (what, value, scale, unit) in measured.items():
         if factor in limits and value > (most := limits[factor][1]):

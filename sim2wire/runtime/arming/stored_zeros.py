@@ -34,11 +34,11 @@ from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.validation import Record, validate
 
 _log = logging.getLogger(__name__)
-_MOST_UNSEEN_READINGS = 64
-_CLOCK_ERROR_SHARE, _CLOCK_ERROR_S = 0.01, 2.0
-_LONGEST_COMPARABLE_S = 6000  # Any longer, and a clock that restarted might agree by chance.
-_WATCHED_S, _COASTING_S = 0.1, 1.0
-_PUT_IT_BACK = (
+_MAX_UNSEEN_READINGS = 64
+_CLOCK_ERROR_FRACTION, _CLOCK_ERROR_S = 0.01, 2.0
+_MAX_COMPARABLE_S = 6000  # Any longer, and a clock that restarted might agree by chance.
+_SPEED_WINDOW_S, _COASTING_S = 0.1, 1.0
+_RETURN_TO_REST = (
     "Put the robot in its rest pose. Then answer at a terminal, or say so with --at-rest."
 )
 
@@ -83,7 +83,7 @@ class StoredZeros:
             self._channels = [each.name for each in self._board.describe().sensors]
             self._first_reading = read_with_retries(self._board)
             if not at_rest:
-                self._recall()
+                self._restore()
 
     @property
     def positions(self) -> dict[str, float]:
@@ -98,14 +98,14 @@ class StoredZeros:
         places = [
             f"the position of {name} is unknown"
             if distance is None
-            else f"{name} is {self._shown(name, distance)} from its rest pose"
+            else f"{name} is {self._format_distance(name, distance)} from its rest pose"
             for name, distance in self._displaced.items()
         ]
         problem = (
             "The robot may not be in its rest pose, and its zero is lost, as after a reset of the "
             f"board. Going by the last run, {join_first_few(places)}."
         )
-        return Fault("displaced", problem, _PUT_IT_BACK)
+        return Fault("displaced", problem, _RETURN_TO_REST)
 
     def confirm_at_rest(self) -> None:
         """The operator says that the robot is in its rest pose now."""
@@ -128,10 +128,10 @@ class StoredZeros:
         for name, distance in self._distances(resting).items():
             low, high = self._encoders[name].range
             if not low <= distance <= high:
-                place = f"{name} is {self._shown(name, distance)} from its rest pose"
+                place = f"{name} is {self._format_distance(name, distance)} from its rest pose"
                 problem = f"The joint {place}, which is outside its range of {low:g} to {high:g}."
-                cure = "Move it back by hand. If it is in its rest pose, say so with --at-rest."
-                raise Fault("displaced", problem, cure, channel=name)
+                fix = "Move it back by hand. If it is in its rest pose, say so with --at-rest."
+                raise Fault("displaced", problem, fix, channel=name)
         return self._keep(resting)
 
     def for_policy(self, resting: Zeros) -> Zeros:
@@ -142,10 +142,10 @@ class StoredZeros:
             if abs(distance) > self._encoders[name].still_within:
                 problem = (
                     f"The joint {name} should return to its rest pose by itself, but it is "
-                    f"{self._shown(name, distance)} from there."
+                    f"{self._format_distance(name, distance)} from there."
                 )
-                cure = "Free it. If it is in its rest pose, say so with --at-rest."
-                raise Fault("displaced", problem, cure, channel=name)
+                fix = "Free it. If it is in its rest pose, say so with --at-rest."
+                raise Fault("displaced", problem, fix, channel=name)
             del self._zeros[name]
         return self.for_preflight(resting)
 
@@ -161,7 +161,7 @@ class StoredZeros:
             for name in self._zeros:
                 encoder, position = self._encoders[name], self._position(name, last)
                 moved = position - self._position(name, first)
-                farthest = abs(position) + abs(moved) * _COASTING_S / _WATCHED_S
+                farthest = abs(position) + abs(moved) * _COASTING_S / _SPEED_WINDOW_S
                 if farthest > encoder.still_within:
                     displaced[name] = position
                 else:  # If this were forgotten, the zero could creep a little with every run.
@@ -176,7 +176,7 @@ class StoredZeros:
             self._save(read_with_retries(self._board), dict.fromkeys(self._encoders), {})
         return resting | self._zeros
 
-    def _recall(self) -> None:
+    def _restore(self) -> None:
         if self._board.describe().never_driven:
             return
         last_run = self._load()
@@ -196,13 +196,13 @@ class StoredZeros:
             return False
         if self._board.describe().lockstep:  # Its clock stands still between runs.
             return True
-        if 0 < reading.number - last_run.reading_number <= _MOST_UNSEEN_READINGS:
+        if 0 < reading.number - last_run.reading_number <= _MAX_UNSEEN_READINGS:
             return True
         elapsed_s = time.time() - last_run.host_time_s
         expected_us = last_run.device_time_us + round(elapsed_s * MICROSECONDS)
         error_s = abs(wrap(reading.time_us - expected_us, CLOCK_MODULUS)) / MICROSECONDS
-        allowed_s = _CLOCK_ERROR_S + _CLOCK_ERROR_SHARE * elapsed_s
-        return 0 <= elapsed_s <= _LONGEST_COMPARABLE_S and error_s <= allowed_s
+        allowed_s = _CLOCK_ERROR_S + _CLOCK_ERROR_FRACTION * elapsed_s
+        return 0 <= elapsed_s <= _MAX_COMPARABLE_S and error_s <= allowed_s
 
     def _are_on_the_first_device(self) -> bool:
         """A reading has the first device's number and clock, so a reset of another doesn't show."""
@@ -222,7 +222,7 @@ class StoredZeros:
         """Two readings, a short time apart."""
         first = last = read_with_retries(self._board)
         ticker = Ticker(clock_for(self._board.describe()), self._robot.period_s)
-        while ticker.wait() * ticker.period_s < _WATCHED_S:
+        while ticker.wait() * ticker.period_s < _SPEED_WINDOW_S:
             last = self._board.read(ticker.patience_s()) or last
         return first, last
 
@@ -237,7 +237,7 @@ class StoredZeros:
         encoder = self._encoders[name]
         return wrap(wrap(int(counts - zero), COUNTER_MODULUS), encoder.modulus) * encoder.resolution
 
-    def _shown(self, name: str, distance: float) -> str:
+    def _format_distance(self, name: str, distance: float) -> str:
         return f"{distance:.2g} {self._encoders[name].unit}"
 
     def _scale(self, name: str) -> float:

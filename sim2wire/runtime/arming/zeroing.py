@@ -11,8 +11,8 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.sensor import RestCheck, RestWindow
 
 _log = logging.getLogger(__name__)
-_FASTEST_HZ = 200  # Enough to see any swing, and it bounds the window's size.
-_LONGEST_SILENCE_S = 0.5  # Nothing is armed, so a few lost readings in a row do no harm.
+_MAX_RATE_HZ = 200  # Enough to see any swing, and it bounds the window's size.
+_MAX_SILENCE_S = 0.5  # Nothing is armed, so a few lost readings in a row do no harm.
 _FIRST_NOTICE_S, _NOTICE_EVERY_S = 3.0, 15.0
 
 Zeros = dict[str, float]
@@ -24,7 +24,7 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
     known = {name: 0.0 for name, each in robot.joint_channels.items() if each.absolute}
     description = device.describe()
     columns = {channel.name: column for column, channel in enumerate(description.sensors)}
-    period_s = robot.period_s if description.lockstep else max(robot.period_s, 1 / _FASTEST_HZ)
+    period_s = robot.period_s if description.lockstep else max(robot.period_s, 1 / _MAX_RATE_HZ)
     length = max(round(robot.start.still_s / period_s), 1) + 1
     window = RestWindow(length, period_s, robot.start.tilt)
     watches: dict[RestCheck, list[int]] = {}
@@ -36,7 +36,12 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
         return known
     upright = any(sensor.tilt_limit_rad for sensor in robot.sensors.values())
     _log.info("Waiting for %s to be %s.", robot.name, "upright and still" if upright else "still")
-    ticker, heard_s, heard, problems = Ticker(clock, period_s), 0.0, 0, ["too few readings came"]
+    ticker, last_reading_s, num_readings, problems = (
+        Ticker(clock, period_s),
+        0.0,
+        0,
+        ["too few readings came"],
+    )
     next_notice_s = robot.start.still_s + _FIRST_NOTICE_S
 
     while (now_s := ticker.wait() * period_s) <= robot.start.still_s + robot.start.timeout_s:
@@ -44,17 +49,19 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
             return None
         reading = device.read(ticker.patience_s())
         if reading is None:
-            if now_s - heard_s >= max(robot.watchdog_timeout_s, _LONGEST_SILENCE_S):
+            if now_s - last_reading_s >= max(robot.watchdog_timeout_s, _MAX_SILENCE_S):
                 raise Fault(
                     "link",
                     "No reading comes within a period.",
                     "Check the cable and the baud rate.",
                 )
             continue
-        heard_s, heard = now_s, heard + 1
+        last_reading_s, num_readings = now_s, num_readings + 1
         for check, own_columns in watches.items():
             check.add([reading.sensors[column] for column in own_columns])
-        if heard >= length and not (problems := [x for each in watches if (x := each.problem())]):
+        if num_readings >= length and not (
+            problems := [x for each in watches if (x := each.problem())]
+        ):
             return known | {name: zero for each in watches for name, zero in each.zeros().items()}
         if now_s >= next_notice_s:
             _log.info("Still waiting: %s.", join_first_few(problems))

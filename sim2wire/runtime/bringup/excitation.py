@@ -20,26 +20,28 @@ from sim2wire.spec.robot import applied_input, change_input
 
 ALGORITHM = "excitation"
 _WAVES, _LOWEST_HZ, _HIGHEST_HZ = 12, 0.3, 8.0
-_MOST_NUDGES = 2.0
+_MAX_AMPLITUDE = 2.0
 _FADE_S = 1.0
-_CALM_SPEED_SHARE, _CALM_RANGE_SHARE = 0.3, 0.25
+_BACK_OFF_SPEED_FRACTION, _CENTRING_RANGE_FRACTION = 0.3, 0.25
 
 
 class _Waves(PolicyStepper):
     """The policy's graph still runs, for the guard's sake, but its commands go unused."""
 
     def __init__(self, graph: Graph, metadata: Metadata) -> None:
-        robot, expected, column = metadata.robot, metadata.preflight, metadata.inputs.index
-        assert expected
+        robot, reference, column = metadata.robot, metadata.preflight, metadata.inputs.index
+        assert reference
         actuators = [robot.actuators[name] for name in metadata.outputs]
-        self._sizes = np.array([expected.nudges[name].size for name in metadata.outputs])
+        self._sizes = np.array([reference.nudges[name].size for name in metadata.outputs])
         self._is_position = np.array([each.kind == "position" for each in actuators])
         self._low, self._high = np.array([each.range for each in actuators]).T
         steps = dict(zip(robot.actuators, Limits.of(robot).steps_per_tick, strict=True))
         self._steps = 0.99 * np.array([steps[name] for name in metadata.outputs])
         self._applied = [column(applied_input(name)) for name in metadata.outputs]
         self._changes = [column(change_input(name)) for name in robot.joint_channels]
-        self._calm_speeds = [_CALM_SPEED_SHARE * x.max_speed for x in robot.joint_channels.values()]
+        self._back_off_speeds = [
+            _BACK_OFF_SPEED_FRACTION * x.max_speed for x in robot.joint_channels.values()
+        ]
         self._elapsed, self._centring = column(ELAPSED), _centring(metadata)
 
         hertz = np.geomspace(_LOWEST_HZ, min(_HIGHEST_HZ, robot.rate_hz / 6), _WAVES)
@@ -48,19 +50,21 @@ class _Waves(PolicyStepper):
         self._phases = rng.uniform(0, math.tau, self._rates.shape)
         weights = np.where(self._is_position[:, None], hertz**-0.5, 1.0)
         self._weights = weights * np.sqrt(2 / (weights**2).sum(1, keepdims=True))
-        self._seen: np.ndarray[Any, Any] = np.zeros(len(metadata.inputs))
+        self._last_inputs: np.ndarray[Any, Any] = np.zeros(len(metadata.inputs))
         self._time_s = self._strength = 0.0
         self._start = np.zeros(len(actuators))
         super().__init__(graph, metadata)
 
     def act(self, observation: Sequence[float]) -> list[float]:
         super().act(observation)
-        self._seen = seen = np.array(observation)
-        applied = seen[self._applied]
+        self._last_inputs = inputs = np.array(observation)
+        applied = inputs[self._applied]
         if not self._time_s:
             self._start = applied * self._is_position
         waves = (self._weights * np.sin(self._rates * self._time_s + self._phases)).sum(1)
-        nudges = (self._strength * waves - self._centring @ seen).clip(-_MOST_NUDGES, _MOST_NUDGES)
+        nudges = (self._strength * waves - self._centring @ inputs).clip(
+            -_MAX_AMPLITUDE, _MAX_AMPLITUDE
+        )
         wanted = (self._start + self._sizes * nudges).clip(
             applied - self._steps, applied + self._steps
         )
@@ -70,8 +74,8 @@ class _Waves(PolicyStepper):
     def advance(self) -> None:
         """It fades in, and backs off sharply while any joint is fast."""
         super().advance()
-        elapsed_s = self._seen[self._elapsed]
-        fast = (np.abs(self._seen[self._changes]) / elapsed_s > self._calm_speeds).any()
+        elapsed_s = self._last_inputs[self._elapsed]
+        fast = (np.abs(self._last_inputs[self._changes]) / elapsed_s > self._back_off_speeds).any()
         self._strength = min(max(self._strength + elapsed_s / _FADE_S * (-10 if fast else 1), 0), 1)
         self._time_s += elapsed_s
 
@@ -81,15 +85,15 @@ def _centring(metadata: Metadata) -> np.ndarray[Any, Any]:
     robot, pulls = metadata.robot, np.zeros((len(metadata.outputs), len(metadata.inputs)))
     assert metadata.preflight
     channels, early = list(robot.sensor_channels), np.mean(metadata.preflight.answers, 0)[..., 2]
-    for answers, (name, actuator) in zip(early, robot.actuators.items(), strict=True):
+    for responses, (name, actuator) in zip(early, robot.actuators.items(), strict=True):
         moved = {
-            x: answers[channels.index(x)]
+            x: responses[channels.index(x)]
             for x, y in robot.joint_channels.items()
             if not y.continuous
         }
         if moved and actuator.kind != "position":
             joint = max(moved, key=lambda x: abs(moved[x]))
-            room = _CALM_RANGE_SHARE * min(map(abs, robot.joint_channels[joint].range))
+            room = _CENTRING_RANGE_FRACTION * min(map(abs, robot.joint_channels[joint].range))
             row, column = metadata.outputs.index(name), metadata.inputs.index(joint)
             pulls[row, column] = np.sign(moved[joint]) / room
     return pulls
@@ -116,10 +120,10 @@ def excite(
     Any policy for the robot will do: only its description of the robot is used.
     """
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
-    robot, expected = policy.metadata.robot, policy.metadata.preflight
-    if not expected:
+    robot, reference = policy.metadata.robot, policy.metadata.preflight
+    if not reference:
         raise InputError(f"{robot.name} is no robot with a model, so there is none to identify.")
-    if expected.topples or robot.start.held:
+    if reference.topples or robot.start.held:
         raise InputError(
             f"{robot.name} would fall without its policy; give `identify` the logs of its runs."
         )

@@ -18,7 +18,7 @@ from sim2wire.spec.robot import applied_input, change_input
 
 _CLOCK_WINDOW_TICKS = 100
 _CLOCK_TOLERANCE = 0.1
-_ROUNDING_SHARE = 1e-6  # Of the largest command: what float32 may add to a step.
+_ROUNDING_FRACTION = 1e-6  # Of the largest command: what float32 may add to a step.
 _EXPORT_AGAIN = "Export the policy again."
 
 
@@ -47,7 +47,8 @@ class Guard:
         self._limits = limits
         self._elapsed = column[ELAPSED]
         self._sensor_limits = [
-            (column[name], *_outwards(bounds), name) for name, bounds in limits.readings.items()
+            (column[name], *_widen_for_float32(bounds), name)
+            for name, bounds in limits.readings.items()
         ]
         self._speed_limits = [
             (column[change_input(name)], limit.is_exceeded, name)
@@ -56,8 +57,8 @@ class Guard:
         self._command_limits = []
         for name in actuators:
             limit, applied = limits.commands[name], column[applied_input(name)]
-            low, high = _outwards((limit.low, limit.high))
-            step = limit.step + _ROUNDING_SHARE * max(-low, high)
+            low, high = _widen_for_float32((limit.low, limit.high))
+            step = limit.step + _ROUNDING_FRACTION * max(-low, high)
             self._command_limits.append((low, high, applied, step, name))
             if not limit.is_position:  # An effort reads 0 when stopped, wherever its range lies.
                 low, high = min(low, 0.0), max(high, 0.0)
@@ -147,18 +148,18 @@ class Guard:
             self._clock_since_tick, self._device_elapsed_s = tick, 0.0
 
 
-def _outwards(bounds: tuple[float, float]) -> tuple[float, float]:
+def _widen_for_float32(bounds: tuple[float, float]) -> tuple[float, float]:
     """A value that sits on a limit may have been rounded to float32, to just outside it."""
     low, high = bounds
     return min(low, as_float32(low)), max(high, as_float32(high))
 
 
 def _bad_reading(name: str, value: float, low: float, high: float) -> Fault:
-    cure = "Move the robot back into its range, and check that sensor's sign and scale."
+    fix = "Move the robot back into its range, and check that sensor's sign and scale."
     if not abs(value) <= FLOAT32_MAX:
-        cure = "Check that sensor, and the firmware."
+        fix = "Check that sensor, and the firmware."
     problem = _out_of_range(f"The reading {name}", value, low, high)
-    return Fault("sensor", problem, cure, channel=name)
+    return Fault("sensor", problem, fix, channel=name)
 
 
 def _out_of_range(subject: str, value: float, low: float, high: float) -> str:

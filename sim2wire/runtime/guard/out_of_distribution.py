@@ -7,13 +7,13 @@ from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.policy_file.metadata import Metadata
 
 _MARGIN = 0.1  # Of the range, which was found from a sample of episodes.
-_WORTH_TELLING_TICKS = 5
+_MIN_REPORTED_TICKS = 5
 
 
 class OutOfDistributionMonitor:
-    def __init__(self, metadata: Metadata, tell: Callable[[str], None]) -> None:
+    def __init__(self, metadata: Metadata, report: Callable[[str], None]) -> None:
         trained = metadata.tolerances.inputs if metadata.tolerances else {}
-        self._trained, self._tell, self._counts = trained, tell, Counter[str]()
+        self._trained, self._report, self._counts = trained, report, Counter[str]()
         self._limits = [
             (column, name, low - _MARGIN * (high - low), high + _MARGIN * (high - low))
             for column, name in enumerate(metadata.inputs)
@@ -25,13 +25,11 @@ class OutOfDistributionMonitor:
         for column, name, low, high in self._limits:
             if not low <= observation[column] <= high:
                 self._counts[name] += 1
-                if self._counts[name] == _WORTH_TELLING_TICKS:
+                if self._counts[name] == _MIN_REPORTED_TICKS:
                     span = "{:.3g} to {:.3g}".format(*self._trained[name])
-                    self._tell(
+                    self._report(
                         f"The input {name} is {observation[column]:.3g}; it was trained on {span}."
                     )
 
     def ticks_outside(self) -> dict[str, int]:
-        return {
-            name: count for name, count in self._counts.items() if count >= _WORTH_TELLING_TICKS
-        }
+        return {name: count for name, count in self._counts.items() if count >= _MIN_REPORTED_TICKS}

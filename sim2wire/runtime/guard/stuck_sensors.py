@@ -19,17 +19,17 @@ class StuckSensorCheck:
             (column[applied_input(name)], each.is_position, WORKING_SHARE * (each.high - each.low))
             for name, each in limits.commands.items()
         ]
-        self._worked_s = [0.0] * len(self._watches)
-        self._when_it_moved: list[Sequence[float] | None] = [None] * len(self._watches)
+        self._driven_s = [0.0] * len(self._watches)
+        self._signals_at_last_move: list[Sequence[float] | None] = [None] * len(self._watches)
 
     def check(self, signals: Sequence[float], elapsed_s: float) -> None:
         for watch, (sensor, columns, limit_s) in enumerate(self._watches):
-            before = self._when_it_moved[watch]
+            before = self._signals_at_last_move[watch]
             if before is None or any(map(signals.__getitem__, columns)):
-                self._when_it_moved[watch], self._worked_s[watch] = signals, 0.0
-            elif self._working(signals, before):
-                self._worked_s[watch] += elapsed_s
-                if self._worked_s[watch] >= limit_s:
+                self._signals_at_last_move[watch], self._driven_s[watch] = signals, 0.0
+            elif self._is_driving(signals, before):
+                self._driven_s[watch] += elapsed_s
+                if self._driven_s[watch] >= limit_s:
                     subject = f"The reading {sensor}" if sensor else "Every encoder"
                     raise Fault(
                         "frozen",
@@ -38,7 +38,7 @@ class StuckSensorCheck:
                         channel=sensor,
                     )
 
-    def _working(self, signals: Sequence[float], before: Sequence[float]) -> bool:
+    def _is_driving(self, signals: Sequence[float], before: Sequence[float]) -> bool:
         """An effort works when it is away from 0, and a position when its goal has moved."""
         return any(
             abs(signals[column] - (before[column] if is_position else 0)) > threshold

@@ -14,7 +14,7 @@ from sim2wire.spec.errors import InputError
 _log = logging.getLogger(__name__)
 FOLDER_LIMIT_BYTES = 1024**3
 # Any other name is a user's own, so renaming a log keeps it.
-_OUR_NAMES = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous|\.part\d+)?\.mcap")
+_DEFAULT_NAME = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous|\.part\d+)?\.mcap")
 
 
 def default_folder() -> Path:
@@ -43,7 +43,7 @@ def new_default_log() -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     logs = []
     for path in folder.iterdir():
-        if _OUR_NAMES.fullmatch(path.name):
+        if _DEFAULT_NAME.fullmatch(path.name):
             with suppress(FileNotFoundError):  # Another run may be clearing up too.
                 logs.append((path.stat(), path))
     kept_bytes, deleted = 0, []

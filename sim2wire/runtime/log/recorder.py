@@ -25,7 +25,7 @@ from sim2wire.spec.robot import applied_input
 FORMAT = 2
 PART_LIMIT_BYTES = 256 * 1024**2
 _BUFFER_BYTES = 1024**2
-_PATIENCE_S = 1.0
+_WRITER_TIMEOUT_S = 1.0
 
 Purpose = Literal["policy", "excitation", "preflight", "conformance"]
 """Where a log's commands came from."""
@@ -114,7 +114,7 @@ class Recorder:
             with suppress(OSError):
                 fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _BUFFER_BYTES)
         self._unsent = json.dumps(job).encode() + b"\n"
-        self._push(_PATIENCE_S)
+        self._push(_WRITER_TIMEOUT_S)
 
     def add(
         self,
@@ -129,7 +129,9 @@ class Recorder:
         latency_s = time.monotonic() - reading.received_s
         since_start_ns = round((reading.received_s - self._start_s) * 1e9)
         # Lockstep time isn't real, so there it costs nothing to let the writer catch up.
-        if not self._push(_PATIENCE_S if self._lockstep_period_ns and not self._dropped else 0):
+        if not self._push(
+            _WRITER_TIMEOUT_S if self._lockstep_period_ns and not self._dropped else 0
+        ):
             self._dropped += 1
             return
         self._unsent = self._record.pack(
@@ -160,12 +162,12 @@ class Recorder:
             "dropped": self._dropped,
         }
         self._unsent += b"E" + json.dumps(message).encode() + b"\n"
-        self._push(_PATIENCE_S)
+        self._push(_WRITER_TIMEOUT_S)
         self._pipe.close()
         assert self._process.stderr
         with self._process.stderr as complaints:
             try:
-                status = self._process.wait(2 * _PATIENCE_S)
+                status = self._process.wait(2 * _WRITER_TIMEOUT_S)
             except subprocess.TimeoutExpired:
                 return f"The disk is stalled, so {self.path} is unfinished, and may have gaps."
             if status:

@@ -20,10 +20,10 @@ from typing import Any
 
 from mcap.writer import Writer
 
-_NAP_MS = 100
+_SLEEP_MS = 100
 _READ_BYTES = 65_536
 _SYNC_EVERY_S = 0.5
-_MOST_SYNCS = 20_000  # Each adds an index entry, which stays in memory until the part is finished.
+_MAX_SYNCS = 20_000  # Each adds an index entry, which stays in memory until the part is finished.
 _NOT_FINITE = re.compile(r'(?<=":)-?(nan|inf)(?=[,}])')  # JSON has neither.
 _ENDING_TYPES = {
     "stopped_by": "string",
@@ -120,7 +120,7 @@ def record(source: BufferedReader) -> None:
         if time.monotonic() - synced_s >= _SYNC_EVERY_S:
             part.sync()
             synced_s = time.monotonic()
-        if part.file.tell() >= job["limit_bytes"] or part.syncs >= _MOST_SYNCS:
+        if part.file.tell() >= job["limit_bytes"] or part.syncs >= _MAX_SYNCS:
             part.finish()
             finished_parts.append(path.with_suffix(f".part{len(finished_parts) + 1:04}.mcap"))
             path.replace(finished_parts[-1])
@@ -128,17 +128,17 @@ def record(source: BufferedReader) -> None:
                 finished_parts[-job["kept_parts"] - 1].unlink(missing_ok=True)
             part = Part(path, layout, job["header"])
         if len(arrived) < _READ_BYTES and not pending.startswith(b"E"):
-            _nap_unless_closed(source)
+            _sleep_unless_closed(source)
     if pending.startswith(b"E") and pending.endswith(b"\n"):
         part.add("stop", time_ns, pending[1:-1])
     part.finish()
 
 
-def _nap_unless_closed(source: BufferedReader) -> None:
+def _sleep_unless_closed(source: BufferedReader) -> None:
     """Waiting in a read would have the loop wake us at every tick."""
     poll = select.poll()
     poll.register(source, 0)  # A hang-up is always reported.
-    poll.poll(_NAP_MS)
+    poll.poll(_SLEEP_MS)
 
 
 if __name__ == "__main__":

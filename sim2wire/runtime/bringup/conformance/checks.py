@@ -21,12 +21,12 @@ def safe(check: Check) -> Check:
     return check
 
 
-def _stays_armed(probe: Probe, answer: Callable[[Reading], None]) -> bool:
+def _stays_armed(probe: Probe, respond: Callable[[Reading], None]) -> bool:
     """Arm it, and go on answering its readings for longer than its watchdog time."""
     probe.arm()
     end_s = probe.clock.now_s() + 1.5 * probe.watchdog_s + probe.period_s
     while probe.clock.now_s() < end_s:
-        answer(probe.read())
+        respond(probe.read())
         probe.wait(probe.period_s / 4)
     return probe.read().status is Status.ARMED
 
@@ -132,20 +132,20 @@ def refuses_a_wrong_token(probe: Probe) -> None:
 
 @safe
 def refuses_an_answer_to_an_earlier_reading(probe: Probe) -> None:
-    def answer(reading: Reading) -> None:
+    def respond(reading: Reading) -> None:
         probe.read()
         probe.command(reading)
 
-    require(not _stays_armed(probe, answer), "answers to earlier readings kept it armed")
+    require(not _stays_armed(probe, respond), "answers to earlier readings kept it armed")
 
 
 @safe
 def refuses_a_late_command(probe: Probe) -> None:
-    def answer(reading: Reading) -> None:
+    def respond(reading: Reading) -> None:
         probe.wait(2.2 * probe.period_s)
         probe.command(reading)
 
-    require(not _stays_armed(probe, answer), "commands over two periods late kept it armed")
+    require(not _stays_armed(probe, respond), "commands over two periods late kept it armed")
 
 
 @safe

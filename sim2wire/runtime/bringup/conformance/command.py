@@ -56,7 +56,7 @@ def conform(
         with Recording(log, None, device, "conformance") as recording:
             probe.record_with(recording.recorder)
             checks = run_checks(probe, SAFE_CHECKS)
-            recording.ending = StopRecord("time", ticks=probe.loop.answered)
+            recording.ending = StopRecord("time", ticks=probe.loop.commanded)
     if recording.problem:
         _log.warning("%s", recording.problem)
     name = f"{device.robot} ({device.identity})"
@@ -85,10 +85,10 @@ def _check_can_keep_still(probe: Probe) -> None:
 
 
 def run_checks(probe: Probe, checks: Iterable[Check]) -> dict[str, str | None]:
-    return {check.__name__.replace("_", " "): _verdict(probe, check) for check in checks}
+    return {check.__name__.replace("_", " "): _run_check(probe, check) for check in checks}
 
 
-def _verdict(probe: Probe, check: Check) -> str | None:
+def _run_check(probe: Probe, check: Check) -> str | None:
     for _ in range(_ATTEMPTS):
         try:
             check(probe)

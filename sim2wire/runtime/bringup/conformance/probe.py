@@ -92,7 +92,7 @@ class Probe:
     def record_with(self, recorder: Recorder | None) -> None:
         still = self._keep_still
         self.loop = ControlLoop(
-            _Wire(self), self.clock, StopRequest(), still, still.limits, recorder
+            _ProbeDevice(self), self.clock, StopRequest(), still, still.limits, recorder
         )
 
     def arm(self) -> None:
@@ -103,7 +103,7 @@ class Probe:
         self.token_to_send = self.token if token is None else token
         self.loop.tick += 1
         try:
-            self.loop.answer(reading, self._keep_still)
+            self.loop.step(reading, self._keep_still)
         except Fault as fault:
             if fault.cause == "link":
                 raise
@@ -116,7 +116,7 @@ class Probe:
         self.reply_to(self.send(Kind.STOP))
 
 
-class _Wire:
+class _ProbeDevice:
     """The probe as the loop's device."""
 
     def __init__(self, probe: Probe) -> None:

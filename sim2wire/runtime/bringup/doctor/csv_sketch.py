@@ -8,7 +8,7 @@ from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.runtime.bringup.doctor.known_problems import Problem
 
 _USUAL_BAUDS = (115_200, 9600, 57_600, 38_400, 19_200, 230_400, 250_000, 1_000_000)
-_BOOT_S, _GLANCE_S, _LISTEN_S = 3.5, 0.1, 3.2
+_BOOT_S, _QUICK_LISTEN_S, _LISTEN_S = 3.5, 0.1, 3.2
 _ENOUGH_BYTES = 200
 _NUMBER = rb"[ \t]*(?:[A-Za-z_]\w{0,30}[ \t]*[:=][ \t]*)?[-+]?\d[\d.eE+-]{0,24}[ \t]*"
 _LINE = re.compile(rb"^%b(?:[,;]%b)+[,;]?\r?$" % (_NUMBER, _NUMBER), re.MULTILINE)
@@ -23,7 +23,9 @@ def printed_line(data: bytes) -> str | None:
 def listen_for_lines(port: str, baud: int) -> Problem | None:
     """It sends nothing, since such a sketch may take any byte for a command."""
     with closing(SerialLink(port, baud)) as link:
-        if not _hears_noise(link, _BOOT_S if link.may_reset_the_device else _GLANCE_S):
+        if not _receives_unframed_bytes(
+            link, _BOOT_S if link.may_reset_the_device else _QUICK_LISTEN_S
+        ):
             return None  # At a wrong baud rate, text still comes as something.
         for rate in filter(link.set_baud, dict.fromkeys([baud, *_USUAL_BAUDS])):
             data = b""
@@ -43,7 +45,7 @@ def listen_for_lines(port: str, baud: int) -> Problem | None:
     return None
 
 
-def _hears_noise(link: SerialLink, seconds: float) -> bool:
+def _receives_unframed_bytes(link: SerialLink, seconds: float) -> bool:
     deframer = Deframer()
     for data in arrivals(link, seconds):
         deframer.feed(data)

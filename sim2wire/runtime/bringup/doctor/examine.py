@@ -20,8 +20,8 @@ from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.robot import BOARD, DEFAULT_BAUD, GuardLimits
 
 _TRIPS = 200
-_MOST_LINES = 20
-_ADAPTER_S = (0.010, 0.020)  # Round trips in this range point to a 16 ms latency timer.
+_MAX_LINES = 20
+_LATENCY_TIMER_S = (0.010, 0.020)  # Round trips in this range point to a 16 ms latency timer.
 
 
 @dataclass
@@ -53,9 +53,9 @@ def doctor(
     robot = loaded.metadata.robot if loaded else None
     ports = name_ports(port, list(robot.drivers) if robot else [BOARD]) if port else {}
     has_board = not robot or BOARD in robot.drivers
-    diagnosis.problems += [*computer.traps(), *(baud_traps(baud) if has_board else [])]
+    diagnosis.problems += [*computer.system_problems(), *(baud_traps(baud) if has_board else [])]
     for each in ports.values() or diagnosis.ports:
-        found = list(computer.port_traps(each))
+        found = list(computer.port_problems(each))
         # With no port named, we can't know that the robot is on this one.
         diagnosis.problems += found if port else [Problem(p.problem, p.cure, True) for p in found]
     if ports:
@@ -93,13 +93,13 @@ def _examine_link(
                 raise
             return  # The traps already found say why.
         except Fault as fault:
-            cure = fault.cure
+            fix = fault.cure
             if not policy and not diagnosis.device:
-                cure += " If it is a servo bus, name its policy, or use `sim2wire scan`."
-            yield Problem(fault.problem, cure)
+                fix += " If it is a servo bus, name its policy, or use `sim2wire scan`."
+            yield Problem(fault.problem, fix)
             return
         finally:
-            del diagnosis.device_text[_MOST_LINES:]
+            del diagnosis.device_text[_MAX_LINES:]
     if policy and (found := differences(policy.metadata.robot, description, "on the device")):
         yield Problem(
             f"The device is not the policy's robot: {found}.",
@@ -115,7 +115,7 @@ def _examine_link(
     rate_hz = policy.metadata.robot.rate_hz if policy else 1e6 / max(description.period_us, 1)
     guard = policy.metadata.robot.guard if policy else GuardLimits()
     slow = link_speed.speed_problem(speed, rate_hz, guard.missed_ticks)
-    if _ADAPTER_S[0] <= speed.round_trip_s <= _ADAPTER_S[1]:
+    if _LATENCY_TIMER_S[0] <= speed.round_trip_s <= _LATENCY_TIMER_S[1]:
         yield Problem(
             f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests a latency timer.",
             "Set its latency_timer in /sys/bus/usb-serial/devices to 1, or use a native USB port.",

@@ -32,7 +32,7 @@ class Computer:
         self._model = self._text("proc/device-tree/model")
         self._processes = [path.parent for path in root.glob("proc/[0-9]*/comm")]
 
-    def traps(self) -> Iterator[Problem]:
+    def system_problems(self) -> Iterator[Problem]:
         if platform.machine().startswith(("arm", "aarch")) and struct.calcsize("P") == 4:
             yield Problem(
                 "This is a 32-bit Arm system, for which onnxruntime has no official wheels.",
@@ -58,14 +58,14 @@ class Computer:
                 advice=True,
             )
 
-    def port_traps(self, port: str) -> Iterator[Problem]:
+    def port_problems(self, port: str) -> Iterator[Problem]:
         path = (self._root / Path(port).absolute().relative_to("/")).resolve()
         if path.exists():
-            yield from self._access_traps(port, path)
-            yield from self._adapter_traps(port, path.name)
-            yield from self._uart_traps(port, path.name)
+            yield from self._access_problems(port, path)
+            yield from self._adapter_problems(port, path.name)
+            yield from self._uart_problems(port, path.name)
 
-    def _access_traps(self, port: str, path: Path) -> Iterator[Problem]:
+    def _access_problems(self, port: str, path: Path) -> Iterator[Problem]:
         if not os.access(path, os.R_OK | os.W_OK):
             yield Problem(
                 f"You may not open {port}.",
@@ -79,7 +79,7 @@ class Computer:
                     name = self._text(process / "comm")
                     yield Problem(f"{name} (process {process.name}) has {port} open.", "Stop it.")
 
-    def _adapter_traps(self, port: str, tty: str) -> Iterator[Problem]:
+    def _adapter_problems(self, port: str, tty: str) -> Iterator[Problem]:
         timer = f"sys/bus/usb-serial/devices/{tty}/latency_timer"
         if (latency_ms := self._text(timer)).isdigit() and int(latency_ms) > 1:
             yield Problem(
@@ -97,7 +97,7 @@ class Computer:
                 "/etc/udev/rules.d/99-sim2wire.rules, and plug it in again.",
             )
 
-    def _uart_traps(self, port: str, tty: str) -> Iterator[Problem]:
+    def _uart_problems(self, port: str, tty: str) -> Iterator[Problem]:
         consoles = re.findall(r"(?<!\S)console=(\w+)", self._text("proc/cmdline"))
         if tty in {(self._root / "dev" / each).resolve().name for each in consoles}:
             yield Problem(

@@ -11,13 +11,17 @@ from sim2wire.runtime.bringup.preflight.confirmations import (
     Channel,
     Confirmations,
     channels_to_confirm,
-    in_words,
+    describe_unchecked,
     show_and_ask,
 )
-from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Interrupted, WentTooFar
+from sim2wire.runtime.bringup.preflight.device_rig import (
+    DeviceRig,
+    Interrupted,
+    TravelLimitExceeded,
+)
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.findings import Finding, finding, motor_to_watch
-from sim2wire.runtime.bringup.preflight.loads import settle_doubts
+from sim2wire.runtime.bringup.preflight.loads import resolve_doubts
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import perform
 from sim2wire.runtime.bringup.preflight.rest_pose import check_rest_pose
@@ -48,7 +52,7 @@ class PreflightResult:
     """`declined`, `interrupt` or the cause of a fault, if it didn't get to its end."""
     fault: str | None = None
     calibration: Path | None = None
-    """The file that a cure was written to."""
+    """The file that a fix was written to."""
     log: Path | None = None
 
 
@@ -66,8 +70,8 @@ class Preflight:
     ) -> None:
         assert policy.metadata.preflight
         self._policy, self._stop, self._ask = policy, stop, ask
-        self._robot, self._expected = policy.metadata.robot, policy.metadata.preflight
-        self._confirmations = Confirmations(self._expected, connection)
+        self._robot, self._reference = policy.metadata.robot, policy.metadata.preflight
+        self._confirmations = Confirmations(self._reference, connection)
         self._confirm_again = confirm_again
         self.connection = connection
         """Afterwards, its calibration has what the operator confirmed."""
@@ -80,25 +84,25 @@ class Preflight:
         device, result = self.connection.device, self.result
         _log.info("A preflight of %s.", self._robot.name)
         with Recording(log, self._policy, device.describe(), "preflight") as recording:
-            bench = DeviceRig(
+            rig = DeviceRig(
                 self._policy, device, zeros.for_preflight, self._stop, recording.recorder
             )
             try:
                 with real_time_scheduling(real_time=not device.describe().lockstep):
-                    self._check(bench, zeros)
+                    self._check(rig, zeros)
             except Interrupted:
                 result.stopped_by = "interrupt"
-            except WentTooFar as event:
-                result.findings = [_too_far(event.encoder)]
+            except TravelLimitExceeded as event:
+                result.findings = [_travel_limit_finding(event.encoder)]
             except Fault as fault:
                 self.fault, result.stopped_by, result.fault = fault, fault.cause, str(fault)
             finally:
                 device.stop()
             result.passed = not (result.findings or result.unchecked or result.stopped_by)
-            self.fault = self.fault or _refusal(result)
+            self.fault = self.fault or _blocking_fault(result)
             stopped_by = self.fault.cause if self.fault else result.stopped_by or "time"
             recording.ending = StopRecord(
-                stopped_by, self.fault, bench.loop.answered, bench.loop.missed
+                stopped_by, self.fault, rig.loop.commanded, rig.loop.missed
             )
         result.log = recording.path
         if recording.problem:
@@ -108,32 +112,32 @@ class Preflight:
             passes.remember_pass(self._policy.metadata, self.connection)
         return result
 
-    def _check(self, bench: DeviceRig, zeros: StoredZeros) -> None:
-        robot, expected, result = self._robot, self._expected, self.result
-        bench.settle()
-        out_of_pose = check_rest_pose(robot, bench, self.connection.holding)
+    def _check(self, rig: DeviceRig, zeros: StoredZeros) -> None:
+        robot, reference, result = self._robot, self._reference, self.result
+        rig.settle()
+        out_of_pose = check_rest_pose(robot, rig, self.connection.holding)
         self._forget_earlier_checks()
         if out_of_pose:
             result.findings = [out_of_pose]
             return
-        seen = perform(robot, expected.nudges, expected.topples, bench)
-        bench.disarm()
-        found = diagnose(robot, expected, seen, self._stop_if_requested)
+        measured = perform(robot, reference.nudges, reference.topples, rig)
+        rig.disarm()
+        found = diagnose(robot, reference, measured, self._stop_if_requested)
         doubts = {x: found.doubts[x] for x in self._confirmations.open_doubts(found.doubts)}
-        if doubts and expected.second_pose:
-            found = settle_doubts(robot, expected.second_pose, bench, doubts)
-            bench.disarm()
-        for suspect in (*found.mistakes, *found.rivals.values()):
+        if doubts and reference.second_pose:
+            found = resolve_doubts(robot, reference.second_pose, rig, doubts)
+            rig.disarm()
+        for suspect in (*found.mistakes, *found.alternatives.values()):
             if suspect.is_of_direction_or_order:  # It may have been rewired since it was confirmed.
                 self._confirmations.remove(Channel(suspect.part, x) for x in suspect.names)
             elif (suspect.kind, suspect.part) == ("dead", "sensor"):
                 zeros.distrust(suspect.names)
-        result.findings = [self._finding(x, found.rivals.get(x), bench) for x in found.mistakes]
-        self._confirm(self._confirmations.open_doubts(found.doubts), bench)
+        result.findings = [self._finding(x, found.alternatives.get(x), rig) for x in found.mistakes]
+        self._confirm(self._confirmations.open_doubts(found.doubts), rig)
 
     def _forget_earlier_checks(self) -> None:
         """From here on the robot has no pass, unless this preflight gives it one."""
-        passes.void_pass(self._policy.metadata, self.connection)
+        passes.revoke_pass(self._policy.metadata, self.connection)
         stored = self._confirmations.stored()
         if self._confirm_again:
             self._confirmations.remove(stored)
@@ -145,30 +149,34 @@ class Preflight:
             )
 
     def _finding(
-        self, mistake: WiringMistake, rival: WiringMistake | None, bench: DeviceRig
+        self, mistake: WiringMistake, alternative: WiringMistake | None, rig: DeviceRig
     ) -> Finding:
         """Where a motor's mistake and a sensor's fit equally, the operator can see which it is."""
-        if not (self._ask and rival and (of_a_motor := motor_to_watch(mistake, rival))):
-            return finding(self._robot, mistake, rival)
-        if not self._operator_confirms(Channel("motor", of_a_motor.names[0]), bench):
-            return finding(self._robot, of_a_motor)
-        return finding(self._robot, rival if of_a_motor == mistake else mistake)
+        if not (
+            self._ask and alternative and (motor_mistake := motor_to_watch(mistake, alternative))
+        ):
+            return finding(self._robot, mistake, alternative)
+        if not self._operator_confirms(Channel("motor", motor_mistake.names[0]), rig):
+            return finding(self._robot, motor_mistake)
+        return finding(self._robot, alternative if motor_mistake == mistake else mistake)
 
-    def _operator_confirms(self, channel: Channel, bench: DeviceRig) -> bool:
+    def _operator_confirms(self, channel: Channel, rig: DeviceRig) -> bool:
         moves = self._confirmations.moves(channel)
-        if agreed := show_and_ask(channel, moves, self._robot, self._expected, bench, self._stop):
+        if agreed := show_and_ask(channel, moves, self._robot, self._reference, rig, self._stop):
             self._confirmations.add(channel)
         return agreed
 
-    def _confirm(self, doubts: list[WiringMistake], bench: DeviceRig) -> None:
+    def _confirm(self, doubts: list[WiringMistake], rig: DeviceRig) -> None:
         for channel, doubt in channels_to_confirm(doubts).items():
             if not self._ask:
                 moves = self._confirmations.moves(channel)
-                self.result.unchecked.append(in_words(channel, doubt, moves))
-            elif not self._operator_confirms(channel, bench):
-                self.result.findings.append(self._refused(channel.name, doubt, doubts))
+                self.result.unchecked.append(describe_unchecked(channel, doubt, moves))
+            elif not self._operator_confirms(channel, rig):
+                self.result.findings.append(self._finding_from_denial(channel.name, doubt, doubts))
 
-    def _refused(self, name: str, doubt: WiringMistake, doubts: list[WiringMistake]) -> Finding:
+    def _finding_from_denial(
+        self, name: str, doubt: WiringMistake, doubts: list[WiringMistake]
+    ) -> Finding:
         """The operator didn't see a channel go the right way."""
         if doubt.kind == "flipped":
             doubt = doubt._replace(names=(name,))
@@ -177,8 +185,8 @@ class Preflight:
         found = finding(self._robot, doubt)
         if not (swaps or is_one_of_several_motors):
             return found
-        cure = f"{found.cure} But if another joint moved instead, those two are swapped."
-        return dataclasses.replace(found, cure=cure)
+        fix = f"{found.cure} But if another joint moved instead, those two are swapped."
+        return dataclasses.replace(found, cure=fix)
 
     def _stop_if_requested(self) -> None:
         if self._stop.requested:
@@ -199,13 +207,13 @@ class Preflight:
         self.connection = self.connection._replace(calibration=calibration)
 
 
-def _refusal(result: PreflightResult) -> Fault | None:
+def _blocking_fault(result: PreflightResult) -> Fault | None:
     if result.findings:
-        cures = [each.cure for each in result.findings]
+        fixes = [each.cure for each in result.findings]
         if any(each.fixable for each in result.findings):
-            cures.append("`sim2wire preflight` offers to change the calibration.")
+            fixes.append("`sim2wire preflight` offers to change the calibration.")
         problems = (each.problem for each in result.findings)
-        return Fault("preflight", " ".join(problems), " ".join(dict.fromkeys(cures)))
+        return Fault("preflight", " ".join(problems), " ".join(dict.fromkeys(fixes)))
     if result.unchecked:
         problem = (
             f"The wiring is not checked. Nudges can't measure {join_first_few(result.unchecked)}."
@@ -214,7 +222,7 @@ def _refusal(result: PreflightResult) -> Fault | None:
     return None
 
 
-def _too_far(encoder: str) -> Finding:
+def _travel_limit_finding(encoder: str) -> Finding:
     problem = f"The sensor {encoder} moved far more than in the model, so the nudge was stopped."
-    cure = "Check its counts_per_turn, its wiring and any gearing, and the motor's supply."
-    return Finding("scale", "sensor", (encoder,), 0.0, problem, cure, fixable=False)
+    fix = "Check its counts_per_turn, its wiring and any gearing, and the motor's supply."
+    return Finding("scale", "sensor", (encoder,), 0.0, problem, fix, fixable=False)

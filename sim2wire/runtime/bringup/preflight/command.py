@@ -7,7 +7,7 @@ from sim2wire.runtime.arming import consent
 from sim2wire.runtime.arming.briefing import describe_connected_robot, describe_preflight
 from sim2wire.runtime.arming.stored_zeros import StoredZeros
 from sim2wire.runtime.bringup.preflight.check import Preflight, PreflightResult
-from sim2wire.runtime.bringup.preflight.findings import mended
+from sim2wire.runtime.bringup.preflight.findings import apply_fix
 from sim2wire.runtime.connection import Connection, Ports, connect
 from sim2wire.runtime.log.recording import checked_log
 from sim2wire.runtime.policy import Policy
@@ -36,8 +36,8 @@ def preflight(
         raise InputError("--confirm-again asks questions and --yes asks none; give only one.")
     log = checked_log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
-    robot, expected = policy.metadata.robot, policy.metadata.preflight
-    if not expected:
+    robot, reference = policy.metadata.robot, policy.metadata.preflight
+    if not reference:
         raise InputError(f"{robot.name} is no robot with a model, so nothing is expected of it.")
     with ExitStack() as stack:
         try:
@@ -48,7 +48,7 @@ def preflight(
 
         def briefing() -> list[str]:
             lines = describe_connected_robot(robot, connection, zeros)
-            return [*lines, describe_preflight(robot, expected)]
+            return [*lines, describe_preflight(robot, reference)]
 
         if not consent.brief_operator(briefing, zeros, ask=not yes):
             return PreflightResult(stopped_by="declined")
@@ -56,11 +56,11 @@ def preflight(
             check = Preflight(policy, connection, stop, ask=not yes, confirm_again=confirm_again)
             result = check.run(zeros, log)
             zeros.finish(check.fault)
-    _offer_cures(robot, result, check.connection, fix=fix)
+    _offer_fixes(robot, result, check.connection, fix=fix)
     return result
 
 
-def _offer_cures(
+def _offer_fixes(
     robot: Robot, result: PreflightResult, connection: Connection, *, fix: bool
 ) -> None:
     calibration = connection.calibration
@@ -69,8 +69,10 @@ def _offer_cures(
     board = connection.corrected_device.describe().identity if connection.corrected_device else ""
     for found in result.findings:
         question = "Write that to the calibration?"
-        if found.fixable and (fix or consent.agrees(f"{found.problem} {found.cure}", question)):
-            calibration = mended(robot, calibration, board, found)
+        if found.fixable and (
+            fix or consent.ask_yes_or_no(f"{found.problem} {found.cure}", question)
+        ):
+            calibration = apply_fix(robot, calibration, board, found)
     if calibration == connection.calibration:
         return
     if connection.calibration_path is None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sim2wire.runtime.arming.consent import agrees
+from sim2wire.runtime.arming.consent import ask_yes_or_no
 from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Interrupted
 from sim2wire.runtime.bringup.preflight.mistakes import Part, WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import held, profile, within_range
@@ -32,8 +32,8 @@ class Channel(NamedTuple):
 class Confirmations:
     """What has been confirmed for the robot on a connection. `calibration` takes in new ones."""
 
-    def __init__(self, expected: ReferenceResponses, connection: Connection) -> None:
-        self._expected, self.calibration = expected, connection.calibration
+    def __init__(self, reference: ReferenceResponses, connection: Connection) -> None:
+        self._reference, self.calibration = reference, connection.calibration
         self._board = (
             connection.corrected_device.describe() if connection.corrected_device else None
         )
@@ -41,12 +41,14 @@ class Confirmations:
     def moves(self, channel: Channel) -> str:
         """The way that is positive, by the policy's model. Empty if its file doesn't say."""
         if channel.part == "sensor":
-            return self._expected.sensor_directions.get(channel.name, "")
-        return self._expected.nudges[channel.name].direction
+            return self._reference.sensor_directions.get(channel.name, "")
+        return self._reference.nudges[channel.name].direction
 
     def open_doubts(self, doubts: Iterable[WiringMistake]) -> list[WiringMistake]:
         """Seeing any one of a doubt's channels move rightly rules it out."""
-        return [x for x in doubts if not any(self._holds(Channel(x.part, y)) for y in x.names)]
+        return [
+            x for x in doubts if not any(self._is_confirmed(Channel(x.part, y)) for y in x.names)
+        ]
 
     def stored(self) -> dict[Channel, Confirmation]:
         """Every confirmation in the calibration, whether or not it still holds."""
@@ -77,7 +79,7 @@ class Confirmations:
             change = {"board": board.model_copy(update={key: confirmed})}
         self.calibration = calibration.model_copy(update=change)
 
-    def _holds(self, channel: Channel) -> bool:
+    def _is_confirmed(self, channel: Channel) -> bool:
         if channel.part != "servo" and self._board and self._board.wired_as_modelled:
             return self._direction(channel) == 1
         seen = self.stored().get(channel)
@@ -107,7 +109,7 @@ def channels_to_confirm(doubts: Iterable[WiringMistake]) -> dict[Channel, Wiring
     return chosen
 
 
-def in_words(channel: Channel, doubt: WiringMistake, moves: str) -> str:
+def describe_unchecked(channel: Channel, doubt: WiringMistake, moves: str) -> str:
     if doubt.kind == "swapped":
         return f"the order of {' and '.join(doubt.names)}"
     if not moves:
@@ -120,8 +122,8 @@ def show_and_ask(
     channel: Channel,
     moves: str,
     robot: Robot,
-    expected: ReferenceResponses,
-    bench: DeviceRig,
+    reference: ReferenceResponses,
+    rig: DeviceRig,
     stop: StopRequest,
 ) -> bool:
     """Let the operator see one channel at work, and ask whether it went the right way."""
@@ -129,20 +131,20 @@ def show_and_ask(
     if channel.part == "sensor":
         sensor = robot.sensor_channels[name]
         unit = sensor.unit
-        answer = agrees(
+        answer = ask_yes_or_no(
             f"The nudges can't check the sensor {name}. {_how_to_move(sensor, moves)}",
             "Does that make this reading rise?",
             stop,
-            lambda: f"  {name} reads {_rounded(bench.read_channels()[name], unit)} {unit}",
+            lambda: f"  {name} reads {_rounded(rig.read_channels()[name], unit)} {unit}",
         )
     else:
         _log.info("The nudges can't check %s. Watch it: it should first move %s.", name, moves)
-        bench.until_undisturbed(lambda _: _nudge_again(name, robot, expected, bench))
-        bench.disarm()
+        rig.until_undisturbed(lambda _: _nudge_again(name, robot, reference, rig))
+        rig.disarm()
         question = f"Did {name}, and no other joint, first move {moves}?"
         if channel.part == "motor":  # Other joints may well swing as it moves.
             question = f"Did {name} first move its own joint {moves}?"
-        answer = agrees("", question, stop)
+        answer = ask_yes_or_no("", question, stop)
     if stop.requested:
         raise Interrupted
     return answer
@@ -160,11 +162,11 @@ def _rounded(value: float, unit: str) -> str:
     return f"{round(value, digits) + 0.0:+.{digits}f}"
 
 
-def _nudge_again(name: str, robot: Robot, expected: ReferenceResponses, bench: DeviceRig) -> None:
+def _nudge_again(name: str, robot: Robot, reference: ReferenceResponses, rig: DeviceRig) -> None:
     if robot.actuators[name].kind != "position":
-        bench.settle()
-    holding = within_range(bench.at_rest(), robot)
-    added = profile(robot, name, expected.nudges[name])
+        rig.settle()
+    holding = within_range(rig.at_rest(), robot)
+    added = profile(robot, name, reference.nudges[name])
     goals = np.tile(holding, (len(added), 1))
     goals[:, list(robot.actuators).index(name)] += added
-    bench.play(np.vstack([held(holding, _TIME_TO_LOOK_S, robot), within_range(goals, robot)]))
+    rig.play(np.vstack([held(holding, _TIME_TO_LOOK_S, robot), within_range(goals, robot)]))

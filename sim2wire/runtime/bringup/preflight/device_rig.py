@@ -23,17 +23,17 @@ from sim2wire.spec.robot import Robot, applied_input, change_input
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
-_MOST_TIMES_EXPECTED = 6
+_MAX_TRAVEL_FACTOR = 6
 _ATTEMPTS = 12
-_EFFORT_ERROR_SHARE, _POSITION_LAG_BINS, _ROUNDING = 0.05, 0.25, 1e-4
-_LONGEST_LAPSE_S = 1.0
+_EFFORT_ERROR_FRACTION, _POSITION_LAG_BINS, _ROUNDING = 0.05, 0.25, 1e-4
+_MAX_LAPSE_S = 1.0
 
 
 class Interrupted(Exception):
     pass
 
 
-class WentTooFar(Exception):
+class TravelLimitExceeded(Exception):
     def __init__(self, encoder: str) -> None:
         self.encoder = encoder
 
@@ -97,22 +97,24 @@ class DeviceRig:
         self._actuators = [on_device.index(name) for name in robot.actuators]
         self._steps = np.array(self._limits.steps_per_tick)
 
-        expected = np.abs(metadata.preflight.answers).max((0, 1, 3))
-        farthest = dict(zip(robot.sensor_channels, expected * _MOST_TIMES_EXPECTED, strict=True))
+        largest_response = np.abs(metadata.preflight.answers).max((0, 1, 3))
+        max_travel = dict(
+            zip(robot.sensor_channels, largest_response * _MAX_TRAVEL_FACTOR, strict=True)
+        )
         self._watched = [
             name for name in robot.joint_channels if name not in robot.integrated_actuators
         ]
         self._changes = [column(change_input(name)) for name in self._watched]
-        self._farthest = np.array(
-            [max(farthest[x], np.ptp(robot.joint_channels[x].range) / 20) for x in self._watched]
+        self._max_travel = np.array(
+            [max(max_travel[x], np.ptp(robot.joint_channels[x].range) / 20) for x in self._watched]
         )
 
         self._zeros: Zeros = {}
         self._armed = self._has_repeated = False
         self._goals: Floats | None = None
-        self._seen: dict[int, Floats] = {}
-        self._seen_loads: dict[int, Sequence[float]] = {}
-        self._seen_s = 0.0
+        self._observations: dict[int, Floats] = {}
+        self._loads: dict[int, Sequence[float]] = {}
+        self._last_reading_s = 0.0
         self._travel = np.zeros(len(self._watched))
 
     def settle(self) -> None:
@@ -144,12 +146,12 @@ class DeviceRig:
             return self._record(goals, len(goals))
         except Fault as fault:
             if fault.cause == "jump" and fault.channel in self._watched:
-                raise WentTooFar(fault.channel) from fault
+                raise TravelLimitExceeded(fault.channel) from fault
             raise
 
     def at_rest(self) -> Floats:
         if self._armed:
-            return self._seen[self.loop.tick][self._applied]
+            return self._observations[self.loop.tick][self._applied]
         return np.array(read_with_retries(self._device).applied)[self._actuators]
 
     def read_channels(self) -> dict[str, float]:
@@ -165,17 +167,17 @@ class DeviceRig:
             if count and not self._has_repeated:
                 _log.info("The link is losing frames, so some nudges are repeated.")
                 self._has_repeated = True
-            self._seen_s = self._clock.now_s()
+            self._last_reading_s = self._clock.now_s()
             try:
                 return attempt(count > 0)
             except _Disturbed:
                 continue
             except Fault as fault:
                 # After a long silence, as when this program was suspended, nobody expects motion.
-                is_brief = self._clock.now_s() - self._seen_s < _LONGEST_LAPSE_S
+                is_brief = self._clock.now_s() - self._last_reading_s < _MAX_LAPSE_S
                 if not (fault.cause in ("link", "watchdog") and is_brief and self.disarm()):
                     raise
-        lost = self.loop.missed / max(self.loop.missed + self.loop.answered, 1)
+        lost = self.loop.missed / max(self.loop.missed + self.loop.commanded, 1)
         raise Fault(
             "link",
             f"The link lost {lost:.0%} of readings, and lost frames spoilt {_ATTEMPTS} tries at "
@@ -194,15 +196,15 @@ class DeviceRig:
 
     def act(self, observation: Sequence[float]) -> Sequence[float]:
         self._stepper.act(observation)
-        seen, tick = np.array(observation), self.loop.tick
-        self._seen[tick], self._seen_loads[tick] = seen, self.loop.reading.loads
-        self._seen_s = self._clock.now_s()
-        command = applied = seen[self._applied]
+        inputs, tick = np.array(observation), self.loop.tick
+        self._observations[tick], self._loads[tick] = inputs, self.loop.reading.loads
+        self._last_reading_s = self._clock.now_s()
+        command = applied = inputs[self._applied]
         if self._goals is not None:
-            self._travel += seen[self._changes]
-            for index in np.flatnonzero(np.abs(self._travel) > self._farthest):
-                raise WentTooFar(self._watched[index])
-            goal = self._goals[min(tick - next(iter(self._seen)), len(self._goals) - 1)]
+            self._travel += inputs[self._changes]
+            for index in np.flatnonzero(np.abs(self._travel) > self._max_travel):
+                raise TravelLimitExceeded(self._watched[index])
+            goal = self._goals[min(tick - next(iter(self._observations)), len(self._goals) - 1)]
             command = np.clip(goal, applied - self._steps, applied + self._steps)
         action: list[float] = command[self._outputs].tolist()
         return action
@@ -215,28 +217,32 @@ class DeviceRig:
 
     def _record(self, goals: Floats | None, ticks: int) -> Playback:
         """It begins at the first reading that comes. Readings that are lost are filled in."""
-        self._goals, self._seen, self._seen_loads = goals, {}, {}
-        while not self._seen or self.loop.tick not in self._seen or self._span() < ticks:
+        self._goals, self._observations, self._loads = goals, {}, {}
+        while (
+            not self._observations
+            or self.loop.tick not in self._observations
+            or self._span() < ticks
+        ):
             if not self.loop.run(self, 1, lambda _: self._setpoints):
                 raise Interrupted
-        heard = np.array(list(self._seen)) - next(iter(self._seen))
-        rows, wanted = np.array(list(self._seen.values())), np.arange(1, ticks + 1)
+        received = np.array(list(self._observations)) - next(iter(self._observations))
+        rows, wanted = np.array(list(self._observations.values())), np.arange(1, ticks + 1)
         # No command answers a lost reading, so the next reading shows what stayed applied.
-        next_heard = np.searchsorted(heard, wanted)
-        readings = np.array([np.interp(wanted, heard, x) for x in rows[:, self._channels].T]).T
-        loads = [each or [0.0] * len(self._actuators) for each in self._seen_loads.values()]
+        next_received = np.searchsorted(received, wanted)
+        readings = np.array([np.interp(wanted, received, x) for x in rows[:, self._channels].T]).T
+        loads = [each or [0.0] * len(self._actuators) for each in self._loads.values()]
         return Playback(
             readings,
-            rows[:, self._applied][next_heard],
-            np.array(loads)[:, self._actuators][next_heard],
+            rows[:, self._applied][next_received],
+            np.array(loads)[:, self._actuators][next_received],
         )
 
     def _span(self) -> int:
-        return self.loop.tick - next(iter(self._seen))
+        return self.loop.tick - next(iter(self._observations))
 
     def _check_undisturbed(self, goals: Floats, playback: Playback, bin_ticks: int) -> None:
         """Compare the commands that the device really applied with those that were planned."""
-        start = next(iter(self._seen.values()))[self._applied]
+        start = next(iter(self._observations.values()))[self._applied]
         planned = rate_limited(start, goals, self._limits)
         # An effort that is one tick late changes all that follows. A servo just arrives later.
         allowed = np.where(
@@ -244,7 +250,7 @@ class DeviceRig:
             _POSITION_LAG_BINS
             * bin_ticks
             * np.abs(np.diff(planned, axis=0, prepend=[start])).sum(0),
-            _EFFORT_ERROR_SHARE * np.abs(planned).sum(0),
+            _EFFORT_ERROR_FRACTION * np.abs(planned).sum(0),
         )
         errors = np.abs(playback.applied - planned).sum(0)
         channels = list(self._robot.sensor_channels)
@@ -255,6 +261,6 @@ class DeviceRig:
                 lag = planned[:, column] - playback.readings[:, channels.index(name)]
                 if np.abs(lag).max() > limit.lead:
                     errors[column] = 0
-        longest_gap = np.diff(list(self._seen)).max() - 1
+        longest_gap = np.diff(list(self._observations)).max() - 1
         if longest_gap > bin_ticks or (errors > allowed + _ROUNDING * len(goals)).any():
             raise _Disturbed

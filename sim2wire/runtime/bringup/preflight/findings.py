@@ -1,4 +1,4 @@
-"""Each mistake in words, with its cure, and the change to a calibration that is one."""
+"""Each mistake in words, with its fix, and the change to a calibration that is one."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from sim2wire.spec.calibration import BoardCalibration, Calibration, SensorCorre
 from sim2wire.spec.channels import ACCELERATION, ANGULAR_VELOCITY, GRAVITY, POSITION
 from sim2wire.spec.robot import Robot
 
-_USUAL_WITHIN = 1.2
+_COMMON_FACTOR_TOLERANCE = 1.2
 _WRONG_EDGES = "counting the wrong edges does that. Nudges are rough; check a full turn by hand"
-_USUAL_FACTORS = {
+_COMMON_FACTORS = {
     POSITION: dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
     ANGULAR_VELOCITY: {180 / math.pi: "it is probably in degrees a second"},
     ACCELERATION: {1 / GRAVITY: "it is probably in g"},
@@ -31,57 +31,61 @@ class Finding:
     """A change to the calibration would mend it."""
 
 
-def finding(robot: Robot, mistake: WiringMistake, rival: WiringMistake | None = None) -> Finding:
+def finding(
+    robot: Robot, mistake: WiringMistake, alternative: WiringMistake | None = None
+) -> Finding:
     kind, part, names, amount = _rounded(robot, mistake)
-    problem, fixable = statement(robot, mistake), False
+    problem, fixable = describe_mistake(robot, mistake), False
     match kind, part:
         case "flipped", "servo":
-            cure, fixable = "Reverse its direction in the calibration.", True
+            fix, fixable = "Reverse its direction in the calibration.", True
         case "flipped", "sensor":
-            cure, fixable = "Reverse it in the calibration, or in its wiring or firmware.", True
+            fix, fixable = "Reverse it in the calibration, or in its wiring or firmware.", True
         case "flipped", _:
             fixable = sum(robot.actuators[names[0]].range) == 0
-            cure = "Swap its leads."
+            fix = "Swap its leads."
             if fixable:
-                cure = "Swap its leads, or reverse it in the calibration."
+                fix = "Swap its leads, or reverse it in the calibration."
         case "swapped", "servo":
-            cure = "Exchange their ids in robot.toml, or the servos, and calibrate again."
+            fix = "Exchange their ids in robot.toml, or the servos, and calibrate again."
         case "swapped", _:
-            cure = "Exchange their plugs, or their lines in the firmware."
+            fix = "Exchange their plugs, or their lines in the firmware."
         case "scale", "sensor":
-            fixable = amount in (usual := _usual(robot, names[0]))
-            cure = "Check its unit, its counts_per_turn and any gearing."
+            fixable = amount in (common := _common_factors(robot, names[0]))
+            fix = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
-                cure = f"If that is {amount:.3g}, mend it in the calibration or the firmware: "
-                cure += f"{usual[amount]}."
+                fix = f"If that is {amount:.3g}, mend it in the calibration or the firmware: "
+                fix += f"{common[amount]}."
         case "scale", _:
-            cure = "Check its supply, and how the firmware turns a command into a duty cycle."
+            fix = "Check its supply, and how the firmware turns a command into a duty cycle."
         case "offset", _:
             pose = "in its rest pose" if part == "servo" else "level"
-            cure, fixable = f"If the robot was {pose}, move that zero in the calibration.", True
+            fix, fixable = f"If the robot was {pose}, move that zero in the calibration.", True
         case "dead", "sensor":
-            cure = "Check its plug, its supply and its coupling."
+            fix = "Check its plug, its supply and its coupling."
         case "dead", _:
-            cure = "Check its power and its leads, and look for a jam."
+            fix = "Check its power and its leads, and look for a jam."
         case _:
-            cure = "Check that the robot is held as asked, is free to move, and is like its model."
-    if rival:
-        problem, fixable = f"{problem} Or, as likely: {statement(robot, rival)}", False
-        cure = "The nudges can't tell which. " + (
+            fix = "Check that the robot is held as asked, is free to move, and is like its model."
+    if alternative:
+        problem, fixable = f"{problem} Or, as likely: {describe_mistake(robot, alternative)}", False
+        fix = "The nudges can't tell which. " + (
             "Run `sim2wire preflight` at a terminal, without --yes, and watch the motor."
-            if motor_to_watch(mistake, rival)
+            if motor_to_watch(mistake, alternative)
             else "Check both."
         )
-    return Finding(kind, part, names, amount, problem, cure, fixable)
+    return Finding(kind, part, names, amount, problem, fix, fixable)
 
 
-def motor_to_watch(mistake: WiringMistake, rival: WiringMistake) -> WiringMistake | None:
+def motor_to_watch(mistake: WiringMistake, alternative: WiringMistake) -> WiringMistake | None:
     """Of two mistakes that fit equally, the one that an onlooker can see, if there is just one."""
-    visible = [x for x in (mistake, rival) if x.part == "motor" and x.is_of_direction_or_order]
+    visible = [
+        x for x in (mistake, alternative) if x.part == "motor" and x.is_of_direction_or_order
+    ]
     return visible[0] if len(visible) == 1 else None
 
 
-def statement(robot: Robot, mistake: WiringMistake) -> str:
+def describe_mistake(robot: Robot, mistake: WiringMistake) -> str:
     kind, part, names, amount = mistake
     noun, reads = (f"{part}s", "read") if len(names) > 1 else (part, "reads")
     subject = f"The {noun} {' and '.join(names)}"
@@ -104,20 +108,20 @@ def statement(robot: Robot, mistake: WiringMistake) -> str:
     return f"The answers of {names[0]} are unlike the model's, and no single mistake explains them."
 
 
-def _usual(robot: Robot, channel: str) -> dict[float, str]:
-    return _USUAL_FACTORS.get(robot.sensor_channels[channel].quantity, {})
+def _common_factors(robot: Robot, channel: str) -> dict[float, str]:
+    return _COMMON_FACTORS.get(robot.sensor_channels[channel].quantity, {})
 
 
 def _rounded(robot: Robot, mistake: WiringMistake) -> WiringMistake:
     """A nudge gives a scale only roughly, so one near a usual slip is taken to be that."""
     if mistake[:2] == ("scale", "sensor"):
-        for factor in _usual(robot, mistake.names[0]):
-            if 1 / _USUAL_WITHIN < mistake.amount / factor < _USUAL_WITHIN:
+        for factor in _common_factors(robot, mistake.names[0]):
+            if 1 / _COMMON_FACTOR_TOLERANCE < mistake.amount / factor < _COMMON_FACTOR_TOLERANCE:
                 return mistake._replace(amount=factor)
     return mistake
 
 
-def mended(robot: Robot, calibration: Calibration, board: str, found: Finding) -> Calibration:
+def apply_fix(robot: Robot, calibration: Calibration, board: str, found: Finding) -> Calibration:
     """`board` is the identity of the robot's microcontroller, if it has one."""
     if found.part == "servo":
         old = calibration.joints[name := found.names[0]]
@@ -138,9 +142,9 @@ def mended(robot: Robot, calibration: Calibration, board: str, found: Finding) -
         joints = calibration.joints | {name: old.model_copy(update=change)}
         return calibration.model_copy(update={"joints": joints})
     before = calibration.board or BoardCalibration(identity=board)
-    sensors, turned = dict(before.sensors), set(before.reversed)
+    sensors, reversed_motors = dict(before.sensors), set(before.reversed)
     if found.part == "motor":
-        turned ^= set(found.names)
+        reversed_motors ^= set(found.names)
     for name in found.names if found.part == "sensor" else ():
         scale, offset = (was := sensors.get(name, SensorCorrection())).scale, was.offset
         if found.kind == "offset":
@@ -148,5 +152,5 @@ def mended(robot: Robot, calibration: Calibration, board: str, found: Finding) -
         else:
             scale /= -1 if found.kind == "flipped" else found.amount
         sensors[name] = SensorCorrection(scale=scale, offset=offset)
-    after = before.model_copy(update={"sensors": sensors, "reversed": sorted(turned)})
+    after = before.model_copy(update={"sensors": sensors, "reversed": sorted(reversed_motors)})
     return calibration.model_copy(update={"board": after})

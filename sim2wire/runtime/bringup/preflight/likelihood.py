@@ -1,6 +1,6 @@
 """How likely a robot's answers to the nudges are, with and without each mistake.
 
-A mistake changes the expected answers. Its cost, in nats, is how unlikely the real answers then are
+A mistake changes the expected responses. Its cost, in nats, is how unlikely the real responses then are
 beside the simulated robot that they most resemble.
 """
 
@@ -18,17 +18,17 @@ from sim2wire.spec.robot import Robot
 
 Indices = NDArray[np.intp]
 
-_MODEL_ERROR, _SHARE_OF_SPREAD, _TAIL = 0.12, 0.35, 4.0
+_MODEL_ERROR, _SPREAD_FRACTION, _DEGREES_OF_FREEDOM = 0.12, 0.35, 4.0
 _REST_WEIGHT = 4.0
 # In numbers compared. Past the first, only the simulated robots that fit best are tried.
-_MOST_WORK, _WORK_PER_STEP = 40_000_000, 500_000
+_MAX_WORK, _WORK_PER_STEP = 40_000_000, 500_000
 
 
-class Expected(NamedTuple):
+class Prediction(NamedTuple):
     """A row for each simulated robot."""
 
     rest: Floats
-    answers: Floats
+    responses: Floats
     """By simulated robot, actuator, sensor channel and bin."""
 
 
@@ -61,10 +61,11 @@ class Rewiring(NamedTuple):
         return np.asarray(values[..., self.sources] * self.factors)
 
 
-def surprise(error: Floats, variance: Floats) -> Floats:
+def negative_log_likelihood(error: Floats, variance: Floats) -> Floats:
     """In nats, by Student's t, whose long tails keep one odd value from deciding anything."""
     return np.asarray(
-        (_TAIL + 1) / 2 * np.log1p(error**2 / variance / _TAIL) + np.log(variance) / 2
+        (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(error**2 / variance / _DEGREES_OF_FREEDOM)
+        + np.log(variance) / 2
     )
 
 
@@ -72,16 +73,16 @@ class Likelihood:
     def __init__(
         self,
         robot: Robot,
-        expectation: ReferenceResponses,
-        seen: Responses,
+        reference: ReferenceResponses,
+        measured: Responses,
         between_steps: Callable[[], None],
     ) -> None:
-        self._seen, self._between_steps = seen, between_steps
+        self._measured, self._between_steps = measured, between_steps
         self._channels, self._actuators = list(robot.sensor_channels), list(robot.actuators)
-        ticks = np.array([expectation.nudges[name].ticks for name in robot.actuators])
+        ticks = np.array([reference.nudges[name].ticks for name in robot.actuators])
         counts = np.array([x.resolution for x in robot.sensor_channels.values()])
         # The baseline is noisy too, and every joint has a little play.
-        noise = seen.noise**2 * (1 / ticks[:, None] + 0.25)
+        noise = measured.noise**2 * (1 / ticks[:, None] + 0.25)
         self._floor = (noise + (2.5 * counts) ** 2 + 1e-12)[..., None]
         for name in robot.integrated_actuators:
             if robot.actuators[name].kind == "position":
@@ -90,50 +91,58 @@ class Likelihood:
         is_accel = np.array([x.quantity == ACCELERATION for x in robot.sensor_channels.values()])
         self._rest_floor = np.where(is_accel, 0.5, np.maximum(0.7 * counts, 1e-3)) ** 2
 
-    def changed(self, expected: Expected, mistake: WiringMistake) -> Expected:
+    def changed(self, predicted: Prediction, mistake: WiringMistake) -> Prediction:
         rows, columns = self._rewirings([mistake])
-        answers = expected.answers[:, rows.sources[0]][:, :, columns.sources[0]]
+        responses = predicted.responses[:, rows.sources[0]][:, :, columns.sources[0]]
         factors = np.outer(rows.factors, columns.factors)[..., None]
-        return Expected(columns.apply(expected.rest)[:, 0], factors * answers)
+        return Prediction(columns.apply(predicted.rest)[:, 0], factors * responses)
 
-    def evidence(self, expected: Expected, mistakes: Sequence[WiringMistake]) -> Floats:
+    def evidence(self, predicted: Prediction, mistakes: Sequence[WiringMistake]) -> Floats:
         """By how many nats each mistake lowers the cost.
 
-        A mistake changes only the answers to its own actuators and of its own sensors, so only
+        A mistake changes only the responses to its own actuators and of its own sensors, so only
         those are compared again.
         """
-        variance, rest_variance = _model_variance(expected.answers), expected.rest.var(0)
-        cells = surprise(self._seen.answers - expected.answers, self._floor + variance).sum(3)
-        at_rest = surprise(self._seen.rest - expected.rest, self._rest_floor + rest_variance)
+        variance, rest_variance = _model_variance(predicted.responses), predicted.rest.var(0)
+        cells = negative_log_likelihood(
+            self._measured.answers - predicted.responses, self._floor + variance
+        ).sum(3)
+        at_rest = negative_log_likelihood(
+            self._measured.rest - predicted.rest, self._rest_floor + rest_variance
+        )
         costs = cells.sum((1, 2)) + _REST_WEIGHT * at_rest.sum(1)
 
         work_each = 2 * BINS * (len(self._channels) + len(self._actuators))
-        best = np.argsort(costs)[: max(_MOST_WORK // (work_each * len(mistakes)), 1)]
+        best = np.argsort(costs)[: max(_MAX_WORK // (work_each * len(mistakes)), 1)]
         rest, model = (
-            expected.rest[best],
-            _Model(expected.answers[best], variance[best], cells[best]),
+            predicted.rest[best],
+            _Model(predicted.responses[best], variance[best], cells[best]),
         )
         per_step = max(_WORK_PER_STEP // (work_each * len(best)), 1)
 
         groups: dict[tuple[str, str, int], list[int]] = {}
         for index, each in enumerate(mistakes):
             groups.setdefault((each.kind, each.part, len(each.names)), []).append(index)
-        gains = np.zeros(len(mistakes))
+        scores = np.zeros(len(mistakes))
         for group in groups.values():
             for start in range(0, len(group), per_step):
                 self._between_steps()
                 chosen = group[start : start + per_step]
                 rows, columns = self._rewirings([mistakes[index] for index in chosen])
                 spread = self._rest_floor + columns.factors**2 * rest_variance[columns.sources]
-                rest_costs = surprise(self._seen.rest - columns.apply(rest), spread).sum(2)
+                rest_costs = negative_log_likelihood(
+                    self._measured.rest - columns.apply(rest), spread
+                ).sum(2)
                 totals = model.cells.sum((1, 2))[:, None] + self._cost_change(model, rows, columns)
-                gains[chosen] = costs.min() - (totals + _REST_WEIGHT * rest_costs).min(0)
-        return gains
+                scores[chosen] = costs.min() - (totals + _REST_WEIGHT * rest_costs).min(0)
+        return scores
 
-    def worst_fit(self, expected: Expected) -> tuple[str, float]:
+    def worst_fit(self, predicted: Prediction) -> tuple[str, float]:
         """The sensor that fits worst, and by how many standard deviations."""
-        deviations = np.sqrt(self._floor + _model_variance(expected.answers))
-        by_channel = (np.abs(self._seen.answers - expected.answers) / deviations).mean((1, 3))
+        deviations = np.sqrt(self._floor + _model_variance(predicted.responses))
+        by_channel = (np.abs(self._measured.answers - predicted.responses) / deviations).mean(
+            (1, 3)
+        )
         misfits = by_channel[by_channel.max(1).argmin()]
         return self._channels[misfits.argmax()], float(misfits.max())
 
@@ -154,9 +163,11 @@ class Likelihood:
         def change(row: Indices, column: Indices) -> Floats:
             source = slice(None), rows.sources[mistake, row], columns.sources[mistake, column]
             factor = (rows.factors[mistake, row] * columns.factors[mistake, column])[..., None]
-            error = self._seen.answers[row, column] - factor * model.answers[source]
+            error = self._measured.answers[row, column] - factor * model.responses[source]
             variance = self._floor[row, column] + factor**2 * model.variance[source]
-            return np.asarray(surprise(error, variance).sum(4) - model.cells[:, row, column])
+            return np.asarray(
+                negative_log_likelihood(error, variance).sum(4) - model.cells[:, row, column]
+            )
 
         every_row = np.arange(len(self._actuators))[None, :, None]
         every_column = np.arange(len(self._channels))[None, None, :]
@@ -169,12 +180,12 @@ class Likelihood:
 class _Model(NamedTuple):
     """The simulated robots that are being tried."""
 
-    answers: Floats
+    responses: Floats
     variance: Floats
     cells: Floats
     """The cost of each sensor's answer to each actuator, with no further mistake."""
 
 
-def _model_variance(answers: Floats) -> Floats:
-    peak = np.abs(answers).max(3, keepdims=True)
-    return np.asarray((_MODEL_ERROR * peak) ** 2 + _SHARE_OF_SPREAD**2 * answers.var(0))
+def _model_variance(responses: Floats) -> Floats:
+    peak = np.abs(responses).max(3, keepdims=True)
+    return np.asarray((_MODEL_ERROR * peak) ** 2 + _SPREAD_FRACTION**2 * responses.var(0))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Playback
-from sim2wire.runtime.bringup.preflight.diagnosis import AS_LIKELY, CONVINCING, Diagnosis
-from sim2wire.runtime.bringup.preflight.likelihood import Rewiring, surprise
+from sim2wire.runtime.bringup.preflight.diagnosis import CONVINCING, TIE_NATS, Diagnosis
+from sim2wire.runtime.bringup.preflight.likelihood import Rewiring, negative_log_likelihood
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Floats, held, ticks_in, within_range
 from sim2wire.spec.limits import Limits
@@ -21,7 +21,7 @@ from sim2wire.spec.robot import Robot
 
 SWING_RAD = 0.08
 """Each pose is approached from this far on each side, so that friction cancels."""
-_GLIDE_RAD_S = 0.4
+_RAMP_RAD_S = 0.4
 _SETTLING_S, _AVERAGED_S = 0.3, 0.16
 _CLEAR_LAG_RAD = 0.02
 
@@ -29,44 +29,44 @@ _CLEAR_LAG_RAD = 0.02
 _NOISE, _MODEL_ERROR, _UNLOADED, _CLEAR_PUSH = 0.012, 0.2, 0.04, 0.03
 _SCALES = np.geomspace(0.6, 3, 9)  # On all loads alike: a weaker supply, or heavier parts.
 _TIMES_MEASURED = 2
-_WORST_FIT = 4.0
-_WITH_A_MARGIN = 1.5
+_MAX_MISFIT = 4.0
+_EVIDENCE_MARGIN = 1.5
 
 
-def settle_doubts(
-    robot: Robot, poses: SecondPose, bench: DeviceRig, doubts: dict[WiringMistake, float]
+def resolve_doubts(
+    robot: Robot, poses: SecondPose, rig: DeviceRig, doubts: dict[WiringMistake, float]
 ) -> Diagnosis:
     """Weigh the arm in its rest pose and then, if that leaves doubts, in its second pose."""
     model = LoadModel.of(robot, poses)
     rest, second = model.goals
 
-    def weigh(pose: Floats) -> Floats | None:
-        return bench.until_undisturbed(partial(_weigh, pose, robot, bench))
+    def measure(pose: Floats) -> Floats | None:
+        return rig.until_undisturbed(partial(_measure_loads, pose, robot, rig))
 
-    at_rest = weigh(rest)
+    at_rest = measure(rest)
     if at_rest is None or not (
         found := _diagnose(model.at_rest(), np.array([at_rest] * 2), doubts)
     ):
         return Diagnosis([], {}, doubts)
     # The second pose is known to be safe only with the mistakes that the first can't show.
-    left = [each for each in found.doubts if _is_one_mistake(each)]
+    left = [each for each in found.doubts if _is_single_servo_mistake(each)]
     safe_with = model.at_rest().undecided(left)
     if not left or len(safe_with) < len(left) or np.array_equal(rest, second):
         return found
-    bent = weigh(second)
-    bench.until_undisturbed(lambda _: bench.play(_glide(bench.at_rest(), rest, robot)))
+    bent = measure(second)
+    rig.until_undisturbed(lambda _: rig.play(_ramp(rig.at_rest(), rest, robot)))
     if bent is None:
         return found
     return _diagnose(model, np.array([at_rest, bent]), doubts) or found
 
 
-def _weigh(pose: Floats, robot: Robot, bench: DeviceRig, is_repeat: bool) -> Floats | None:
+def _measure_loads(pose: Floats, robot: Robot, rig: DeviceRig, is_repeat: bool) -> Floats | None:
     """Each servo's load in a pose, reached from above and from below. None if that isn't clear."""
     low, high = within_range(pose - SWING_RAD, robot), within_range(pose + SWING_RAD, robot)
-    bench.play(np.vstack([_glide(bench.at_rest(), low, robot), held(low, _SETTLING_S, robot)]))
+    rig.play(np.vstack([_ramp(rig.at_rest(), low, robot), held(low, _SETTLING_S, robot)]))
     swing_s = 2 * SWING_RAD / min(Limits.of(robot).steps_per_tick) * robot.period_s
     moves = [
-        bench.play_and_record(held(goal, swing_s + _SETTLING_S + _AVERAGED_S, robot))
+        rig.play_and_record(held(goal, swing_s + _SETTLING_S + _AVERAGED_S, robot))
         for goal in (high, pose, low, pose)
     ]
     settled = [np.median(x.loads[-ticks_in(_AVERAGED_S, robot) :], axis=0) for x in moves[1::2]]
@@ -88,8 +88,8 @@ def _sign_of_loads(robot: Robot, playback: Playback) -> float | None:
     return None
 
 
-def _glide(start: Floats, end: Floats, robot: Robot) -> Floats:
-    step = min(_GLIDE_RAD_S * robot.period_s, *Limits.of(robot).steps_per_tick)
+def _ramp(start: Floats, end: Floats, robot: Robot) -> Floats:
+    step = min(_RAMP_RAD_S * robot.period_s, *Limits.of(robot).steps_per_tick)
     ticks = max(int(np.ceil(np.abs(end - start).max() / step)), 1)
     return np.linspace(start, end, ticks + 1)[1:]
 
@@ -114,7 +114,7 @@ class LoadModel(NamedTuple):
 
     def undecided(self, mistakes: Sequence[WiringMistake]) -> dict[WiringMistake, float]:
         """Those that a healthy arm's loads may not rule out, and by how many nats they may not."""
-        shortfalls = self.evidence(self.loads, mistakes) + _WITH_A_MARGIN * CONVINCING
+        shortfalls = self.evidence(self.loads, mistakes) + _EVIDENCE_MARGIN * CONVINCING
         return {x: y for x, y in zip(mistakes, shortfalls.tolist(), strict=True) if y > 0}
 
     def with_mistakes(self, mistakes: Sequence[WiringMistake]) -> Floats:
@@ -148,10 +148,12 @@ def _errors(measured: Floats, predicted: Floats) -> tuple[Floats, Floats]:
 
 
 def _costs(measured: Floats, predicted: Floats) -> Floats:
-    return np.asarray(_TIMES_MEASURED * surprise(*_errors(measured, predicted)).sum((2, 3)).min(0))
+    return np.asarray(
+        _TIMES_MEASURED * negative_log_likelihood(*_errors(measured, predicted)).sum((2, 3)).min(0)
+    )
 
 
-def _is_one_mistake(doubt: WiringMistake) -> bool:
+def _is_single_servo_mistake(doubt: WiringMistake) -> bool:
     return doubt.part == "servo" and (doubt.kind == "swapped" or len(doubt.names) == 1)
 
 
@@ -159,33 +161,35 @@ def _diagnose(
     model: LoadModel, measured: Floats, doubts: dict[WiringMistake, float]
 ) -> Diagnosis | None:
     """Add what the loads show to the evidence from the nudges. None if they fit nothing."""
-    single = list(filter(_is_one_mistake, doubts))
-    mistakes, rivals, gains = (
+    single = list(filter(_is_single_servo_mistake, doubts))
+    mistakes, alternatives, scores = (
         list[WiringMistake](),
         dict[WiringMistake, WiringMistake](),
         dict[WiringMistake, float](),
     )
     while single:
         evidence = model.evidence(measured, single) + [doubts[each] for each in single]
-        gains = dict(zip(single, evidence.tolist(), strict=True))
-        best, *others = sorted(single, key=lambda each: -gains[each])
-        if gains[best] < CONVINCING:
+        scores = dict(zip(single, evidence.tolist(), strict=True))
+        best, *others = sorted(single, key=lambda each: -scores[each])
+        if scores[best] < CONVINCING:
             break
-        if others and gains[others[0]] > gains[best] - AS_LIKELY:
-            rivals[best] = others[0]
+        if others and scores[others[0]] > scores[best] - TIE_NATS:
+            alternatives[best] = others[0]
         mistakes.append(best)
         model, single = model.changed(best), others
 
     errors, variances = _errors(measured, model.loads[None])
-    if (np.abs(errors) / np.sqrt(variances)).max((1, 2, 3)).min() > _WORST_FIT:
+    if (np.abs(errors) / np.sqrt(variances)).max((1, 2, 3)).min() > _MAX_MISFIT:
         return None
     if mistakes:
-        return Diagnosis(mistakes, rivals, {})
-    left = {each: gain for each, gain in (doubts | gains).items() if gain > -CONVINCING}
-    return Diagnosis([], {}, left | _mirror_image(model, measured, doubts.keys() - left.keys()))
+        return Diagnosis(mistakes, alternatives, {})
+    left = {each: score for each, score in (doubts | scores).items() if score > -CONVINCING}
+    return Diagnosis(
+        [], {}, left | _mirror_image_doubts(model, measured, doubts.keys() - left.keys())
+    )
 
 
-def _mirror_image(
+def _mirror_image_doubts(
     model: LoadModel, measured: Floats, ruled_out: set[WiringMistake]
 ) -> dict[WiringMistake, float]:
     """Servos that bear weight only in the second pose may look the same if all are reversed."""
@@ -194,5 +198,5 @@ def _mirror_image(
     settled = tuple(x for x in unloaded if WiringMistake("flipped", "servo", (x,)) in ruled_out)
     if not settled:
         return {}
-    (gain,) = model.evidence(measured, [WiringMistake("flipped", "servo", unloaded)])
-    return {WiringMistake("flipped", "servo", settled): float(gain)} if gain > -CONVINCING else {}
+    (score,) = model.evidence(measured, [WiringMistake("flipped", "servo", unloaded)])
+    return {WiringMistake("flipped", "servo", settled): float(score)} if score > -CONVINCING else {}

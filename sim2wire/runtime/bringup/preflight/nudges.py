@@ -15,7 +15,7 @@ from sim2wire.spec.robot import Robot
 Floats = NDArray[np.float64]
 T = TypeVar("T")
 
-_THERE_AND_BACK = {"position": (1, 1, 1, -1, -1, -1, 0, 0), "other": (1, 1, -1, -1, 0, 0, 0, 0)}
+_SHAPES = {"position": (1, 1, 1, -1, -1, -1, 0, 0), "other": (1, 1, -1, -1, 0, 0, 0, 0)}
 _REST_S, _BASELINE_S, _TAKING_WEIGHT_S = 0.4, 0.08, 0.6
 
 
@@ -74,7 +74,7 @@ def rate_limited(start: Floats, goals: Floats, limits: Limits) -> Floats:
 def profile(robot: Robot, name: str, nudge: Nudge) -> Floats:
     """What is added to an actuator's command at each tick."""
     actuator = robot.actuators[name]
-    shape = _THERE_AND_BACK.get(actuator.kind, _THERE_AND_BACK["other"])
+    shape = _SHAPES.get(actuator.kind, _SHAPES["other"])
     return np.asarray(np.clip(np.repeat(shape, nudge.ticks) * nudge.size, *actuator.range))
 
 

@@ -52,7 +52,7 @@ def remember_pass(metadata: Metadata, connection: Connection) -> None:
         write_atomically(path, passed.model_dump_json().encode(), shared=True)
 
 
-def void_pass(metadata: Metadata, connection: Connection) -> bool:
+def revoke_pass(metadata: Metadata, connection: Connection) -> bool:
     """Return whether there was one."""
     with suppress(OSError):
         _path(metadata, connection).unlink()
