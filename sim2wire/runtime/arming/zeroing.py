@@ -13,7 +13,8 @@ from sim2wire.spec.sensor import RestCheck, RestWindow
 _log = logging.getLogger(__name__)
 _MAX_RATE_HZ = 200  # Enough to see any swing, and it bounds the window's size.
 _MAX_SILENCE_S = 0.5  # Nothing is armed, so a few lost readings in a row do no harm.
-_FIRST_NOTICE_S, _NOTICE_EVERY_S = 3.0, 15.0
+_FIRST_NOTICE_S = 3.0
+_NOTICE_EVERY_S = 15.0
 
 Zeros = dict[str, float]
 """What each sensor channel reads in the rest pose: an encoder's count, or a gyro's bias."""
@@ -27,12 +28,12 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
     period_s = robot.period_s if description.lockstep else max(robot.period_s, 1 / _MAX_RATE_HZ)
     length = max(round(robot.start.still_s / period_s), 1) + 1
     window = RestWindow(length, period_s, robot.start.tilt)
-    watches: dict[RestCheck, list[int]] = {}
+    checks: list[tuple[RestCheck, list[int]]] = []
     for name, sensor in robot.sensors.items():
         channels = sensor.channels(name)
         if not channels.keys() <= known.keys() and (check := sensor.rest_check(name, window)):
-            watches[check] = [columns[channel] for channel in channels]
-    if not watches:
+            checks.append((check, [columns[channel] for channel in channels]))
+    if not checks:
         return known
     upright = any(sensor.tilt_limit_rad for sensor in robot.sensors.values())
     _log.info("Waiting for %s to be %s.", robot.name, "upright and still" if upright else "still")
@@ -57,12 +58,12 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
                 )
             continue
         last_reading_s, num_readings = now_s, num_readings + 1
-        for check, own_columns in watches.items():
+        for check, own_columns in checks:
             check.add([reading.sensors[column] for column in own_columns])
         if num_readings >= length and not (
-            problems := [x for each in watches if (x := each.problem())]
+            problems := [x for each, _ in checks if (x := each.problem())]
         ):
-            return known | {name: zero for each in watches for name, zero in each.zeros().items()}
+            return known | {name: zero for each, _ in checks for name, zero in each.zeros().items()}
         if now_s >= next_notice_s:
             _log.info("Still waiting: %s.", join_first_few(problems))
             next_notice_s += _NOTICE_EVERY_S
