@@ -43,9 +43,9 @@ def describe_start(robot: Robot, zeros: StoredZeros) -> list[str]:
         return ["Keep clear: it starts from where it is, as soon as it is still."]
     if any(each.zeroed_at_rest for each in robot.sensor_channels.values()):
         return ["Leave it in its rest pose, and keep clear: it starts as soon as it is still."]
-    return (
-        ["Keep clear: it starts at once, from where it is."] if robot.integrated_actuators else []
-    )
+    if robot.joint_channels:
+        return ["Keep clear: it starts at once, from where it is."]
+    return []
 
 
 def describe_preflight(robot: Robot, reference: ReferenceResponses) -> str:
