@@ -1,4 +1,4 @@
-"""Run a policy file against a device. This is all that the robot's board needs."""
+"""Run a policy file on a device. This is the part of sim2wire that the robot's host needs."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -35,7 +35,8 @@ __all__ = [
     "scan",
 ]
 
-# A run needs none of these, and is smaller without them.
+# These are imported on first use, because a run doesn't need them and uses less memory without
+# them.
 _ON_DEMAND = {
     "calibrate": "runtime.bringup.calibration",
     "conform": "runtime.bringup.conformance",

@@ -9,6 +9,8 @@ _MAX_QUEUED_LINES = 1000
 
 
 class BackgroundPrinter:
+    """Prints lines from a thread of its own. It drops new lines while its queue is full."""
+
     def __init__(self) -> None:
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         # Started now, so that it doesn't inherit the loop's real-time priority.

@@ -12,7 +12,7 @@ _HALF_COUNTER = COUNTER_MODULUS // 2
 
 
 class PolicyColumns(Protocol):
-    """What a source of commands takes in and gives out, as a policy's metadata does."""
+    """The names of a command source's inputs, outputs and state. A policy's metadata is one."""
 
     @property
     def robot(self) -> Robot: ...
@@ -28,16 +28,17 @@ class PolicyColumns(Protocol):
 
 
 class ChannelBinding:
-    """Turns readings into named signals, signals into observations, and actions into commands.
+    """Turns readings into signals, signals into observations, and actions into commands.
 
-    Counts and times are differenced here, in integers, because they wrap and because float32
-    would lose their small digits.
+    The signals are every named number that a policy may take as an input. Changes in counts and in
+    time are computed here, in integers, because counters wrap and float32 would lose their low
+    digits.
     """
 
     def __init__(
         self, metadata: PolicyColumns, device: DeviceDescription, zeros: dict[str, float]
     ) -> None:
-        """`zeros` holds what each encoder and each gyro read at rest."""
+        """`zeros` holds the reading at rest of each channel that is zeroed."""
         sensors = [channel.name for channel in device.sensors]
         encoders = metadata.robot.joint_channels
         self.actuators = [channel.name for channel in device.actuators]
@@ -67,7 +68,10 @@ class ChannelBinding:
         self._outputs = [metadata.outputs.index(name) for name in self.actuators]
 
     def signals(self, reading: Reading, setpoints: Sequence[float] = ()) -> list[float]:
-        """All that a policy may take in. The first reading shows no movement, over one period."""
+        """Return this tick's signals, in the order of `signal_names`.
+
+        The first reading is treated as coming one period after an identical one.
+        """
         previous = self._previous or self._begin(reading)
         values, before, totals = list(reading.sensors), previous.sensors, self._counts
         for column, modulus, resolution in self._encoders:

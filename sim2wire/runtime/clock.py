@@ -1,4 +1,4 @@
-"""Time for the control loop: the computer's, or a lockstep device's."""
+"""Time for the control loop: real time, or the simulated time of a lockstep device."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Protocol
 
 from sim2wire.hardware.device import LOCKSTEP_REPLY_S, DeviceDescription
 
-_SPIN_S = 300e-6  # A sleep may overrun by about this much.
+_SPIN_S = 300e-6  # A sleep may overrun by about this much, so the end of each wait is a busy loop.
 
 
 def _nothing() -> None:
@@ -14,10 +14,12 @@ def _nothing() -> None:
 
 
 class Clock(Protocol):
+    """A source of time that the loop can read and wait on."""
+
     def now_s(self) -> float: ...
 
     def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
-        """A clock that wakes early, to be punctual, calls `on_waking` with the time to spare."""
+        """Wait until the deadline. A clock that wakes early calls `on_waking` in the time left."""
 
     def patience_s(self, deadline_s: float) -> float:
         """How long to wait, in real seconds, for a reply that is due by `deadline_s`."""
@@ -39,7 +41,7 @@ class RealClock:
 
 
 class LockstepClock:
-    """Time that passes only as the loop asks for it, so that no tick is ever late."""
+    """A clock that advances only when the loop waits on it, so that no tick is ever late."""
 
     def __init__(self) -> None:
         self._now_s = 0.0
@@ -59,7 +61,10 @@ def clock_for(device: DeviceDescription) -> Clock:
 
 
 class Ticker:
-    """Absolute deadlines, a period apart. A tick that is over half a period late is skipped."""
+    """Schedules ticks a period apart, without drift.
+
+    A tick that is more than half a period late is skipped.
+    """
 
     def __init__(self, clock: Clock, period_s: float) -> None:
         self._clock = clock

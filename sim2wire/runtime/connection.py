@@ -1,4 +1,4 @@
-"""Open a robot's ports, and check that what is on them is that robot."""
+"""Open a robot's ports, and check that the devices on them match the robot."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,11 +16,11 @@ from sim2wire.spec.errors import InputError, suggest
 from sim2wire.spec.robot import BOARD, Robot
 
 Ports = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
-"""One port; or for a robot with several devices, `NAME=PORT` for each, or a dict of them."""
+"""One port or, for a robot with several devices, a list of `NAME=PORT` or a dict."""
 
 
 def name_ports(ports: Ports, names: Sequence[str], spare: Sequence[str] = ()) -> dict[str, str]:
-    """A port for each of `names`. Those in `spare` may be given too, and are left out."""
+    """Return the port of each device in `names`. Ports for devices in `spare` are ignored."""
     if isinstance(ports, Mapping):
         pairs = [(name, str(port)) for name, port in ports.items()]
     else:
@@ -33,24 +33,25 @@ def name_ports(ports: Ports, names: Sequence[str], spare: Sequence[str] = ()) ->
         if name and name not in (*names, *spare):
             raise InputError(f"This robot has no device '{name}'; {suggest(name, names)}")
     pairs = [(name, port) for name, port in pairs if name not in spare]
-    if sorted(name for name, _ in pairs) != sorted(names) or len({x for _, x in pairs}) < len(
-        pairs
-    ):
+    shares_a_port = len({port for _, port in pairs}) < len(pairs)
+    if sorted(name for name, _ in pairs) != sorted(names) or shares_a_port:
         wanted = " ".join(f"--port {name}=PORT" for name in names) if names[1:] else "one --port"
         raise InputError(f"Give each of this robot's devices a port of its own: {wanted}.")
     return {name: dict(pairs)[name] for name in names}
 
 
 class Connection(NamedTuple):
+    """A robot's open devices, and the calibration that is applied to them."""
+
     device: Device
-    """The whole robot."""
+    """All of the robot's devices, as one."""
     corrected_device: Device | None
-    """The devices that the calibration's `board` corrects, as one: all but the servo buses."""
+    """The devices that the calibration's `board` corrects, as one: all except servo buses."""
     calibration: Calibration
     calibration_path: Path | None
-    """Where that is, or would be. None if there is none, and no home folder to keep one in."""
+    """Where the calibration is, or would be saved. None if the user has no home folder."""
     holding: tuple[str, ...]
-    """The servos that had torque already, as after a run that ended by holding them."""
+    """The servos whose torque was on already, as after a run that ended by holding them."""
 
 
 def connect(
@@ -83,7 +84,7 @@ def connect(
     elif path:
         found = Calibration.load(path)
         if found.joints:
-            raise InputError(f"{path} is for bus servos, and {robot.name} has none.")
+            raise InputError(f"{path} is a calibration for bus servos, but {robot.name} has none.")
 
     others = [
         open_device(driver, parts[name], named_ports[name], stack, on_text)
@@ -123,14 +124,18 @@ def _with_corrections(device: Device, corrections: BoardCalibration, path: str) 
     identity = device.describe().identity
     if corrections.identity != identity:
         raise InputError(
-            f"{path} corrects the board {corrections.identity}, and this is {identity}; "
-            "delete its `board`, and run `sim2wire preflight`."
+            f"{path} corrects the board {corrections.identity}, but the connected one is "
+            f"{identity}. Delete `board` from that file, and run `sim2wire preflight`."
         )
     return CalibratedDevice(device, corrections, path)
 
 
 def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibration | None]:
-    """A board needs no calibration. But one that can't be read must not pass for none."""
+    """Return the default calibration's path, and its contents if the file exists.
+
+    A microcontroller needs no calibration. But one that can't be read is an error, because it may
+    reverse a motor.
+    """
     try:
         path = default_path(robot, {BOARD: identity})
     except OSError:
@@ -143,6 +148,6 @@ def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibr
 
 def _unreadable(error: OSError) -> InputError:
     return InputError(
-        f"Can't look for this robot's calibration at {error.filename}: {error.strerror}. "
-        "Run as the user who calibrated it, or name the file with --calibration."
+        f"Can't look for this robot's calibration at {error.filename}: {error.strerror}. Run as "
+        "the user who calibrated it, or name the file with --calibration."
     )

@@ -1,4 +1,4 @@
-"""Compare what a device says of itself with the robot that a policy was trained for."""
+"""Compare a device's description of itself with the robot that a policy was trained for."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,15 +20,19 @@ _DEVICE_FIELDS = {"robot": "name", "period_us": "period (µs)", "watchdog_us": "
 
 
 def check_match(robot: Robot, device: DeviceDescription) -> None:
+    """Raise InputError unless the device has exactly the robot's channels, limits and timing."""
     if found := differences(robot, device, "on the device"):
         raise InputError(
-            f"The device is not the robot that this policy is for ({found}), so connect that "
-            "robot, or build the firmware and the policy from one robot.toml."
+            f"The device is not the robot that this policy is for ({found}). Connect that robot, "
+            "or build the firmware and the policy from one robot.toml."
         )
 
 
 def differences(robot: Robot, other: DeviceDescription, there: str) -> str:
-    """List, in words, how `other` differs from a policy's robot. Order doesn't count."""
+    """List how `other` differs from a policy's robot. The order of channels doesn't matter.
+
+    `there` says where `other` comes from, such as "on the device". No differences give "".
+    """
     expected = describe_robot(robot)
     found = [
         *_compare("the robot", _DEVICE_FIELDS, expected, other, there),
@@ -63,7 +67,7 @@ def _compare(
     for field, label in fields.items():
         ours, theirs = getattr(policy, field), getattr(other, field)
         if isinstance(ours, float):
-            # A compiler may round a limit's last digit another way.
+            # A compiler may round a limit's last digit differently.
             if math.isclose(ours, theirs, rel_tol=1e-6):
                 continue
             ours, theirs = f"{ours:.7g}", f"{theirs:.7g}"

@@ -1,4 +1,4 @@
-"""`inspect`: what a policy file holds."""
+"""`inspect`: show what a policy file contains."""
 
 from pathlib import Path
 from typing import Any

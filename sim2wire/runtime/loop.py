@@ -1,6 +1,7 @@
-"""The control loop, through which every motor command goes: read, check, decide, check, send, log.
+"""The control loop. Every motor command goes through it.
 
-The commands may come from a policy, an excitation, a preflight or a conformance check.
+Each tick reads the device, checks the reading, computes a command, checks the command, sends it and
+logs it. The commands may come from a policy, an excitation, a preflight or a conformance check.
 """
 
 import math
@@ -17,17 +18,20 @@ from sim2wire.spec.limits import Limits
 
 
 class CommandSource(Protocol):
+    """Anything that decides the loop's commands, such as a policy."""
+
     @property
     def state(self) -> Sequence[float]:
-        """Its memory, which is logged. The guard reads its estimates of gravity."""
+        """The source's memory. It is logged, and the guard reads the estimates of gravity in it."""
 
-    def act(self, observation: Sequence[float]) -> Sequence[float]: ...
+    def act(self, observation: Sequence[float]) -> Sequence[float]:
+        """Return the action for an observation."""
 
     def advance(self) -> None:
-        """The command has been sent, so there is time for work that could wait."""
+        """Do the work that could wait until the command was sent, such as updating `state`."""
 
     def warm(self) -> None:
-        """A tick is about to start."""
+        """Warm the CPU's caches, just before a tick starts."""
 
 
 class DrivenDevice(Protocol):
@@ -47,7 +51,10 @@ def _no_setpoints(seconds: float) -> Sequence[float]:
 
 
 class ControlLoop:
-    """A fault comes out of any method as a `Fault`. The caller must then stop the device."""
+    """Runs a command source against a device, through the guard.
+
+    Any method may raise a `Fault`. The caller must then stop the device.
+    """
 
     def __init__(
         self,
@@ -65,11 +72,14 @@ class ControlLoop:
         self.commanded = self.missed = 0
         """How many periods got a command, and how many didn't, over every `start`."""
         self.reading: Reading
-        """The one that is being answered."""
+        """The reading that the current tick is handling."""
         self._earlier_ticks = 0
 
     def start(self, zeros: dict[str, float], *, armed: bool) -> None:
-        """Begin a stretch of ticks. Unless it is `armed`, commands are logged but not sent."""
+        """Start counting ticks from 0, with a new guard.
+
+        With `armed`, this arms the device. Without it, commands are logged but not sent.
+        """
         self._binding = ChannelBinding(self._columns, self._device.describe(), zeros)
         self._guard = Guard(
             self._limits,
@@ -89,7 +99,7 @@ class ControlLoop:
         ticks: float = math.inf,
         setpoints_at: Callable[[float], Sequence[float]] = _no_setpoints,
     ) -> bool:
-        """Answer each reading for that many periods. Return False if a stop is requested first."""
+        """Run for `ticks` periods. Return False if a stop is requested first."""
         end = self.tick + 1 + ticks
         while self.tick + 1 < end:
             skipped_from = self.tick + 1
@@ -125,7 +135,10 @@ class ControlLoop:
         setpoints: Sequence[float] = (),
         late_s: float = 0.0,
     ) -> list[float]:
-        """One tick's command, past the guard and into the log. Return the reading's signals."""
+        """Compute, check, send and log the command for one reading.
+
+        Return the reading's signals.
+        """
         binding, guard, self.reading = self._binding, self._guard, reading
         signals = binding.signals(reading, setpoints)
         observation, action, sent = binding.observation(signals), None, False
@@ -138,7 +151,7 @@ class ControlLoop:
                 self._device.write(reading, command)
                 sent = True
         finally:
-            # The tick that ends a run is the one most worth having.
+            # Log the tick even if the guard rejects it, because that tick explains the fault.
             if self._recorder:
                 tick = self._earlier_ticks + self.tick
                 self._recorder.add(tick, late_s, reading, observation, source.state, action, sent)

@@ -31,7 +31,9 @@ PROVIDERS = {
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
 }
-_FATAL_ONLY = 4
+_FATAL_ONLY = 4  # The onnxruntime log level.
+# A slower graph is limited by arithmetic and not by cold caches, so warming it would only make
+# ticks late.
 _MAX_WARMED_INFERENCE_S = (
     100e-6  # A slower graph is slow for its arithmetic, and would make ticks late.
 )
@@ -40,7 +42,7 @@ Floats = NDArray[np.float32]
 
 
 class Graph:
-    """A controller's ONNX graph, with one signature whether or not it has memory."""
+    """A controller's ONNX graph. It is called the same way whether or not it has memory."""
 
     def __init__(self, model: bytes, provider: str = "cpu") -> None:
         options = onnxruntime.SessionOptions()
@@ -68,7 +70,10 @@ class Graph:
 
 
 class Policy:
-    """Call it with `(observation, state)` to get `(action, next_state)`."""
+    """A loaded policy file that has passed its checksum and its self-test.
+
+    Call it with `(observation, state)` to get `(action, next_state)`.
+    """
 
     def __init__(self, model: bytes, name: str, provider: str = "cpu") -> None:
         _check_provider(provider, onnxruntime.get_available_providers())
@@ -76,23 +81,23 @@ class Policy:
         if has_checksum(model) and not checksum_matches(model):
             raise InputError(
                 f"{name} doesn't match its checksum, so it was damaged or edited after it was "
-                "written; copy or export it again."
+                "written. Copy or export it again."
             )
         try:
             self._graph = Graph(model, provider)
         except Exception as error:  # onnxruntime's errors have no common base.
             raise InputError(
-                f"{name} is cut short, damaged or not an ONNX file; copy or export it again "
+                f"{name} is cut short, damaged or not an ONNX file. Copy or export it again "
                 f"({one_line(error):.200})."
             ) from error
-        # One that is installed but can't start, for want of a driver, is skipped without a word.
+        # onnxruntime silently skips a provider that can't start, as when a GPU driver is missing.
         _check_provider(provider, self._graph.session.get_providers())
         self.metadata = _read_metadata(self._graph, name)
         # Otherwise, damage to the checksum's own entry would switch the check off.
         if self.metadata.format > 1 and not has_checksum(model):
             raise InputError(
                 f"{name} doesn't end in its checksum, so it was damaged or edited after it was "
-                "written; copy or export it again."
+                "written. Copy or export it again."
             )
         self._run_self_test(name)
 
@@ -120,17 +125,17 @@ class Policy:
             )
         except Exception as error:
             raise InputError(
-                f"{name} can't run its self-test; export it again ({one_line(error):.200})."
+                f"{name} can't run its self-test. Export it again ({one_line(error):.200})."
             ) from error
         if worst > TOLERANCE:
             raise InputError(
                 f"{name} fails its self-test on this computer, by {worst:.2g} of an output's "
-                "range; copy it again, or try another version of onnxruntime."
+                "range. Copy it again, or try another version of onnxruntime."
             )
 
 
 class PolicyStepper:
-    """The policy for one robot, a tick at a time, in buffers that are bound once."""
+    """Runs a policy for one robot, a tick at a time, in buffers that are allocated once."""
 
     def __init__(self, graph: Graph, metadata: Metadata) -> None:
         observation = np.zeros((1, len(metadata.inputs)), np.float32)
@@ -156,6 +161,7 @@ class PolicyStepper:
         self._quick = self.inference_s < _MAX_WARMED_INFERENCE_S
 
     def act(self, observation: Sequence[float]) -> list[float]:
+        """Return the action. The state doesn't change until `advance` is called."""
         self._fill(self._observation.data, 0, *observation)
         if not self._on_cpu:
             self._bind_inputs()  # A GPU copies its inputs when they are bound, and not again.
@@ -164,13 +170,16 @@ class PolicyStepper:
         return action
 
     def warm(self) -> None:
-        """Run the graph to no effect. After a sleep, cold caches make it several times slower."""
+        """Run the graph and ignore the result.
+
+        Cold caches would make `act` several times slower.
+        """
         if self._quick:
             self._session.run_with_iobinding(self._binding)
 
     @property
     def state(self) -> list[float]:
-        """What `act` starts from."""
+        """The state that the next `act` starts from."""
         state: list[float] = self._state[0].tolist()
         return state
 
@@ -179,7 +188,7 @@ class PolicyStepper:
         self._state[0] = values
 
     def advance(self) -> None:
-        """Take on the state that the last `act` gave."""
+        """Move on to the state that the last `act` computed."""
         self._state[:] = self._next_state
 
     def _bind_inputs(self) -> None:
@@ -189,16 +198,16 @@ class PolicyStepper:
 
 def read_policy_file(path: Path) -> bytes:
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a policy file; `sim2wire export` makes one.")
+        raise InputError(f"{path} is a folder, not a policy file. Make one with `sim2wire export`.")
     return read_bytes(path, MAX_BYTES)
 
 
 def _check_provider(name: str, available: list[str]) -> None:
     if name not in PROVIDERS:
-        raise InputError(f"There is no provider '{name}'; choose from {', '.join(PROVIDERS)}.")
+        raise InputError(f"There is no provider '{name}'. Choose from {', '.join(PROVIDERS)}.")
     if PROVIDERS[name] not in available:
         raise InputError(
-            f"This onnxruntime can't use {name}; install onnxruntime-gpu for this computer's "
+            f"This onnxruntime can't use {name}. Install onnxruntime-gpu for this computer's "
             "CUDA, or use the cpu provider."
         )
 
@@ -208,10 +217,10 @@ def _read_metadata(graph: Graph, name: str) -> Metadata:
         data = json.loads(graph.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
     except KeyError as error:
         raise InputError(
-            f"{name} is an ONNX file but not a sim2wire policy; make one with `sim2wire export`."
+            f"{name} is an ONNX file but not a sim2wire policy. Make one with `sim2wire export`."
         ) from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The metadata of {name} is damaged; copy or export it again.") from error
+        raise InputError(f"The metadata of {name} is damaged. Copy or export it again.") from error
     check_format(data, FORMAT, name)
     require_plugins(data, name)
     metadata = validate(Metadata, data, f"The metadata of {name}")

@@ -1,4 +1,4 @@
-"""A policy in the control loop: zero, arm, drive, and stop however it ends."""
+"""Run a policy in the control loop: zero the sensors, arm, drive, and always stop."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,27 +20,29 @@ from sim2wire.spec.limits import Limits
 
 @dataclass
 class RunResult:
+    """How a run on a device went."""
+
     ticks: int = 0
-    """Periods in which the policy ran."""
+    """The number of periods in which the policy ran."""
     missed: int = 0
-    """Periods in which it didn't, because the host was late or no reading came."""
+    """The number of periods in which it didn't, because the host was late or no reading came."""
     stopped_by: str = "interrupt"
     """`time`, `interrupt`, `declined`, or the cause of a fault."""
     fault: str | None = None
-    """What went wrong, if anything did, and the cure."""
+    """What went wrong and how to fix it, or None."""
     stop_confirmed: bool = False
-    """The device acknowledged the stop. If it didn't, its watchdog does the stopping."""
+    """Whether the device acknowledged the stop. If it didn't, its watchdog has to stop it."""
     damaged: int = 0
-    """Frames that were thrown away: by their checksum, or as readings that can't be right."""
+    """The number of frames discarded for a bad checksum or an impossible reading."""
     out_of_range: dict[str, int] = field(default_factory=dict)
     """For how many ticks each input was well outside what the policy was trained on."""
     log: Path | None = None
     log_problem: str | None = None
-    """Why the log is missing or has gaps, if it is or has."""
+    """Why the log is missing or has gaps. None if it is complete."""
 
 
 class _WatchedPolicy:
-    """A policy as a source of commands, whose inputs are compared with those of training."""
+    """A policy as a `CommandSource`. It also compares the inputs with their trained ranges."""
 
     def __init__(self, policy: Policy, monitor: OutOfDistributionMonitor) -> None:
         self._stepper, self._monitor = policy.stepper(), monitor
@@ -64,6 +66,8 @@ class _WatchedPolicy:
 
 @dataclass
 class PolicyRun:
+    """One run of a policy, on a device that is connected and whose operator has consented."""
+
     policy: Policy
     device: Device
     clock: Clock
@@ -73,13 +77,14 @@ class PolicyRun:
     setpoint_tracker: SetpointTracker | None = None
     report: Callable[[str], None] = lambda line: None
     choose_zeros: Callable[[Zeros], Zeros] = lambda resting: resting
-    """From what the sensors read once the robot is still, the zeros to use."""
+    """Takes what the sensors read once the robot is still, and returns the zeros to use."""
     fault: Fault | None = field(default=None, init=False)
-    """The one that ended the run, if any did."""
+    """The fault that ended the run, or None."""
 
     def run(self, seconds: float | None = None) -> RunResult:
         """Zero, arm and drive the device. However this ends, it ends by stopping the device."""
-        result, metadata, device = RunResult(), self.policy.metadata, self.device
+        result = RunResult()
+        metadata, device = self.policy.metadata, self.device
         limits, monitor = Limits.of(metadata.robot), OutOfDistributionMonitor(metadata, self.report)
         loop = ControlLoop(device, self.clock, self.stop, metadata, limits, self.recorder)
         ticks = math.inf if seconds is None else max(round(seconds / limits.period_s), 1)
@@ -98,15 +103,13 @@ class PolicyRun:
         return result
 
     def _drive(self, loop: ControlLoop, source: _WatchedPolicy, ticks: float) -> bool:
-        """Return whether it ran to the end."""
+        """Return True if the run lasted its full time, or False if a stop was requested."""
         robot = self.policy.metadata.robot
         resting = zero_at_rest(self.device, robot, self.clock, self.stop)
         if resting is None or self.stop.requested:
             return False
-        zeros, setpoint_tracker = (
-            self.choose_zeros(resting),
-            self.setpoint_tracker or SetpointTracker(robot, {}, None),
-        )
+        zeros = self.choose_zeros(resting)
+        setpoint_tracker = self.setpoint_tracker or SetpointTracker(robot, {}, None)
         setpoint_tracker.catch_up()
         loop.start(zeros, armed=not self.dry_run)
         if not loop.run(source, ticks, setpoint_tracker.at):

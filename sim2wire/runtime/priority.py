@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-_PRIORITY = 40  # Below the kernel's interrupt threads, at 50, which carry our bytes.
+_PRIORITY = 40  # Below the kernel's interrupt threads (50), which handle the serial port.
 
 
 @contextmanager
 def real_time_scheduling(*, real_time: bool) -> Iterator[None]:
+    """Turn garbage collection off and, with `real_time`, take real-time priority if allowed."""
     with ExitStack() as restore:
-        # A full collection can outlast the watchdog, and a tick makes no cycles to collect.
+        # A full collection can outlast the watchdog, and a tick creates no reference cycles.
         if gc.isenabled():
             gc.disable()
             restore.callback(gc.enable)
@@ -22,7 +23,10 @@ def real_time_scheduling(*, real_time: bool) -> Iterator[None]:
 
 
 def take_real_time_priority(restore: ExitStack) -> bool:
-    """Put this thread ahead of ordinary ones and on one core, until `restore` closes."""
+    """Give this thread real-time priority and pin it to one core, until `restore` closes.
+
+    Return False if the system doesn't allow it.
+    """
     if sys.platform != "linux":
         return False
     policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
@@ -33,6 +37,6 @@ def take_real_time_priority(restore: ExitStack) -> bool:
     restore.callback(os.sched_setscheduler, 0, policy, parameters)
     with suppress(OSError):
         cores = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {max(cores)})  # Interrupts favour the first.
+        os.sched_setaffinity(0, {max(cores)})  # The first core gets most interrupts.
         restore.callback(os.sched_setaffinity, 0, cores)
     return True

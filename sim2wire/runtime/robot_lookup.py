@@ -1,4 +1,4 @@
-"""A robot's description from whatever a user has at hand, without a simulator."""
+"""Find a robot's description without loading a simulator."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sim2wire.spec.robot_file import load_robot_file, robot_folder
 
 
 def find_robot(name: str | Path) -> Robot | None:
-    """From a policy file, a robot's folder or a bundled robot's name. None for anything else."""
+    """Load the robot of a policy file, a robot folder or a bundled name, or else return None."""
     if Path(name).suffix == ".onnx":
         return Policy.load(name).metadata.robot
     folder = robot_folder(str(name))

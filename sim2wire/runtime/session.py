@@ -36,8 +36,9 @@ _log = logging.getLogger(__name__)
 _MAX_DURATION_S = 1e9
 _TRIAL_TRIPS = 20
 _POLL_S = 0.02
-# A miswired robot soon ends on one of these.
-_MISWIRING_CAUSES, _EARLY_FAULT_S = ("sensor", "jump", "fallen"), 10.0
+# A miswired robot usually stops with one of these causes, within `_EARLY_FAULT_S`.
+_MISWIRING_CAUSES = ("sensor", "jump", "fallen")
+_EARLY_FAULT_S = 10.0
 
 
 def run(
@@ -61,20 +62,21 @@ def run(
 ) -> RunResult:
     """Drive the device on `port` until `seconds` pass, a fault occurs or a stop is requested.
 
-    Asks on the terminal before it arms, unless `yes` or `arm_on_signal`. `at_rest` says that the
-    robot is in its rest pose, wherever an earlier run left it. `log` is a new file, True for the
-    default folder, or False. Bad input raises InputError with nothing moved. A fault doesn't
-    raise: the result names it.
+    It asks on the terminal before it arms, unless `yes` or `arm_on_signal` is set. `at_rest`
+    declares that the robot is in its rest pose, wherever an earlier run left it. `log` is the path
+    of a new file, True for the default folder, or False for no log.
 
-    `setpoints` are the first values. `steer` changes them: a `Remote`, a function of the seconds
-    since arming, or True for lines on standard input.
+    `setpoints` are the initial values. `steer` changes them during the run. It is a `Remote`, a
+    function of the seconds since arming, or True to read lines from standard input.
+
+    Bad input raises InputError before anything moves. A fault doesn't raise: the result names it.
     """
     if seconds is not None and not 0 < seconds <= _MAX_DURATION_S:
         raise InputError(
             f"Seconds must be above 0 and at most {_MAX_DURATION_S:g}, not {seconds:g}."
         )
     if yes and arm_on_signal:
-        raise InputError("--yes arms at once and --arm-on-signal waits; give only one.")
+        raise InputError("--yes arms at once, but --arm-on-signal waits. Give only one of them.")
     log = checked_log(log)
     if not isinstance(policy, Policy):
         policy = Policy.load(policy, provider)
@@ -102,7 +104,7 @@ def run(
         needs_preflight = bool(metadata.preflight and preflight and not (passed_at or dry_run))
         briefing = partial(_briefing, metadata, connection, zeros, passed_at, needs_preflight)
         if dry_run:
-            _log.info("A dry run of %s: it won't be armed.", robot.name)
+            _log.info("This is a dry run, so %s won't be armed.", robot.name)
         elif not consent.brief_operator(briefing, zeros, ask=at_a_terminal):
             return RunResult(stopped_by="declined", stop_confirmed=device.stop())
 
@@ -136,8 +138,8 @@ def run(
 def _check_success(tolerances: Tolerances | None) -> None:
     if tolerances and tolerances.success < LOW_SUCCESS:
         raise InputError(
-            f"{describe_success(tolerances)} So it may damage a real robot. Train it more, or run "
-            "it anyway with --allow-low-success."
+            f"{describe_success(tolerances)} It may therefore damage a real robot. Train it for "
+            "longer, or run it anyway with --allow-low-success."
         )
 
 
@@ -154,11 +156,11 @@ def _briefing(
         lines.append(describe_success(metadata.tolerances))
     if metadata.preflight and needs_preflight:
         lines.append(describe_preflight(robot, metadata.preflight))
-        return [*lines, "If it passes, the run follows at once."]
+        return [*lines, "If the preflight passes, the policy starts at once."]
     if passed_at:
         lines.append(f"It passed its preflight on {passed_at:%Y-%m-%d at %H:%M}.")
     elif metadata.preflight:
-        lines.append("Its wiring is not checked, as the preflight is skipped.")
+        lines.append("The robot's wiring is not checked, because the preflight is skipped.")
     return lines + describe_start(robot, zeros)
 
 
@@ -170,35 +172,46 @@ def _pass_preflight(
     ask: bool,
     log: LogChoice,
 ) -> Connection:
-    """Raises the Fault that keeps the robot from being armed. Its log is a file of its own."""
+    """Run a preflight, with a log of its own. Return the connection with its new confirmations.
+
+    Raises a Fault if the robot must not be armed.
+    """
     check = Preflight(policy, connection, stop, ask=ask)
     result = check.run(zeros, log is not False)
     if result.log:
         _log.info("The preflight's log is %s.", result.log)
     if result.passed:
-        _log.info("It passed.")
+        _log.info("The preflight passed.")
     if check.fault:
         raise check.fault
     return check.connection
 
 
 def _revoke_pass_if_suspect(result: RunResult, metadata: Metadata, connection: Connection) -> None:
+    """Make the next run repeat the preflight, if this one ended as a miswired robot's would."""
     lasted_s = (result.ticks + result.missed) * metadata.robot.period_s
     is_suspect = result.stopped_by in _MISWIRING_CAUSES and 0 < lasted_s < _EARLY_FAULT_S
     if is_suspect and passes.revoke_pass(metadata, connection):
-        _log.info("A miswired robot would end like this, so the next run repeats the preflight.")
+        _log.info(
+            "A wiring mistake can cause this fault, so the next run will repeat the preflight."
+        )
 
 
 def _wait_for_positions(
     setpoint_tracker: SetpointTracker, timeout_s: float, stop: StopRequest
 ) -> None:
+    """Wait until every position setpoint has a value."""
     deadline_s = time.monotonic() + timeout_s
     setpoint_tracker.catch_up()
     if name := setpoint_tracker.lacking():
         _log.info("Waiting for the setpoint %s.", name)
     while (name := setpoint_tracker.lacking()) and not stop.requested:
         if time.monotonic() > deadline_s or setpoint_tracker.source_has_ended:
-            raise Fault("setpoint", f"The setpoint {name} never came.", "Check what steers it.")
+            raise Fault(
+                "setpoint",
+                f"The setpoint {name} was never received.",
+                "Check the program that sends the setpoints.",
+            )
         time.sleep(_POLL_S)
         setpoint_tracker.catch_up()
 
@@ -209,9 +222,9 @@ def _check_speed(device: Device, policy: Policy) -> None:
     robot, tolerances = policy.metadata.robot, policy.metadata.tolerances
     speed = link_speed.measure(device, policy, _TRIAL_TRIPS)
     if problem := link_speed.speed_problem(speed, robot.rate_hz, robot.guard.missed_ticks):
-        raise Fault("slow-link", problem, "`sim2wire doctor` looks for the cause.")
+        raise Fault("slow-link", problem, "Run `sim2wire doctor` to find the cause.")
     if tolerances and (problem := link_speed.tolerance_problem(speed, tolerances.limits)):
-        raise Fault("slow-link", problem, "Mend the link, or train with more of that.")
+        raise Fault("slow-link", problem, "Improve the link, or train the policy to tolerate more.")
 
 
 def _drive(run: PolicyRun, seconds: float | None, log: LogChoice, purpose: Purpose) -> RunResult:

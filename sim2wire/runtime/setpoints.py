@@ -1,4 +1,4 @@
-"""Setpoints through a run: where they come from, and what they do when nothing comes."""
+"""Setpoints during a run: where they come from, and what happens when no new value arrives."""
 
 import math
 import os
@@ -16,15 +16,15 @@ from sim2wire.spec.setpoints import checked_values
 
 Values = Mapping[str, Any]
 Source = Callable[[float], Values | None]
-"""Asked at each tick, with the seconds since arming, for whatever is new. It must not wait."""
+"""Called at each tick with the seconds since arming. Returns any new values. It must not block."""
 
 _READ_BYTES = 65_536
 _MAX_LINE_BYTES = 4096
-_MAX_INVALID_PER_TICK = 8  # In a tick.
+_MAX_INVALID_PER_TICK = 8  # The rest of a tick's input is ignored after this many invalid values.
 
 
 class Remote:
-    """A source that any thread may set."""
+    """A source of setpoints that any thread may set. Pass it to `run` as `steer`."""
 
     def __init__(self, policy: Policy | str | Path) -> None:
         policy = policy if isinstance(policy, Policy) else Policy.load(policy)
@@ -32,22 +32,28 @@ class Remote:
         self._new: dict[str, Any] = {}
 
     def set(self, /, **values: Any) -> None:
-        """Raises InputError, and changes nothing, if a value is wrong."""
+        """Set setpoints by name. If a value is invalid, this raises InputError and sets none."""
         checked = checked_values(self._setpoints, values)
         columns = {name: self._setpoints[name].columns(name) for name in values}
         self._new.update({name: [checked[x] for x in each] for name, each in columns.items()})
 
     def __call__(self, seconds: float) -> Values:
-        # Each of these is one step for the interpreter, so the tick takes no lock.
+        # `list` and `pop` are atomic, so the tick needs no lock.
         return {name: self._new.pop(name) for name in list(self._new)}
 
 
 class SetpointLineReader:
-    """A source of `NAME=VALUE` on a pipe or a terminal, any number to a line. The latest counts."""
+    """Reads `NAME=VALUE` pairs from a pipe or a terminal. A line may have several.
+
+    If a name comes more than once in a tick, its last valid value is used.
+    """
 
     def __init__(self, robot: Robot, descriptor: int, report: Callable[[str], None]) -> None:
         if stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise InputError("--steer would read that whole file at once; pipe a program into it.")
+            raise InputError(
+                "--steer would read that whole file at once. Pipe a program's output into it "
+                "instead."
+            )
         self._setpoints, self._report = robot.setpoints, report
         self._watched, self._rest = [descriptor], b""
 
@@ -58,9 +64,9 @@ class SetpointLineReader:
             self._watched.clear()  # An unfinished line may be half a number, and is dropped.
             return None
         whole, _, rest = (self._rest + data).rpartition(b"\n")
-        # Cut short, an endless line might read as a number.
+        # Replace an overlong line with invalid text, because a part of it might parse as a number.
         self._rest = rest if len(rest) <= _MAX_LINE_BYTES else b"..."
-        if len(whole) > _MAX_LINE_BYTES:  # A flood must not make the tick late.
+        if len(whole) > _MAX_LINE_BYTES:  # Too much input must not make the tick late.
             whole = whole[-_MAX_LINE_BYTES:].partition(b"\n")[2]
         text = " ".join(whole.decode(errors="replace").replace("\n", " ; ").split())
         latest, wrong = dict[str, str](), 0
@@ -78,7 +84,7 @@ class SetpointLineReader:
         return not self._watched
 
     def _is_valid(self, name: str, value: str) -> bool:
-        """A slip of the hand must not drop a robot that is balancing."""
+        """Report an invalid value instead of raising: a typo must not stop a balancing robot."""
         try:
             checked_values(self._setpoints, {name: value})
         except InputError as error:
@@ -88,7 +94,10 @@ class SetpointLineReader:
 
 
 class SetpointTracker:
-    """The values that the policy is given. With no source, those given first last for good."""
+    """Holds the current setpoints. Without a source, the initial values apply for the whole run.
+
+    With a source, a speed falls to 0 if no new value arrives for its `quiet_s`.
+    """
 
     def __init__(self, robot: Robot, first: Values, source: Source | None) -> None:
         self._setpoints, self._source = robot.setpoints, source
@@ -98,23 +107,24 @@ class SetpointTracker:
             for column in each.columns(name)
             if each.kind == "speed"
         }
-        # A position has no default, since the robot would set off for it unasked.
+        # A position has no default, because the robot would move to it without being asked.
         self._values = dict.fromkeys(robot.setpoint_ranges, math.nan)
         self._values |= dict.fromkeys(self._speeds, 0.0) | checked_values(robot.setpoints, first)
         self._first_speeds = {column: self._values[column] for column in self._speeds}
         self._received_s = dict.fromkeys(self._speeds, 0.0)
         if source and not robot.setpoints:
-            raise InputError(f"{robot.name} has no setpoints to steer by.")
+            raise InputError(f"{robot.name} has no setpoints, so it can't be steered.")
         if not source and (name := self.lacking()):
             axes = ",".join(
                 x.rpartition(".")[2].upper() for x in robot.setpoints[name].columns(name)
             )
             raise InputError(
-                f"The policy must be told its {name}; give --setpoint {name}={axes}, or --steer."
+                f"The policy needs a value for its setpoint {name}. Give --setpoint "
+                f"{name}={axes}, or --steer."
             )
 
     def lacking(self) -> str | None:
-        """A position that nobody has given yet."""
+        """The name of a position setpoint that has no value yet, or None."""
         unknown = (column for column, value in self._values.items() if math.isnan(value))
         return next((column.partition(".")[0] for column in unknown), None)
 
@@ -123,16 +133,22 @@ class SetpointTracker:
         return isinstance(self._source, SetpointLineReader) and self._source.ended
 
     def catch_up(self) -> None:
-        """Before arming. A speed that came meanwhile may be stale by then, and is dropped."""
+        """Take in the positions that arrived before arming.
+
+        Speeds may be stale, and are dropped.
+        """
         self.at(0.0)
         self._values |= self._first_speeds
 
     def at(self, seconds: float) -> list[float]:
+        """Return the value of each setpoint column, at this many seconds after arming."""
         if self._source:
             try:
                 new = checked_values(self._setpoints, self._source(seconds) or {})
             except InputError as error:
-                raise Fault("setpoint", str(error), "Check what steers it.") from error
+                raise Fault(
+                    "setpoint", str(error), "Check the program that sends the setpoints."
+                ) from error
             self._values |= new
             for column, quiet_s in self._speeds.items():
                 if column in new:

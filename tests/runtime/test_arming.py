@@ -26,7 +26,7 @@ ASKING = {"yes": False}
 
 def test_a_reversal_that_nudges_cannot_measure_is_never_called_a_pass():
     with worn("arm", {"flip": "pan"}) as (options, _):
-        for _ in range(2):  # Nor is it remembered as one.
+        for _ in range(2):  # The first attempt must not be stored as a pass.
             result = run(ARM, **REACH, **options)
             assert (result.stopped_by, result.ticks) == ("not-checked", 0)
         port = options["port"]["arm"]
@@ -84,7 +84,7 @@ def test_confirmations_are_named_and_can_be_asked_for_again(caplog):
 
 
 def cart_policy(reward):
-    """For a cart with one motor and one encoder."""
+    """Return a policy for a cart with one motor and one encoder."""
     folder = make_slider("cart", f"\ndef reward(state):\n    return {reward}\n")
     toml = (folder / "robot.toml").read_text()
     toml = toml[: toml.index("[sensors.pole]")] + toml[toml.index("[actuators") :]
@@ -106,7 +106,7 @@ def test_a_motor_that_is_reversed_together_with_its_encoder_is_not_driven():
         assert (result.stopped_by, result.ticks) == ("not-checked", 0)
         assert "direction of motor, which should first move toward its front" in result.fault
 
-        # The operator sees the motor go the wrong way until it is cured, and then the right way.
+        # The operator sees the motor go the wrong way until it is fixed, and then the right way.
         named = []
         for is_cured in (False, True):
             with at_a_terminal(lambda words, is_cured=is_cured: is_cured or "Did" not in words):
@@ -129,7 +129,7 @@ def test_a_confirmation_ends_when_a_preflight_finds_that_channel_rewired():
             assert preflight(policy, **options | ASKING).passed
         drive, sense = plant.drive, plant.sense
         plant.drive = lambda command: drive(command and [-command[0]])  # Its leads are swapped.
-        assert "Or, as likely" in preflight(policy, **options).findings[0].problem
+        assert "Or, equally likely" in preflight(policy, **options).findings[0].problem
         plant.sense = lambda: [-sense()[0]]  # The wrong one of the two is then changed.
         assert run(policy, seconds=0.1, at_rest=True, **options).stopped_by == "not-checked"
 

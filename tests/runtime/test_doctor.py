@@ -89,7 +89,7 @@ def test_baud_rates_that_an_uno_misses(baud, words):
     [
         ("furuta", {"chatter": True}, None),
         ("furuta", {"delay_s": 0.015}, "not the policy's 50"),
-        ("furuta", {"corrupt": 0.05}, "came damaged"),
+        ("furuta", {"corrupt": 0.05}, "were damaged"),
         ("CartPole-v1", {}, "not the policy's robot"),
     ],
 )

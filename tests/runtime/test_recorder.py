@@ -26,7 +26,7 @@ from sim2wire.train import train
 
 @pytest.fixture(scope="module")
 def recorded_run(furuta_policy, tmp_path_factory):
-    log = tmp_path_factory.mktemp("flight") / "mon vol é.mcap"
+    log = tmp_path_factory.mktemp("recorded_run") / "mon vol é.mcap"
     with served(load_task("furuta").make_plant(0), corrupt=0.01) as (port, periods):
         return run(furuta_policy, port, seconds=10, yes=True, log=log), periods
 

@@ -20,7 +20,7 @@ def metadata_for(robot):
 
 
 class Scripted:
-    """Stands in for a policy file that misbehaves, which `export` would refuse to write."""
+    """A stand-in for a policy, with scripted actions. It can misbehave as no exported one would."""
 
     state = ()
 
@@ -41,7 +41,10 @@ class Scripted:
 
 
 class Rig:
-    """Zeroing takes the first second, so the loop runs from 1 s on."""
+    """Runs a policy on a simulated board.
+
+    Zeroing takes the first second, so driving starts at 1 s.
+    """
 
     def __init__(self, robot=BENCH_ROBOT, plant=None, policy=None, seed=0, **faults):
         self.plant, self.policy = plant or BenchPlant(robot), policy or Scripted(robot)
@@ -50,7 +53,10 @@ class Rig:
         self.wire.board.on_period = self.periods.append
 
     def connect(self):
-        """The times of the test's events leave out the listening that comes before the hello."""
+        """Connect to the board.
+
+        Events are delayed by the time that the handshake spends listening.
+        """
         self.wire.events = [(time_s + _QUIET_S, action) for time_s, action in self.wire.events]
         return Microcontroller(self.wire, self.wire.now_s)
 
@@ -58,4 +64,5 @@ class Rig:
         return PolicyRun(self.policy, self.connect(), self.wire, self.stop, **options).run(seconds)
 
     def sense_at(self, time_s, column, value):
+        """Make one sensor read `value` from `time_s` on."""
         self.wire.at(time_s, lambda: self.plant.sensors.__setitem__(column, value))

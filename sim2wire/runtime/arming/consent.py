@@ -1,4 +1,4 @@
-"""Get the operator's word before arming."""
+"""Get the operator's consent before arming, at a terminal or by a signal."""
 
 import logging
 import os
@@ -23,14 +23,16 @@ _REWRITE_LINE_ABOVE = "\x1b7\x1b[A\r{}\x1b[K\x1b8"
 
 
 def ask_on_terminal(briefing: str) -> bool:
+    """Show the briefing and ask whether to arm. Raises InputError if there is no terminal."""
     _require_a_terminal()
     return ask_yes_or_no(briefing, "Arm it?")
 
 
 def brief_operator(briefing: Callable[[], list[str]], zeros: StoredZeros, *, ask: bool) -> bool:
-    """Show the briefing and, with `ask`, put the questions. Return False if an answer is no.
+    """Show the briefing and, with `ask`, ask for consent. Return False if the operator declines.
 
-    The briefing is made only after the question about the rest pose, whose answer changes it.
+    `briefing` is a function because its text depends on the answer to an earlier question: whether
+    the robot is in its rest pose.
     """
     if not ask:
         _log.info("%s", "\n".join(briefing()))
@@ -48,7 +50,10 @@ def brief_operator(briefing: Callable[[], list[str]], zeros: StoredZeros, *, ask
 
 def _require_a_terminal() -> None:
     if not (sys.stdin and sys.stdin.isatty()):
-        raise InputError("There is no terminal to ask before arming; pass --yes to arm unasked.")
+        raise InputError(
+            "There is no terminal at which to ask before arming. To arm without being asked, pass "
+            "--yes."
+        )
 
 
 def ask_yes_or_no(
@@ -57,13 +62,14 @@ def ask_yes_or_no(
     stop: StopRequest | None = None,
     live_line: Callable[[], str] | None = None,
 ) -> bool:
-    """With no terminal, or on a request to stop, the answer is no.
+    """Show `briefing`, ask `question`, and return whether the operator answers yes.
 
-    `live_line` gives a line to show above the question, which is kept up to date.
+    With no terminal, or on a request to stop, the answer is no. `live_line` returns a line that is
+    shown above the question and kept up to date.
     """
     if not (sys.stdin and sys.stdin.isatty()):
         return False
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Keys pressed earlier must not count as consent.
     shown = live_line() if live_line else ""
     lines = filter(None, (briefing, shown, f"{question} [y/N] "))
     print(escape_controls_in_lines("\n".join(lines)), end="", file=sys.stderr, flush=True)
@@ -86,7 +92,11 @@ def ask_yes_or_no(
 
 @contextmanager
 def arming_signals() -> Iterator[list[int]]:
-    """Collect SIGUSR1 and SIGUSR2 for a whole run, so that a second one can't kill it."""
+    """Collect SIGUSR1 and SIGUSR2 in the list that this yields.
+
+    By default either signal kills the process. Keep this open for the whole run, so that a repeated
+    signal does no harm.
+    """
     received: list[int] = []
     previous = {
         number: signal.signal(number, lambda number, _: received.append(number))
@@ -102,8 +112,12 @@ def arming_signals() -> Iterator[list[int]]:
 def wait_for_signal(
     received: list[int], device: Device, zeros: StoredZeros, stop: StopRequest
 ) -> None:
-    """SIGUSR1 arms. SIGUSR2 does too, and also says that the robot is in its rest pose."""
-    received.clear()  # One that came before the briefing was not an answer to it.
+    """Wait for a signal to arm, or for a request to stop.
+
+    SIGUSR1 arms, unless the robot may be out of its rest pose. SIGUSR2 declares that the robot is
+    in its rest pose, and then arms.
+    """
+    received.clear()  # A signal that came before the briefing is not consent.
     _log_arming_instructions(zeros)
     while not stop.requested:
         number = received.pop(0) if received else None
@@ -113,13 +127,15 @@ def wait_for_signal(
             return
         if number:
             _log_arming_instructions(zeros)
-        read_with_retries(device)  # So that a service whose robot has gone doesn't look ready.
+        read_with_retries(device)  # Fail if the robot is disconnected while we wait.
         time.sleep(_POLL_S)
 
 
 def _log_arming_instructions(zeros: StoredZeros) -> None:
     if doubt := zeros.doubt:
-        _log.info("%s So SIGUSR1 won't arm it.", doubt.problem)
-        _log.info("Put it in its rest pose, and then arm it with: kill -USR2 %d", os.getpid())
+        _log.info("%s For that reason, SIGUSR1 won't arm the robot.", doubt.problem)
+        _log.info(
+            "Put the robot in its rest pose, and then arm it with: kill -USR2 %d", os.getpid()
+        )
     else:
         _log.info("Waiting for the signal to arm: kill -USR1 %d", os.getpid())

@@ -1,4 +1,4 @@
-"""Measure how fast a link and a policy can tick together, without arming."""
+"""Measure how fast a link and a policy can run together, without arming the device."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -11,28 +11,33 @@ from sim2wire.spec.limits import MISSED_WINDOW_TICKS
 
 _TIMEOUT_S = 0.25
 _MAX_DURATION_S = 2.0
-_HEADROOM = 1.1
-_LOSS_ALLOWANCE = 0.1  # Of the few trips that are timed.
+_HEADROOM = 1.1  # A period must be this many times as long as a slow tick.
+# Only a few round trips are timed, so this fraction of them may be lost by chance.
+_LOSS_ALLOWANCE = 0.1
 
 
 @dataclass(frozen=True)
 class LinkSpeed:
+    """The measured timing of a link, and the control rate that it allows."""
+
     round_trip_s: float
-    """A command and a request out, and a reading back: the median."""
+    """The median time from sending a command and a request to receiving the reading."""
     slow_round_trip_s: float
-    """The same, at the third quartile."""
+    """The 75th percentile of that time."""
     inference_s: float
     lost: float
-    """The share of requests that got no reading."""
+    """The fraction of requests that got no reading."""
     highest_rate_hz: float
 
 
 def measure(
     device: Device, policy: Policy | None, trips: int, now_s: Callable[[], float] = time.monotonic
 ) -> LinkSpeed:
+    """Time up to `trips` round trips, and the policy's inference if there is a policy."""
     times_s: list[float] = []
     reading: Reading | None = None
-    asked, give_up_s = 0, now_s() + _MAX_DURATION_S
+    asked = 0
+    give_up_s = now_s() + _MAX_DURATION_S
     while asked < trips and now_s() < give_up_s:
         began_s = now_s()
         if reading:
@@ -43,7 +48,7 @@ def measure(
     if len(times_s) < 2:
         raise Fault(
             "link",
-            "The device says hello, but no reading comes within 250 ms.",
+            "The device completed the handshake, but it sends no reading within 250 ms.",
             "Check its firmware.",
         )
     times_s.sort()
@@ -54,11 +59,11 @@ def measure(
 
 
 def tolerance_problem(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]) -> str | None:
-    """The problem, if the link is worse than what the policy tolerated in simulation."""
+    """Describe how the link is worse than the policy tolerated in simulation, or return None."""
     measured = {
         "delay_s": ("delay", speed.round_trip_s + speed.inference_s, 1000, " ms"),
         "jitter_s": ("jitter", speed.slow_round_trip_s - speed.round_trip_s, 1000, " ms"),
-        "missed": ("share of lost readings", speed.lost - _LOSS_ALLOWANCE, 100, "%"),
+        "missed": ("fraction of lost readings", speed.lost - _LOSS_ALLOWANCE, 100, "%"),
     }
     for factor, (what, value, scale, unit) in measured.items():
         if factor in limits and value > (most := limits[factor][1]):
@@ -71,7 +76,7 @@ def tolerance_problem(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]
 
 
 def speed_problem(speed: LinkSpeed, rate_hz: float, missed_ticks: int) -> str | None:
-    """The problem, if the link can't hold `rate_hz` within the guard's limit on missed ticks."""
+    """Describe why the link is too slow for `rate_hz` or loses too much, or return None."""
     if speed.lost > (allowed := missed_ticks / MISSED_WINDOW_TICKS):
         return f"{speed.lost:.0%} of readings are lost, but the guard allows only {allowed:.0%}."
     if speed.highest_rate_hz >= rate_hz:

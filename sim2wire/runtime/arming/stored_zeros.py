@@ -1,7 +1,12 @@
-"""Keep the zeros of a board's incremental encoders from one run to the next.
+"""Keep the zeros of a robot's incremental encoders from one run to the next.
 
-Such an encoder counts from wherever it stood at reset. Zeroing it afresh for each run would take a
-joint that the last run displaced for the rest pose, and every range would shift with it.
+An incremental encoder counts from wherever it was when its device was reset. If each run zeroed it
+again, a joint that the last run had displaced would be taken to be in its rest pose, and the
+joint's safe range would shift by that much.
+
+So each run stores its zeros, and where it left the joints. The next run reuses the zeros if the
+device hasn't reset. If it has, and a joint was left displaced, the operator must put the robot back
+in its rest pose and say so.
 """
 
 import hashlib
@@ -34,36 +39,46 @@ from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.validation import Record, validate
 
 _log = logging.getLogger(__name__)
+# If the reading number has advanced by no more than this since the last run, the device hasn't
+# reset.
 _MAX_UNSEEN_READINGS = 64
-_CLOCK_ERROR_FRACTION, _CLOCK_ERROR_S = 0.01, 2.0
-_MAX_COMPARABLE_S = 6000  # Any longer, and a clock that restarted might agree by chance.
-_SPEED_WINDOW_S, _COASTING_S = 0.1, 1.0
+# Otherwise, its clock must agree with the host's, to within this fraction of the time since the
+# last run plus `_CLOCK_ERROR_S`.
+_CLOCK_ERROR_FRACTION = 0.01
+_CLOCK_ERROR_S = 2.0
+_MAX_COMPARABLE_S = 6000  # After longer than this, a clock that restarted might agree by chance.
+_SPEED_WINDOW_S = 0.1  # How long the joints' speeds are measured for, after a run.
+_COASTING_S = 1.0  # A joint that is still moving is assumed to coast for this long.
 _RETURN_TO_REST = (
-    "Put the robot in its rest pose. Then answer at a terminal, or say so with --at-rest."
+    "Put the robot in its rest pose. Then confirm that at a terminal, or pass --at-rest."
 )
 
 
 class _LastRun(Record):
-    """What the last run that armed this board left behind."""
+    """The record that the last run on this device stored."""
 
     format: Literal[1] = 1
     zeros: Zeros
-    """In the board's own counts, before any correction."""
+    """The encoders' zeros, in the device's own counts, before any calibration."""
     displaced: dict[str, float | None]
     """How far each joint was left from its rest pose, or None if that isn't known."""
     offsets: Zeros = Field(default_factory=dict)
-    """The same for each joint that was left nearly at rest, in the board's own counts."""
+    """How far each joint that was left nearly at rest was from it, in the device's own counts."""
     reading_number: int = 0
     device_time_us: int = 0
     host_time_s: float = 0.0
-    """The last three are those of one reading, by which a reset since then shows."""
+    """This and the two fields above describe one reading. They reveal a later reset."""
 
 
 class StoredZeros:
-    """Call `for_preflight` or `for_policy` before arming, and `finish` after the last stop."""
+    """Chooses the zeros for a run, and stores them for the next one.
+
+    Call `for_preflight` or `for_policy` before arming, and `finish` after the last stop. The
+    `resting` parameter is what the sensors read now, with the robot still.
+    """
 
     def __init__(self, metadata: Metadata, connection: Connection, *, at_rest: bool) -> None:
-        """`at_rest` is the operator's word that the robot is in its rest pose now."""
+        """`at_rest` declares that the robot is in its rest pose now, so no record is read."""
         self._robot = robot = metadata.robot
         self._connection = connection
         self._returns_to_rest = metadata.preflight.returns_to_rest if metadata.preflight else []
@@ -74,9 +89,9 @@ class StoredZeros:
         }
         self._zeros: Zeros = {}
         self._displaced: dict[str, float | None] = {}
-        """The joints that have no zero, and can't be taken to be in the rest pose."""
+        """The joints that have no zero and may be out of the rest pose, with their distances."""
         self._offsets: Zeros = {}
-        """In counts: how far from the rest pose the other joints with no zero were left."""
+        """For the other joints with no zero: how far from rest they were left, in counts."""
         if self._encoders:
             assert connection.corrected_device
             self._board = connection.corrected_device
@@ -87,12 +102,12 @@ class StoredZeros:
 
     @property
     def positions(self) -> dict[str, float]:
-        """Where each joint whose zero is kept stood when the board was connected."""
+        """The position of each joint that has a stored zero, at the time of connecting."""
         return {name: self._position(name, self._first_reading) for name in self._zeros}
 
     @property
     def doubt(self) -> Fault | None:
-        """Why it can't be zeroed where it stands, unless somebody says that it is at rest."""
+        """The Fault that prevents zeroing because the robot may be displaced, or None."""
         if not self._displaced:
             return None
         places = [
@@ -102,27 +117,34 @@ class StoredZeros:
             for name, distance in self._displaced.items()
         ]
         problem = (
-            "The robot may not be in its rest pose, and its zero is lost, as after a reset of the "
-            f"board. Going by the last run, {join_first_few(places)}."
+            "The robot may not be in its rest pose, and its encoders' zeros are lost, as happens "
+            "when the microcontroller resets. According to the last run, "
+            f"{join_first_few(places)}."
         )
         return Fault("displaced", problem, _RETURN_TO_REST)
 
     def confirm_at_rest(self) -> None:
-        """The operator says that the robot is in its rest pose now."""
+        """Forget the last run, because the operator says that the robot is in its rest pose."""
         self._zeros, self._displaced, self._offsets = {}, {}, {}
 
     def distrust(self, names: Iterable[str]) -> None:
-        """These encoders may have miscounted, so their joints may be anywhere."""
+        """Discard the zeros of encoders that may have miscounted. Their joints may be anywhere."""
         for name in self._zeros.keys() & names:
             del self._zeros[name]
             self._displaced[name] = None
 
     def for_dry_run(self, resting: Zeros) -> Zeros:
-        """The operator moves the joints by hand, which the next run must know of too."""
+        """Return the zeros for a dry run, which goes ahead even if the robot may be displaced.
+
+        Trusted zeros are stored as for any run, because the operator may move the joints by hand.
+        """
         return resting | self._zeros if self.doubt else self._keep(resting)
 
     def for_preflight(self, resting: Zeros) -> Zeros:
-        """`resting` is what the sensors read now, with the robot still."""
+        """Return the zeros to use.
+
+        Raises a Fault if a zero is in doubt or a joint is out of range.
+        """
         if doubt := self.doubt:
             raise doubt
         for name, distance in self._distances(resting).items():
@@ -130,12 +152,18 @@ class StoredZeros:
             if not low <= distance <= high:
                 place = f"{name} is {self._format_distance(name, distance)} from its rest pose"
                 problem = f"The joint {place}, which is outside its range of {low:g} to {high:g}."
-                fix = "Move it back by hand. If it is in its rest pose, say so with --at-rest."
+                fix = (
+                    "Move the joint back by hand. If it is in its rest pose already, pass "
+                    "--at-rest."
+                )
                 raise Fault("displaced", problem, fix, channel=name)
         return self._keep(resting)
 
     def for_policy(self, resting: Zeros) -> Zeros:
-        """A joint that returns to rest by itself is zeroed again, in case its encoder slipped."""
+        """Return the zeros for a policy's run, with the checks of `for_preflight`.
+
+        A joint that returns to rest by itself is zeroed again, in case its encoder slipped.
+        """
         for name, distance in self._distances(resting).items():
             if name not in self._returns_to_rest:
                 continue
@@ -144,13 +172,19 @@ class StoredZeros:
                     f"The joint {name} should return to its rest pose by itself, but it is "
                     f"{self._format_distance(name, distance)} from there."
                 )
-                fix = "Free it. If it is in its rest pose, say so with --at-rest."
+                fix = (
+                    "Check that the joint moves freely. If it is in its rest pose already, pass "
+                    "--at-rest."
+                )
                 raise Fault("displaced", problem, fix, channel=name)
             del self._zeros[name]
         return self.for_preflight(resting)
 
     def finish(self, fault: Fault | None) -> None:
-        """Note where the joints were left. If the board is gone or has reset, that is unknown."""
+        """Store where the joints were left.
+
+        Nothing is stored if the device is lost or has reset.
+        """
         if not (self._zeros or self._displaced) or (fault and fault.cause in ("reset", "link")):
             return
         if fault and fault.cause in ("jump", "frozen"):
@@ -164,19 +198,21 @@ class StoredZeros:
                 farthest = abs(position) + abs(moved) * _COASTING_S / _SPEED_WINDOW_S
                 if farthest > encoder.still_within:
                     displaced[name] = position
-                else:  # If this were forgotten, the zero could creep a little with every run.
+                else:  # Without this offset, the zero could drift a little with every run.
                     offsets[name] = position / encoder.resolution
             self._save(last, displaced, offsets)
 
     def _keep(self, resting: Zeros) -> Zeros:
+        """Give a zero to each encoder that has none, store the zeros, and return all of them."""
         if self._encoders:
             found = {x: resting[x] - self._offsets.pop(x, 0) for x in self._encoders}
             self._zeros = found | self._zeros
-            # If this process is killed, the next one must not think that nothing has moved.
+            # Mark every position as unknown, in case this process is killed before `finish`.
             self._save(read_with_retries(self._board), dict.fromkeys(self._encoders), {})
         return resting | self._zeros
 
     def _restore(self) -> None:
+        """Load the zeros that are still valid, and find which other joints may be displaced."""
         if self._board.describe().never_driven:
             return
         last_run = self._load()
@@ -190,7 +226,10 @@ class StoredZeros:
         self._offsets = {x: round(offsets[x] * self._scale(x)) for x in lost if x in offsets}
 
     def _has_not_reset_since(self, last_run: _LastRun) -> bool:
-        """A board that has been armed may still have reset, and been armed by somebody else."""
+        """Whether the device has certainly kept running since the last run.
+
+        Its status isn't enough: it may have reset, and then been armed by another program.
+        """
         reading = self._first_reading
         if reading.status is Status.BOOTED or not self._are_on_the_first_device():
             return False
@@ -205,13 +244,17 @@ class StoredZeros:
         return 0 <= elapsed_s <= _MAX_COMPARABLE_S and error_s <= allowed_s
 
     def _are_on_the_first_device(self) -> bool:
-        """A reading has the first device's number and clock, so a reset of another doesn't show."""
+        """Whether all the incremental encoders are on the first device.
+
+        A combined reading has the first device's number and clock, so it can't show that another
+        device has reset.
+        """
         parts = self._robot.split_by_device().values()
         first = next(part for part in parts if not part.integrated_actuators)
         return self._encoders.keys() <= first.joint_channels.keys()
 
     def _displaced_since_reset(self) -> dict[str, float | None]:
-        """With no record, a board that somebody else has armed shows only how far it has moved."""
+        """The joints that have moved since the device's reset. Used when there is no record."""
         if self._first_reading.status is Status.BOOTED:
             return {}
         counts = dict(zip(self._channels, self._first_reading.sensors, strict=True))
@@ -219,7 +262,7 @@ class StoredZeros:
         return {x: y for x, y in moved.items() if abs(y) > self._encoders[x].still_within}
 
     def _watch(self) -> tuple[Reading, Reading]:
-        """Two readings, a short time apart."""
+        """Return two readings, `_SPEED_WINDOW_S` apart."""
         first = last = read_with_retries(self._board)
         ticker = Ticker(clock_for(self._board.describe()), self._robot.period_s)
         while ticker.wait() * ticker.period_s < _SPEED_WINDOW_S:
@@ -234,6 +277,7 @@ class StoredZeros:
         return self._distance(name, counts, self._zeros[name])
 
     def _distance(self, name: str, counts: float, zero: float) -> float:
+        """How far `counts` is from `zero`, in the encoder's unit."""
         encoder = self._encoders[name]
         return wrap(wrap(int(counts - zero), COUNTER_MODULUS), encoder.modulus) * encoder.resolution
 

@@ -1,4 +1,4 @@
-"""Wait for the robot to rest, and find what each incremental encoder and each gyro reads there."""
+"""Wait until the robot is still, and measure the zeros of its sensors."""
 
 import logging
 
@@ -11,7 +11,7 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.sensor import RestCheck, RestWindow
 
 _log = logging.getLogger(__name__)
-_MAX_RATE_HZ = 200  # Enough to see any swing, and it bounds the window's size.
+_MAX_RATE_HZ = 200  # Fast enough to see any swing. It also limits the window's size.
 _MAX_SILENCE_S = 0.5  # Nothing is armed, so a few lost readings in a row do no harm.
 _FIRST_NOTICE_S = 3.0
 _NOTICE_EVERY_S = 15.0
@@ -21,7 +21,11 @@ Zeros = dict[str, float]
 
 
 def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) -> Zeros | None:
-    """Wait until the robot is still and return its zeros, or None if told to stop."""
+    """Wait until the robot is still, and return its zeros. Return None if a stop is requested.
+
+    Each sensor's `RestCheck` decides what counts as still. An absolute channel has a zero of 0, and
+    needs no check. Raises a Fault if the robot isn't still in time.
+    """
     known = {name: 0.0 for name, each in robot.joint_channels.items() if each.absolute}
     description = device.describe()
     columns = {channel.name: column for column, channel in enumerate(description.sensors)}
@@ -37,12 +41,10 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
         return known
     upright = any(sensor.tilt_limit_rad for sensor in robot.sensors.values())
     _log.info("Waiting for %s to be %s.", robot.name, "upright and still" if upright else "still")
-    ticker, last_reading_s, num_readings, problems = (
-        Ticker(clock, period_s),
-        0.0,
-        0,
-        ["too few readings came"],
-    )
+    ticker = Ticker(clock, period_s)
+    last_reading_s = 0.0
+    num_readings = 0
+    problems = ["too few readings arrived"]
     next_notice_s = robot.start.still_s + _FIRST_NOTICE_S
 
     while (now_s := ticker.wait() * period_s) <= robot.start.still_s + robot.start.timeout_s:
@@ -53,11 +55,12 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
             if now_s - last_reading_s >= max(robot.watchdog_timeout_s, _MAX_SILENCE_S):
                 raise Fault(
                     "link",
-                    "No reading comes within a period.",
+                    "The device's readings don't arrive within one control period.",
                     "Check the cable and the baud rate.",
                 )
             continue
-        last_reading_s, num_readings = now_s, num_readings + 1
+        last_reading_s = now_s
+        num_readings += 1
         for check, own_columns in checks:
             check.add([reading.sensors[column] for column in own_columns])
         if num_readings >= length and not (
@@ -71,5 +74,5 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
         "not-still",
         f"The robot did not come to rest in {robot.start.timeout_s:g} s: "
         f"{join_first_few(problems)}.",
-        "Let it settle, and run again.",
+        "Let the robot settle, and run again.",
     )

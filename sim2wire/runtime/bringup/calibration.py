@@ -23,9 +23,13 @@ _POLL_S = 0.02
 
 
 def at_the_terminal(instruction: str) -> Callable[[], bool]:
+    """The default `Operator`: show an instruction, and poll for the Enter key."""
     if not os.isatty(0):
-        raise InputError("There is no terminal to say when the robot is ready; calibrate at one.")
-    termios.tcflush(0, termios.TCIFLUSH)  # What was typed ahead was no answer to this.
+        raise InputError(
+            "There is no terminal at which to ask when the robot is ready. Run `sim2wire "
+            "calibrate` at a terminal."
+        )
+    termios.tcflush(0, termios.TCIFLUSH)  # Keys pressed earlier must not count as an answer.
     print(
         f"{escape_controls_in_lines(instruction)} Then press Enter. ",
         end="",
@@ -51,10 +55,16 @@ def calibrate(
     out: str | Path | None = None,
     operator: Operator = at_the_terminal,
 ) -> CalibrationResult:
-    """`robot` is a robot's folder or a policy file. Without `out`, `run` finds the file itself."""
+    """Find the zero and direction of each servo with the operator's help, and save them.
+
+    `robot` is a robot folder or a policy file. Without `out`, the calibration is saved where `run`
+    finds it automatically.
+    """
     found = find_robot(robot)
     if not (found and found.integrated_actuators):
-        raise InputError(f"{robot} is no robot with bus servos, so there is nothing to calibrate.")
+        raise InputError(
+            f"{robot} is not a robot with bus servos, so there is nothing to calibrate."
+        )
     check_calibration_path(Path(out) if out else default_path(found.name, {}))
     drivers = {x: y for x, y in found.drivers.items() if isinstance(y, IntegratedDriver)}
     ports = name_ports(port, list(drivers), [BOARD, *found.devices])

@@ -19,14 +19,22 @@ from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.robot import applied_input, change_input
 
 ALGORITHM = "excitation"
-_WAVES, _LOWEST_HZ, _HIGHEST_HZ = 12, 0.3, 8.0
-_MAX_AMPLITUDE = 2.0
-_FADE_S = 1.0
-_BACK_OFF_SPEED_FRACTION, _CENTRING_RANGE_FRACTION = 0.3, 0.25
+_WAVES = 12  # Each actuator's command is a sum of this many sine waves.
+_LOWEST_HZ = 0.3
+_HIGHEST_HZ = 8.0
+_MAX_AMPLITUDE = 2.0  # In multiples of the actuator's preflight nudge.
+_FADE_S = 1.0  # The waves fade in over this time, and fade out ten times as fast.
+# They fade out while a joint exceeds this fraction of its max_speed.
+_BACK_OFF_SPEED_FRACTION = 0.3
+# At this fraction of its range, a joint is pulled back with the strength of one nudge.
+_CENTRING_RANGE_FRACTION = 0.25
 
 
 class _Waves(PolicyStepper):
-    """The policy's graph still runs, for the guard's sake, but its commands go unused."""
+    """Replaces a policy's commands with sine waves.
+
+    The policy's graph still runs, because the guard reads the estimate of gravity in its state.
+    """
 
     def __init__(self, graph: Graph, metadata: Metadata) -> None:
         robot, reference, column = metadata.robot, metadata.preflight, metadata.inputs.index
@@ -72,7 +80,7 @@ class _Waves(PolicyStepper):
         return command
 
     def advance(self) -> None:
-        """It fades in, and backs off sharply while any joint is fast."""
+        """Fade the waves in, or fade them out quickly while any joint is moving fast."""
         super().advance()
         elapsed_s = self._last_inputs[self._elapsed]
         fast = (np.abs(self._last_inputs[self._changes]) / elapsed_s > self._back_off_speeds).any()
@@ -81,7 +89,11 @@ class _Waves(PolicyStepper):
 
 
 def _centring(metadata: Metadata) -> np.ndarray[Any, Any]:
-    """In nudges for each input: a weak pull to rest, on the joint that each motor turns."""
+    """Return the gains of a weak spring that pulls each motor's joint toward its rest pose.
+
+    The matrix is `[output, input]`, in nudges per unit of the input. A motor's joint is the one
+    that moves most in the reference response to its nudge.
+    """
     robot, pulls = metadata.robot, np.zeros((len(metadata.outputs), len(metadata.inputs)))
     assert metadata.preflight
     channels, early = list(robot.sensor_channels), np.mean(metadata.preflight.answers, 0)[..., 2]
@@ -100,6 +112,8 @@ def _centring(metadata: Metadata) -> np.ndarray[Any, Any]:
 
 
 class _Excitation(Policy):
+    """A policy's description of the robot, with sine waves as its commands."""
+
     def __init__(self, policy: Policy) -> None:
         origin = policy.metadata.provenance.model_copy(update={"algorithm": ALGORITHM})
         self.metadata = policy.metadata.model_copy(
@@ -115,17 +129,21 @@ class _Excitation(Policy):
 def excite(
     policy: Policy | str | Path, port: Ports, *, seconds: float = 40, **options: Any
 ) -> RunResult:
-    """A run, with the options of `run`, whose commands are waves of at most twice a nudge's size.
+    """Drive the robot with sine waves of at most twice a nudge's size, and log the run.
 
-    Any policy for the robot will do: only its description of the robot is used.
+    It takes the options of `run`. Any policy for the robot will do, because its commands are not
+    used.
     """
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     robot, reference = policy.metadata.robot, policy.metadata.preflight
     if not reference:
-        raise InputError(f"{robot.name} is no robot with a model, so there is none to identify.")
+        raise InputError(
+            f"{robot.name} is not a robot with a MuJoCo model, so there is no model to identify."
+        )
     if reference.topples or robot.start.held:
         raise InputError(
-            f"{robot.name} would fall without its policy; give `identify` the logs of its runs."
+            f"{robot.name} would fall without its policy. Give `identify` the logs of its runs "
+            "instead."
         )
     unused = {x: [low for low, _ in y.columns(x).values()] for x, y in robot.setpoints.items()}
     return run(

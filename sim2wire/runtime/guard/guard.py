@@ -1,6 +1,7 @@
-"""The checks between a device and a policy, in both directions. Pure logic: no I/O, no clock.
+"""The guard: the safety checks between a device and a policy, in both directions.
 
-The guard never changes a command. It lets a tick through, or it ends the run.
+The guard never changes a command. It either lets a tick through or ends the run. It does no I/O and
+reads no clock.
 """
 
 import math
@@ -17,24 +18,33 @@ from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import applied_input, change_input
 
 _CLOCK_WINDOW_TICKS = 100
-_CLOCK_TOLERANCE = 0.1
-_ROUNDING_FRACTION = 1e-6  # Of the largest command: what float32 may add to a step.
+_CLOCK_TOLERANCE = 0.1  # The fraction by which the device's clock may run fast or slow.
+# Rounding to float32 may add this fraction of the largest command to a step.
+_ROUNDING_FRACTION = 1e-6
 _EXPORT_AGAIN = "Export the policy again."
 
 
 def check_status(status: Status) -> None:
+    """Raise a Fault unless the device says that it is still armed."""
     if status is Status.ARMED:
         return
     if status is Status.BOOTED:
-        raise Fault("reset", "The device restarted.", "Check its power.")
+        raise Fault("reset", "The device restarted.", "Check its power supply.")
     if status is Status.WATCHDOG:
         problem = "The device's watchdog tripped: commands came late or not at all."
         raise Fault("watchdog", problem, CHECK_THE_LINK)
-    raise Fault("device", "The device stopped.", "Check that no other program has its port.")
+    raise Fault(
+        "device",
+        "The device stopped unexpectedly.",
+        "Check that no other program has its port open.",
+    )
 
 
 class Guard:
-    """Each check returns quietly, or raises the Fault that ends the run."""
+    """Checks each tick against the robot's limits.
+
+    A failed check raises the Fault that ends the run.
+    """
 
     def __init__(
         self,
@@ -71,13 +81,16 @@ class Guard:
         self._clock_since_tick, self._device_elapsed_s = -1, 0.0
 
     def check_silence(self, tick: int) -> None:
-        """No reading came in this tick."""
+        """Call this when a tick gets no reading. It fails after too many such ticks in a row."""
         missed = tick - max(self._last_tick, 0)
         if missed >= self._limits.max_consecutive_misses:
             silent_ms = (missed + 1) * self._limits.period_s * 1000
-            raise Fault("link", f"No reading came for {silent_ms:.0f} ms.", "Check the cable.")
+            raise Fault(
+                "link", f"The device sent no reading for {silent_ms:.0f} ms.", "Check the cable."
+            )
 
     def check_signals(self, signals: Sequence[float]) -> None:
+        """Check that a reading is new, in range, and within each joint's speed limit."""
         elapsed_s = signals[self._elapsed]
         if not 0 < elapsed_s < 60:
             problem = "The device sent a reading that is no newer than the last one."
@@ -89,14 +102,15 @@ class Guard:
             if is_exceeded(signals[column], elapsed_s):
                 raise Fault(
                     "jump",
-                    f"The reading {name} moved by {signals[column]:.3g} in "
-                    f"{elapsed_s * 1000:.3g} ms, which is past its max_speed of "
+                    f"The reading {name} moved by {signals[column]:.3g} in {elapsed_s * 1000:.3g} "
+                    "ms, which is faster than its max_speed of "
                     f"{self._limits.speeds[name].max_speed:g} per second.",
                     "Check the encoder's wiring.",
                     channel=name,
                 )
 
     def check_command(self, command: Sequence[float], signals: Sequence[float]) -> None:
+        """Check that a command is in range, and that it changes no faster than `max_rate`."""
         for value, (low, high, applied, step, name) in zip(
             command, self._command_limits, strict=True
         ):
@@ -106,13 +120,13 @@ class Guard:
             if abs(value - signals[applied]) > step:
                 raise Fault(
                     "slew",
-                    f"The command for {name} went from {signals[applied]:g} to {value:g}, "
-                    "faster than its max_rate allows.",
+                    f"The command for {name} went from {signals[applied]:g} to {value:g}, faster "
+                    "than its max_rate allows.",
                     _EXPORT_AGAIN,
                 )
 
     def check_trends(self, tick: int, signals: Sequence[float], state: Sequence[float]) -> None:
-        """The checks over many ticks, which can wait until the command has been sent."""
+        """Run the checks that span many ticks. They can wait until the command has been sent."""
         self._missed.extend(range(max(self._last_tick + 1, tick - MISSED_WINDOW_TICKS), tick))
         self._last_tick = tick
         while self._missed and self._missed[0] <= tick - MISSED_WINDOW_TICKS:
@@ -120,8 +134,8 @@ class Guard:
         if len(self._missed) > self._limits.missed_ticks:
             raise Fault(
                 "missed",
-                f"{len(self._missed)} of the last {min(tick + 1, MISSED_WINDOW_TICKS)} ticks were "
-                "missed.",
+                f"{len(self._missed)} of the last {min(tick + 1, MISSED_WINDOW_TICKS)} control "
+                "ticks were missed.",
                 CHECK_THE_LINK,
             )
         if not math.isfinite(sum(state)):
@@ -132,7 +146,7 @@ class Guard:
         self._tilt.check(state)
 
     def _check_clock(self, tick: int, elapsed_s: float) -> None:
-        """Speeds are estimated by the device's clock, so a wrong one misleads the policy."""
+        """Compare the device's clock with the host's. A wrong one gives the policy wrong speeds."""
         if self._clock_since_tick < 0:
             self._clock_since_tick = tick
             return
@@ -142,14 +156,14 @@ class Guard:
             if abs(pace - 1) > _CLOCK_TOLERANCE:
                 raise Fault(
                     "clock",
-                    f"The device's clock runs at {pace:.3g} times this computer's.",
-                    "Check that it counts microseconds.",
+                    f"The device's clock runs {pace:.3g} times as fast as this computer's.",
+                    "Check that the firmware counts time in microseconds.",
                 )
             self._clock_since_tick, self._device_elapsed_s = tick, 0.0
 
 
 def _widen_for_float32(bounds: tuple[float, float]) -> tuple[float, float]:
-    """A value that sits on a limit may have been rounded to float32, to just outside it."""
+    """Widen a range, so that a value on its limit still passes after rounding to float32."""
     low, high = bounds
     return min(low, as_float32(low)), max(high, as_float32(high))
 

@@ -33,13 +33,14 @@ class StuckSensorCheck:
                     subject = f"The reading {sensor}" if sensor else "Every encoder"
                     raise Fault(
                         "frozen",
-                        f"{subject} stayed the same through {limit_s:g} s of driving.",
+                        f"{subject} stayed the same for {limit_s:g} s while an actuator was being "
+                        "driven.",
                         "Look for a loose encoder, a jam, or a motor with no power.",
                         channel=sensor,
                     )
 
     def _is_driving(self, signals: Sequence[float], before: Sequence[float]) -> bool:
-        """An effort works when it is away from 0, and a position when its goal has moved."""
+        """Whether any effort is away from 0, or any position goal has moved since `before`."""
         return any(
             abs(signals[column] - (before[column] if is_position else 0)) > threshold
             for column, is_position, threshold in self._actuators

@@ -9,7 +9,7 @@ from sim2wire.spec.sensor import gravity_columns
 
 
 class TiltCheck:
-    """Reads the direction of gravity from the policy's state, where the policy estimates it."""
+    """Stops a run if the robot leans too far, going by the policy's own estimate of gravity."""
 
     def __init__(self, limits: Limits, state_names: Sequence[str]) -> None:
         self._limits = [

@@ -1,1 +1,1 @@
-"""The flight recorder, and reading back what it wrote."""
+"""Write a log of every tick of a run, and read it back."""

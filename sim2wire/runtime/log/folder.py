@@ -1,4 +1,4 @@
-"""Where logs go, and how much room they may take."""
+"""Where logs are stored, and how much space they may take."""
 
 import glob
 import logging
@@ -13,7 +13,7 @@ from sim2wire.spec.errors import InputError
 
 _log = logging.getLogger(__name__)
 FOLDER_LIMIT_BYTES = 1024**3
-# Any other name is a user's own, so renaming a log keeps it.
+# Only logs with names like this are ever deleted, so renaming a log keeps it.
 _DEFAULT_NAME = re.compile(r"\d{8}-\d{6}-\d{6}(\.previous|\.part\d+)?\.mcap")
 
 
@@ -22,23 +22,24 @@ def default_folder() -> Path:
 
 
 def check_new_log(path: Path) -> None:
+    """Raise InputError unless a new log can be written to `path`."""
     if path.suffix != ".mcap":
-        raise InputError(f"Can't write a log called {path.name}; end its name in .mcap.")
+        raise InputError(f"Can't write a log called {path.name}. Its name must end in .mcap.")
     for taken in (path, *earlier_parts(path)):
         if taken.exists():
-            raise InputError(f"{taken} exists already; choose another name for the log.")
+            raise InputError(f"{taken} exists already. Choose another name for the log.")
     check_output_path(path)
 
 
 def earlier_parts(path: Path) -> list[Path]:
-    """The files that hold a long run up to where `path` begins, in order."""
+    """The earlier files of a long run's log, in order. `path` itself holds the last part."""
     numbered = path.parent.glob(f"{glob.escape(path.stem)}.part[0-9]*.mcap")
     from_version_1 = path.parent.glob(f"{glob.escape(path.stem)}.previous.mcap")
     return [*sorted(numbered), *from_version_1]
 
 
 def new_default_log() -> Path:
-    """Name a new log in the default folder, after deleting the oldest of those that don't fit."""
+    """Return a path for a new log in the default folder. Deletes old logs if the folder is full."""
     folder = default_folder()
     folder.mkdir(parents=True, exist_ok=True)
     logs = []
@@ -54,8 +55,8 @@ def new_default_log() -> Path:
             deleted.append(path.name)
     if deleted:
         _log.warning(
-            "To keep %s under %.3g GiB, its oldest logs were deleted: %d, up to %s. "
-            "To keep a log, rename it or move it.",
+            "To keep %s under %.3g GiB, its oldest logs were deleted: %d, up to %s. To keep a "
+            "log, rename it or move it.",
             folder,
             FOLDER_LIMIT_BYTES / 1024**3,
             len(deleted),

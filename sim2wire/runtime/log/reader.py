@@ -1,4 +1,4 @@
-"""Read a log from its start, as far as it goes."""
+"""Read a log, even one that was cut short."""
 
 import json
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class _LoggedPolicy(BaseModel):
 
 
 class _Header(BaseModel):
-    """The keys that readers rely on. MCAP has no checksum for the record that holds them."""
+    """The header's keys that readers rely on. They are validated, as MCAP has no checksum there."""
 
     format: int
     purpose: Purpose = "policy"
@@ -43,14 +43,14 @@ class _Header(BaseModel):
 
 
 class Log:
-    """`for tick in Log(path)` gives each tick as a dict, with little memory whatever its length."""
+    """A run's log. `for tick in Log(path)` yields each tick as a dict, without loading the file."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.ending: dict[str, Any] | None = None
-        """How the run stopped. None until the ticks are read, and if the host was killed."""
+        """How the run stopped. None until all ticks are read, or if the run was killed."""
         self.cut_short = False
-        """The file ends, or is damaged, before its proper end. Known once the ticks are read."""
+        """Whether the file is truncated or damaged. It is set once all ticks are read."""
         with self._open() as file:
             found = (each for each in self._records(file) if isinstance(each, Metadata | Message))
             first = next(found, None)
@@ -66,7 +66,7 @@ class Log:
         header = validate(_Header, self.header, f"The start of {path} is damaged")
         self.purpose = header.purpose
         self.robot = header.policy.robot if header.policy else None
-        """That of the policy. None in the log of a conformance check, which has no policy."""
+        """The policy's robot. None in the log of a conformance check, which has no policy."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         topics: dict[int, str] = {}
@@ -89,5 +89,5 @@ class Log:
         reader = StreamReader(file, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES)
         try:
             yield from reader.records
-        except Exception:  # mcap, struct and zstandard each fail in their own way on a torn end.
+        except Exception:  # mcap, struct and zstandard each raise their own errors.
             self.cut_short = True

@@ -1,4 +1,4 @@
-"""The loop's side of the flight recorder: pack a tick, and hand it over without ever waiting."""
+"""The control loop's side of logging: pack each tick, and pass it on without blocking."""
 
 import dataclasses
 import fcntl
@@ -32,6 +32,8 @@ Purpose = Literal["policy", "excitation", "preflight", "conformance"]
 
 
 class StopRecord(NamedTuple):
+    """How a run ended. It is the last message in the log."""
+
     stopped_by: str
     fault: Fault | None = None
     ticks: int = 0
@@ -39,7 +41,10 @@ class StopRecord(NamedTuple):
 
 
 class Recorder:
-    """Ticks go down a pipe, the bounded buffer, to a process that does all the disk's work."""
+    """Sends ticks through a pipe to writer.py, a separate process that writes the file.
+
+    The pipe is the only buffer. If it is full, the tick is dropped from the log and counted.
+    """
 
     def __init__(
         self,
@@ -51,7 +56,7 @@ class Recorder:
         dry_run: bool = False,
         kept_parts: int | None = None,
     ) -> None:
-        """A long log is split into parts. All of them are kept, or only the last `kept_parts`."""
+        """A long log is split into parts. With `kept_parts`, older parts than that are deleted."""
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
         self.path = path
@@ -79,7 +84,7 @@ class Recorder:
         ]
         self._record = struct.Struct("<cq" + "".join(codes for _, _, codes in groups))
         self._no_action = [math.nan] * len(outputs)
-        self._lockstep_period_ns = device.lockstep * device.period_us * 1000
+        self._lockstep_period_ns = device.period_us * 1000 if device.lockstep else 0
         self._start_ns, self._start_s = time.time_ns(), time.monotonic()
         self._dropped = 0
         job = {
@@ -97,8 +102,8 @@ class Recorder:
                 "device": dataclasses.asdict(device),
             },
         }
-        # Run as a script, the writer loads neither numpy nor onnxruntime. In a session of its own,
-        # it outlives a Ctrl-C and finishes the file.
+        # The writer runs as a script, so that it loads neither numpy nor onnxruntime. It has its
+        # own process session, so that it survives a Ctrl-C and finishes the file.
         self._process = subprocess.Popen(
             [sys.executable, str(Path(__file__).with_name("writer.py"))],
             stdin=subprocess.PIPE,
@@ -126,9 +131,10 @@ class Recorder:
         action: Sequence[float] | None,
         sent: bool,
     ) -> None:
+        """Log one tick. `action` is None if the guard rejected the reading."""
         latency_s = time.monotonic() - reading.received_s
         since_start_ns = round((reading.received_s - self._start_s) * 1e9)
-        # Lockstep time isn't real, so there it costs nothing to let the writer catch up.
+        # In lockstep no tick can be late, so the loop can wait for the writer.
         if not self._push(
             _WRITER_TIMEOUT_S if self._lockstep_period_ns and not self._dropped else 0
         ):
@@ -153,7 +159,7 @@ class Recorder:
         self._push(0)
 
     def finish(self, ending: StopRecord) -> str | None:
-        """Close the log, once the device is safe. Return what is wrong with it, if anything is."""
+        """Close the log, and return what is wrong with it, or None. Stop the device first."""
         fault = ending.fault
         message = ending._asdict() | {
             "fault": str(fault) if fault else None,
@@ -165,31 +171,31 @@ class Recorder:
         self._push(_WRITER_TIMEOUT_S)
         self._pipe.close()
         assert self._process.stderr
-        with self._process.stderr as complaints:
+        with self._process.stderr as errors:
             try:
                 status = self._process.wait(2 * _WRITER_TIMEOUT_S)
             except subprocess.TimeoutExpired:
                 return f"The disk is stalled, so {self.path} is unfinished, and may have gaps."
             if status:
-                reason = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+                reason = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
                 return f"{self.path} is cut short: {reason or 'its writer was killed'}."
         if self._dropped:
             return f"The disk fell behind, so {self.path} lacks {self._dropped} ticks."
         parts = earlier_parts(self.path)
         if parts and not parts[0].name.endswith(".part0001.mcap"):
             return (
-                f"The start of this long run was deleted to save space, and the rest is in "
+                "The start of this long run was deleted to save space, and the rest is in "
                 f"{parts[0]} and the files after it. To keep a whole run, give --log FILE."
             )
         return None
 
-    def _push(self, patience_s: float) -> bool:
-        """Write what is unsent, and say whether all of it went."""
+    def _push(self, timeout_s: float) -> bool:
+        """Write the unsent bytes to the pipe, and return whether all of them were written."""
         while self._unsent:
             try:
                 self._unsent = self._unsent[os.write(self._pipe.fileno(), self._unsent) :]
             except BlockingIOError:
-                if not (patience_s and select.select([], [self._pipe], [], patience_s)[1]):
+                if not (timeout_s and select.select([], [self._pipe], [], timeout_s)[1]):
                     return False
             except BrokenPipeError:
                 return False

@@ -14,7 +14,7 @@ _KEPT_DEFAULT_PARTS = 3  # With the part that is being written, they fill the de
 
 
 def checked_log(log: str | Path | bool) -> LogChoice:
-    """Refuse a bad name now, before anything moves."""
+    """Validate the user's choice of log, so that a bad name is refused before anything moves."""
     if isinstance(log, bool):
         return log
     check_new_log(Path(log))
@@ -22,7 +22,11 @@ def checked_log(log: str | Path | bool) -> LogChoice:
 
 
 class Recording:
-    """A context manager. Set `ending` before leaving it, and read `problem` afterwards."""
+    """A context manager that opens a log and always finishes it.
+
+    Set `ending` before leaving it, and read `problem` afterwards. A log that the user named must be
+    writable, but a run can go ahead without the default one.
+    """
 
     def __init__(
         self,
@@ -36,7 +40,7 @@ class Recording:
         self.recorder: Recorder | None = None
         self.ending = StopRecord("error")
         self.problem: str | None = None
-        """Why the log is missing or has gaps, if it is or has."""
+        """Why the log is missing or has gaps. None if it is complete."""
         try:
             if path := new_default_log() if log is True else log:
                 kept_parts = _KEPT_DEFAULT_PARTS if log is True else None
@@ -47,7 +51,7 @@ class Recording:
             if log is not True:
                 raise InputError(f"Can't write {log}: {error.strerror}.") from error
             self.problem = (
-                f"There is no log, as {error.filename} can't be written: {error.strerror}."
+                f"There is no log, because {error.filename} can't be written: {error.strerror}."
             )
 
     @property

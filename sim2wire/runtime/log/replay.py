@@ -1,4 +1,4 @@
-"""`replay`: put a log's observations through a policy, and compare with what was done then."""
+"""`replay`: run a policy on a log's observations, and compare its commands with the logged ones."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from sim2wire.spec.policy_file.metadata import TOLERANCE
 
 @dataclass(frozen=True)
 class Difference:
-    """Between the replayed and the logged commands for one actuator, in its unit."""
+    """How one actuator's replayed commands differ from the logged ones, in its unit."""
 
     unit: str
     largest: float
@@ -25,9 +25,11 @@ class Difference:
 
 @dataclass(frozen=True)
 class ReplayResult:
+    """Whether a policy reproduces the commands in a log."""
+
     ticks: int
     same_policy: bool
-    """The file is the very one that made the log."""
+    """Whether the policy file is the one that made the log."""
     reproduced: bool
     first_different_tick: int | None
     differences: dict[str, Difference]
@@ -37,7 +39,11 @@ class ReplayResult:
 
 
 def replay(log: str | Path, policy: Policy | str | Path) -> ReplayResult:
-    """The logged policy starts each tick from the logged state. Another keeps its own."""
+    """Run `policy` on the observations in `log`, and compare the commands.
+
+    The policy that made the log starts each tick from the logged state. Any other policy keeps its
+    own state.
+    """
     source = Log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     metadata, same_policy = policy.metadata, source.header["policy_sha256"] == policy.sha256
@@ -45,9 +51,9 @@ def replay(log: str | Path, policy: Policy | str | Path) -> ReplayResult:
         raise InputError(f"{log} is the log of a {source.purpose} check, in which no policy ran.")
     if found := metadata.robot.diff(source.robot, "interface"):
         listed = describe_differences(found, "in the policy", "in the log")
-        raise InputError(f"{log} is of another robot than the policy's ({listed}).")
+        raise InputError(f"{log} was recorded on a different robot from the policy's ({listed}).")
     if missing := set(metadata.inputs) - set(source.header["policy"]["inputs"]):
-        raise InputError(f"The policy takes {min(missing)}, which {log} doesn't have.")
+        raise InputError(f"The policy needs the input {min(missing)}, which {log} doesn't have.")
 
     stepper, count, first_different = policy.stepper(), 0, None
     allowed = TOLERANCE * np.array(metadata.action_spans)

@@ -1,8 +1,12 @@
-"""The flight recorder's own process: packed ticks in on stdin, MCAP out to the disk.
+"""The process that writes a log. It reads packed ticks from stdin, and writes an MCAP file.
 
-It runs as a script and imports nothing of sim2wire, which keeps it small. Its input is a line of
-JSON that describes the job, then a `T` and a packed record for each tick, then an `E` and a line of
-JSON. If the loop is killed the input just ends, and the file is finished all the same.
+It runs as a script and imports nothing from sim2wire, which keeps it small. Its input is:
+
+1. A line of JSON that describes the job.
+2. For each tick, a `T` and a packed record.
+3. An `E` and a line of JSON that says how the run ended.
+
+If the control loop is killed, the input just ends, and the file is still finished properly.
 """
 
 import json
@@ -104,6 +108,7 @@ class Part:
 
 
 def record(source: BufferedReader) -> None:
+    """Write the log until the input ends. Start a new part whenever the file gets too large."""
     job = json.loads(source.readline())
     path, layout = Path(job["path"]), Layout(job["groups"])
     part, size = Part(path, layout, job["header"]), layout.record.size
@@ -135,7 +140,7 @@ def record(source: BufferedReader) -> None:
 
 
 def _sleep_unless_closed(source: BufferedReader) -> None:
-    """Waiting in a read would have the loop wake us at every tick."""
+    """Sleep briefly, or until the pipe closes. A blocking read would wake up at every tick."""
     poll = select.poll()
     poll.register(source, 0)  # A hang-up is always reported.
     poll.poll(_SLEEP_MS)

@@ -1,7 +1,7 @@
-"""The rules of the wire protocol, each named for what a device must do.
+"""The checks of the wire protocol. Each function's name is its key in `conform`'s result.
 
-A safe command looks the same whether it was accepted or not, so the watchdog is the witness: only
-accepted commands keep a device armed.
+A command to keep still has no visible effect, whether the device accepts it or not. So the checks
+use the watchdog to find out: only accepted commands keep a device armed.
 """
 
 from collections.abc import Callable
@@ -17,12 +17,13 @@ SAFE_CHECKS: list[Check] = []
 
 
 def safe(check: Check) -> Check:
+    """Register a check that moves nothing, and so is safe to run on a real robot."""
     SAFE_CHECKS.append(check)
     return check
 
 
 def _stays_armed(probe: Probe, respond: Callable[[Reading], None]) -> bool:
-    """Arm it, and go on answering its readings for longer than its watchdog time."""
+    """Arm the device, and `respond` for longer than its watchdog time. Is it still armed?"""
     probe.arm()
     end_s = probe.clock.now_s() + 1.5 * probe.watchdog_s + probe.period_s
     while probe.clock.now_s() < end_s:
@@ -36,9 +37,11 @@ def numbers_its_readings_and_counts_microseconds(probe: Probe) -> None:
     first, began_s = probe.read(), probe.clock.now_s()
     probe.wait(0.5)
     second, elapsed_s = probe.read(), probe.clock.now_s() - began_s
-    require((second.number - first.number) % NUMBER_MODULUS == 1, "the number didn't go up by 1")
+    require(
+        (second.number - first.number) % NUMBER_MODULUS == 1, "the reading number didn't go up by 1"
+    )
     pace = (second.time_us - first.time_us) % CLOCK_MODULUS / MICROSECONDS / elapsed_s
-    require(abs(pace - 1) < 0.1, f"its clock ran at {pace:.3g} times ours")
+    require(abs(pace - 1) < 0.1, f"its clock ran at {pace:.3g} times the speed of this computer's")
 
 
 @safe
@@ -89,7 +92,7 @@ def arms_only_for_its_latest_fresh_reading(probe: Probe) -> None:
     require(not probe.try_to_arm(older), "it armed for a reading that was not the latest")
     probe.wait(1.2 * probe.watchdog_s)
     require(not probe.try_to_arm(latest), "it armed for a reading older than its watchdog time")
-    require(probe.read().status is not Status.ARMED, "it refused, but armed all the same")
+    require(probe.read().status is not Status.ARMED, "it refused, but armed anyway")
 
 
 @safe
@@ -102,7 +105,7 @@ def gives_a_new_token_each_time(probe: Probe) -> None:
 
 @safe
 def stays_armed_while_commands_come(probe: Probe) -> None:
-    require(_stays_armed(probe, probe.command), "it stopped, although sound commands kept coming")
+    require(_stays_armed(probe, probe.command), "it stopped, although valid commands kept coming")
 
 
 @safe

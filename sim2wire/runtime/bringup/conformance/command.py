@@ -1,4 +1,4 @@
-"""`conform`: hold a device to docs/reference/protocol.md."""
+"""`conform`, from opening the port to the list of results."""
 
 import logging
 import math
@@ -23,9 +23,11 @@ _ATTEMPTS = 2  # A real link loses a frame now and then, and a real host is some
 
 @dataclass(frozen=True)
 class Conformance:
+    """The result of `conform`."""
+
     device: str
     checks: dict[str, str | None]
-    """Each rule, and how it was broken, or None if it was kept."""
+    """For each rule, how the device broke it, or None if the device passed."""
     conforms: bool
     log: Path | None
 
@@ -37,17 +39,24 @@ def conform(
     yes: bool = False,
     log: str | Path | bool = True,
 ) -> Conformance:
-    """It arms the device, but commands only what its actuators report when they are stopped."""
+    """Check the firmware on `port` against each rule of the wire protocol.
+
+    This arms the device many times. It only commands zero effort, and each position to stay where
+    the device reports it.
+    """
     log = checked_log(log)
     with closing(SerialLink(str(port), baud)) as link:
         probe = Probe(link, RealClock(), baud)
         device = probe.description
         if device.lockstep:
-            raise InputError("A lockstep device has no time of its own; leave out --lockstep.")
+            raise InputError(
+                "The timing of a lockstep device can't be checked. Start the mock without "
+                "--lockstep."
+            )
         _check_can_keep_still(probe)
         warning = (
-            f"This arms {device.robot} ({device.identity}) many times. It commands no effort, and "
-            "each position to stay where the device says that it is."
+            f"This arms {device.robot} ({device.identity}) many times. Every effort is commanded "
+            "to 0, and every position to the value that the device reports."
         )
         if yes:
             _log.info("%s", warning)
@@ -64,31 +73,36 @@ def conform(
 
 
 def _check_can_keep_still(probe: Probe) -> None:
+    """Refuse a device for which no command is sure to keep the actuators still."""
     try:
         reading = probe.read()
     except Violation as violation:
-        raise Fault("link", f"It says hello, but {violation}.", "Check its firmware.") from None
+        raise Fault(
+            "link", f"The device completed the handshake, but {violation}.", "Check its firmware."
+        ) from None
     for actuator, position in zip(probe.description.actuators, reading.applied, strict=True):
         name, low, high = actuator.name, actuator.low, actuator.high
         if actuator.kind == "effort" and not low <= 0 <= high:
-            raise InputError(f"The range of {name} leaves out 0, so no command would be safe.")
+            raise InputError(f"The range of {name} doesn't include 0, so no command would be safe.")
         if not math.isfinite(position):
             raise InputError(
-                f"The device doesn't say where {name} is, so no command would be safe; "
-                "report that in read_sensors."
+                f"The device doesn't report the position of {name}, so no command would be safe. "
+                "Report it in read_sensors."
             )
         if actuator.kind == "position" and not low <= position <= high:
             raise InputError(
                 f"{name} is at {position:g}, outside its range of {low:g} to {high:g}, so any "
-                "command would make it jump; move it into its range by hand."
+                "command would make it jump. Move it into its range by hand."
             )
 
 
 def run_checks(probe: Probe, checks: Iterable[Check]) -> dict[str, str | None]:
+    """Run each check, and return its problem or None. The key is its function's name, in words."""
     return {check.__name__.replace("_", " "): _run_check(probe, check) for check in checks}
 
 
 def _run_check(probe: Probe, check: Check) -> str | None:
+    """Return None as soon as one attempt passes, or else the last attempt's problem."""
     for _ in range(_ATTEMPTS):
         try:
             check(probe)

@@ -1,4 +1,4 @@
-"""The only commands that a conformance check gives, and the limits that hold it to them."""
+"""The only commands that a conformance check sends, and the guard's limits for them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from sim2wire.spec.robot import Robot, applied_input
 
 
 class KeepStill(NamedTuple):
-    """A source of commands: no effort, and each position where the device says that it is."""
+    """A `CommandSource` that commands zero effort, and each position to stay where it is."""
 
     device: DeviceDescription
     state: Sequence[float] = ()
 
     @property
     def robot(self) -> Robot:
-        """No policy says what the device is, so its sensors are logged but not interpreted."""
+        """A robot with no channels. Without a policy, sensors are logged but not interpreted."""
         return Robot.model_construct(name=self.device.robot, rate_hz=1, sensors={}, actuators={})
 
     @property

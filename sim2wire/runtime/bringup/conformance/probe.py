@@ -29,7 +29,7 @@ _REPLY_S = 0.1
 
 
 class Violation(Exception):
-    pass
+    """The device broke a rule of the protocol. The message says how."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -38,22 +38,30 @@ def require(condition: object, problem: str) -> None:
 
 
 def _show_text(line: str) -> None:
-    """Firmware may print during the handshake, such as why it refuses its emergency stop's pin."""
+    """Show what the firmware prints during the handshake, which may explain a failure."""
     _log.info("device: %s", line)
 
 
 class Probe:
+    """Gives the checks message-level access to a device."""
+
     def __init__(self, link: Link, clock: Clock, baud: int = DEFAULT_BAUD) -> None:
-        self.link, self.clock, self.byte_s = link, clock, BITS_PER_BYTE / baud
+        self.link = link
+        self.clock = clock
+        self.byte_s = BITS_PER_BYTE / baud
         self.description = Microcontroller(link, clock.now_s, _show_text).describe()
         self.period_s = self.description.period_us / MICROSECONDS
         self.watchdog_s = self.description.watchdog_us / MICROSECONDS
-        self.codec, self.token = messages.TickCodec(self.description), 0
-        self._deframer, self._sequence = Deframer(), NUMBER_MODULUS - 50  # So that it wraps.
-        self.token_to_send, self._keep_still = 0, KeepStill(self.description)
+        self.codec = messages.TickCodec(self.description)
+        self.token = 0
+        self._deframer = Deframer()
+        self._sequence = NUMBER_MODULUS - 50  # So that it wraps.
+        self.token_to_send = 0
+        self._keep_still = KeepStill(self.description)
         self.record_with(None)
 
     def message(self, kind: int, payload: bytes = b"") -> Message:
+        """Make a request with the next sequence number, without sending it."""
         self._sequence = (self._sequence + 1) % NUMBER_MODULUS
         return Message(kind, self._sequence, payload)
 
@@ -63,6 +71,7 @@ class Probe:
         return request
 
     def reply_to(self, request: Message) -> bytes | None:
+        """Wait for the reply to `request`, and return its payload. None if it doesn't come."""
         for data in arrivals(self.link, _REPLY_S + self.period_s, self.clock.now_s):
             for reply in messages.parse(self._deframer.feed(data)):
                 if reply[:2] == (request.kind | REPLY, request.sequence):
@@ -70,6 +79,7 @@ class Probe:
         return None
 
     def ask(self, kind: Kind, payload: bytes = b"") -> bytes:
+        """Send a request and return the reply's payload. Raises Violation if there is no reply."""
         if (reply := self.reply_to(self.send(kind, payload))) is None:
             raise Violation(f"{kind.name} got no reply")
         return reply
@@ -85,6 +95,10 @@ class Probe:
         return reading
 
     def try_to_arm(self, reading: Reading) -> int:
+        """Ask to arm in response to `reading`.
+
+        Return the token, which is 0 if the device refuses.
+        """
         reply = self.ask(Kind.ARM, messages.encode_number(reading.number))
         require(len(reply) == 2, "the reply to ARM was not a token")
         return messages.decode_number(reply)
@@ -99,7 +113,7 @@ class Probe:
         self.loop.start({}, armed=True)
 
     def command(self, reading: Reading, token: int | None = None) -> None:
-        """Answer `reading` with no effort, and each position where it is."""
+        """Send the keep-still command for `reading`. `token` replaces the device's real token."""
         self.token_to_send = self.token if token is None else token
         self.loop.tick += 1
         try:
@@ -117,7 +131,7 @@ class Probe:
 
 
 class _ProbeDevice:
-    """The probe as the loop's device."""
+    """Adapts a probe to the control loop's `DrivenDevice`."""
 
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
@@ -127,7 +141,7 @@ class _ProbeDevice:
 
     def arm(self) -> None:
         self._probe.token = self._probe.try_to_arm(self._probe.read())
-        require(self._probe.token, "ARM was refused, for a fresh reading")
+        require(self._probe.token, "it refused ARM, although the reading was fresh")
 
     def read(self, timeout_s: float) -> Reading:
         return self._probe.read()

@@ -1,4 +1,4 @@
-"""Look the computer over and, given a port, the link too. It never arms a device."""
+"""Check the host and, given a port, the link too. This never arms a device."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -26,6 +26,8 @@ _LATENCY_TIMER_S = (0.010, 0.020)  # Round trips in this range point to a 16 ms 
 
 @dataclass
 class Diagnosis:
+    """The result of `doctor`."""
+
     ports: dict[str, str]
     """Each serial port, with what the system calls it."""
     device: str | None = None
@@ -34,7 +36,7 @@ class Diagnosis:
     """The first lines that its firmware printed."""
     problems: list[Problem] = field(default_factory=list)
     healthy: bool = True
-    """Nothing is wrong, though there may be advice."""
+    """True if there are no problems, or only advice."""
 
 
 def doctor(
@@ -45,7 +47,10 @@ def doctor(
     baud: int | None = None,
     provider: str = "cpu",
 ) -> Diagnosis:
-    """Only `port` is opened, since opening a port can reset what is on it."""
+    """Look for known problems with this computer and, given `port`, measure the link.
+
+    No other port is opened, because opening a port can reset the device on it.
+    """
     loaded = Policy.load(policy, provider) if policy else None
     baud = baud or (loaded.metadata.robot.baud if loaded else DEFAULT_BAUD)
     diagnosis = Diagnosis({each.device: each.description for each in sorted(comports())})
@@ -91,7 +96,7 @@ def _examine_link(
         except InputError:
             if all(each.advice for each in diagnosis.problems):
                 raise
-            return  # The traps already found say why.
+            return  # The problems that were already found explain this error.
         except Fault as fault:
             fix = fault.cure
             if not policy and not diagnosis.device:
@@ -108,16 +113,17 @@ def _examine_link(
     if speed.lost or device.damaged_frames > at_boot:
         yield Problem(
             f"{speed.lost:.1%} of readings were lost, and {device.damaged_frames - at_boot} "
-            "frames came damaged.",
-            "Shorten or shield the cable, join the grounds, keep it from the motor's leads, or "
-            "lower the baud rate.",
+            "frames were damaged.",
+            "Shorten or shield the cable, connect the grounds, keep the cable away from the "
+            "motor's leads, or lower the baud rate.",
         )
     rate_hz = policy.metadata.robot.rate_hz if policy else 1e6 / max(description.period_us, 1)
     guard = policy.metadata.robot.guard if policy else GuardLimits()
     slow = link_speed.speed_problem(speed, rate_hz, guard.missed_ticks)
     if _LATENCY_TIMER_S[0] <= speed.round_trip_s <= _LATENCY_TIMER_S[1]:
         yield Problem(
-            f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests a latency timer.",
+            f"A round trip of {speed.round_trip_s * 1000:.0f} ms suggests that the USB adapter's "
+            "latency timer delays the data.",
             "Set its latency_timer in /sys/bus/usb-serial/devices to 1, or use a native USB port.",
             advice=True,
         )

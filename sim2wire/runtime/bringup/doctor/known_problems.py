@@ -1,4 +1,4 @@
-"""Known traps of boards and adapters, found from what Linux shows in /dev, /proc and /sys."""
+"""Known problems of hosts and serial adapters, detected from Linux's /dev, /proc and /sys."""
 
 import os
 import platform
@@ -18,14 +18,19 @@ _ARDUINO_CLOCK_HZ = 16_000_000
 
 @dataclass(frozen=True)
 class Problem:
+    """One thing that `doctor` found. `cure` says how to fix it."""
+
     problem: str
     cure: str
     advice: bool = False
-    """A run can do well in spite of it."""
+    """True if a run can go well in spite of it."""
 
 
 class Computer:
-    """Reads under `root`, so that a test can lay out a Pi or a Jetson."""
+    """Inspects the host.
+
+    It reads files under `root`, so that a test can imitate a Pi or a Jetson.
+    """
 
     def __init__(self, root: Path = Path("/")) -> None:
         self._root = root
@@ -40,13 +45,14 @@ class Computer:
             )
         if onnxruntime.__version__ == "1.21.0":
             yield Problem(
-                "onnxruntime 1.21.0 dies on import on a Raspberry Pi 4.",
+                "onnxruntime 1.21.0 crashes on import on a Raspberry Pi 4.",
                 'Run: pip install "onnxruntime!=1.21.0"',
             )
         with ExitStack() as restore:
             if not take_real_time_priority(restore):
                 yield Problem(
-                    "You may not use real-time priority, so other programs can delay a tick.",
+                    "You aren't allowed to use real-time priority, so other programs can delay a "
+                    "tick.",
                     "Add `@dialout - rtprio 40` to /etc/security/limits.conf and log in again; "
                     "for a service, set LimitRTPRIO=40.",
                     advice=True,
@@ -68,7 +74,7 @@ class Computer:
     def _access_problems(self, port: str, path: Path) -> Iterator[Problem]:
         if not os.access(path, os.R_OK | os.W_OK):
             yield Problem(
-                f"You may not open {port}.",
+                f"You aren't allowed to open {port}.",
                 "Run `sudo usermod -aG dialout $USER`, and log in again.",
             )
         if path.parent.name == "pts":
@@ -77,14 +83,16 @@ class Computer:
             with suppress(OSError):
                 if any(opened.readlink() == path for opened in (process / "fd").iterdir()):
                     name = self._text(process / "comm")
-                    yield Problem(f"{name} (process {process.name}) has {port} open.", "Stop it.")
+                    yield Problem(
+                        f"{name} (process {process.name}) has {port} open.", "Stop that process."
+                    )
 
     def _adapter_problems(self, port: str, tty: str) -> Iterator[Problem]:
         timer = f"sys/bus/usb-serial/devices/{tty}/latency_timer"
         if (latency_ms := self._text(timer)).isdigit() and int(latency_ms) > 1:
             yield Problem(
-                f"The adapter on {port} holds bytes for up to {latency_ms} ms. `run` asks it not "
-                "to, but a driver may refuse.",
+                f"The adapter on {port} holds bytes for up to {latency_ms} ms. `run` tries to "
+                "turn that delay off, but the kernel's driver may refuse.",
                 f"Run: echo 1 | sudo tee /{timer}",
                 advice=True,
             )
@@ -145,10 +153,11 @@ class Computer:
 
 
 def baud_traps(baud: int) -> Iterator[Problem]:
+    """Warn if a 16 MHz Arduino can't generate this baud rate to within 2%."""
     divisor = max(round(_ARDUINO_CLOCK_HZ / 8 / baud), 1)
     if (error := abs(_ARDUINO_CLOCK_HZ / 8 / divisor / baud - 1)) > 0.02:
         yield Problem(
-            f"A 16 MHz Arduino misses {baud} baud by {error:.1%}, which can damage frames.",
+            f"A 16 MHz Arduino is {error:.1%} off at {baud} baud, which can damage frames.",
             "For such a board, set baud to 250000, 500000 or 1000000 in robot.toml.",
             advice=True,
         )

@@ -1,4 +1,4 @@
-"""One preflight, on a device that is connected and whose operator has agreed."""
+"""Run the steps of one preflight, on a connected device whose operator has consented."""
 
 import dataclasses
 import logging
@@ -36,28 +36,30 @@ from sim2wire.spec.interrupts import StopRequest
 
 _log = logging.getLogger(__name__)
 CONFIRM_AT_A_TERMINAL = (
-    "Run `sim2wire preflight` at a terminal, without --yes, and answer its questions. "
-    "Your answers are stored."
+    "Run `sim2wire preflight` at a terminal, without --yes, and answer its questions. Your "
+    "answers are stored."
 )
 
 
 @dataclass
 class PreflightResult:
+    """The result of a preflight."""
+
     passed: bool = False
-    """No mistake was found, and nothing is unchecked."""
+    """True if no mistake was found, and nothing is unchecked."""
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
-    """What the nudges can't measure, and nobody has confirmed."""
+    """The directions and orders that the nudges can't measure, and that nobody has confirmed."""
     stopped_by: str | None = None
-    """`declined`, `interrupt` or the cause of a fault, if it didn't get to its end."""
+    """If the preflight ended early: `declined`, `interrupt` or the cause of a fault."""
     fault: str | None = None
     calibration: Path | None = None
-    """The file that a fix was written to."""
+    """The calibration file, if a fix was written to it."""
     log: Path | None = None
 
 
 class Preflight:
-    """With `ask`, the operator confirms at a terminal what the nudges can't measure."""
+    """One preflight. With `ask`, the operator confirms what the nudges can't measure."""
 
     def __init__(
         self,
@@ -74,15 +76,15 @@ class Preflight:
         self._confirmations = Confirmations(self._reference, connection)
         self._confirm_again = confirm_again
         self.connection = connection
-        """Afterwards, its calibration has what the operator confirmed."""
+        """After `run`, its calibration includes what the operator confirmed."""
         self.result = PreflightResult()
         self.fault: Fault | None = None
-        """Why the robot may not be armed. None after a pass, and after a request to stop."""
+        """Why the robot must not be armed. None after a pass, or after a request to stop."""
 
     def run(self, zeros: StoredZeros, log: LogChoice) -> PreflightResult:
-        """It ends with the device stopped."""
+        """Run the preflight, and store its outcome. It always ends by stopping the device."""
         device, result = self.connection.device, self.result
-        _log.info("A preflight of %s.", self._robot.name)
+        _log.info("Starting a preflight of %s.", self._robot.name)
         with Recording(log, self._policy, device.describe(), "preflight") as recording:
             rig = DeviceRig(
                 self._policy, device, zeros.for_preflight, self._stop, recording.recorder
@@ -136,7 +138,7 @@ class Preflight:
         self._confirm(self._confirmations.open_doubts(found.doubts), rig)
 
     def _forget_earlier_checks(self) -> None:
-        """From here on the robot has no pass, unless this preflight gives it one."""
+        """Revoke any earlier pass. With `confirm_again`, remove the confirmations too."""
         passes.revoke_pass(self._policy.metadata, self.connection)
         stored = self._confirmations.stored()
         if self._confirm_again:
@@ -151,7 +153,7 @@ class Preflight:
     def _finding(
         self, mistake: WiringMistake, alternative: WiringMistake | None, rig: DeviceRig
     ) -> Finding:
-        """Where a motor's mistake and a sensor's fit equally, the operator can see which it is."""
+        """Describe a mistake. If a motor's and a sensor's fit equally, have the operator decide."""
         if not (
             self._ask and alternative and (motor_mistake := motor_to_watch(mistake, alternative))
         ):
@@ -167,6 +169,7 @@ class Preflight:
         return agreed
 
     def _confirm(self, doubts: list[WiringMistake], rig: DeviceRig) -> None:
+        """Ask the operator about each doubt. Without `ask`, list the doubts as unchecked."""
         for channel, doubt in channels_to_confirm(doubts).items():
             if not self._ask:
                 moves = self._confirmations.moves(channel)
@@ -177,7 +180,7 @@ class Preflight:
     def _finding_from_denial(
         self, name: str, doubt: WiringMistake, doubts: list[WiringMistake]
     ) -> Finding:
-        """The operator didn't see a channel go the right way."""
+        """Describe the mistake, after the operator said that a channel went the wrong way."""
         if doubt.kind == "flipped":
             doubt = doubt._replace(names=(name,))
         swaps = [x for x in doubts if x.kind == "swapped" and name in x.names and x != doubt]
@@ -208,15 +211,17 @@ class Preflight:
 
 
 def _blocking_fault(result: PreflightResult) -> Fault | None:
+    """The Fault that keeps a robot from being armed after this result, or None."""
     if result.findings:
         fixes = [each.cure for each in result.findings]
         if any(each.fixable for each in result.findings):
-            fixes.append("`sim2wire preflight` offers to change the calibration.")
+            fixes.append("Run `sim2wire preflight`, which offers to change the calibration.")
         problems = (each.problem for each in result.findings)
         return Fault("preflight", " ".join(problems), " ".join(dict.fromkeys(fixes)))
     if result.unchecked:
         problem = (
-            f"The wiring is not checked. Nudges can't measure {join_first_few(result.unchecked)}."
+            "The wiring is not checked. The nudges can't measure "
+            f"{join_first_few(result.unchecked)}."
         )
         return Fault("not-checked", problem, CONFIRM_AT_A_TERMINAL)
     return None

@@ -1,4 +1,4 @@
-"""`preflight`, from opening the ports to offering a cure."""
+"""`preflight`, from opening the ports to offering a fix."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,17 +28,24 @@ def preflight(
     log: str | Path | bool = True,
     stop: StopRequest | None = None,
 ) -> PreflightResult:
-    """Asks before it arms, unless `yes`. Asks before it writes a cure, unless `fix`.
+    """Nudge each actuator, and report any mistakes in the robot's wiring or scales.
 
-    `confirm_again` asks again about the directions that a person has already confirmed.
+    It asks before it arms, unless `yes` is set. It asks before it writes a fix to the calibration,
+    unless `fix` is set. `confirm_again` repeats the questions about directions that were confirmed
+    earlier.
     """
     if confirm_again and yes:
-        raise InputError("--confirm-again asks questions and --yes asks none; give only one.")
+        raise InputError(
+            "--confirm-again asks questions, but --yes asks none. Give only one of them."
+        )
     log = checked_log(log)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     robot, reference = policy.metadata.robot, policy.metadata.preflight
     if not reference:
-        raise InputError(f"{robot.name} is no robot with a model, so nothing is expected of it.")
+        raise InputError(
+            f"{robot.name} is not a robot with a MuJoCo model, so there are no reference "
+            "responses for a preflight."
+        )
     with ExitStack() as stack:
         try:
             connection = connect(robot, port, calibration, stack)
@@ -65,10 +72,10 @@ def _offer_fixes(
 ) -> None:
     calibration = connection.calibration
     if any(each.kind == "unexplained" for each in result.findings):
-        return  # The others are guesses too, then.
+        return  # The model doesn't fit, so the other findings are unreliable too.
     board = connection.corrected_device.describe().identity if connection.corrected_device else ""
     for found in result.findings:
-        question = "Write that to the calibration?"
+        question = "Write this fix to the calibration?"
         if found.fixable and (
             fix or consent.ask_yes_or_no(f"{found.problem} {found.cure}", question)
         ):
@@ -77,8 +84,8 @@ def _offer_fixes(
         return
     if connection.calibration_path is None:
         raise InputError(
-            f"{result.findings[0].problem} The cure can't be stored, as this user has no home "
-            "folder; set XDG_CONFIG_HOME."
+            f"{result.findings[0].problem} The fix can't be stored, because this user has no home "
+            "folder. Set XDG_CONFIG_HOME."
         )
     calibration.save(connection.calibration_path)
     result.calibration = connection.calibration_path

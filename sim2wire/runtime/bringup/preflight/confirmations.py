@@ -1,6 +1,6 @@
-"""The directions and orders that nudges can't measure, which a person confirms once instead.
+"""Ask the operator to confirm the directions and orders that the nudges can't measure.
 
-Each confirmation is stored with the robot's calibration.
+Each confirmation is stored in the robot's calibration, so each question is asked only once.
 """
 
 import logging
@@ -21,16 +21,18 @@ from sim2wire.spec.policy_file.reference_responses import ReferenceResponses
 from sim2wire.spec.robot import Robot
 
 _log = logging.getLogger(__name__)
-_TIME_TO_LOOK_S = 2.0
+_TIME_TO_LOOK_S = 2.0  # The pause before a nudge that the operator has to watch.
 
 
 class Channel(NamedTuple):
+    """A sensor channel, a motor or a servo."""
+
     part: Part
     name: str
 
 
 class Confirmations:
-    """What has been confirmed for the robot on a connection. `calibration` takes in new ones."""
+    """The confirmations for a connected robot. `add` and `remove` update `calibration`."""
 
     def __init__(self, reference: ReferenceResponses, connection: Connection) -> None:
         self._reference, self.calibration = reference, connection.calibration
@@ -39,19 +41,19 @@ class Confirmations:
         )
 
     def moves(self, channel: Channel) -> str:
-        """The way that is positive, by the policy's model. Empty if its file doesn't say."""
+        """The channel's positive direction in the model, in words. Empty if the policy lacks it."""
         if channel.part == "sensor":
             return self._reference.sensor_directions.get(channel.name, "")
         return self._reference.nudges[channel.name].direction
 
     def open_doubts(self, doubts: Iterable[WiringMistake]) -> list[WiringMistake]:
-        """Seeing any one of a doubt's channels move rightly rules it out."""
+        """The doubts that are still open. Confirming any one of a doubt's channels rules it out."""
         return [
             x for x in doubts if not any(self._is_confirmed(Channel(x.part, y)) for y in x.names)
         ]
 
     def stored(self) -> dict[Channel, Confirmation]:
-        """Every confirmation in the calibration, whether or not it still holds."""
+        """Every confirmation in the calibration, even those that are no longer valid."""
         board, joints = self.calibration.board, self.calibration.joints
         found = {Channel("servo", x): y.confirmed for x, y in joints.items() if y.confirmed}
         if board:
@@ -80,6 +82,10 @@ class Confirmations:
         self.calibration = calibration.model_copy(update=change)
 
     def _is_confirmed(self, channel: Channel) -> bool:
+        """Whether the channel is confirmed, and neither its sign nor the model has changed since.
+
+        A mock that says that it is wired as modelled needs no confirmation.
+        """
         if channel.part != "servo" and self._board and self._board.wired_as_modelled:
             return self._direction(channel) == 1
         seen = self.stored().get(channel)
@@ -88,6 +94,7 @@ class Confirmations:
         return self.moves(channel) in ("", seen.moves)
 
     def _direction(self, channel: Channel) -> Literal[1, -1]:
+        """The sign that the calibration gives this channel now."""
         part, name = channel
         if part == "servo":
             return self.calibration.joints[name].direction
@@ -101,7 +108,7 @@ class Confirmations:
 
 
 def channels_to_confirm(doubts: Iterable[WiringMistake]) -> dict[Channel, WiringMistake]:
-    """Enough channels to rule every doubt out, each with the first doubt that needs it."""
+    """Choose enough channels to rule out every doubt. Each maps to the doubt it was chosen for."""
     chosen: dict[Channel, WiringMistake] = {}
     for doubt in sorted(doubts, key=lambda each: len(each.names)):
         if not any(Channel(doubt.part, name) in chosen for name in doubt.names):
@@ -110,6 +117,7 @@ def channels_to_confirm(doubts: Iterable[WiringMistake]) -> dict[Channel, Wiring
 
 
 def describe_unchecked(channel: Channel, doubt: WiringMistake, moves: str) -> str:
+    """Name what is unchecked, as a phrase such as "the direction of pan"."""
     if doubt.kind == "swapped":
         return f"the order of {' and '.join(doubt.names)}"
     if not moves:
@@ -126,7 +134,7 @@ def show_and_ask(
     rig: DeviceRig,
     stop: StopRequest,
 ) -> bool:
-    """Let the operator see one channel at work, and ask whether it went the right way."""
+    """Show the operator a sensor's live reading or an actuator's nudge, and ask if it is right."""
     name, moves = channel.name, moves or "the way that is positive in the model"
     if channel.part == "sensor":
         sensor = robot.sensor_channels[name]
@@ -157,12 +165,13 @@ def _how_to_move(sensor: SensorChannel, moves: str) -> str:
 
 
 def _rounded(value: float, unit: str) -> str:
-    """Coarsely enough that noise doesn't make it flicker."""
+    """Format a reading coarsely enough that noise doesn't make it flicker."""
     digits = 3 if unit == "m" else 1
     return f"{round(value, digits) + 0.0:+.{digits}f}"
 
 
 def _nudge_again(name: str, robot: Robot, reference: ReferenceResponses, rig: DeviceRig) -> None:
+    """Pause, and then nudge one actuator for the operator to watch."""
     if robot.actuators[name].kind != "position":
         rig.settle()
     holding = within_range(rig.at_rest(), robot)

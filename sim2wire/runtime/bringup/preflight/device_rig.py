@@ -1,4 +1,4 @@
-"""A device as the nudges' rig. Its commands go through the control loop, as a policy's do."""
+"""Run the nudges on a device. The commands go through the control loop, as a policy's do."""
 
 import dataclasses
 import logging
@@ -23,27 +23,34 @@ from sim2wire.spec.robot import Robot, applied_input, change_input
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
+# A nudge is stopped if an encoder moves this many times as far as in any reference response, and by
+# more than 5% of its range.
 _MAX_TRAVEL_FACTOR = 6
-_ATTEMPTS = 12
-_EFFORT_ERROR_FRACTION, _POSITION_LAG_BINS, _ROUNDING = 0.05, 0.25, 1e-4
-_MAX_LAPSE_S = 1.0
+_ATTEMPTS = 12  # How many times a nudge is tried, if lost frames keep spoiling it.
+# A nudge is repeated if the applied effort is off by this fraction of the planned total.
+_EFFORT_ERROR_FRACTION = 0.05
+_POSITION_LAG_BINS = 0.25  # It is also repeated if a position goal lags by this many bins.
+_ROUNDING = 1e-4  # The error per tick that rounding may cause, in the actuator's unit.
+_MAX_LAPSE_S = 1.0  # A nudge is not repeated after a longer silence than this.
 
 
 class Interrupted(Exception):
-    pass
+    """A stop was requested during the preflight."""
 
 
 class TravelLimitExceeded(Exception):
+    """An encoder moved much further or faster than a nudge should move it."""
+
     def __init__(self, encoder: str) -> None:
         self.encoder = encoder
 
 
 class _Disturbed(Exception):
-    """Lost frames changed a nudge, or hid too much of its answer."""
+    """Lost frames changed a nudge, or hid too much of its response."""
 
 
 class Playback(NamedTuple):
-    """Each has a row for each tick, as that tick ended."""
+    """What happened during a series of commands. Each array has a row for the end of each tick."""
 
     readings: Floats
     applied: Floats
@@ -51,10 +58,10 @@ class Playback(NamedTuple):
 
 
 def preflight_limits(robot: Robot) -> Limits:
-    """A run's limits, without those that would stop at a mistake that the nudges are to name.
+    """Return a run's limits, without those that would stop before a mistake can be diagnosed.
 
-    An IMU may have the wrong scale or sign, a sensor may be dead, and lost ticks are dealt with by
-    repeating a nudge.
+    A sensor may be dead or have the wrong scale or sign, so only joints keep their ranges, and the
+    checks for tilt and stuck sensors are off. Lost ticks are handled by repeating the nudge.
     """
     limits = Limits.of(robot)
     any_number = dict.fromkeys(limits.readings, (-FLOAT32_MAX, FLOAT32_MAX))
@@ -69,7 +76,7 @@ def preflight_limits(robot: Robot) -> Limits:
 
 
 class DeviceRig:
-    """A `Rig` to the nudges, and a `CommandSource` to the loop."""
+    """Implements `Rig` for the nudges, by acting as the control loop's `CommandSource`."""
 
     def __init__(
         self,
@@ -118,7 +125,10 @@ class DeviceRig:
         self._travel = np.zeros(len(self._watched))
 
     def settle(self) -> None:
-        """By its encoders alone, since a wrong IMU is for the nudges to find."""
+        """Disarm, and wait until the joints are still.
+
+        Other sensors may be wrong, so are ignored.
+        """
         self.disarm()
         groups = [group for group in self._robot.sensor_groups if group.measures_joints]
         sensors = {name: sensor for group in groups for name, sensor in group.sensors.items()}
@@ -139,6 +149,7 @@ class DeviceRig:
         return playback.readings
 
     def play_and_record(self, goals: Floats) -> Playback:
+        """Like `play`, but also return the applied commands and the loads. It arms if necessary."""
         if not self._armed:
             self._armed, self._travel = True, np.zeros(len(self._watched))
             self.loop.start(self._zeros, armed=True)
@@ -155,7 +166,10 @@ class DeviceRig:
         return np.array(read_with_retries(self._device).applied)[self._actuators]
 
     def read_channels(self) -> dict[str, float]:
-        """Each channel in its unit, whatever its range. An encoder counts from its rest pose."""
+        """Read each channel in its unit, without the guard.
+
+        Joints are measured from the rest pose.
+        """
         names = [each.name for each in self._device.describe().sensors]
         values = dict(zip(names, read_with_retries(self._device).sensors, strict=True))
         for name, encoder in self._robot.joint_channels.items():
@@ -173,15 +187,16 @@ class DeviceRig:
             except _Disturbed:
                 continue
             except Fault as fault:
-                # After a long silence, as when this program was suspended, nobody expects motion.
+                # Don't retry after a long silence, as when this program was suspended: the operator
+                # would not expect the robot to move.
                 is_brief = self._clock.now_s() - self._last_reading_s < _MAX_LAPSE_S
                 if not (fault.cause in ("link", "watchdog") and is_brief and self.disarm()):
                     raise
         lost = self.loop.missed / max(self.loop.missed + self.loop.commanded, 1)
         raise Fault(
             "link",
-            f"The link lost {lost:.0%} of readings, and lost frames spoilt {_ATTEMPTS} tries at "
-            "one nudge. That says nothing about the robot's wiring.",
+            f"The link lost {lost:.0%} of readings, which spoilt {_ATTEMPTS} attempts at one "
+            "nudge. This says nothing about the robot's wiring.",
             CHECK_THE_LINK,
         )
 
@@ -216,7 +231,10 @@ class DeviceRig:
         pass
 
     def _record(self, goals: Floats | None, ticks: int) -> Playback:
-        """It begins at the first reading that comes. Readings that are lost are filled in."""
+        """Run the loop for `ticks` periods from the first reading.
+
+        Lost readings are interpolated.
+        """
         self._goals, self._observations, self._loads = goals, {}, {}
         while (
             not self._observations
@@ -227,7 +245,7 @@ class DeviceRig:
                 raise Interrupted
         received = np.array(list(self._observations)) - next(iter(self._observations))
         rows, wanted = np.array(list(self._observations.values())), np.arange(1, ticks + 1)
-        # No command answers a lost reading, so the next reading shows what stayed applied.
+        # No command is sent for a lost reading, so the next reading shows what stayed applied.
         next_received = np.searchsorted(received, wanted)
         readings = np.array([np.interp(wanted, received, x) for x in rows[:, self._channels].T]).T
         loads = [each or [0.0] * len(self._actuators) for each in self._loads.values()]
@@ -241,7 +259,7 @@ class DeviceRig:
         return self.loop.tick - next(iter(self._observations))
 
     def _check_undisturbed(self, goals: Floats, playback: Playback, bin_ticks: int) -> None:
-        """Compare the commands that the device really applied with those that were planned."""
+        """Raise `_Disturbed` if the readings had a long gap, or the commands went off plan."""
         start = next(iter(self._observations.values()))[self._applied]
         planned = rate_limited(start, goals, self._limits)
         # An effort that is one tick late changes all that follows. A servo just arrives later.
@@ -255,8 +273,8 @@ class DeviceRig:
         errors = np.abs(playback.applied - planned).sum(0)
         channels = list(self._robot.sensor_channels)
         for column, (name, limit) in enumerate(self._limits.commands.items()):
-            # The driver keeps a goal near its joint, so a limp servo's goals are not as planned
-            # on any link. That servo is for the diagnosis to name.
+            # The driver keeps each goal near the measured position, so the goals of a servo with no
+            # torque differ from the plan even on a perfect link. The diagnosis reports that servo.
             if name in self._robot.integrated_actuators:
                 lag = planned[:, column] - playback.readings[:, channels.index(name)]
                 if np.abs(lag).max() > limit.lead:

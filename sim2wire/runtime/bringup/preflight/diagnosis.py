@@ -1,4 +1,11 @@
-"""Which mistake, if any, best explains a robot's answers to the nudges. Pure arithmetic."""
+"""Decide which mistakes, if any, best explain a robot's responses to the nudges. It does no I/O.
+
+Each candidate mistake gets a score: the log of how much likelier the responses are with it than
+without it, in nats (see likelihood.py). The search is greedy. It accepts the best candidate if that
+is convincing, applies it to the prediction, and scores all the candidates again.
+
+The thresholds were tuned on simulated robots, with seeds that the benchmark doesn't use.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,22 +19,31 @@ from sim2wire.spec.channels import ACCELERATION
 from sim2wire.spec.policy_file.reference_responses import ReferenceResponses, is_mirror_symmetric
 from sim2wire.spec.robot import Robot
 
-# Costs are in nats. These were set on simulated robots, from seeds that the benchmark doesn't use.
-CONVINCING, TIE_NATS = 8.0, 2.0
+# In nats: odds of about 3000 to 1. A score above +8 proves a mistake, and one below -8 rules it
+# out. Between the two, a reversal or a swap remains a doubt.
+CONVINCING = 8.0
+TIE_NATS = 2.0  # Two mistakes whose scores are this close are reported as equally likely.
+# A wrong scale is tried with many factors, so one of them may fit by chance. This is subtracted
+# from its score.
 _SCALE_PENALTY_NATS = 2.0
 _MAX_MISTAKES = 3
+# In standard deviations. A sensor that fits worse than this, even with the mistakes applied, is
+# reported as unexplained.
 _MAX_MISFIT = 4.0
-_MIN_SERVO_GAIN, _MIN_MOTOR_STRENGTH = 0.3, 0.2
-_MAX_ACCELERATION_OFFSET = 1.5
-_UNLOADED_COUNTS = 1.5
+_MIN_SERVO_GAIN = 0.3  # A servo that moves less than this fraction of the reference is dead.
+_MIN_MOTOR_STRENGTH = 0.2  # A weak motor is reported only below this fraction of the model's.
+_MAX_ACCELERATION_OFFSET = 1.5  # In m/s², at rest. It allows a tilt of about 9 degrees.
+_UNLOADED_COUNTS = 1.5  # A servo that sags by fewer counts than this carries no weight.
 
 
 class Diagnosis(NamedTuple):
+    """The mistakes that were found or, if there are none, the doubts that remain."""
+
     mistakes: list[WiringMistake]
     alternatives: dict[WiringMistake, WiringMistake]
-    """For some of those, another that would explain the answers about as well."""
+    """For some of the mistakes, another that explains the responses about as well."""
     doubts: dict[WiringMistake, float]
-    """Reversals and swaps that aren't ruled out, each with the evidence for it, in nats."""
+    """The reversals and swaps that aren't ruled out, each with its score in nats."""
 
 
 def diagnose(
@@ -36,20 +52,25 @@ def diagnose(
     measured: Responses,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Diagnosis:
-    """`between_steps` is called often, and may raise to end the work."""
+    """Compare the measured responses with the reference, and return the likeliest mistakes.
+
+    `between_steps` is called often, and may raise to cancel the work.
+    """
     likelihood = Likelihood(robot, reference, measured, between_steps)
     predicted = Prediction(np.array(reference.rest), np.array(reference.answers))
     if dead := list(_find_dead_channels(robot, predicted, measured)):
         return Diagnosis(dead, {}, {})
     candidates = list(suspects(robot))
     penalties = [_SCALE_PENALTY_NATS * (each.kind == "scale") for each in candidates]
-    mistakes, alternatives = list[WiringMistake](), dict[WiringMistake, WiringMistake]()
+    mistakes: list[WiringMistake] = []
+    alternatives: dict[WiringMistake, WiringMistake] = {}
     while True:
         evidence = (likelihood.evidence(predicted, candidates) - penalties).tolist()
         scores = dict(zip(candidates, evidence, strict=True))
         best = max(scores, key=scores.__getitem__)
         if scores[best] < CONVINCING or len(mistakes) == _MAX_MISTAKES:
             break
+        # The same mistake with another factor is not an alternative.
         others = [each for each in scores if each[:3] != best[:3]]
         if (
             others
@@ -59,7 +80,7 @@ def diagnose(
         mistakes.append(best)
         predicted = likelihood.changed(predicted, best)
 
-    # A weak motor, or a joint that rubs, is wired rightly, and is for `identify`.
+    # A somewhat weak motor or a stiff joint is not a wiring mistake. `identify` measures those.
     mistakes = [
         x
         for x in mistakes
@@ -91,9 +112,12 @@ def diagnose(
 def _motor_direction_doubts(
     robot: Robot, reference: ReferenceResponses
 ) -> dict[WiringMistake, float]:
-    """A motor answers as usual if the sensors that measure it are reversed or swapped with it."""
+    """Doubt the direction of every plain motor, because the nudges can't prove it.
+
+    If a motor and the sensors that measure it are all reversed, the responses look normal.
+    """
     if is_mirror_symmetric(robot) and not reference.reward_is_asymmetric:
-        return {}  # It does its task just as well with everything reversed.
+        return {}  # This robot does its task just as well with everything reversed.
     motors = [name for name in robot.actuators if name not in robot.integrated_actuators]
     return {WiringMistake("flipped", "motor", (name,)): 0.0 for name in motors}
 
@@ -101,7 +125,11 @@ def _motor_direction_doubts(
 def _mirror_image_doubts(
     robot: Robot, likelihood: Likelihood, predicted: Prediction, doubts: dict[WiringMistake, float]
 ) -> dict[WiringMistake, float]:
-    """An arm that stands straight up looks the same with all its servos reversed, but not one."""
+    """Check whether the servos that carry no weight could all be reversed together.
+
+    An arm that stands straight up looks wrong with one servo reversed, but the same with all of
+    them reversed. The search tries one mistake at a time, so it would miss that.
+    """
     sags = dict(zip(robot.sensor_channels, predicted.rest.mean(0), strict=True))
     unloaded = tuple(
         name
@@ -118,7 +146,7 @@ def _mirror_image_doubts(
 def _find_dead_channels(
     robot: Robot, predicted: Prediction, measured: Responses
 ) -> Iterator[WiringMistake]:
-    """A live IMU has noise, and a live servo follows its goal."""
+    """Yield each noisy sensor that is constant, and each servo that doesn't follow its goal."""
     for column, (name, channel) in enumerate(robot.sensor_channels.items()):
         if channel.always_noisy and not np.ptp(measured.answers[:, column]) > 1e-9:
             yield WiringMistake("dead", "sensor", (name,))
@@ -128,7 +156,8 @@ def _find_dead_channels(
                 predicted.responses[:, row, column].mean(0),
                 measured.answers[row, column],
             )
-            # A limp joint may be falling meanwhile, so look past any steady drift.
+            # A joint with no torque may be falling, so fit an offset and a steady drift as well as
+            # the gain on the reference response.
             terms = np.array([usual, np.ones(len(usual)), np.arange(len(usual))]).T
             if abs(np.linalg.lstsq(terms, response, rcond=None)[0][0]) < _MIN_SERVO_GAIN:
                 yield WiringMistake("dead", "servo", (name,))

@@ -1,4 +1,4 @@
-"""Each mistake in words, with its fix, and the change to a calibration that is one."""
+"""Describe each mistake and its fix, and apply the fixes that a calibration can make."""
 
 import math
 from dataclasses import dataclass
@@ -8,32 +8,41 @@ from sim2wire.spec.calibration import BoardCalibration, Calibration, SensorCorre
 from sim2wire.spec.channels import ACCELERATION, ANGULAR_VELOCITY, GRAVITY, POSITION
 from sim2wire.spec.robot import Robot
 
+# A measured scale within this ratio of a common factor is taken to be that factor.
 _COMMON_FACTOR_TOLERANCE = 1.2
-_WRONG_EDGES = "counting the wrong edges does that. Nudges are rough; check a full turn by hand"
+_WRONG_EDGES = (
+    "the firmware probably counts the wrong edges. The nudges give only a rough factor, so check "
+    "it with a full turn by hand"
+)
+# For each quantity: the factors by which a sensor is commonly wrong, and their usual causes.
 _COMMON_FACTORS = {
     POSITION: dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
-    ANGULAR_VELOCITY: {180 / math.pi: "it is probably in degrees a second"},
+    ANGULAR_VELOCITY: {180 / math.pi: "it is probably in degrees per second"},
     ACCELERATION: {1 / GRAVITY: "it is probably in g"},
 }
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One mistake that a preflight found. `cure` says how to fix it."""
+
     kind: str
     """`flipped`, `swapped`, `scale`, `offset`, `dead` or `unexplained`."""
     part: str
     """`sensor`, `motor`, `servo` or `robot`."""
     names: tuple[str, ...]
     amount: float
+    """For `scale`, the factor. For `offset`, the error in the channel's unit."""
     problem: str
     cure: str
     fixable: bool
-    """A change to the calibration would mend it."""
+    """Whether a change to the calibration can fix it."""
 
 
 def finding(
     robot: Robot, mistake: WiringMistake, alternative: WiringMistake | None = None
 ) -> Finding:
+    """Describe a mistake and its fix. `alternative` is another mistake that fits about as well."""
     kind, part, names, amount = _rounded(robot, mistake)
     problem, fixable = describe_mistake(robot, mistake), False
     match kind, part:
@@ -47,14 +56,14 @@ def finding(
             if fixable:
                 fix = "Swap its leads, or reverse it in the calibration."
         case "swapped", "servo":
-            fix = "Exchange their ids in robot.toml, or the servos, and calibrate again."
+            fix = "Swap their ids in robot.toml, or swap the servos. Then calibrate again."
         case "swapped", _:
-            fix = "Exchange their plugs, or their lines in the firmware."
+            fix = "Swap their plugs, or swap their lines in the firmware."
         case "scale", "sensor":
             fixable = amount in (common := _common_factors(robot, names[0]))
             fix = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
-                fix = f"If that is {amount:.3g}, mend it in the calibration or the firmware: "
+                fix = f"If the factor is {amount:.3g}, fix it in the calibration or the firmware: "
                 fix += f"{common[amount]}."
         case "scale", _:
             fix = "Check its supply, and how the firmware turns a command into a duty cycle."
@@ -66,9 +75,15 @@ def finding(
         case "dead", _:
             fix = "Check its power and its leads, and look for a jam."
         case _:
-            fix = "Check that the robot is held as asked, is free to move, and is like its model."
+            fix = (
+                "Check that the robot is held as instructed, is free to move, and matches its "
+                "model."
+            )
     if alternative:
-        problem, fixable = f"{problem} Or, as likely: {describe_mistake(robot, alternative)}", False
+        problem, fixable = (
+            f"{problem} Or, equally likely: {describe_mistake(robot, alternative)}",
+            False,
+        )
         fix = "The nudges can't tell which. " + (
             "Run `sim2wire preflight` at a terminal, without --yes, and watch the motor."
             if motor_to_watch(mistake, alternative)
@@ -78,7 +93,7 @@ def finding(
 
 
 def motor_to_watch(mistake: WiringMistake, alternative: WiringMistake) -> WiringMistake | None:
-    """Of two mistakes that fit equally, the one that an onlooker can see, if there is just one."""
+    """If exactly one of two mistakes can be seen by watching a motor, return that one."""
     visible = [
         x for x in (mistake, alternative) if x.part == "motor" and x.is_of_direction_or_order
     ]
@@ -86,6 +101,7 @@ def motor_to_watch(mistake: WiringMistake, alternative: WiringMistake) -> Wiring
 
 
 def describe_mistake(robot: Robot, mistake: WiringMistake) -> str:
+    """Say what is wrong, in one sentence."""
     kind, part, names, amount = mistake
     noun, reads = (f"{part}s", "read") if len(names) > 1 else (part, "reads")
     subject = f"The {noun} {' and '.join(names)}"
@@ -98,14 +114,16 @@ def describe_mistake(robot: Robot, mistake: WiringMistake) -> str:
         case "scale", "motor":
             return f"{subject} is about {amount:.2g} times as strong as the model's."
         case "scale", _:
-            return f"{subject} {reads} about {amount:.2g} times the truth."
+            return f"{subject} {reads} about {amount:.2g} times the true value."
         case "offset", _:
             return f"{subject} is {amount:+.2g} {robot.sensor_channels[names[0]].unit} off at rest."
         case "dead", "sensor":
             return f"{subject} never changed."
         case "dead", _:
             return f"{subject} didn't move."
-    return f"The answers of {names[0]} are unlike the model's, and no single mistake explains them."
+    return (
+        f"The responses of {names[0]} differ from the model's, and no single mistake explains them."
+    )
 
 
 def _common_factors(robot: Robot, channel: str) -> dict[float, str]:
@@ -113,7 +131,10 @@ def _common_factors(robot: Robot, channel: str) -> dict[float, str]:
 
 
 def _rounded(robot: Robot, mistake: WiringMistake) -> WiringMistake:
-    """A nudge gives a scale only roughly, so one near a usual slip is taken to be that."""
+    """Round a sensor's scale to a common factor if it is near one.
+
+    Nudges measure it only roughly.
+    """
     if mistake[:2] == ("scale", "sensor"):
         for factor in _common_factors(robot, mistake.names[0]):
             if 1 / _COMMON_FACTOR_TOLERANCE < mistake.amount / factor < _COMMON_FACTOR_TOLERANCE:
@@ -122,7 +143,10 @@ def _rounded(robot: Robot, mistake: WiringMistake) -> WiringMistake:
 
 
 def apply_fix(robot: Robot, calibration: Calibration, board: str, found: Finding) -> Calibration:
-    """`board` is the identity of the robot's microcontroller, if it has one."""
+    """Return the calibration with a fixable finding corrected.
+
+    `board` is the identity of the robot's microcontroller, if it has one.
+    """
     if found.part == "servo":
         old = calibration.joints[name := found.names[0]]
         low, high = old.range or (0, 0)

@@ -1,7 +1,14 @@
-"""How likely a robot's answers to the nudges are, with and without each mistake.
+"""Compute how likely a robot's measured responses are, with and without each mistake.
 
-A mistake changes the expected responses. Its cost, in nats, is how unlikely the real responses then are
-beside the simulated robot that they most resemble.
+The reference responses come from many simulated robots. A mistake changes them in a simple way: it
+negates, swaps or scales some actuators or sensor channels. The result is a *prediction*.
+
+The *cost* of a prediction is the negative log-likelihood of the measurements, in nats (natural log
+units), for the simulated robot that fits best. The *evidence* for a mistake is how much it lowers
+the cost. Evidence of n nats means that the mistake makes the measurements e^n times as likely.
+
+Each measured value is treated as independent. Its variance is a floor for sensor noise and
+backlash, plus a part for the error of the model.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,31 +25,43 @@ from sim2wire.spec.robot import Robot
 
 Indices = NDArray[np.intp]
 
-_MODEL_ERROR, _SPREAD_FRACTION, _DEGREES_OF_FREEDOM = 0.12, 0.35, 4.0
-_REST_WEIGHT = 4.0
-# In numbers compared. Past the first, only the simulated robots that fit best are tried.
-_MAX_WORK, _WORK_PER_STEP = 40_000_000, 500_000
+_MODEL_ERROR = 0.12  # The model's standard error, as a fraction of the peak of each response.
+# The real robot lies between the simulated ones, so this fraction of their standard deviation
+# counts as a further error.
+_SPREAD_FRACTION = 0.35
+_DEGREES_OF_FREEDOM = 4.0  # Of Student's t distribution. Fewer give heavier tails.
+_REST_WEIGHT = 4.0  # A channel's value at rest counts as much as this many bins of a response.
+# A budget for `evidence`, in values compared. On a robot with many channels, only the simulated
+# robots that fit best are tried, to stay within it.
+_MAX_WORK = 40_000_000
+_WORK_PER_STEP = 500_000  # About this many values are compared between calls of `between_steps`.
 
 
 class Prediction(NamedTuple):
-    """A row for each simulated robot."""
+    """What each simulated robot would measure, given the mistakes that are assumed so far."""
 
     rest: Floats
+    """The values at rest, as `[simulated robot, sensor channel]`."""
     responses: Floats
-    """By simulated robot, actuator, sensor channel and bin."""
+    """The responses, as `[simulated robot, actuator, sensor channel, bin]`."""
 
 
 class Rewiring(NamedTuple):
-    """What each of several mistakes does to a list of channels, with a row for each mistake."""
+    """How each of several mistakes changes a list of channels. Each array has a row per mistake."""
 
     touched: Indices
+    """The indices of the channels that the mistake affects."""
     sources: Indices
-    """For each channel, the one whose signal it carries."""
+    """For each channel, the index of the channel whose signal it carries."""
     factors: Floats
+    """For each channel, the factor by which that signal is multiplied."""
 
     @classmethod
     def of(cls, mistakes: Sequence[WiringMistake], names: Sequence[str]) -> "Rewiring":
-        """The mistakes must be of one kind, and have equally many names."""
+        """Build the rewiring that each mistake causes in the channels called `names`.
+
+        The mistakes must all be of the same kind, and affect the same number of channels.
+        """
         index = {name: column for column, name in enumerate(names)}
         touched = np.array([[index[x] for x in each.names] for each in mistakes], np.intp)
         rewiring = cls.none(len(mistakes), len(names))._replace(touched=touched)
@@ -53,16 +72,20 @@ class Rewiring(NamedTuple):
 
     @classmethod
     def none(cls, mistakes: int, channels: int) -> "Rewiring":
+        """Build a rewiring that changes nothing."""
         sources = np.tile(np.arange(channels), (mistakes, 1))
         return cls(sources[:, :0], sources, np.ones(sources.shape))
 
     def apply(self, values: Floats) -> Floats:
-        """From `[..., channel]` to `[..., mistake, channel]`."""
+        """Apply each mistake to `values`: `[..., channel]` becomes `[..., mistake, channel]`."""
         return np.asarray(values[..., self.sources] * self.factors)
 
 
 def negative_log_likelihood(error: Floats, variance: Floats) -> Floats:
-    """In nats, by Student's t, whose long tails keep one odd value from deciding anything."""
+    """The cost of each error in nats, up to a constant, under Student's t distribution.
+
+    Its heavy tails keep one outlier from deciding the diagnosis.
+    """
     return np.asarray(
         (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(error**2 / variance / _DEGREES_OF_FREEDOM)
         + np.log(variance) / 2
@@ -70,6 +93,8 @@ def negative_log_likelihood(error: Floats, variance: Floats) -> Floats:
 
 
 class Likelihood:
+    """Scores mistakes against one set of measured responses."""
+
     def __init__(
         self,
         robot: Robot,
@@ -81,27 +106,32 @@ class Likelihood:
         self._channels, self._actuators = list(robot.sensor_channels), list(robot.actuators)
         ticks = np.array([reference.nudges[name].ticks for name in robot.actuators])
         counts = np.array([x.resolution for x in robot.sensor_channels.values()])
-        # The baseline is noisy too, and every joint has a little play.
+        # A response is the mean of `ticks` readings minus the mean of a baseline, which is taken to
+        # have 4 readings. Backlash adds an error of about 2.5 counts.
         noise = measured.noise**2 * (1 / ticks[:, None] + 0.25)
         self._floor = (noise + (2.5 * counts) ** 2 + 1e-12)[..., None]
         for name in robot.integrated_actuators:
             if robot.actuators[name].kind == "position":
-                # It follows its goal however it is mounted, in a way that its own gains decide.
+                # A servo follows its goal however it is mounted, so its own response shows nothing.
+                # A large variance makes the comparison ignore it.
                 self._floor[self._actuators.index(name), self._channels.index(name)] = 1
+        # At rest, the standard error is 0.5 m/s² for an accelerometer, which is never quite level.
+        # For other channels it is 0.7 counts, but at least 0.001 of their unit.
         is_accel = np.array([x.quantity == ACCELERATION for x in robot.sensor_channels.values()])
         self._rest_floor = np.where(is_accel, 0.5, np.maximum(0.7 * counts, 1e-3)) ** 2
 
     def changed(self, predicted: Prediction, mistake: WiringMistake) -> Prediction:
+        """Return the prediction with one more mistake applied."""
         rows, columns = self._rewirings([mistake])
         responses = predicted.responses[:, rows.sources[0]][:, :, columns.sources[0]]
         factors = np.outer(rows.factors, columns.factors)[..., None]
         return Prediction(columns.apply(predicted.rest)[:, 0], factors * responses)
 
     def evidence(self, predicted: Prediction, mistakes: Sequence[WiringMistake]) -> Floats:
-        """By how many nats each mistake lowers the cost.
+        """Return how many nats each mistake lowers the cost by. Negative means that it fits worse.
 
-        A mistake changes only the responses to its own actuators and of its own sensors, so only
-        those are compared again.
+        A mistake changes only the responses to its own actuators and those of its own sensors, so
+        only those are compared again.
         """
         variance, rest_variance = _model_variance(predicted.responses), predicted.rest.var(0)
         cells = negative_log_likelihood(
@@ -114,12 +144,11 @@ class Likelihood:
 
         work_each = 2 * BINS * (len(self._channels) + len(self._actuators))
         best = np.argsort(costs)[: max(_MAX_WORK // (work_each * len(mistakes)), 1)]
-        rest, model = (
-            predicted.rest[best],
-            _Model(predicted.responses[best], variance[best], cells[best]),
-        )
+        rest = predicted.rest[best]
+        model = _Model(predicted.responses[best], variance[best], cells[best])
         per_step = max(_WORK_PER_STEP // (work_each * len(best)), 1)
 
+        # Mistakes of the same shape are scored together, in batches.
         groups: dict[tuple[str, str, int], list[int]] = {}
         for index, each in enumerate(mistakes):
             groups.setdefault((each.kind, each.part, len(each.names)), []).append(index)
@@ -138,7 +167,10 @@ class Likelihood:
         return scores
 
     def worst_fit(self, predicted: Prediction) -> tuple[str, float]:
-        """The sensor that fits worst, and by how many standard deviations."""
+        """Return the channel that fits worst, and its mean error in standard deviations.
+
+        It uses the simulated robot whose worst channel fits best.
+        """
         deviations = np.sqrt(self._floor + _model_variance(predicted.responses))
         by_channel = (np.abs(self._measured.answers - predicted.responses) / deviations).mean(
             (1, 3)
@@ -147,7 +179,10 @@ class Likelihood:
         return self._channels[misfits.argmax()], float(misfits.max())
 
     def _rewirings(self, mistakes: Sequence[WiringMistake]) -> tuple[Rewiring, Rewiring]:
-        """Of the actuators, and of the sensors. A servo is both."""
+        """Return the rewiring of the actuators (rows) and of the sensors (columns).
+
+        A servo is both.
+        """
         rows = Rewiring.none(len(mistakes), len(self._actuators))
         columns = Rewiring.none(len(mistakes), len(self._channels))
         if mistakes[0].part != "sensor":
@@ -157,7 +192,7 @@ class Likelihood:
         return rows, columns
 
     def _cost_change(self, model: "_Model", rows: Rewiring, columns: Rewiring) -> Floats:
-        """By simulated robot and mistake."""
+        """How each mistake changes the cost of the responses, as `[simulated robot, mistake]`."""
         mistake = np.arange(len(rows.sources))[:, None, None]
 
         def change(row: Indices, column: Indices) -> Floats:

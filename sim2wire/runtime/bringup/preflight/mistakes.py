@@ -11,15 +11,18 @@ from sim2wire.spec.robot import Robot
 Kind = Literal["flipped", "swapped", "scale", "offset", "dead", "unexplained"]
 Part = Literal["sensor", "motor", "servo", "robot"]
 
+# The scale errors that are tried: from 1.7 to 75 in steps of 9%, and their reciprocals.
 _FACTORS = [x**sign for x in np.geomspace(1.7, 75, 45).tolist() for sign in (1, -1)]
 
 
 class WiringMistake(NamedTuple):
+    """One mistake, in the channels called `names`."""
+
     kind: Kind
     part: Part
     names: tuple[str, ...]
     amount: float = 0.0
-    """For a scale, how many times too large it is. For an offset, by how much."""
+    """For `scale`, the factor by which it is too large. For `offset`, the size of the error."""
 
     @property
     def is_of_direction_or_order(self) -> bool:
@@ -27,17 +30,21 @@ class WiringMistake(NamedTuple):
 
     @property
     def factor(self) -> float:
-        """What it multiplies its channels by."""
+        """The factor by which the mistake multiplies its channels. It is 0 for `dead`."""
         return {"flipped": -1, "swapped": 1, "offset": 1}.get(self.kind, self.amount)
 
     @property
     def order(self) -> slice:
-        """What it does to the order of its channels."""
+        """The slice that puts its channels in their mistaken order."""
         return slice(None, None, -1 if self.kind == "swapped" else 1)
 
 
 def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[WiringMistake]:
-    """Mistakes of wiring, and of scale by any of these factors."""
+    """Yield every single mistake that this robot could have, with scale errors from `factors`.
+
+    Sensors are swapped only with their like: two encoders, or two axes of one vector. A vector's
+    axes share one scale.
+    """
     servos = list(robot.integrated_actuators)
     sensors = [name for name in robot.sensor_channels if name not in servos]
     motors = [name for name in robot.actuators if name not in servos]
@@ -57,5 +64,6 @@ def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[Wiri
     for factor in factors:
         for group in (*((name,) for name in scalars), *vectors.values()):
             yield WiringMistake("scale", "sensor", group, factor)
+        # Real motors differ a lot from their models, so only a large error counts.
         if not 0.4 < factor < 2.5 and 0.1 < factor < 10:
             yield from (WiringMistake("scale", "motor", (name,), factor) for name in motors)

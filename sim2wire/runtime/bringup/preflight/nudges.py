@@ -1,4 +1,8 @@
-"""The nudges, the same for a device and for the simulations that say what to expect of it."""
+"""The nudges. The same code runs on a device, and on the simulations that give the reference.
+
+A nudge moves one actuator a little way in each direction. Its time is divided into `BINS` equal
+bins. The response is each sensor channel's mean in each bin, minus its mean just before the nudge.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -15,37 +19,48 @@ from sim2wire.spec.robot import Robot
 Floats = NDArray[np.float64]
 T = TypeVar("T")
 
+# The command in each bin, in multiples of the nudge's size.
 _SHAPES = {"position": (1, 1, 1, -1, -1, -1, 0, 0), "other": (1, 1, -1, -1, 0, 0, 0, 0)}
-_REST_S, _BASELINE_S, _TAKING_WEIGHT_S = 0.4, 0.08, 0.6
+_REST_S = 0.4  # How long the values at rest and the noise are measured for.
+_BASELINE_S = 0.08  # How long the readings just before each nudge are averaged for.
+_TAKING_WEIGHT_S = 0.6  # How long servos get to take the robot's weight, after arming.
 
 
 class Rig(Protocol):
-    """A robot to nudge. Its readings have a row for each tick, and a column for each channel."""
+    """A real or simulated robot to nudge. The readings that it returns are `[tick, channel]`."""
 
     def settle(self) -> None:
-        """Stop, and wait until the robot is still."""
+        """Disarm, and wait until the robot is still."""
 
     def watch(self, ticks: int) -> Floats:
-        """Stop, and read."""
+        """Disarm, and return the readings of this many ticks."""
 
     def play(self, goals: Floats, bin_ticks: int | None = None) -> Floats:
-        """Go toward each row of commands in turn, as fast as `max_rate` allows, and read.
+        """Move toward each row of `goals` in turn, within `max_rate`, and return the readings.
 
-        With `bin_ticks`, the readings will be averaged over that many ticks, and must be right.
+        With `bin_ticks`, the caller will average the readings in bins of that many ticks. The
+        attempt is then abandoned if lost frames would distort those.
         """
 
     def at_rest(self) -> Floats:
-        """The commands that ask for no further movement."""
+        """Return the commands that cause no further movement."""
 
     def until_undisturbed(self, attempt: Callable[[bool], T]) -> T:
         """Call `attempt` until lost frames don't spoil it. Its argument is True for a repeat."""
 
 
 class Responses(NamedTuple):
+    """What the nudges measured on one robot."""
+
     rest: Floats
+    """Each channel's value at rest. For a servo it is the sag from its goal.
+
+    It is 0 for other joints, and for channels that are zeroed at rest.
+    """
     noise: Floats
     """Each channel's standard deviation at rest."""
     answers: Floats
+    """The responses, as `[actuator, sensor channel, bin]`."""
 
 
 def ticks_in(seconds: float, robot: Robot) -> int:
@@ -53,7 +68,7 @@ def ticks_in(seconds: float, robot: Robot) -> int:
 
 
 def held(command: Floats, seconds: float, robot: Robot) -> Floats:
-    """The same command at each tick."""
+    """Return `command` repeated for this many seconds, with a row for each tick."""
     return np.tile(command, (ticks_in(seconds, robot), 1))
 
 
@@ -63,7 +78,7 @@ def within_range(commands: Floats, robot: Robot) -> Floats:
 
 
 def rate_limited(start: Floats, goals: Floats, limits: Limits) -> Floats:
-    """The commands that `Rig.play` applies, if none is lost."""
+    """Return the commands that `Rig.play` applies if no frame is lost."""
     steps, command, commands = np.array(limits.steps_per_tick), start, []
     for goal in goals:
         command = np.clip(goal, command - steps, command + steps)
@@ -72,14 +87,18 @@ def rate_limited(start: Floats, goals: Floats, limits: Limits) -> Floats:
 
 
 def profile(robot: Robot, name: str, nudge: Nudge) -> Floats:
-    """What is added to an actuator's command at each tick."""
+    """Return the amount that a nudge adds to its actuator's command at each tick."""
     actuator = robot.actuators[name]
     shape = _SHAPES.get(actuator.kind, _SHAPES["other"])
     return np.asarray(np.clip(np.repeat(shape, nudge.ticks) * nudge.size, *actuator.range))
 
 
 def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) -> Responses:
-    """Servos that bear weight stay armed throughout. Any other robot rests between nudges."""
+    """Nudge each actuator in turn, and return the responses.
+
+    A robot that stands on position actuators stays armed throughout, so that it doesn't collapse.
+    Any other robot is disarmed and left to settle between nudges.
+    """
     channels = robot.sensor_channels
     stays_armed = not topples and any(x.kind == "position" for x in robot.actuators.values())
     still = _unwrapped(rig.until_undisturbed(lambda _: rig.watch(ticks_in(_REST_S, robot))), robot)
@@ -87,11 +106,11 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
     # meaningful value at rest.
     is_relative = [isinstance(x, JointChannel) or x.zeroed_at_rest for x in channels.values()]
     rest = still.mean(0) * ~np.array(is_relative)
-    answers = []
+    responses = []
     starting_pose = within_range(rig.at_rest(), robot)
 
     def nudge(column: int, name: str, is_repeat: bool) -> Floats:
-        """Each channel's mean change in each bin."""
+        """Nudge one actuator, and return each channel's mean change in each bin."""
         if stays_armed:
             holding = starting_pose
             if is_repeat or not column:
@@ -109,20 +128,21 @@ def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) 
         before, during = np.split(_unwrapped(np.vstack([before, during]), robot), [len(before)])
         binned = during.reshape(BINS, -1, len(channels))
         if name in robot.integrated_actuators and robot.actuators[name].kind == "position":
-            # Friction and backlash cancel between the way up and the way down. A median ignores
-            # the odd damaged reading that gets past a servo's checksum.
+            # Measure the servo's sag in bins 2 and 5, the ends of the moves up and down, so that
+            # friction and backlash cancel. The median ignores a rare damaged reading that passes
+            # the checksum.
             own = list(channels).index(name)
             middle = holding[column] + (added.max() + added.min()) / 2
             rest[own] = np.median(binned[[2, 5], :, own], axis=1).mean() - middle
         return np.asarray((binned.mean(1) - before.mean(0)).T)
 
     for column, name in enumerate(robot.actuators):
-        answers.append(rig.until_undisturbed(partial(nudge, column, name)))
-    return Responses(rest, still.std(0), np.array(answers))
+        responses.append(rig.until_undisturbed(partial(nudge, column, name)))
+    return Responses(rest, still.std(0), np.array(responses))
 
 
 def _unwrapped(readings: Floats, robot: Robot) -> Floats:
-    """A run folds the angle of a joint that turns freely into one turn."""
+    """Undo the wrapping at one turn, for the joints that turn freely."""
     turns_freely = [
         isinstance(x, JointChannel) and x.continuous for x in robot.sensor_channels.values()
     ]

@@ -1,4 +1,4 @@
-"""Remember when a robot passed its preflight. A pass is for one model, device and calibration."""
+"""Record that a robot passed its preflight. A pass is for one model, device and calibration."""
 
 import hashlib
 from contextlib import suppress
@@ -14,7 +14,7 @@ from sim2wire.spec.policy_file.metadata import Metadata
 from sim2wire.spec.validation import Record, validate
 
 FORMAT = 2
-"""A pass of format 1 is void: it doesn't say which model it was for, or what it left open."""
+"""Passes of format 1 are ignored, because they don't record the model or what was unchecked."""
 
 
 class _Pass(Record):
@@ -37,6 +37,7 @@ def _path(metadata: Metadata, connection: Connection) -> Path:
 
 
 def time_of_pass(metadata: Metadata, connection: Connection) -> datetime | None:
+    """When this robot passed its preflight, or None if it has no valid pass."""
     with suppress(OSError, InputError):
         path = _path(metadata, connection)
         return validate(_Pass, read_json(path), str(path)).time
@@ -44,7 +45,7 @@ def time_of_pass(metadata: Metadata, connection: Connection) -> datetime | None:
 
 
 def remember_pass(metadata: Metadata, connection: Connection) -> None:
-    """Where nothing can be written, every run has its preflight."""
+    """Record a pass. If it can't be written, the next run just repeats the preflight."""
     identity, now = connection.device.describe().identity, datetime.now().astimezone()
     passed = _Pass(robot=metadata.robot.name, device=identity, time=now)
     with suppress(OSError):
@@ -53,7 +54,7 @@ def remember_pass(metadata: Metadata, connection: Connection) -> None:
 
 
 def revoke_pass(metadata: Metadata, connection: Connection) -> bool:
-    """Return whether there was one."""
+    """Delete the robot's pass, and return whether it had one."""
     with suppress(OSError):
         _path(metadata, connection).unlink()
         return True

@@ -10,9 +10,10 @@ REST_POSE_WITHIN_RAD = 0.25
 
 
 def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> Finding | None:
-    """`holding` names the servos that have torque. Raises a Fault if one of those is out of pose.
+    """Return a Finding if any position servo is far from its rest pose, or else None.
 
-    Such a servo is where a run left it, so its angle says nothing about its zero.
+    `holding` names the servos whose torque is on. If one of those is out of pose, this raises a
+    Fault instead: a run left it there, so its angle says nothing about its zero.
     """
     positioned = [
         name for name in robot.integrated_actuators if robot.actuators[name].kind == "position"
@@ -26,13 +27,16 @@ def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> F
         raise Fault(
             "displaced",
             f"The robot is holding the pose that a run left it in: {places}.",
-            "Support it, and switch the servos' power off and on, so that they go limp. Then put "
-            "it in its rest pose for the preflight.",
+            "Support the robot, and switch the servos' power off and on, so that they go limp. "
+            "Then put it in its rest pose for the preflight.",
         )
     names = tuple(displaced)
     if len(names) == 1:
         return finding(robot, WiringMistake("offset", "servo", names, displaced[names[0]]))
-    # One wrong zero happens. Several at once are far more likely a robot that is lying so.
+    # One wrong zero is plausible. With several, the robot is far more likely out of pose.
     problem = f"The robot isn't in its rest pose: {places}."
-    fix = "Hold it there until it stiffens. If it was there, calibrate it again."
+    fix = (
+        "Hold the robot in that pose until the servos switch their torque on. If it was in that "
+        "pose, calibrate it again."
+    )
     return Finding("offset", "servo", names, 0.0, problem, fix, fixable=False)
