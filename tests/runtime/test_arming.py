@@ -159,7 +159,7 @@ def test_a_pass_is_for_one_model_and_the_briefing_gives_its_date(furuta_run, fur
     assert "motor turns backwards" in result.fault
 
 
-def test_a_run_that_soon_leaves_its_range_voids_the_pass():
+def test_a_run_that_soon_leaves_its_range_revokes_the_pass():
     with worn("furuta") as (options, plant):
         assert preflight(FURUTA, **options).passed
         drive = plant.drive

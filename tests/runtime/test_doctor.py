@@ -65,7 +65,7 @@ def write_files(files):
         ),
     ],
 )
-def test_it_finds_the_traps_that_apply_and_no_others(files, port, expected):
+def test_it_finds_the_problems_that_apply_and_no_others(files, port, expected):
     found = list(write_files(files).port_problems(f"/dev/{port}"))
     assert len(found) == len(expected)
     assert all(

@@ -76,7 +76,7 @@ def test_a_silent_link_ends_the_run_and_the_watchdog_stops_the_motor():
     assert rig.plant.command is None
 
 
-def test_a_thawed_host_does_not_go_on():
+def test_a_host_that_was_suspended_does_not_resume():
     rig = Rig()
     rig.wire.at(1.49, lambda: rig.wire.sleep_until(1.8))
     result = rig.run()

@@ -63,7 +63,7 @@ def untrained(tmp_path_factory):
     ],
     ids=str,
 )
-def test_a_mistake_is_named_and_its_cure_works(untrained, robot, flaw, named, fixable):
+def test_a_mistake_is_named_and_its_fix_works(untrained, robot, flaw, named, fixable):
     with worn(robot, flaw) as (options, _):
         result = preflight(untrained(robot), fix=True, **options)
         (found,) = result.findings
@@ -185,22 +185,24 @@ def many_levers(count, members=24):
             "actuators": {f"m{index}": BENCH_ROBOT.actuators["left"] for index in range(count)},
         }
     )
-    answers = (np.eye(count) + 0.4 * np.eye(count, k=1))[..., None] * [1, 3, 5, 6, 6, 6, 6, 6] / 10
+    responses = (
+        (np.eye(count) + 0.4 * np.eye(count, k=1))[..., None] * [1, 3, 5, 6, 6, 6, 6, 6] / 10
+    )
     gains = np.linspace(0.8, 1.2, members)[:, None, None, None]
     expected = ReferenceResponses.model_construct(
         nudges=dict.fromkeys(robot.actuators, Nudge(size=1, ticks=2)),
         rest=np.zeros((members, count)),
-        answers=gains * answers,
+        answers=gains * responses,
     )
-    return robot, expected, Responses(np.zeros(count), np.zeros(count), answers)
+    return robot, expected, Responses(np.zeros(count), np.zeros(count), responses)
 
 
 def test_a_swap_is_named_among_128_motors_and_a_stop_ends_the_search():
-    robot, expected, seen = many_levers(128)
-    seen.answers[[5, 77]] = seen.answers[[77, 5]]
+    robot, expected, measured = many_levers(128)
+    measured.answers[[5, 77]] = measured.answers[[77, 5]]
     with pytest.raises(ZeroDivisionError):
-        diagnose(robot, expected, seen, lambda: 1 / 0)
-    assert diagnose(robot, expected, seen).mistakes == [
+        diagnose(robot, expected, measured, lambda: 1 / 0)
+    assert diagnose(robot, expected, measured).mistakes == [
         WiringMistake("swapped", "motor", ("m5", "m77"), 0)
     ]
 
@@ -215,7 +217,7 @@ def test_run_has_one_small_preflight_for_each_pairing(furuta_policy):
     assert len(plant.episodes) == 3
 
 
-def test_run_stops_at_a_failed_preflight_and_balances_once_it_is_mended(furuta_file):
+def test_run_stops_at_a_failed_preflight_and_balances_once_it_is_fixed(furuta_file):
     with worn("furuta", {"flip": "pendulum"}) as (options, plant):
         refused = run(furuta_file, seconds=10, **options)
         assert (refused.stopped_by, refused.ticks) == ("preflight", 0)
@@ -231,7 +233,7 @@ def test_run_stops_at_a_failed_preflight_and_balances_once_it_is_mended(furuta_f
 
 
 @pytest.mark.real_time
-def test_run_refuses_a_link_that_is_slower_than_the_policy_bears(furuta_file):
+def test_run_refuses_a_link_that_is_slower_than_the_policy_tolerates(furuta_file):
     policy = Policy.load(furuta_file)
     policy.metadata.tolerances.limits["delay_s"] = 0, 0.004
     with worn("furuta", {"delay_s": 0.003}, lockstep=False) as (options, plant):

@@ -227,7 +227,7 @@ def test_a_damaged_header_is_named(key):
         replay("damaged.mcap", VERSION_1 / "arm.onnx")
 
 
-def test_the_default_folder_sheds_only_its_own_oldest_logs_and_says_so(monkeypatch, caplog):
+def test_the_default_folder_deletes_only_its_own_oldest_logs_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(folder, "FOLDER_LIMIT_BYTES", 250)
     logs = [folder.new_default_log() for _ in range(4)]
     kept_by_hand = logs[0].with_name(f"keep-{logs[0].name}")

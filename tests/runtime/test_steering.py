@@ -138,7 +138,7 @@ def test_the_command_line_steers_by_lines(arm, tmp_path):
     assert plant.physics.batch.site("tip").xpos[0] == pytest.approx([0.2, -0.1, 0.15], abs=0.02)
 
 
-def test_lines_count_only_when_whole_sound_and_fresh():
+def test_lines_count_only_when_whole_valid_and_fresh():
     robot, (ours, theirs), complaints = load_task("balancer").robot, os.pipe(), []
     setpoint_tracker = SetpointTracker(
         robot, {}, SetpointLineReader(robot, ours, complaints.append)

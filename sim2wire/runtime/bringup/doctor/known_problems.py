@@ -78,7 +78,7 @@ class Computer:
                 "Run `sudo usermod -aG dialout $USER`, and log in again.",
             )
         if path.parent.name == "pts":
-            return  # Whatever serves a pty holds it open.
+            return  # The program that serves a pty always has it open.
         for process in self._processes:
             with suppress(OSError):
                 if any(opened.readlink() == path for opened in (process / "fd").iterdir()):

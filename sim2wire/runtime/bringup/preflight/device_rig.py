@@ -262,7 +262,7 @@ class DeviceRig:
         """Raise `_Disturbed` if the readings had a long gap, or the commands went off plan."""
         start = next(iter(self._observations.values()))[self._applied]
         planned = rate_limited(start, goals, self._limits)
-        # An effort that is one tick late changes all that follows. A servo just arrives later.
+        # A late effort changes the whole response, but a late goal only delays it.
         allowed = np.where(
             [limit.is_position for limit in self._limits.commands.values()],
             _POSITION_LAG_BINS

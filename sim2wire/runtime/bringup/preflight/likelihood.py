@@ -218,7 +218,7 @@ class _Model(NamedTuple):
     responses: Floats
     variance: Floats
     cells: Floats
-    """The cost of each sensor's answer to each actuator, with no further mistake."""
+    """The cost of each sensor's response to each actuator, with no further mistake."""
 
 
 def _model_variance(responses: Floats) -> Floats:

@@ -28,7 +28,7 @@ def _path(metadata: Metadata, connection: Connection) -> Path:
     assert metadata.preflight
     parts = [
         metadata.robot.fingerprint,
-        metadata.preflight.model_dump_json(exclude_defaults=True),  # It stands for the model.
+        metadata.preflight.model_dump_json(exclude_defaults=True),  # This identifies the model.
         connection.device.describe().identity,
         connection.calibration.model_dump_json(exclude={"format"}, exclude_defaults=True),
     ]
