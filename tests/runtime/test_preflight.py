@@ -13,8 +13,9 @@ from sim2wire.runtime import Log, Policy, preflight, replay, run
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Responses
+from sim2wire.runtime.bringup.preflight.sensor_ranges import SensorRangeCheck
 from sim2wire.scaffold import new
-from sim2wire.spec.errors import InputError
+from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.policy_file.reference_responses import Nudge, ReferenceResponses
 from sim2wire.train import train
 
@@ -174,6 +175,15 @@ def test_every_command_of_a_preflight_is_in_its_log():
     assert (log.header["purpose"], log.ending["stopped_by"]) == ("preflight", "time")
     with pytest.raises(InputError, match="no policy ran"):
         replay(log.path, VERSION_1 / "furuta.onnx")
+
+
+def test_a_nudge_stops_when_a_sensor_that_is_not_an_encoder_leaves_its_range():
+    ranges = SensorRangeCheck(BENCH_ROBOT, ["wheel", "supply"])
+    ranges.check([0, -1], armed=True)  # It may be reversed, which the diagnosis reports.
+    ranges.check([0, 12], armed=False)
+    ranges.check([0, 21], armed=False)
+    with pytest.raises(Fault, match="supply reached 21 during a nudge, outside its range of 0 to"):
+        ranges.check([0, 21], armed=True)
 
 
 def many_levers(count, members=24):

@@ -10,6 +10,7 @@ import numpy as np
 from sim2wire.hardware.device import Device, read_with_retries
 from sim2wire.runtime.arming.zeroing import Zeros, zero_at_rest
 from sim2wire.runtime.bringup.preflight.nudges import Floats, rate_limited
+from sim2wire.runtime.bringup.preflight.sensor_ranges import SensorRangeCheck
 from sim2wire.runtime.clock import clock_for
 from sim2wire.runtime.log.recorder import Recorder
 from sim2wire.runtime.loop import ControlLoop
@@ -62,6 +63,7 @@ def preflight_limits(robot: Robot) -> Limits:
 
     A sensor may be dead or have the wrong scale or sign, so only joints keep their ranges, and the
     checks for tilt and stuck sensors are off. Lost ticks are handled by repeating the nudge.
+    `SensorRangeCheck` watches the other channels' ranges instead of the guard.
     """
     limits = Limits.of(robot)
     any_number = dict.fromkeys(limits.readings, (-FLOAT32_MAX, FLOAT32_MAX))
@@ -115,6 +117,8 @@ class DeviceRig:
         self._max_travel = np.array(
             [max(max_travel[x], np.ptp(robot.joint_channels[x].range) / 20) for x in self._watched]
         )
+
+        self._sensor_ranges = SensorRangeCheck(robot, metadata.inputs)
 
         self._zeros: Zeros = {}
         self._armed = self._has_repeated = False
@@ -210,6 +214,7 @@ class DeviceRig:
         return self._stepper.state
 
     def act(self, observation: Sequence[float]) -> Sequence[float]:
+        self._sensor_ranges.check(observation, armed=self._armed)
         self._stepper.act(observation)
         inputs, tick = np.array(observation), self.loop.tick
         self._observations[tick], self._loads[tick] = inputs, self.loop.reading.loads
