@@ -25,7 +25,7 @@ from sim2wire.train.capture import CheckedCall
 
 ROBOTS = ["furuta", "balancer", "arm", "quadruped"]
 POLICIES = Path("build/robots")
-COPIES, STEPS = 256, 600
+NUM_ENVS, STEPS = 256, 600
 FIRST_SEED = 9000  # Training's streams come from a SeedSequence, and are none of these.
 IN_LOCKSTEP, IN_REAL_TIME = 40, 10
 
@@ -89,10 +89,10 @@ def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
     print("| Robot | Steps a second | Bare physics | Share |")
     for robot in robots:
         task = load_task(robot)
-        env = task.make_env(COPIES, 0, training=True, privileged=True, capture=CheckedCall)
+        env = task.make_env(NUM_ENVS, 0, training=True, privileged=True, capture=CheckedCall)
         batch, action_pipeline, observation = env.physics.batch, task.action_pipeline(), env.reset()
         substeps = round(task.robot.period_s / batch.model.opt.timestep)
-        actions = np.random.default_rng(0).normal(0, 0.4, (STEPS, COPIES, action_pipeline.size))
+        actions = np.random.default_rng(0).normal(0, 0.4, (STEPS, NUM_ENVS, action_pipeline.size))
         ours_s = bare_s = 0.0
         for index, action in enumerate(torch.from_numpy(actions).float()):
             command = action_pipeline(action, observation[:, : len(task.inputs)])
@@ -105,7 +105,7 @@ def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
             began_s = time.perf_counter()
             observation = env.step(command).observation
             ours_s += (time.perf_counter() - began_s) * bool(index)  # The first is captured.
-        ours, bare = (COPIES * (STEPS - 1) / each for each in (ours_s, bare_s))
+        ours, bare = (NUM_ENVS * (STEPS - 1) / each for each in (ours_s, bare_s))
         print(f"| {robot} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} |", flush=True)
 
 

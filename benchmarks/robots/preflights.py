@@ -57,8 +57,8 @@ def one_preflight(robot: str, loss: float, faulty: bool, seed: int) -> tuple[str
     link = {"drop" if seed % 2 else "corrupt": loss}
     with device(robot, faults | wear(rng) | link, seed) as (options, _):
         result = preflight(policy_for(robot), log=False, **options)
-    said = result.fault or " ".join(each.problem for each in result.findings)
-    detail = f"seed {seed}, {faults} {said}"
+    summary = result.fault or " ".join(each.problem for each in result.findings)
+    detail = f"seed {seed}, {faults} {summary}"
     if result.stopped_by:
         return f"stopped by {result.stopped_by}", detail
     if result.passed:

@@ -43,7 +43,7 @@ RETRAINING_STEPS = 3_000_000
 PEAK_KB = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-task_called = cache(load_task)
+cached_task = cache(load_task)
 
 
 @cache
@@ -62,7 +62,7 @@ def wear(rng: np.random.Generator) -> dict:
 @contextmanager
 def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]:
     """Over ptys, in lockstep. Yields the options for `run`, and the plant."""
-    plant, simulated_robot = make_simulated_robot(task_called(robot), faults, seed, lockstep=True)
+    plant, simulated_robot = make_simulated_robot(cached_task(robot), faults, seed, lockstep=True)
     outlets = {name: choose_mock_port(None, None, 0) for name in simulated_robot.devices}
     for outlet in outlets.values():
         outlet.plug_in()
@@ -91,14 +91,17 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
     servos, channels = list(described.integrated_actuators), list(described.sensor_channels)
     motors = [name for name in described.actuators if name not in servos]
     encoders = [name for name in described.joint_channels if name not in servos]
-    trios = {x: [y for y in channels if y.startswith(x)] for x in ("imu.gyro", "imu.accel")}
-    groups = [each for each in (servos, encoders, *trios.values()) if each]
+    imu_vectors = {x: [y for y in channels if y.startswith(x)] for x in ("imu.gyro", "imu.accel")}
+    groups = [each for each in (servos, encoders, *imu_vectors.values()) if each]
     scales = [(name, [name], by) for name in encoders for by in (0.25, 0.5, 2, 4)]
     if described.gravity_sensors:
-        scales += [("imu.gyro", trios["imu.gyro"], 57.3), ("imu.accel", trios["imu.accel"], 0.102)]
+        scales += [
+            ("imu.gyro", imu_vectors["imu.gyro"], 57.3),
+            ("imu.accel", imu_vectors["imu.accel"], 0.102),
+        ]
     sign = rng.choice([-1, 1])
     offsets = [(x, sign * rng.uniform(0.3, 0.7)) for x in servos]
-    offsets += [(x, sign * rng.uniform(2.5, 4)) for x in trios["imu.accel"]]
+    offsets += [(x, sign * rng.uniform(2.5, 4)) for x in imu_vectors["imu.accel"]]
 
     def pairs(names: list[str]) -> list[tuple[str, str]]:
         return [(a, b) for a in names for b in names if a < b]
@@ -118,7 +121,7 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
     return faults, kind, set(names)
 
 
-def planted_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
+def random_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
     """The faults, the kind of cause, and its channels."""
     described, at_s = policy_for(robot).metadata.robot, rng.uniform(1, 4)
     sensor = str(
@@ -146,8 +149,8 @@ def planted_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[
 def one_report(seed: int) -> tuple[str, bool, str] | None:
     """None if the run didn't fail, or never started."""
     rng, robot = np.random.default_rng(seed), ROBOTS[seed % len(ROBOTS)]
-    faults, kind, names = planted_cause(robot, rng)
-    task = task_called(robot)
+    faults, kind, names = random_cause(robot, rng)
+    task = cached_task(robot)
     ticks = list(
         itertools.islice(sample_setpoints(task.file, seed), round(10 * task.robot.rate_hz))
     )
@@ -164,8 +167,8 @@ def one_report(seed: int) -> tuple[str, bool, str] | None:
             return None
         causes = report(ran.log, ran.log.with_suffix(".html"), task=robot).causes
     right = bool(causes) and (causes[0].kind, set(causes[0].names)) == (kind, names)
-    said = [(each.kind, *each.names, round(each.strength, 2)) for each in causes[:3]]
-    return kind, right, f"{robot}, {ran.ticks} ticks, {faults}: {said}"
+    summary = [(each.kind, *each.names, round(each.strength, 2)) for each in causes[:3]]
+    return kind, right, f"{robot}, {ran.ticks} ticks, {faults}: {summary}"
 
 
 @app.command()

@@ -22,7 +22,7 @@ from sim2wire.spec.interrupts import StopRequest
 FIRST_SEED = 9000
 
 
-def plantings(task, factor, level):
+def fault_cases(task, factor, level):
     """Each way of planting a factor: a label, and the mock's faults."""
     if factor == "delay_s":
         yield "", {"delay_s": level / 2}  # A round trip is two frames.
@@ -59,7 +59,7 @@ def disturb_sensors(plant, factor, level, seed):
         plant.sense = disturbed
 
 
-def fly(policy, task, faults, seed, disturbance=None):
+def run_episode(policy, task, faults, seed, disturbance=None):
     """One episode through a pty, in lockstep. Return whether it succeeded, and why it stopped."""
     robot, ticks = task.robot, task.file.episode_ticks
     plant, simulated_robot = make_simulated_robot(task, faults, seed, lockstep=True)
@@ -135,10 +135,10 @@ def main(
             rows += [(factor, low, at_low)] if low else []
             rows += [(factor, high, at_high)]
         for factor, level, claimed in rows:
-            for label, faults in plantings(task, factor, level):
+            for label, faults in fault_cases(task, factor, level):
                 disturbance = None if faults else (factor, level)
                 seeds = range(FIRST_SEED, FIRST_SEED + trials)
-                results = [fly(policy, task, faults, seed, disturbance) for seed in seeds]
+                results = [run_episode(policy, task, faults, seed, disturbance) for seed in seeds]
                 stops = sorted({why for _, why in results} - {"time"})
                 cells = [
                     robot,

@@ -38,7 +38,7 @@ MIXED_FAULTS = {
 COUNT_RAD = 2 * np.pi / 2048
 
 
-def pendulum(folder: Path) -> Path:
+def train_pendulum_policy(folder: Path) -> Path:
     return export(train("furuta", out=folder / "run", progress_bar=False).run).policy
 
 
@@ -94,7 +94,7 @@ def soak(ticks: int = 1_000_000):
     """Lockstep ticks under mixed faults. A run that a fault ends is followed by another."""
     with tempfile.TemporaryDirectory() as name:
         folder, done, logs = Path(name), 0, []
-        policy, trace = pendulum(folder), folder / "trace.jsonl"
+        policy, trace = train_pendulum_policy(folder), folder / "trace.jsonl"
         endings, longest = collections.Counter(), []
         with MockDevice("furuta", lockstep=True, faults=MIXED_FAULTS, trace=trace) as device:
             while done < ticks:
@@ -133,7 +133,7 @@ def soak(ticks: int = 1_000_000):
 def damage(trials: int = 30):
     """Does the pendulum swing up and stay up with 2% of frames damaged, both ways?"""
     with tempfile.TemporaryDirectory() as folder:
-        policy = Policy.load(pendulum(Path(folder)))
+        policy = Policy.load(train_pendulum_policy(Path(folder)))
         balanced = missed = 0
         for seed in range(trials):
             with MockDevice("furuta", lockstep=True, seed=seed, faults={"corrupt": 0.02}) as device:
@@ -186,16 +186,16 @@ def stop_once(case, policy, link, lines, rng) -> tuple[float, float]:
         if case == "unplug":
             while link.exists():
                 time.sleep(0.0005)
-            struck = time.time()
+            fault_time = time.time()
         else:
             time.sleep(rng.uniform(0.1, 0.2))
-            struck = time.time()
+            fault_time = time.time()
             host.send_signal(signal.SIGKILL if case == "kill" else signal.SIGSTOP)
         while period["armed"] or period["command"][0]:
             volts, period = abs(period["command"][0]), next_period()
         host.kill()
-    assert period["t"] > struck, "it had stopped already"
-    return (period["t"] - struck) * 1000, volts
+    assert period["t"] > fault_time, "it had stopped already"
+    return (period["t"] - fault_time) * 1000, volts
 
 
 if __name__ == "__main__":

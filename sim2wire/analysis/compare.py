@@ -27,7 +27,7 @@ MAX_RUNS = 1000
 
 
 @dataclass(frozen=True)
-class Standing:
+class MethodSummary:
     method: str
     runs: int
     """Those that finished."""
@@ -46,7 +46,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Comparison:
-    methods: list[Standing]
+    methods: list[MethodSummary]
     failures: list[str]
     seeds: int
     folder: Path
@@ -96,15 +96,15 @@ def compare(
                 comparison.failures.append(f"{method}, seed {its_seed}: {error}")
     finally:  # After Ctrl-C too, for the runs that have finished.
         if finished := {method: runs for method, runs in results.items() if runs}:
-            _sum_up(finished, loaded.robot.name, comparison)
+            _write_summary(finished, loaded.robot.name, comparison)
     if not finished:
         raise TrainingError(f"Every run failed. {comparison.failures[0]}")
     return comparison
 
 
-def _sum_up(results: dict[str, list[Any]], title: str, comparison: Comparison) -> None:
+def _write_summary(results: dict[str, list[Any]], title: str, comparison: Comparison) -> None:
     curves = {method: [_curve(each.run) for each in runs] for method, runs in results.items()}
-    comparison.methods.extend(_standing(x, results[x], curves[x]) for x in results)
+    comparison.methods.extend(_summarise_method(x, results[x], curves[x]) for x in results)
     with (
         atomic_replacement(comparison.table) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
@@ -139,9 +139,9 @@ def _curve(run: Path) -> Curve:
     return Curve(columns["steps"], columns["train_seconds"], columns["score"])
 
 
-def _standing(method: str, results: list[Any], curves: list[Curve]) -> Standing:
+def _summarise_method(method: str, results: list[Any], curves: list[Curve]) -> MethodSummary:
     score, margin = map(float, mean_and_margin([curve.score[-1] for curve in curves]))
-    return Standing(
+    return MethodSummary(
         method=method,
         runs=len(results),
         score=score,

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sim2wire.analysis.grid import controller_figure
 from sim2wire.analysis.pictures import check_picture_path, save_picture
-from sim2wire.analysis.video import check_video_path, film
+from sim2wire.analysis.video import check_video_path, record_video
 from sim2wire.controller.table_actor import TableActor
 from sim2wire.envs.loading import load_stored_task, load_task
 from sim2wire.envs.task import FolderTask, Task
@@ -79,7 +79,7 @@ def evaluate(
         result = score(player, loaded, episodes, seed)
         # The files come last, so that a failure leaves earlier ones as they were.
         if video:
-            film(player, loaded, seed, Path(video))
+            record_video(player, loaded, seed, Path(video))
     if figure and picture:
         save_picture(figure, Path(picture))
     return result
@@ -111,18 +111,18 @@ def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, 
         raise InputError(f"{task} lists its channels in another order; export the run first.")
     loaded.log_notes()
     if not named and isinstance(trained, FolderTask):
-        _mention_newer_fit(run, trained)
+        _warn_of_newer_fit(run, trained)
     return run.controller(trained, last=last)[1], loaded
 
 
 def _open_policy(path: Path, task: str | Path | None) -> tuple[Player, Task]:
     policy = Policy.load(path)
-    loaded = task_of(policy.metadata, path, task)
+    loaded = task_for_policy(policy.metadata, path, task)
     loaded.log_notes()
     return PolicyPlayer(policy, policy.metadata, loaded), loaded
 
 
-def task_of(metadata: Metadata, source: Path, task: str | Path | None) -> Task:
+def task_for_policy(metadata: Metadata, source: Path, task: str | Path | None) -> Task:
     """The one that is named, or else the one that the policy was trained on."""
     loaded = load_task(task) if task else load_stored_task(metadata.provenance.task, source)
     _check_same_robot(metadata.robot, loaded)
@@ -135,7 +135,7 @@ def _check_same_robot(trained: Robot, task: Task) -> None:
         raise InputError(f"{task.name} is not what the policy was trained on ({differences}).")
 
 
-def _mention_newer_fit(run: RunFolder, trained: FolderTask) -> None:
+def _warn_of_newer_fit(run: RunFolder, trained: FolderTask) -> None:
     """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
     folder = run.original_folder() or Path(trained.name)
     fit, own = folder / identified.FILE, trained.identified_file

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CELLS = 4_000_000
-_MOST_LABELLED, _MOST_ARROWS = 400, 10_000
+_MAX_LABELLED_CELLS, _MAX_ARROWS = 400, 10_000
 _DIRECTIONS = {"up": (0, -1), "right": (1, 0), "down": (0, 1), "left": (-1, 0), "stay": (0, 0)}
 
 
@@ -57,10 +57,10 @@ def _grid_figure(
     image = axis.imshow(np.ma.array(values, mask=~shown.reshape(values.shape)), cmap="summer")
     figure.colorbar(image, label="value")
     y, x = np.indices(values.shape).reshape(2, -1)[:, shown]
-    if arrows is not None and values.size <= _MOST_ARROWS:
+    if arrows is not None and values.size <= _MAX_ARROWS:
         style: dict[str, Any] = {"units": "xy", "angles": "xy", "scale_units": "xy", "width": 0.04}
         axis.quiver(x, y - 0.1, *arrows[shown].T, pivot="middle", scale=2.4, **style)
-    if values.size <= _MOST_LABELLED:
+    if values.size <= _MAX_LABELLED_CELLS:
         for column, row, value in zip(x, y, values.ravel()[shown], strict=True):
             axis.text(column, row + 0.32, f"{value:.3g}", ha="center", va="center", size=8)
     axis.set(xticks=[], yticks=[], facecolor="grey")
@@ -70,11 +70,11 @@ def _grid_figure(
 def controller_figure(controller: Controller, task: Task) -> "Figure":
     """For a controller whose actor gives action values."""
     if not isinstance(task, GymTask):
-        raise _no_grid(task)
+        raise _not_a_grid_error(task)
     with closing(make_gym_env(task.name)) as made:
         env: Any = made.unwrapped
         (shape, moves), space = _layout(env, task), env.observation_space
-        blocked = _never_acted_in(env) if hasattr(env, "P") and not space.start else []
+        blocked = _unreachable_states(env) if hasattr(env, "P") and not space.start else []
     cells = torch.arange(space.start, space.start + space.n, dtype=torch.float32)[:, None]
     values = torch.cat(
         [controller.actor(controller.observation_pipeline(x, x)[0]) for x in cells.split(256)]
@@ -91,17 +91,17 @@ def _layout(env: Any, task: Task) -> tuple[tuple[int, int], Sequence[str]]:
     cells = np.prod(getattr(env, "shape", 0))
     if hasattr(env, "moves") and cells == getattr(env.observation_space, "n", None):
         return env.shape, env.moves
-    raise _no_grid(task)
+    raise _not_a_grid_error(task)
 
 
-def _no_grid(task: Task) -> InputError:
+def _not_a_grid_error(task: Task) -> InputError:
     return InputError(
         f"{task.name} is no grid world that can be drawn; one of your own needs the attributes "
         "shape and moves."
     )
 
 
-def _never_acted_in(env: Any) -> list[int]:
+def _unreachable_states(env: Any) -> list[int]:
     """Ends, walls and cliffs, whose values nothing has taught."""
     waiting = [int(env.reset(seed=seed)[0]) for seed in range(100)]
     reached = set(waiting)

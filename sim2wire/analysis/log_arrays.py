@@ -75,7 +75,7 @@ class LogArrays:
         return self._rows[:, self._columns[name]]
 
     @property
-    def is_of_a_mock(self) -> bool:
+    def is_from_mock(self) -> bool:
         """Whether any of its devices was simulated."""
         return "mock:" in str(self.header.get("device", {}).get("identity"))
 
@@ -90,10 +90,10 @@ class LogArrays:
             raise InputError(f"{name}{whose} is no robot's folder here; name one with --task.")
         task = load_task(name) if named else load_stored_task(name, self.path)
         assert isinstance(task, RobotTask)
-        self.check_is_of(task)
+        self.check_matches(task)
         return task
 
-    def check_is_of(self, task: RobotTask) -> None:
+    def check_matches(self, task: RobotTask) -> None:
         if found := self.robot.diff(task.robot, "interface"):
             differences = describe_differences(found, "in the log", "in the task")
             raise InputError(f"{self.path} is of another robot than {task.name} ({differences}).")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
-from sim2wire.analysis.second_pose import second_pose
+from sim2wire.analysis.second_pose import choose_second_pose
 from sim2wire.envs.mock_robot.faults import RobotFaults
 from sim2wire.envs.mock_robot.plant import RobotPlant
 from sim2wire.envs.robot.directions import actuator_directions, sensor_directions
@@ -28,17 +28,17 @@ from sim2wire.spec.policy_file.reference_responses import (
 )
 from sim2wire.spec.robot import Robot
 
-_MEMBERS = 24
+_ENSEMBLE_SIZE = 24
 # Far wider than training's, so that a robot which is merely unlike its model is not miswired.
 _LAGS_S, _FRICTIONS, _GAINS = (0.0, 0.035), (0.7, 5.0), (0.75, 1.15)
-_EFFORT_SHARE, _POSITION_SHARE, _MOST_POSITION_RAD = 0.25, 0.1, 0.15
+_EFFORT_FRACTION, _POSITION_FRACTION, _MAX_POSITION_RAD = 0.25, 0.1, 0.15
 _BINS_S = (0.04, 0.08, 0.16)
-_ENOUGH_COUNTS = 25
-_MOST_TRAVEL_SHARE, _MOST_TURN_RAD = 0.15, 1.0
+_MIN_TRAVEL_COUNTS = 25
+_MAX_TRAVEL_FRACTION, _MAX_TURN_RAD = 0.15, 1.0
 _SETTLING_S, _SERVO_SETTLES_S = 1.0, 0.24
 _ALMOST_HALF_A_TURN, _NO_FORCE = 3.0, 1e-9
-_MIRRORED_SHARES, _MIRRORED_S = (0.25, 0.5, 1.0), 1.0
-_QUIET = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
+_MIRRORED_FRACTIONS, _MIRRORED_S = (0.25, 0.5, 1.0), 1.0
+_NO_SENSOR_NOISE = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
 
 
 class _SimulatedRig:
@@ -74,10 +74,10 @@ class _SimulatedRig:
 
 
 def expectation(task: RobotTask) -> ReferenceResponses:
-    task = task.varied(_QUIET, longest_lag_s=_LAGS_S[1])
+    task = task.varied(_NO_SENSOR_NOISE, longest_lag_s=_LAGS_S[1])
     nudges, rng = _choose_nudges(task), np.random.default_rng(0)
     members, trained = [], task.file.simulation.randomise
-    for seed in range(_MEMBERS):
+    for seed in range(_ENSEMBLE_SIZE):
         # Geared servos have much friction already, which their makers' figures include.
         frictions = (0.8, 1.3) if task.robot.integrated_actuators else _FRICTIONS
         friction = frictions[0] * (frictions[1] / frictions[0]) ** (rng.uniform() ** 2)
@@ -85,8 +85,8 @@ def expectation(task: RobotTask) -> ReferenceResponses:
         ranges = {
             name: tuple(np.multiply(getattr(trained, name), x)) for name, x in factors.items()
         }
-        flaws = RobotFaults(lag_s=_LAGS_S[1] * rng.uniform() ** 3)
-        members.append(_answers(task.varied(ranges), nudges, seed, flaws))
+        faults = RobotFaults(lag_s=_LAGS_S[1] * rng.uniform() ** 3)
+        members.append(_simulate_responses(task.varied(ranges), nudges, seed, faults))
     rest, _, answers = (
         np.char.mod("%.3g", each).astype(float).tolist() for each in zip(*members, strict=True)
     )
@@ -100,7 +100,7 @@ def expectation(task: RobotTask) -> ReferenceResponses:
         returns_to_rest=[
             name for name in task.robot.joint_channels if _returns_to_rest(task, name)
         ],
-        second_pose=second_pose(task),
+        second_pose=choose_second_pose(task),
         reward_is_asymmetric=is_mirror_symmetric(task.robot) and _reward_is_asymmetric(task),
     )
 
@@ -117,7 +117,7 @@ def _reward_is_asymmetric(task: RobotTask) -> bool:
         _SimulatedRig(plant).play(held(np.array([command]), _MIRRORED_S, robot))
         return plant.episodes[0].score or 0.0
 
-    commands = np.multiply(actuator.range[1], _MIRRORED_SHARES)
+    commands = np.multiply(actuator.range[1], _MIRRORED_FRACTIONS)
     return not all(math.isclose(score(x), score(-x), rel_tol=1e-3) for x in commands)
 
 
@@ -129,20 +129,22 @@ def _returns_to_rest(task: RobotTask, name: str) -> bool:
     model, data = task.model.model, mujoco.MjData(task.model.model)
     joint = model.joint(encoder.joint)
     address, dof = joint.qposadr[0], joint.dofadr[0]
-    most_friction = model.dof_frictionloss[dof] * task.file.simulation.randomise.friction[1]
+    max_friction = model.dof_frictionloss[dof] * task.file.simulation.randomise.friction[1]
     ends = (-_ALMOST_HALF_A_TURN, _ALMOST_HALF_A_TURN) if encoder.continuous else encoder.range
     for end in ends:
         for distance in np.linspace(np.copysign(encoder.still_within, end), end, 12):
             data.qpos[address] = model.qpos0[address] + distance
             mujoco.mj_forward(model, data)
             pull_back = np.sign(distance) * (data.qfrc_bias - data.qfrc_passive)[dof]
-            if pull_back <= most_friction + _NO_FORCE:
+            if pull_back <= max_friction + _NO_FORCE:
                 return False
     return True
 
 
-def _answers(task: RobotTask, nudges: dict[str, Nudge], seed: int, flaws: RobotFaults) -> Responses:
-    plant = task.make_plant(seed, flaws)
+def _simulate_responses(
+    task: RobotTask, nudges: dict[str, Nudge], seed: int, faults: RobotFaults
+) -> Responses:
+    plant = task.make_plant(seed, faults)
     plant.setpoints, plant.physics.pushes = None, None
     rig = _SimulatedRig(plant)
     if task.model.topples:
@@ -157,20 +159,22 @@ def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
         (column, robot.joint_channels.get(x)) for column, x in enumerate(robot.sensor_channels)
     ]
     columns = [column for column, each in encoders if each]
-    enough = np.array([_ENOUGH_COUNTS * each.resolution for _, each in encoders if each])
-    most = np.array(
-        [min(_MOST_TRAVEL_SHARE * np.ptp(x.range), _MOST_TURN_RAD) for _, x in encoders if x]
+    min_travel = np.array([_MIN_TRAVEL_COUNTS * each.resolution for _, each in encoders if each])
+    max_travel = np.array(
+        [min(_MAX_TRAVEL_FRACTION * np.ptp(x.range), _MAX_TURN_RAD) for _, x in encoders if x]
     )
     nudges = {name: _first_nudge(each, robot) for name, each in robot.actuators.items()}
     for longer_s in (*_BINS_S[1:], None):
-        moved = np.abs(_answers(task, nudges, 0, RobotFaults()).answers[:, columns]).max(2)
+        moved = np.abs(_simulate_responses(task, nudges, 0, RobotFaults()).answers[:, columns]).max(
+            2
+        )
         before = dict(nudges)
         for (name, nudge), row in zip(before.items(), moved, strict=True):
             if robot.actuators[name].kind == "position" or not columns:
                 continue
-            if (excess := float((row / most).max())) > 1:
+            if (excess := float((row / max_travel).max())) > 1:
                 nudges[name] = Nudge(size=nudge.size / excess / 1.2, ticks=nudge.ticks)
-            elif longer_s and (row < enough).all() and not task.model.topples:
+            elif longer_s and (row < min_travel).all() and not task.model.topples:
                 nudges[name] = Nudge(size=nudge.size, ticks=_ticks(longer_s, robot.rate_hz))
         if nudges == before:
             break
@@ -180,9 +184,9 @@ def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
 def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
     (low, high), rate_hz = actuator.range, robot.rate_hz
     if actuator.kind != "position":
-        size = actuator.dead_zone + _EFFORT_SHARE * (max(-low, high) - actuator.dead_zone)
+        size = actuator.dead_zone + _EFFORT_FRACTION * (max(-low, high) - actuator.dead_zone)
         return Nudge(size=size, ticks=_ticks(_BINS_S[0], rate_hz))
-    size = min(_POSITION_SHARE * (high - low), _MOST_POSITION_RAD)
+    size = min(_POSITION_FRACTION * (high - low), _MAX_POSITION_RAD)
     crossing_s = 2 * size / (actuator.max_rate or np.inf)
     # With no IMU, a servo's direction shows only in how it sags once it has settled.
     bin_s = _BINS_S[1] if robot.gravity_sensors else _SERVO_SETTLES_S

@@ -12,11 +12,11 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 from sim2wire.train.config import checked_preset
 
-_COPIES, _TICKS = 8, 25
+_NUM_ENVS, _TICKS = 8, 25
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckResult:
     robot: Robot
     features: dict[str, tuple[float, float]]
     """What the actor sees, in order, and the range of each."""
@@ -27,20 +27,20 @@ class Check:
     """The identified.toml whose figures take the place of the model's, if there is one."""
 
 
-def check(task: str | Path) -> Check:
+def check(task: str | Path) -> CheckResult:
     """Raises InputError for the first mistake in robot.toml, the model or the task file."""
     return check_loaded(load_task(task))
 
 
-def check_loaded(loaded: Task) -> Check:
+def check_loaded(loaded: Task) -> CheckResult:
     checked_preset(loaded)
     observation_pipeline, action_pipeline = loaded.observation_pipeline(), loaded.action_pipeline()
     generator = torch.Generator().manual_seed(0)
     for training in (False, True):
-        with closing(loaded.make_env(_COPIES, 0, training=training, privileged=training)) as env:
+        with closing(loaded.make_env(_NUM_ENVS, 0, training=training, privileged=training)) as env:
             observation = env.reset()
             for tick in range(_TICKS):
-                action = torch.rand((_COPIES, action_pipeline.size), generator=generator) * 2 - 1
+                action = torch.rand((_NUM_ENVS, action_pipeline.size), generator=generator) * 2 - 1
                 readings = observation[:, : len(loaded.inputs)]
                 step = env.step(
                     action_pipeline(
@@ -59,4 +59,6 @@ def check_loaded(loaded: Task) -> Check:
                 observation = step.observation
     features = {each.name: each.range for each in observation_pipeline.features}
     fit = loaded.identified_file if isinstance(loaded, FolderTask) else None
-    return Check(loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit)
+    return CheckResult(
+        loaded.robot, features, loaded.privileged_size, list(loaded.reward_terms), fit
+    )

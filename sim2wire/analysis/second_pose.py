@@ -12,8 +12,8 @@ from sim2wire.runtime.bringup.preflight.nudges import Floats
 from sim2wire.spec.policy_file.reference_responses import SecondPose
 
 _BEND_RAD = 0.4
-_MOST_SERVOS = 12  # Each bend is tried against every pair of them.
-_MOST_BENT = 3
+_MAX_SERVOS = 12  # Each bend is tried against every pair of them.
+_MAX_BENT_JOINTS = 3
 
 
 class _Arm:
@@ -33,7 +33,7 @@ class _Arm:
         self._contacts_at_rest = self._contacts(self.rest)
 
     def loads(self, pose: Floats) -> Floats:
-        self._put(pose)
+        self._set_pose(pose)
         torques = (self._data.qfrc_bias - self._data.qfrc_passive)[self._dofs]
         return np.asarray(torques / self._torque_limits)
 
@@ -46,26 +46,21 @@ class _Arm:
         return bool(in_range[is_bent].all()) and not touches
 
     def _contacts(self, pose: Floats) -> set[tuple[int, int]]:
-        self._put(pose)
+        self._set_pose(pose)
         return {(int(each.geom1), int(each.geom2)) for each in self._data.contact}
 
-    def _put(self, pose: Floats) -> None:
+    def _set_pose(self, pose: Floats) -> None:
         self._data.qpos[self._addresses] = pose
         mujoco.mj_forward(self._model, self._data)
 
 
-def second_pose(task: RobotTask) -> SecondPose | None:
+def choose_second_pose(task: RobotTask) -> SecondPose | None:
     """For an arm of bus servos on a fixed base, with no IMU. None for any other robot."""
     robot = task.robot
     is_arm = all(
         x in robot.integrated_actuators and y.kind == "position" for x, y in robot.actuators.items()
     )
-    if (
-        not is_arm
-        or robot.gravity_sensors
-        or task.model.base
-        or len(robot.actuators) > _MOST_SERVOS
-    ):
+    if not is_arm or robot.gravity_sensors or task.model.base or len(robot.actuators) > _MAX_SERVOS:
         return None
     arm, bends = _Arm(task), _BEND_RAD * np.eye(len(robot.actuators))
     if not arm.is_clear(arm.rest):
@@ -84,19 +79,21 @@ def second_pose(task: RobotTask) -> SecondPose | None:
 
     # The arm is bent before all its wiring is known, so the pose must be safe with a mistake too.
     mistakes = [each for each in suspects(robot) if each.part == "servo"]
-    doubts = list(LoadModel.of(robot, described(arm.rest)).undecided(mistakes))
+    undecided = list(LoadModel.of(robot, described(arm.rest)).undecided(mistakes))
 
     def is_safe(pose: Floats) -> bool:
-        miswired = [Rewiring.of([each], list(robot.actuators)).apply(pose)[0] for each in doubts]
+        miswired = [Rewiring.of([each], list(robot.actuators)).apply(pose)[0] for each in undecided]
         return all(map(arm.is_clear, [pose, *miswired]))
 
-    def doubt_left(pose: Floats) -> float:
-        return sum(LoadModel.of(robot, described(pose)).undecided(doubts).values())
+    def missing_evidence(pose: Floats) -> float:
+        return sum(LoadModel.of(robot, described(pose)).undecided(undecided).values())
 
     pose = arm.rest
-    for _ in range(_MOST_BENT):
+    for _ in range(_MAX_BENT_JOINTS):
         unbent = [bend for bend, angle in zip(bends, pose - arm.rest, strict=True) if not angle]
-        options = sorted((pose + x * bend for bend in unbent for x in (1, -1)), key=doubt_left)
-        worth_it = doubt_left(pose) - CONVINCING / 2
-        pose = next((x for x in options if doubt_left(x) < worth_it and is_safe(x)), pose)
+        options = sorted(
+            (pose + x * bend for bend in unbent for x in (1, -1)), key=missing_evidence
+        )
+        threshold = missing_evidence(pose) - CONVINCING / 2
+        pose = next((x for x in options if missing_evidence(x) < threshold and is_safe(x)), pose)
     return described(pose)

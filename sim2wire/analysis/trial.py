@@ -53,7 +53,9 @@ def trial(
     """
     loaded = Policy.load(policy)
     robot, trace = loaded.metadata.robot, stem.with_suffix(".jsonl")
-    ticks = _each_tick(robot, task, setpoints, max(round(seconds * robot.rate_hz), 1), seed)
+    ticks = _setpoints_per_tick(
+        robot, task, setpoints, max(round(seconds * robot.rate_hz), 1), seed
+    )
     calibration = stem.with_suffix(".json") if robot.integrated_actuators else None
     with MockDevice(
         task,
@@ -83,7 +85,7 @@ def trial(
     return Trial(result, report.score, success, error, report.status, trace)
 
 
-def _each_tick(
+def _setpoints_per_tick(
     robot: Robot, task: str | Path, setpoints: Values | Source | None, count: int, seed: int
 ) -> list[Values] | None:
     """What a run would give its policy, so that the device can judge by the same."""

@@ -17,7 +17,7 @@ from sim2wire.spec.errors import InputError, Sim2WireError, one_line, require_ex
 from sim2wire.train.core.evaluation import Player, play
 
 _MAX_FRAMES_PER_SECOND = 30
-_LONGEST_S = 60
+_MAX_VIDEO_S = 60
 
 
 def check_video_path(path: Path) -> None:
@@ -27,7 +27,7 @@ def check_video_path(path: Path) -> None:
     check_output_path(path)
 
 
-def film(player: Player, task: Task, seed: int, path: Path) -> None:
+def record_video(player: Player, task: Task, seed: int, path: Path) -> None:
     """Write the first episode that `seed` gives, or its first minute, at its true speed."""
     import imageio.v2 as imageio
 
@@ -36,16 +36,16 @@ def film(player: Player, task: Task, seed: int, path: Path) -> None:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     rate_hz = task.robot.rate_hz
     stride = math.ceil(rate_hz / _MAX_FRAMES_PER_SECOND)
-    pace: dict[str, Any] = {"fps": rate_hz / stride, "macro_block_size": 2}
+    writer_options: dict[str, Any] = {"fps": rate_hz / stride, "macro_block_size": 2}
     if path.suffix.lower() == ".gif":
-        pace = {"duration": 1000 * stride / rate_hz, "loop": 0}
+        writer_options = {"duration": 1000 * stride / rate_hz, "loop": 0}
     with (
         closing(task.make_env(1, seed, rendered=True)) as env,
         atomic_replacement(path, keep_previous=True) as scratch,
     ):
-        frames = _frames(player, env, stride, round(_LONGEST_S * rate_hz))
+        frames = _frames(player, env, stride, round(_MAX_VIDEO_S * rate_hz))
         first = next(frames)  # If nothing can be drawn, no writer is started.
-        with imageio.get_writer(scratch, **pace) as writer:
+        with imageio.get_writer(scratch, **writer_options) as writer:
             for frame in itertools.chain([first], frames):
                 writer.append_data(frame)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Viewing:
+class ViewResult:
     ticks: int
 
 
@@ -36,7 +36,7 @@ def view(
     task: str | Path | None = None,
     seconds: float | None = None,
     seed: int = 0,
-) -> Viewing:
+) -> ViewResult:
     """Until the window is closed, or `seconds` pass. A robot alone obeys the viewer's sliders."""
     if seconds is not None and not seconds > 0:
         raise InputError(f"Seconds must be above 0, not {seconds:g}.")
@@ -50,7 +50,7 @@ def view(
 
     period_s, others = loaded.robot.period_s, set(threading.enumerate())
     with closing(cast("RobotVecEnv", loaded.make_env(1, check_seed(seed)))) as env, torch_threads():
-        moves = _playing(player, env) if player else _left_to_itself(env, period_s)
+        moves = _policy_steps(player, env) if player else _passive_steps(env, period_s)
         with mujoco.viewer.launch_passive(env.scene.model, env.scene.data) as window:
             began_s, ticks = time.monotonic(), 0
             while window.is_running() and ticks * period_s < (seconds or math.inf):
@@ -61,7 +61,7 @@ def view(
                 time.sleep(max(began_s + ticks * period_s - time.monotonic(), 0))
     for thread in set(threading.enumerate()) - others:
         thread.join(5)  # Leaving while the window is being torn down crashes the process.
-    return Viewing(ticks)
+    return ViewResult(ticks)
 
 
 def _check_for_a_screen() -> None:
@@ -74,13 +74,13 @@ def _check_for_a_screen() -> None:
         raise Sim2WireError("There is no screen to view it on; `sim2wire eval --video` needs none.")
 
 
-def _playing(player: Player, env: "RobotVecEnv") -> Iterator[None]:
+def _policy_steps(player: Player, env: "RobotVecEnv") -> Iterator[None]:
     for _ in itertools.chain.from_iterable(play(player, env) for _ in itertools.count()):
         env.pose_scene()
         yield
 
 
-def _left_to_itself(env: "RobotVecEnv", period_s: float) -> Iterator[None]:
+def _passive_steps(env: "RobotVecEnv", period_s: float) -> Iterator[None]:
     import mujoco
 
     model, data = env.scene.model, env.scene.data

@@ -24,7 +24,7 @@ from sim2wire.train import train
 from sim2wire.train.runs import checkpoint
 
 
-def flown(policy, faults=None, seconds=6, **more):
+def record_run(policy, faults=None, seconds=6, **more):
     with worn("furuta", faults) as (options, _):
         return run(policy, seconds=seconds, preflight=False, **options, **more).log
 
@@ -44,16 +44,19 @@ def flown(policy, faults=None, seconds=6, **more):
     ids=str,
 )
 def test_the_planted_cause_comes_first(furuta_policy, faults, first):
-    causes = report(flown(furuta_policy, faults)).causes
+    causes = report(record_run(furuta_policy, faults)).causes
     assert next(((each.kind, *each.names) for each in causes), None) == first
 
 
 def test_text_from_a_log_stays_text(furuta_policy):
-    log, nasty = Log(flown(furuta_policy, seconds=1)), '</script><img src="x" onerror="alert(1)">'
+    log, markup = (
+        Log(record_run(furuta_policy, seconds=1)),
+        '</script><img src="x" onerror="alert(1)">',
+    )
     header = json.dumps(log.header)
     for word in ("furuta", "motor"):
-        header = header.replace(f'"{word}', json.dumps(nasty)[:-1])
-    write_log("odd.mcap", json.loads(header), log, {"stopped_by": nasty, "fault": nasty})
+        header = header.replace(f'"{word}', json.dumps(markup)[:-1])
+    write_log("odd.mcap", json.loads(header), log, {"stopped_by": markup, "fault": markup})
     result, tags, parser = report("odd.mcap"), [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page := result.page.read_text())
@@ -126,7 +129,7 @@ def test_identify_destroys_nothing_and_every_command_says_when_a_fit_is_used(rob
 
 
 def test_a_log_that_is_cut_short_empty_or_another_robots(furuta_policy):
-    whole = flown(furuta_policy, seconds=40).read_bytes()
+    whole = record_run(furuta_policy, seconds=40).read_bytes()
     Path("cut.mcap").write_bytes(whole[:-200])
     Path("empty.mcap").write_bytes(b"")
     result = report("cut.mcap")
@@ -138,16 +141,16 @@ def test_a_log_that_is_cut_short_empty_or_another_robots(furuta_policy):
         with pytest.raises(InputError, match="of another robot than balancer"):
             command("cut.mcap", task="balancer")
     with pytest.raises(InputError, match="too little to fit"):
-        identify(flown(furuta_policy, seconds=1))
+        identify(record_run(furuta_policy, seconds=1))
     with pytest.raises(InputError, match="dry run"):
-        identify(flown(furuta_policy, dry_run=True))
+        identify(record_run(furuta_policy, dry_run=True))
 
 
 def test_identify_writes_nothing_from_a_miswired_robot_and_moves_none_in_vain(
     furuta_policy, furuta_file
 ):
     with pytest.raises(InputError, match=r"miswired robot\. The sensor pendulum reads backwards"):
-        identify(flown(furuta_policy, {"flip": "pendulum"}), out="fitted")
+        identify(record_run(furuta_policy, {"flip": "pendulum"}), out="fitted")
     assert not Path("fitted").exists()
     with worn("furuta") as (options, plant), pytest.raises(InputError, match="nowhere"):
         identify(furuta_file, task="nowhere", **options)

@@ -53,11 +53,11 @@ def test_stress_keeps_the_file_that_it_changes_and_adds_a_checksum(stressed):
 
 def test_the_limit_on_missed_ticks_holds_through_the_port(stressed):
     policy, task, successes = Policy.load(stressed.policy), load_task("furuta"), 0
-    _, most = stressed.limits["missed"]
-    assert most > 0.02
+    _, limit = stressed.limits["missed"]
+    assert limit > 0.02
     for seed in range(4):
         plant, simulated_robot = make_simulated_robot(
-            task, {"drop_to_device": most}, seed, lockstep=True
+            task, {"drop_to_device": limit}, seed, lockstep=True
         )
         with serving(simulated_robot) as ports:
             result = run(policy, ports, seconds=10, yes=True, preflight=False, log=False)
@@ -74,11 +74,11 @@ def test_a_format_1_file_loses_the_limits_that_no_run_can_reach():
 
 
 def test_inspect_shows_each_limit_with_its_unit_and_the_success_there(stressed):
-    said = CliRunner().invoke(app, ["inspect", str(stressed.policy)]).stdout
-    (_, most), (_, success) = (
+    output = CliRunner().invoke(app, ["inspect", str(stressed.policy)]).stdout
+    (_, limit), (_, success) = (
         each["encoder_bias"] for each in (stressed.limits, stressed.success_at_limits)
     )
-    assert f"encoder_bias: up to {most:.3g} rad; success at the limit: {success:.0%}" in said
+    assert f"encoder_bias: up to {limit:.3g} rad; success at the limit: {success:.0%}" in output
     assert "are estimates" in CliRunner().invoke(app, ["inspect", str(OLD_POLICY)]).stdout
 
 
@@ -118,8 +118,8 @@ def test_import_gives_the_success_and_warns_if_it_is_low(caplog):
     folder = make_slider("slider", NEVER_SUCCEEDS)
     make_idle_actor(folder, "actor.onnx")
     Path("policy.onnx").write_text("an earlier policy")
-    said = CliRunner().invoke(app, "import actor.onnx ./slider -o policy.onnx --json")
-    assert json.loads(said.stdout)["success"] == 0
+    output = CliRunner().invoke(app, "import actor.onnx ./slider -o policy.onnx --json")
+    assert json.loads(output.stdout)["success"] == 0
     assert "fails in 100% of simulated episodes" in caplog.text
     assert Path("policy.previous.onnx").read_text() == "an earlier policy"
     assert (

@@ -21,14 +21,14 @@ class Cause:
     """For the order alone. Where the model was tried, how many times better it then predicts."""
 
 
-def of_a_sensor(
+def sensor_cause(
     kind: str, name: str, what: str, evidence: str, strength: float = CERTAIN / 2
 ) -> Cause:
     cure = "Check its plug, its supply and its coupling."
     return Cause(kind, (name,), f"The sensor {name} {what}.", evidence, cure, strength)
 
 
-def unchanged_ticks(values: Floats) -> int:
+def trailing_unchanged_ticks(values: Floats) -> int:
     """At the end."""
     changes = np.flatnonzero(values != values[-1])
     return len(values) - 1 - int(changes[-1]) if len(changes) else len(values)

@@ -9,13 +9,13 @@ from plotly import graph_objects
 from plotly.subplots import make_subplots
 
 from sim2wire.analysis.log_arrays import Floats, LogArrays
-from sim2wire.analysis.sysid.prediction import Predictor, Recording, as_modelled
+from sim2wire.analysis.sysid.prediction import Predictor, Trajectory, nominal_model
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.spec.robot import applied_input
 
 WHOLE_TICKS = 1000
 """At each end, every tick is drawn. Between them, the extremes of each of as many spans."""
-MOST_PANELS = 60
+MAX_PANELS = 60
 _PREDICTED_S = 0.2
 _PANEL_PIXELS = 140
 _LOGGED, _PREDICTED, _APPLIED = "#1f5fa8", "#e8710a", "#8a8a8a"
@@ -36,21 +36,21 @@ def thinned(time_s: Floats, values: Floats) -> Line:
     return time_s[kept], values[kept]
 
 
-def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, Line]:
+def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
     """Over the run's last ticks, starting afresh from the log every fifth of a second."""
     robot, ticks = task.robot, max(round(_PREDICTED_S * task.robot.rate_hz), 2)
-    count = (min(len(flight), WHOLE_TICKS) - 1) // ticks * ticks + 1
+    count = (min(len(log), WHOLE_TICKS) - 1) // ticks * ticks + 1
     if count <= ticks or not (robot.joint_channels or (task.model.base and robot.gravity_sensors)):
         return {}
-    recording = Recording(flight, robot, slice(-count, None))
-    if not len(starts := recording.starts(ticks, WHOLE_TICKS)):
+    trajectory = Trajectory(log, robot, slice(-count, None))
+    if not len(starts := trajectory.starts(ticks, WHOLE_TICKS)):
         return {}
-    predictor = Predictor(task, recording, starts, ticks)
+    predictor = Predictor(task, trajectory, starts, ticks)
     gap = np.full((len(starts), 1), np.nan)
     lines = {}
     for name, values in zip(
         predictor.compared,
-        predictor.predict([as_modelled(task)])[0].transpose(2, 0, 1),
+        predictor.predict([nominal_model(task)])[0].transpose(2, 0, 1),
         strict=True,
     ):
         if name in robot.joint_channels and robot.joint_channels[name].continuous:
@@ -59,18 +59,18 @@ def _predictions(flight: LogArrays, task: RobotTask) -> dict[str, Line]:
     return lines
 
 
-def chart(flight: LogArrays, task: RobotTask | None) -> str:
+def chart(log: LogArrays, task: RobotTask | None) -> str:
     """As HTML, with all its script."""
-    robot, time_s = flight.robot, flight.time_s
-    predicted = _predictions(flight, task) if task and not flight.header.get("dry_run") else {}
+    robot, time_s = log.robot, log.time_s
+    predicted = _predictions(log, task) if task and not log.header.get("dry_run") else {}
 
     def logged(name: str) -> Line:
-        return thinned(time_s, flight[name])
+        return thinned(time_s, log[name])
 
     panels: dict[str, dict[tuple[str, str], Line]] = {}
     for name, channel in robot.sensor_channels.items():
-        if name in flight.inputs:
-            panels[f"{name} {_in(channel.unit)}"] = {("logged", _LOGGED): logged(name)} | (
+        if name in log.inputs:
+            panels[f"{name} {_unit_label(channel.unit)}"] = {("logged", _LOGGED): logged(name)} | (
                 {("the model's prediction", _PREDICTED): predicted[name]}
                 if name in predicted
                 else {}
@@ -79,22 +79,22 @@ def chart(flight: LogArrays, task: RobotTask | None) -> str:
         panels[f"setpoint {name}"] = {("logged", _LOGGED): logged(name)}
     for name, actuator in robot.actuators.items():
         lines = {("logged", _LOGGED): logged(f"action {name}")}
-        if applied_input(name) in flight.inputs:
+        if applied_input(name) in log.inputs:
             lines["applied at the reading", _APPLIED] = logged(applied_input(name))
-        panels[f"command {name} {_in(actuator.unit)}"] = lines
+        panels[f"command {name} {_unit_label(actuator.unit)}"] = lines
     timing: dict[str, Floats] = {
-        "ticks missed before each": np.diff(flight.ticks, prepend=flight.ticks[0] - 1) - 1.0,
-        "lateness (µs)": flight["late_us"],
-        "reading in to command out (µs)": flight["latency_us"],
+        "ticks missed before each": np.diff(log.ticks, prepend=log.ticks[0] - 1) - 1.0,
+        "lateness (µs)": log["late_us"],
+        "reading in to command out (µs)": log["latency_us"],
     }
-    panels = dict([*panels.items()][: MOST_PANELS - len(timing)])
+    panels = dict([*panels.items()][: MAX_PANELS - len(timing)])
     panels |= {
         title: {("logged", _LOGGED): thinned(time_s, each)} for title, each in timing.items()
     }
-    return _draw(panels, float(time_s[-1]) if (flight.ending or {}).get("fault") else None)
+    return _draw(panels, float(time_s[-1]) if (log.ending or {}).get("fault") else None)
 
 
-def _in(unit: str) -> str:
+def _unit_label(unit: str) -> str:
     return f"({unit})" if unit else ""
 
 

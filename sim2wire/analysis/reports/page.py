@@ -17,7 +17,7 @@ from sim2wire.spec.differences import join_first_few
 from sim2wire.spec.errors import InputError
 from sim2wire.train.devices import torch_threads
 
-_MOST_GAPS = 10
+_MAX_GAPS = 10
 
 
 @dataclass(frozen=True)
@@ -37,72 +37,75 @@ def report(
     page = Path(output or Path(log).with_suffix(".html").name)
     if page.suffix != ".html":
         raise InputError(f"Can't write a report called {page.name}; end its name in .html.")
-    flight, notes, robot = LogArrays(log), [], None
-    if not len(flight) and not flight.ending:
+    arrays, notes, robot_task = LogArrays(log), [], None
+    if not len(arrays) and not arrays.ending:
         raise InputError(
             f"{log} is cut short before its first tick, so there is nothing to report."
         )
     check_output_path(page)
     try:
-        robot = flight.task(task)
+        robot_task = arrays.task(task)
     except InputError as error:
         if task:
             raise
         notes.append(f"There is no prediction, and few causes can be tested: {error}")
-    if robot and robot.model.base and not robot.robot.gravity_sensors:
-        robot = None
+    if robot_task and robot_task.model.base and not robot_task.robot.gravity_sensors:
+        robot_task = None
         notes.append("There is no prediction, since the robot floats and has no IMU.")
-    if flight.cut_short or not flight.ending:
+    if arrays.cut_short or not arrays.ending:
         notes.append("The log doesn't reach the end of the run, and is used as far as it goes.")
-    if earlier := [part.name for part in earlier_parts(flight.path)]:
+    if earlier := [part.name for part in earlier_parts(arrays.path)]:
         notes.append(
             f"The run's earlier ticks are in {join_first_few(earlier)}, and are not shown."
         )
 
     with torch_threads():
-        causes, figure = likely_causes(flight, robot), chart(flight, robot) if len(flight) else None
+        causes, figure = (
+            likely_causes(arrays, robot_task),
+            chart(arrays, robot_task) if len(arrays) else None,
+        )
     source = (files(__package__) / "report.html.jinja").read_text(encoding="utf-8")
     text = jinja2.Template(source, autoescape=True).render(
-        title=f"{flight.robot.name}: {flight.path.name}",
-        facts=_facts(flight),
+        title=f"{arrays.robot.name}: {arrays.path.name}",
+        facts=_facts(arrays),
         notes=notes,
         causes=causes,
-        events=_events(flight),
+        events=_events(arrays),
         chart=figure,
         whole_ticks=f"{WHOLE_TICKS:,}",
     )
     write_atomically(page, text.encode(errors="replace"), keep_previous=True)
-    return ReportResult(page, len(flight), (flight.ending or {}).get("stopped_by"), causes, notes)
+    return ReportResult(page, len(arrays), (arrays.ending or {}).get("stopped_by"), causes, notes)
 
 
-def _facts(flight: LogArrays) -> dict[str, str]:
-    origin, ending = flight.provenance, flight.ending or {}
+def _facts(log: LogArrays) -> dict[str, str]:
+    origin, ending = log.provenance, log.ending or {}
     facts = {
         "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
         "Device": f"{flight.header.get('device', {}).get('identity')}"
-        + (", in a dry run" if flight.header["dry_run"] else ""),
+        + (", in a dry run" if log.header["dry_run"] else ""),
         "Stopped by": str(ending.get("stopped_by", "unknown")),
     }
-    if (purpose := flight.header.get("purpose", "policy")) != "policy":
+    if (purpose := log.header.get("purpose", "policy")) != "policy":
         facts["Recorded during"] = str(purpose)
-    if len(flight):
-        missed = int(flight.ticks[-1] - flight.ticks[0] + 1) - len(flight)
-        late, latency = (np.percentile(flight[x], [50, 99]) for x in ("late_us", "latency_us"))
-        facts["Length"] = f"{flight.time_s[-1]:,.2f} s at {flight.robot.rate_hz:g} Hz"
-        facts["Ticks"] = f"{len(flight):,}, and {missed:,} missed"
+    if len(log):
+        missed = int(log.ticks[-1] - log.ticks[0] + 1) - len(log)
+        late, latency = (np.percentile(log[x], [50, 99]) for x in ("late_us", "latency_us"))
+        facts["Length"] = f"{log.time_s[-1]:,.2f} s at {log.robot.rate_hz:g} Hz"
+        facts["Ticks"] = f"{len(log):,}, and {missed:,} missed"
         facts["Lateness"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*late)
         facts["Reading to command"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*latency)
     return facts
 
 
-def _events(flight: LogArrays) -> list[tuple[str, str, bool]]:
+def _events(log: LogArrays) -> list[tuple[str, str, bool]]:
     """The longest gaps, and the stop."""
-    gaps = np.diff(flight.ticks) - 1
-    longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MOST_GAPS] if gaps[x] > 0)
-    events = [(f"{flight.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
+    gaps = np.diff(log.ticks) - 1
+    longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MAX_GAPS] if gaps[x] > 0)
+    events = [(f"{log.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
     ending, end = (
-        flight.ending or {},
-        f"{flight.time_s[-1]:.2f} s" if len(flight) else "At the start",
+        log.ending or {},
+        f"{log.time_s[-1]:.2f} s" if len(log) else "At the start",
     )
     if ending.get("dropped"):
         events.append(

@@ -35,13 +35,13 @@ class BatchGuard:
         self._low, self._high = np.array([*limits.readings.values()], np.float32).T
         self._changes = [column[change_input(name)] for name in limits.speeds]
         self._speed = SpeedLimit(*np.reshape([*limits.speeds.values()], (-1, 2)).T)
-        self._least_upright = {
+        self._min_upright = {
             state_names.index(gravity_columns(sensor)[2]): math.cos(tilt_rad)
             for sensor, tilt_rad in limits.tilts_rad.items()
         }
 
         self._ticks = 0
-        self._missed_lately = np.zeros((MISSED_WINDOW_TICKS, runs), int)
+        self._missed_window = np.zeros((MISSED_WINDOW_TICKS, runs), int)
         self._missed_count = np.zeros(runs, int)
         self._ticks_without_command = np.zeros(runs, int)
 
@@ -56,12 +56,12 @@ class BatchGuard:
             | self._has_fallen(next_state)
             | self._is_stuck(observation, ~missed)
         )
-        by_the_link = self._misses_too_much(missed, lost)
+        by_the_link = self._link_fails(missed, lost)
         self._ticks += 1
         return (by_the_reading & ~missed) | by_the_link
 
-    def _misses_too_much(self, missed: Mask, lost: Mask) -> Mask:
-        oldest = self._missed_lately[self._ticks % MISSED_WINDOW_TICKS]
+    def _link_fails(self, missed: Mask, lost: Mask) -> Mask:
+        oldest = self._missed_window[self._ticks % MISSED_WINDOW_TICKS]
         self._missed_count += missed - oldest
         oldest[:] = missed
         self._ticks_without_command = np.where(missed | lost, self._ticks_without_command + 1, 0)
@@ -76,14 +76,14 @@ class BatchGuard:
 
     def _has_fallen(self, state: Floats) -> Mask:
         fallen = np.zeros(len(state), bool)
-        for column, least in self._least_upright.items():
-            fallen |= -state[:, column] < least
+        for column, minimum in self._min_upright.items():
+            fallen |= -state[:, column] < minimum
         return fallen
 
-    def _is_stuck(self, observation: Floats, answered: Mask) -> Mask:
+    def _is_stuck(self, observation: Floats, received: Mask) -> Mask:
         applied = observation[:, self._applied]
         if self._ticks == 0:
             self._stuck.reset(np.arange(len(applied)), applied)
-        changes = observation[:, self._changes] * answered[:, None]
-        elapsed_s = observation[:, self._elapsed] * answered
+        changes = observation[:, self._changes] * received[:, None]
+        elapsed_s = observation[:, self._elapsed] * received
         return np.asarray(self._stuck.update(changes, applied, elapsed_s))

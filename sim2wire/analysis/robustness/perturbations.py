@@ -127,7 +127,7 @@ class _StressedPlayer:
         return seen.astype(np.float32)
 
 
-def _pinned_physics(
+def _fixed_physics(
     task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
 ) -> dict[str, Floats]:
     """A value for each case, or NaN where it is drawn as in training."""
@@ -135,10 +135,10 @@ def _pinned_physics(
         factor: _levels(cases, factor, np.nan)
         for factor in ("jitter_s", "mass", "friction", "motor_gain")
     }
-    least_s, most_s = task.file.simulation.randomise.delay_s
-    delay_s = rng.uniform(least_s, most_s, len(cases))
+    min_s, max_s = task.file.simulation.randomise.delay_s
+    delay_s = rng.uniform(min_s, max_s, len(cases))
     # The least delay in training may be the link's own, so a round trip adds only what is past it.
-    delay_s += np.maximum(_levels(cases, "delay_s") - least_s, 0)
+    delay_s += np.maximum(_levels(cases, "delay_s") - min_s, 0)
     # A link that holds up each frame by 0 to J adds J to the mean round trip.
     return pinned | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}
 
@@ -146,7 +146,7 @@ def _pinned_physics(
 def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], seed: int) -> Outcome:
     """One episode for each case. The link loses nothing but what a case asks for."""
     rng = np.random.default_rng(seed)
-    pinned = _pinned_physics(task, cases, rng)
+    pinned = _fixed_physics(task, cases, rng)
     varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(pinned["delay_s"].max()))
     stressed = _StressedPlayer(player, task, cases, rng)
     completed, success = np.ones((2, len(cases)), bool)

@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx
 
 from sim2wire._util.files import atomic_replacement, check_output_path
-from sim2wire.analysis.evaluate import PolicyPlayer, task_of
+from sim2wire.analysis.evaluate import PolicyPlayer, task_for_policy
 from sim2wire.analysis.pictures import check_picture_path, render_picture
-from sim2wire.analysis.robustness.tolerances import NEARLY_AS_WELL, Sweep, sweep
+from sim2wire.analysis.robustness.tolerances import MIN_RELATIVE_SUCCESS, ToleranceSearch, sweep
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.policy import Policy, read_policy_file
@@ -52,7 +52,7 @@ def stress(
     path = Path(policy)
     content = read_policy_file(path)
     loaded = Policy(content, str(path))
-    robot = task_of(loaded.metadata, path, task)
+    robot = task_for_policy(loaded.metadata, path, task)
     if not isinstance(robot, RobotTask):
         raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
     picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
@@ -60,13 +60,13 @@ def stress(
     robot.log_notes()
     with torch_threads():
         player = PolicyPlayer(loaded, loaded.metadata, robot)
-        swept = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
-    found = swept.tolerances
+        search = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
+    found = search.tolerances
     if found.limits:
         metadata = loaded.metadata.model_copy(update={"tolerances": found})
         updated = serialise_policy(onnx.load_from_string(content), metadata)
         with atomic_replacement(picture, keep_previous=True) as scratch:  # Both files, or neither.
-            _draw(swept, robot.robot.name, scratch)
+            _draw(search, robot.robot.name, scratch)
             write_policy_file(path, updated, made_from=content)
     return StressResult(
         policy=path,
@@ -77,29 +77,29 @@ def stress(
         success_at_limits=found.success_at_limits,
         episodes_at_limits=found.episodes_at_limits,
         tried={
-            factor: (down[0].ladder.end if down else 0.0, up.ladder.end)
-            for factor, (*down, up) in swept.curves.items()
+            factor: (down[0].series.end if down else 0.0, up.series.end)
+            for factor, (*down, up) in search.curves.items()
         },
         chatter=found.chatter,
     )
 
 
-def _draw(swept: Sweep, robot: str, path: Path) -> None:
+def _draw(search: ToleranceSearch, robot: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = math.ceil(len(swept.curves) / _COLUMNS)
+    rows = math.ceil(len(search.curves) / _COLUMNS)
     figure = Figure(figsize=(3 * _COLUMNS, 2.4 * rows), layout="constrained")
     figure.suptitle(f"{robot}: success, within the limits (green) and training's range (grey)")
-    for index, (factor, curves) in enumerate(swept.curves.items(), 1):
+    for index, (factor, curves) in enumerate(search.curves.items(), 1):
         axes = figure.add_subplot(rows, _COLUMNS, index)
         scales = FACTORS[factor].scales_the_model
-        axes.axvspan(*swept.tolerances.limits[factor], color="tab:green", alpha=0.15)
-        trained = curves[0].ladder.start if scales else 0, curves[-1].ladder.start
+        axes.axvspan(*search.tolerances.limits[factor], color="tab:green", alpha=0.15)
+        trained = curves[0].series.start if scales else 0, curves[-1].series.start
         axes.axvspan(*trained, color="grey", alpha=0.3)
-        axes.axhline(NEARLY_AS_WELL * swept.unstressed, color="grey", linestyle=":")
-        points = [(end, swept.unstressed) for end in trained]
+        axes.axhline(MIN_RELATIVE_SUCCESS * search.unstressed, color="grey", linestyle=":")
+        points = [(end, search.unstressed) for end in trained]
         for curve in curves:
-            points += zip(curve.ladder.levels, curve.shares, strict=True)
+            points += zip(curve.series.levels, curve.success_rates, strict=True)
             axes.plot(curve.limit, curve.success_at_limit, "o", color="tab:green")
         axes.plot(*zip(*sorted(points), strict=True), marker=".")
         axes.set(xlabel=f"{factor} ({FACTORS[factor].unit})", ylim=(-0.03, 1.03))

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sim2wire._util.files import check_output_path, copy_together, write_atomically
-from sim2wire.analysis.evaluate import task_of
+from sim2wire.analysis.evaluate import task_for_policy
 from sim2wire.analysis.log_arrays import LogArrays
-from sim2wire.analysis.reports.mismatches import mismatches
+from sim2wire.analysis.reports.mismatches import find_mismatches
 from sim2wire.analysis.sysid.fitting import Fit, Parameter, fit, rms_errors
-from sim2wire.analysis.sysid.prediction import Predictor, Recording, as_modelled
+from sim2wire.analysis.sysid.prediction import Predictor, Trajectory, nominal_model
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.excitation import excite
 from sim2wire.runtime.connection import Ports
@@ -26,12 +26,12 @@ from sim2wire.train.runs.run_folder import make_empty_folder
 
 _log = logging.getLogger(__name__)
 MAX_LOGS = 100
-_STRETCH_S, _TOPPLING_STRETCH_S = 0.3, 0.1
-_MOST_STRETCHES, _FEWEST_STRETCHES = 240, 12
+_SEGMENT_S, _TOPPLING_SEGMENT_S = 0.3, 0.1
+_MAX_SEGMENTS, _MIN_SEGMENTS = 240, 12
 _HELD_OUT_EVERY = 4
-_LONGEST_S = 600
-_LEAST_TRAVEL_COUNTS = 10
-_PLAINLY_MISWIRED = 1.5  # How many times better the mistake predicts the log than any physics.
+_MAX_LOG_S = 600
+_MIN_TRAVEL_COUNTS = 10
+_MISWIRED_STRENGTH = 1.5  # How many times better the mistake predicts the log than any physics.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ def identify(
         raise InputError(f"{out} is in use; name a new folder, or give it as --task to update it.")
     if port:
         policy = Policy.load(paths[0])
-        task_of(policy.metadata, paths[0], task)  # Find any fault there before the robot moves.
+        task_for_policy(
+            policy.metadata, paths[0], task
+        )  # Find any fault there before the robot moves.
         ran = excite(policy, port, **recording)
         if ran.fault or not ran.log:
             kept = f" Its log is {ran.log}." if ran.log else ""
@@ -73,20 +75,22 @@ def identify(
         paths = [ran.log]
         _log.info("The recording is %s.", ran.log)
 
-    flights = [LogArrays(path) for path in paths]
-    robot = flights[0].task(task).as_first_modelled()
-    fitted, held_out = _stretches(robot, flights)
+    logs = [LogArrays(path) for path in paths]
+    robot = logs[0].task(task).as_first_modelled()
+    fitted, held_out = _split_segments(robot, logs)
     with torch_threads():
-        _check_wiring(max(flights, key=len), robot)
+        _check_wiring(max(logs, key=len), robot)
         found = fit(robot, fitted)
         if not any(each.pinned for each in found.parameters):
             raise InputError(
                 "The logs pin nothing down, so nothing was written; see `sim2wire excite`."
             )
-        errors = (rms_errors(held_out, each).tolist() for each in (as_modelled(robot), found.guess))
+        errors = (
+            rms_errors(held_out, each).tolist() for each in (nominal_model(robot), found.best)
+        )
         by_channel = dict(zip(held_out[0].compared, zip(*errors, strict=True), strict=True))
-    from_a_mock = any(flight.is_of_a_mock for flight in flights)
-    text = _as_toml(robot, found, _lost_share(flights), from_a_mock)
+    from_a_mock = any(log.is_from_mock for log in logs)
+    text = _as_toml(robot, found, _lost_fraction(logs), from_a_mock)
     folder = robot.folder
     # A bundled robot is part of the installed package. A mock's fit must not pass for the real
     # robot's, so it goes into a user's folder only if the user named that folder.
@@ -95,64 +99,62 @@ def identify(
     else:
         check_output_path(folder / identified.FILE)
         write_atomically(folder / identified.FILE, text.encode(), keep_previous=True)
-    _announce(folder / identified.FILE, from_a_mock)
+    _warn_of_new_fit(folder / identified.FILE, from_a_mock)
     seconds = sum(float((x.time_s[:, -1] - x.time_s[:, 0]).sum()) for x in (*fitted, *held_out))
     return IdentifyResult(folder, from_a_mock, found.parameters, by_channel, seconds)
 
 
-def _stretches(
-    task: RobotTask, flights: list[LogArrays]
+def _split_segments(
+    task: RobotTask, logs: list[LogArrays]
 ) -> tuple[list[Predictor], list[Predictor]]:
     robot = task.robot
     if not robot.joint_channels or (task.model.base and not robot.gravity_sensors):
         raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
     ticks = max(
-        round((_TOPPLING_STRETCH_S if task.model.topples else _STRETCH_S) * robot.rate_hz), 4
+        round((_TOPPLING_SEGMENT_S if task.model.topples else _SEGMENT_S) * robot.rate_hz), 4
     )
     fitted, held_out, count, moved = list[Predictor](), list[Predictor](), 0, False
-    for flight in flights:
-        flight.check_is_of(task)
-        if flight.header.get("dry_run"):
-            raise InputError(f"{flight.path} is of a dry run, in which no motor was driven.")
-        if len(flight) <= ticks:
+    for log in logs:
+        log.check_matches(task)
+        if log.header.get("dry_run"):
+            raise InputError(f"{log.path} is of a dry run, in which no motor was driven.")
+        if len(log) <= ticks:
             continue
-        recording = Recording(flight, robot, slice(round(_LONGEST_S * robot.rate_hz)))
-        starts = recording.starts(ticks, max(_MOST_STRETCHES // len(flights), _HELD_OUT_EVERY))
+        trajectory = Trajectory(log, robot, slice(round(_MAX_LOG_S * robot.rate_hz)))
+        starts = trajectory.starts(ticks, max(_MAX_SEGMENTS // len(logs), _HELD_OUT_EVERY))
         count += len(starts)
         for column, encoder in enumerate(robot.joint_channels.values()):
-            travel = recording.readings[:, column].max() - recording.readings[:, column].min()
-            moved |= travel > _LEAST_TRAVEL_COUNTS * encoder.resolution
+            travel = trajectory.readings[:, column].max() - trajectory.readings[:, column].min()
+            moved |= travel > _MIN_TRAVEL_COUNTS * encoder.resolution
         split = len(starts) - max(len(starts) // _HELD_OUT_EVERY, 1)
         for chosen, predictors in ((starts[:split], fitted), (starts[split:], held_out)):
-            predictors += [Predictor(task, recording, chosen, ticks)] if len(chosen) else []
-    if count < _FEWEST_STRETCHES or not fitted:
-        needed_s = _FEWEST_STRETCHES * ticks * robot.period_s
+            predictors += [Predictor(task, trajectory, chosen, ticks)] if len(chosen) else []
+    if count < _MIN_SEGMENTS or not fitted:
+        needed_s = _MIN_SEGMENTS * ticks * robot.period_s
         raise InputError(f"That is too little to fit: it takes over {needed_s:.2g} s of log.")
     if not moved:
         raise InputError("The robot hardly moves in that, so there is nothing to fit.")
     return fitted, held_out
 
 
-def _check_wiring(flight: LogArrays, task: RobotTask) -> None:
+def _check_wiring(log: LogArrays, task: RobotTask) -> None:
     """A fit would bend the physics to explain such a mistake."""
-    worst = max(mismatches(flight, task, []), key=lambda each: each.strength, default=None)
-    if worst and worst.kind in ("flipped", "swapped") and worst.strength > _PLAINLY_MISWIRED:
-        raise InputError(
-            f"{flight.path} seems to be of a miswired robot. {worst.claim} {worst.cure}"
-        )
+    worst = max(find_mismatches(log, task, []), key=lambda each: each.strength, default=None)
+    if worst and worst.kind in ("flipped", "swapped") and worst.strength > _MISWIRED_STRENGTH:
+        raise InputError(f"{log.path} seems to be of a miswired robot. {worst.claim} {worst.cure}")
 
 
-def _lost_share(flights: list[LogArrays]) -> float:
+def _lost_fraction(logs: list[LogArrays]) -> float:
     """The share of ticks that were missed, or whose command the next reading doesn't show."""
     lost = ticks = 0
-    for flight in (each for each in flights if len(each)):
-        on_a_board = [
-            name for name in flight.robot.actuators if name not in flight.robot.integrated_actuators
+    for log in (each for each in logs if len(each)):
+        echoed = [
+            name for name in log.robot.actuators if name not in log.robot.integrated_actuators
         ]
-        sent = flight.table([f"action {name}" for name in on_a_board])[:-1]
-        applied = flight.table([*map(applied_input, on_a_board)])[1:]
-        span = int(flight.ticks[-1] - flight.ticks[0]) + 1
-        lost += span - len(flight) + int((sent != applied).any(1).sum())
+        sent = log.table([f"action {name}" for name in echoed])[:-1]
+        applied = log.table([*map(applied_input, echoed)])[1:]
+        span = int(log.ticks[-1] - log.ticks[0]) + 1
+        lost += span - len(log) + int((sent != applied).any(1).sum())
         ticks += span
     return lost / ticks
 
@@ -171,7 +173,7 @@ def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
     return folder
 
 
-def _announce(file: Path, from_a_mock: bool) -> None:
+def _warn_of_new_fit(file: Path, from_a_mock: bool) -> None:
     _log.warning(
         "Wrote %s. From now on `train`, `eval` and `mock` use its figures for the robot in that "
         "folder; delete it to go back to the model.",
@@ -181,8 +183,8 @@ def _announce(file: Path, from_a_mock: bool) -> None:
         _log.warning("It was fitted to a mock's log, so it says nothing about a real robot.")
 
 
-def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) -> str:
-    guess, by_name = found.guess, {each.name: each for each in found.parameters}
+def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: bool) -> str:
+    candidate, by_name = found.best, {each.name: each for each in found.parameters}
 
     def line(key: str, value: float, parameter: str) -> str:
         remark = "" if by_name[parameter].pinned else "  # not pinned down"
@@ -199,19 +201,19 @@ def _as_toml(task: RobotTask, found: Fit, lost_share: float, from_a_mock: bool) 
     for column, name in enumerate(task.robot.joint_channels):
         lines += [
             f"\n[joints.{name}]",
-            line("damping", guess.damping[column], f"{name}.damping"),
-            line("friction", guess.friction[column], f"{name}.friction"),
-            line("armature", guess.armature[column], f"{name}.inertia"),
+            line("damping", candidate.damping[column], f"{name}.damping"),
+            line("friction", candidate.friction[column], f"{name}.friction"),
+            line("armature", candidate.armature[column], f"{name}.inertia"),
         ]
-    for name, gain in zip(task.robot.actuators, guess.gain, strict=True):
+    for name, gain in zip(task.robot.actuators, candidate.gain, strict=True):
         lines += [f"\n[actuators.{name}]", line("gain", gain, f"{name}.gain")]
     delay_s, gain = min(max(by_name["delay_s"].margin, 0.004), 0.02), spread(".gain", 0.1, 0.4)
     friction = 1 + spread(".damping", 0.25, 1)
     lines += [
         "\n[randomise]  # wider where the logs left more doubt",
-        f"delay_s = [{max(guess.delay_s - delay_s, 0):.4f}, {guess.delay_s + delay_s:.4f}]",
+        f"delay_s = [{max(candidate.delay_s - delay_s, 0):.4f}, {candidate.delay_s + delay_s:.4f}]",
         f"motor_gain = [{1 - gain:.2f}, {1 + gain:.2f}]",
         f"friction = [{1 / friction:.2f}, {friction:.2f}]",
-        f"lost_commands = {min(max(lost_share, 0.01), 0.5):.2g}",
+        f"lost_commands = {min(max(lost_fraction, 0.01), 0.5):.2g}",
     ]
     return "\n".join(lines) + "\n"

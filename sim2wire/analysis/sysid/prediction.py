@@ -24,13 +24,13 @@ from sim2wire.spec.sensor import Sensor, gravity_columns
 Ticks = NDArray[np.intp]
 
 _LEAD_IN_TICKS, _FLOATING_LEAD_IN_S = 3, 0.2
-_LONGEST_LEAD_IN_S = 0.35  # With the longest delay.
-_MOST_COPIES = 4096
-_LONGEST_GAP_PERIODS = 2.5
+_MAX_LEAD_IN_S = 0.35  # With the longest delay.
+_MAX_ENVS = 4096
+_MAX_GAP_PERIODS = 2.5
 _GYRO_FLOOR_RAD_S = 0.03
 
 
-class Guess(NamedTuple):
+class CandidateModel(NamedTuple):
     delay_s: float
     gain: Floats
     """A factor for each actuator. The next three are in SI units, for each encoder's joint."""
@@ -40,11 +40,11 @@ class Guess(NamedTuple):
     mistake: WiringMistake | None = None
 
 
-def as_modelled(task: RobotTask) -> Guess:
+def nominal_model(task: RobotTask) -> CandidateModel:
     model, dofs = task.model.model, task.model.encoder_dofs
     delay_s = float(np.mean(task.file.simulation.randomise.delay_s))
     joints = model.dof_damping[dofs], model.dof_frictionloss[dofs], model.dof_armature[dofs]
-    return Guess(delay_s, np.ones(len(task.robot.actuators)), *joints)
+    return CandidateModel(delay_s, np.ones(len(task.robot.actuators)), *joints)
 
 
 def _base_sensor(robot: Robot) -> dict[str, Sensor]:
@@ -52,41 +52,41 @@ def _base_sensor(robot: Robot) -> dict[str, Sensor]:
     return dict(list(robot.gravity_sensors.items())[:1])
 
 
-def channels_of(robot: Robot) -> list[str]:
+def predicted_channels(robot: Robot) -> list[str]:
     """The joint channels, and then the base sensor's, which start with its angular velocity."""
     of_the_base = (x for name, each in _base_sensor(robot).items() for x in each.channels(name))
     return [*robot.joint_channels, *of_the_base]
 
 
-class Recording:
+class Trajectory:
     """The part of a flight that the model can be held to. Angles are not folded."""
 
-    def __init__(self, flight: LogArrays, robot: Robot, rows: slice = slice(None)) -> None:
+    def __init__(self, log: LogArrays, robot: Robot, rows: slice = slice(None)) -> None:
         encoders = list(robot.joint_channels)
-        self.time_s, self.readings = flight.time_s[rows], flight.table(channels_of(robot), rows)
-        changes = flight.table([*map(change_input, encoders)], rows)
+        self.time_s, self.readings = log.time_s[rows], log.table(predicted_channels(robot), rows)
+        changes = log.table([*map(change_input, encoders)], rows)
         self.readings[:, : len(encoders)] = (
             self.readings[:1, : len(encoders)] + changes.cumsum(0) - changes[:1]
         )
         self.readings = np.nan_to_num(self.readings)
         # What a reading shows as applied has been so since the one before.
-        self.applied = np.nan_to_num(flight.table([*map(applied_input, robot.actuators)], rows))
+        self.applied = np.nan_to_num(log.table([*map(applied_input, robot.actuators)], rows))
         self.impulse = (
             self.applied * np.diff(self.time_s, prepend=self.time_s[:1])[:, None]
         ).cumsum(0)
-        self.first_gravity = flight.table(
+        self.first_gravity = log.table(
             [x for name in _base_sensor(robot) for x in gravity_columns(name)], rows
         )[:1]
         self._period_s = robot.period_s
         # Only a log's own start is from rest. Elsewhere a stretch needs ticks to lead into it.
-        self._first = round(_LONGEST_LEAD_IN_S * robot.rate_hz) * bool(rows.indices(len(flight))[0])
+        self._first = round(_MAX_LEAD_IN_S * robot.rate_hz) * bool(rows.indices(len(log))[0])
 
-    def starts(self, ticks: int, most: int, *, overlapping: bool = False) -> Ticks:
-        """Of up to `most` stretches with no long gap in them, spread evenly."""
-        gaps = np.diff(self.time_s, prepend=self.time_s[:1]) > _LONGEST_GAP_PERIODS * self._period_s
+    def starts(self, ticks: int, max_count: int, *, overlapping: bool = False) -> Ticks:
+        """Of up to `max_count` stretches with no long gap in them, spread evenly."""
+        gaps = np.diff(self.time_s, prepend=self.time_s[:1]) > _MAX_GAP_PERIODS * self._period_s
         starts = np.arange(self._first, len(gaps) - ticks, 1 if overlapping else ticks)
         starts = starts[gaps.cumsum()[starts + ticks] == gaps.cumsum()[starts]]
-        spread = np.linspace(0, len(starts) - 1, min(most, len(starts)))
+        spread = np.linspace(0, len(starts) - 1, min(max_count, len(starts)))
         return np.asarray(starts[np.unique(spread.astype(int))])
 
     def mean_command(self, begin_s: Floats, end_s: Floats) -> Floats:
@@ -101,117 +101,126 @@ class Recording:
 
 
 class Predictor:
-    def __init__(self, task: RobotTask, recording: Recording, starts: Ticks, ticks: int) -> None:
-        self._task, self._recording, robot = task, recording, task.robot
-        self._joints, self._channels = len(robot.joint_channels), channels_of(robot)
-        self._floats = bool(task.model.base and robot.gravity_sensors)
+    def __init__(self, task: RobotTask, trajectory: Trajectory, starts: Ticks, ticks: int) -> None:
+        self._task, self._trajectory, robot = task, trajectory, task.robot
+        self._joints, self._channels = len(robot.joint_channels), predicted_channels(robot)
+        self._is_floating = bool(task.model.base and robot.gravity_sensors)
         self._lead_in = (
-            round(_FLOATING_LEAD_IN_S * robot.rate_hz) if self._floats else _LEAD_IN_TICKS
+            round(_FLOATING_LEAD_IN_S * robot.rate_hz) if self._is_floating else _LEAD_IN_TICKS
         )
         ahead = starts[:, None] + np.arange(-self._lead_in, ticks + 1)
         self._rows = np.maximum(ahead, 0)  # Before its start, the robot was as at its start.
-        self._times_s = recording.time_s[self._rows] + np.minimum(ahead, 0) * robot.period_s
-        self.compared = self._channels[: self._joints + 3 * self._floats]
+        self._times_s = trajectory.time_s[self._rows] + np.minimum(ahead, 0) * robot.period_s
+        self.compared = self._channels[: self._joints + 3 * self._is_floating]
         """Encoders, and the gyro. An accelerometer feels every knock, which no model repeats."""
         self.time_s = self._times_s[:, self._lead_in :]
-        self.measured = recording.readings[self._rows[:, self._lead_in :], : len(self.compared)]
-        self.floors = np.array(
+        self.measured = trajectory.readings[self._rows[:, self._lead_in :], : len(self.compared)]
+        self.noise_floors = np.array(
             [*(x.resolution for x in robot.joint_channels.values()), *[_GYRO_FLOOR_RAD_S] * 3]
         )[: len(self.compared)]
 
-    def errors(self, guesses: Sequence[Guess]) -> Floats:
-        """`[guess, stretch, tick, channel]`, less what an error in the starting state would add."""
-        errors = self.predict(guesses) - self.measured
+    def errors(self, candidates: Sequence[CandidateModel]) -> Floats:
+        """`[candidate, stretch, tick, channel]`, less what an error in the starting state would add."""
+        errors = self.predict(candidates) - self.measured
         errors -= errors.mean(2, keepdims=True)
         ramp = np.linspace(-1, 1, errors.shape[2])[:, None]
         joints = errors[..., : self._joints]
         joints -= ramp * (ramp * joints).sum(2, keepdims=True) / (ramp**2).sum()
         return errors
 
-    def predict(self, guesses: Sequence[Guess]) -> Floats:
-        """As it would have been logged: `[guess, stretch, tick, channel]`."""
-        together = max(_MOST_COPIES // len(self._rows), 1)
+    def predict(self, candidates: Sequence[CandidateModel]) -> Floats:
+        """As it would have been logged: `[candidate, stretch, tick, channel]`."""
+        per_batch = max(_MAX_ENVS // len(self._rows), 1)
         with warning_once(lambda _: None):  # A wild guess may diverge, and then just fits badly.
-            groups = range(0, len(guesses), together)
-            return np.concatenate([self._simulate(guesses[x : x + together]) for x in groups])
+            groups = range(0, len(candidates), per_batch)
+            return np.concatenate([self._simulate(candidates[x : x + per_batch]) for x in groups])
 
-    def _simulate(self, guesses: Sequence[Guess]) -> Floats:
-        found, robot, stretches = self._task.model, self._task.robot, len(self._rows)
-        substeps = max(math.ceil(robot.period_s / found.model.opt.timestep - 0.05), 1)
-        batch = self._batch(guesses)
+    def _simulate(self, candidates: Sequence[CandidateModel]) -> Floats:
+        robot_model, robot, segments = self._task.model, self._task.robot, len(self._rows)
+        substeps = max(math.ceil(robot.period_s / robot_model.model.opt.timestep - 0.05), 1)
+        batch = self._batch(candidates)
         qpos, qvel = batch.bind("qpos"), batch.bind("qvel")
-        mixings = [_mixing(self._channels, x.mistake, "motor") for x in guesses]
-        offsets = np.array([[_offsets(self._channels, x.mistake)] for x in guesses])
-        truths = (self._recording.readings - offsets) @ np.linalg.pinv(mixings)
+        mixings = [_wiring_matrix(self._channels, x.mistake, "motor") for x in candidates]
+        offsets = np.array([[_offsets(self._channels, x.mistake)] for x in candidates])
+        truths = (self._trajectory.readings - offsets) @ np.linalg.pinv(mixings)
         truth = truths[:, self._rows].reshape(batch.nsim, -1, len(self._channels))
-        angles = truth[..., : self._joints] + found.model.qpos0[found.encoder_addresses]
+        angles = truth[..., : self._joints] + robot_model.model.qpos0[robot_model.encoder_addresses]
         commands, times_s = (
-            self._commands(guesses, substeps),
-            np.tile(self._times_s, (len(guesses), 1)),
+            self._commands(candidates, substeps),
+            np.tile(self._times_s, (len(candidates), 1)),
         )
-        if self._floats and found.base:
+        if self._is_floating and robot_model.base:
             turns, spins = self._base_motion(truths, truth)
-            turn = slice(found.base.position_address + 3, found.base.position_address + 7)
-            spin = slice(found.base.velocity_address + 3, found.base.velocity_address + 6)
+            turn = slice(
+                robot_model.base.position_address + 3, robot_model.base.position_address + 7
+            )
+            spin = slice(
+                robot_model.base.velocity_address + 3, robot_model.base.velocity_address + 6
+            )
 
         predicted, elapsed_s = [], np.full((batch.nsim, 1), np.inf)
         for tick in range(times_s.shape[1]):
             if tick <= self._lead_in:
                 # What it missed the reading by shows what its speed was wrong by.
-                missed = angles[:, tick] - qpos[:, found.encoder_addresses]
-                qvel[:, found.encoder_dofs] += missed / elapsed_s
-                qpos[:, found.encoder_addresses] = angles[:, tick]
-                if self._floats:
+                missed = angles[:, tick] - qpos[:, robot_model.encoder_addresses]
+                qvel[:, robot_model.encoder_dofs] += missed / elapsed_s
+                qpos[:, robot_model.encoder_addresses] = angles[:, tick]
+                if self._is_floating:
                     qpos[:, turn], qvel[:, spin] = turns[:, tick], spins[:, tick]
             if tick >= self._lead_in:
                 joints = (
-                    qpos[:, found.encoder_addresses] - found.model.qpos0[found.encoder_addresses]
+                    qpos[:, robot_model.encoder_addresses]
+                    - robot_model.model.qpos0[robot_model.encoder_addresses]
                 )
-                gyro = [self._mounting.inv().apply(qvel[:, spin].copy())] if self._floats else []
+                gyro = (
+                    [self._mounting.inv().apply(qvel[:, spin].copy())] if self._is_floating else []
+                )
                 predicted.append(np.concatenate([joints, *gyro], 1))
             if tick + 1 < times_s.shape[1]:
                 elapsed_s = np.diff(times_s[:, tick : tick + 2])
                 batch.expand("opt.timestep")[:] = elapsed_s[:, 0] / substeps
                 for substep in range(substeps):
-                    batch.bind("ctrl")[:, found.control_addresses] = commands[:, tick, substep]
+                    batch.bind("ctrl")[:, robot_model.control_addresses] = commands[
+                        :, tick, substep
+                    ]
                     batch.step()
         count = len(self.compared)
-        rows = np.stack(predicted, 1).reshape(len(guesses), stretches, -1, count)
+        rows = np.stack(predicted, 1).reshape(len(candidates), segments, -1, count)
         return np.asarray(
             rows @ np.array(mixings)[:, None, :count, :count] + offsets[:, None, :, :count]
         )
 
-    def _batch(self, guesses: Sequence[Guess]) -> mujoco.batch.Batch:
-        found, stretches = self._task.model, len(self._rows)
-        batch = new_batch(found.model, len(guesses) * stretches, 1)
+    def _batch(self, candidates: Sequence[CandidateModel]) -> mujoco.batch.Batch:
+        robot_model, segments = self._task.model, len(self._rows)
+        batch = new_batch(robot_model.model, len(candidates) * segments, 1)
 
         def each_env(field: str) -> Floats:
-            return np.repeat([getattr(guess, field) for guess in guesses], stretches, 0)
+            return np.repeat([getattr(candidate, field) for candidate in candidates], segments, 0)
 
         fields = {"damping": "damping", "friction": "frictionloss", "armature": "armature"}
         for ours, theirs in fields.items():
-            batch.expand(f"dof_{theirs}")[:, found.encoder_dofs] = each_env(ours)
-        gain, bias = found.motors.at(each_env("gain"))
-        batch.expand("actuator_gainprm")[:, found.actuator_ids] = gain
-        batch.expand("actuator_biasprm")[:, found.actuator_ids] = bias
+            batch.expand(f"dof_{theirs}")[:, robot_model.encoder_dofs] = each_env(ours)
+        gain, bias = robot_model.motors.at(each_env("gain"))
+        batch.expand("actuator_gainprm")[:, robot_model.actuator_ids] = gain
+        batch.expand("actuator_biasprm")[:, robot_model.actuator_ids] = bias
         return batch
 
-    def _commands(self, guesses: Sequence[Guess], substeps: int) -> Floats:
+    def _commands(self, candidates: Sequence[CandidateModel], substeps: int) -> Floats:
         """`[copy, tick, substep, actuator]`."""
         actuators, names = self._task.robot.actuators, list(self._task.robot.actuators)
-        shares = np.linspace(0, 1, substeps + 1)
-        edges_s = self._times_s[:, :-1, None] + np.diff(self._times_s)[..., None] * shares
+        fractions = np.linspace(0, 1, substeps + 1)
+        edges_s = self._times_s[:, :-1, None] + np.diff(self._times_s)[..., None] * fractions
         by_delay = {
-            delay_s: self._recording.mean_command(
+            delay_s: self._trajectory.mean_command(
                 edges_s[..., :-1] - delay_s, edges_s[..., 1:] - delay_s
             )
-            for delay_s in {each.delay_s for each in guesses}
+            for delay_s in {each.delay_s for each in candidates}
         }
         commands = np.concatenate(
             [
-                by_delay[x.delay_s] @ _mixing(names, x.mistake, "sensor")
+                by_delay[x.delay_s] @ _wiring_matrix(names, x.mistake, "sensor")
                 - _offsets(names, x.mistake)
-                for x in guesses
+                for x in candidates
             ]
         )
         dead_zones = np.array([each.dead_zone for each in actuators.values()])
@@ -219,13 +228,13 @@ class Predictor:
 
     def _base_motion(self, truths: Floats, truth: Floats) -> tuple[Floats, Floats]:
         """Its orientation, with any heading, and its spin, by the IMU."""
-        found, recording = self._task.model, self._recording
-        data = mujoco.MjData(found.model)
-        mujoco.mj_kinematics(found.model, data)
-        assert found.base
+        robot_model, trajectory = self._task.model, self._trajectory
+        data = mujoco.MjData(robot_model.model)
+        mujoco.mj_kinematics(robot_model.model, data)
+        assert robot_model.base
         robot = self._task.robot
         ((name, sensor),) = _base_sensor(robot).items()
-        body = data.xmat[found.base.body]
+        body = data.xmat[robot_model.base.body]
         site = data.site(robot.sensor_channels[self._channels[self._joints]].site).xmat
         self._mounting = Rotation.from_matrix(body.reshape(3, 3).T @ site.reshape(3, 3))
 
@@ -233,10 +242,10 @@ class Predictor:
         gravity = [list(estimator.state).index(column) for column in gravity_columns(name)]
         readings = torch.from_numpy(truths[..., self._joints :]).float()
         state = torch.zeros(len(truths), len(estimator.state))
-        state[:, gravity] = torch.tensor(recording.first_gravity).float()
+        state[:, gravity] = torch.tensor(trajectory.first_gravity).float()
         downs = []
         for tick, elapsed_s in enumerate(
-            np.diff(recording.time_s, prepend=recording.time_s[0] - 0.01)
+            np.diff(trajectory.time_s, prepend=trajectory.time_s[0] - 0.01)
         ):
             _, state = estimator.forward(readings[:, tick], torch.tensor(elapsed_s).float(), state)
             downs.append(state.numpy()[:, gravity])
@@ -247,10 +256,10 @@ class Predictor:
         return turns.reshape(len(truth), -1, 4), spins.reshape(len(truth), -1, 3)
 
 
-def _mixing(names: list[str], mistake: WiringMistake | None, unless: str) -> Floats:
+def _wiring_matrix(names: list[str], mistake: WiringMistake | None, ignored_part: str) -> Floats:
     """The matrix that a mistake puts between these channels and the truth."""
     matrix = np.eye(len(names))
-    if mistake and mistake.part != unless and set(mistake.names) <= set(names):
+    if mistake and mistake.part != ignored_part and set(mistake.names) <= set(names):
         columns = [names.index(name) for name in mistake.names]
         matrix[:, columns] = mistake.factor * matrix[:, columns[mistake.order]]
     return matrix
