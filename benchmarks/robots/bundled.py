@@ -25,9 +25,11 @@ from sim2wire.train.capture import CheckedCall
 
 ROBOTS = ["furuta", "balancer", "arm", "quadruped"]
 POLICIES = Path("build/robots")
-NUM_ENVS, STEPS = 256, 600
+NUM_ENVS = 256
+STEPS = 600
 FIRST_SEED = 9000  # Training's streams come from a SeedSequence, and are none of these.
-IN_LOCKSTEP, IN_REAL_TIME = 40, 10
+IN_LOCKSTEP = 40
+IN_REAL_TIME = 10
 
 app = typer.Typer()
 
@@ -90,7 +92,9 @@ def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
     for robot in robots:
         task = load_task(robot)
         env = task.make_env(NUM_ENVS, 0, training=True, privileged=True, capture=CheckedCall)
-        batch, action_pipeline, observation = env.physics.batch, task.action_pipeline(), env.reset()
+        batch = env.physics.batch
+        action_pipeline = task.action_pipeline()
+        observation = env.reset()
         substeps = round(task.robot.period_s / batch.model.opt.timestep)
         actions = np.random.default_rng(0).normal(0, 0.4, (STEPS, NUM_ENVS, action_pipeline.size))
         ours_s = bare_s = 0.0

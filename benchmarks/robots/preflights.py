@@ -68,7 +68,8 @@ def one_preflight(robot: str, loss: float, faulty: bool, seed: int) -> tuple[str
         return "not checked" if admitted else "not checked, for another reason", detail
     if not faulty:
         return "false alarm", detail
-    first, is_motor = result.findings[0], any(key.endswith(("motor", "motors")) for key in faults)
+    first = result.findings[0]
+    is_motor = any(key.endswith(("motor", "motors")) for key in faults)
     parts = "servo", "motor" if is_motor else "sensor"
     is_right = (first.kind, set(first.names)) == (kind, names) and first.part in parts
     return "named" if is_right else "named another mistake", detail
@@ -87,7 +88,8 @@ def mistakes(
 
 
 def one_unattended_run(robot: str, case: tuple[dict, int]) -> tuple[str, str]:
-    (faults, seed), policy = case, policy_for(robot)
+    faults, seed = case
+    policy = policy_for(robot)
     setpoints = {
         name: [np.mean(each) for each in setpoint.columns(name).values()]
         for name, setpoint in policy.metadata.robot.setpoints.items()

@@ -88,7 +88,8 @@ def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]
 def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
     """A kind, and then a channel that it applies to: the faults, the kind and the names."""
     described = policy_for(robot).metadata.robot
-    servos, channels = list(described.integrated_actuators), list(described.sensor_channels)
+    servos = list(described.integrated_actuators)
+    channels = list(described.sensor_channels)
     motors = [name for name in described.actuators if name not in servos]
     encoders = [name for name in described.joint_channels if name not in servos]
     imu_vectors = {x: [y for y in channels if y.startswith(x)] for x in ("imu.gyro", "imu.accel")}
@@ -123,7 +124,8 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
 
 def random_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
     """The faults, the kind of cause, and its channels."""
-    described, at_s = policy_for(robot).metadata.robot, rng.uniform(1, 4)
+    described = policy_for(robot).metadata.robot
+    at_s = rng.uniform(1, 4)
     sensor = str(
         rng.choice(
             [x for x in described.joint_channels if x not in described.integrated_actuators] or [""]
@@ -148,7 +150,8 @@ def random_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[s
 
 def one_report(seed: int) -> tuple[str, bool, str] | None:
     """None if the run didn't fail, or never started."""
-    rng, robot = np.random.default_rng(seed), ROBOTS[seed % len(ROBOTS)]
+    rng = np.random.default_rng(seed)
+    robot = ROBOTS[seed % len(ROBOTS)]
     faults, kind, names = random_cause(robot, rng)
     task = cached_task(robot)
     ticks = list(
@@ -174,7 +177,8 @@ def one_report(seed: int) -> tuple[str, bool, str] | None:
 @app.command()
 def reports(cases: int = 50, first_seed: int = 0) -> None:
     """The first so many runs that fail, each with one cause planted."""
-    results, seeds = [], itertools.count(first_seed)
+    results = []
+    seeds = itertools.count(first_seed)
     with ProcessPoolExecutor(2, get_context("fork")) as pool:
         while len(results) < cases:
             results += filter(
@@ -194,7 +198,8 @@ RIG |= {"backlash": 0.005, "stiction": 0.01, "sag": 0.05}
 
 def successes(policy: Path, seed: int, trials: int) -> int:
     """One run after another on one rig, over a link that loses a frame now and then."""
-    loaded, verdicts = Policy.load(policy), []
+    loaded = Policy.load(policy)
+    verdicts = []
     with device("furuta", RIG | {"drop": 0.002}, seed) as (options, plant):
         for _ in range(trials):
             plant.physics.batch.qpos[0, 0] = 0  # As its operator would turn the arm back.
@@ -212,7 +217,8 @@ def rigs(count: int = 5, first_seed: int = 0, trials: int = 20, retrain: bool = 
         for seed in range(first_seed, first_seed + count):
             with device("furuta", RIG, seed) as (options, plant):
                 found = identify(policy, out=Path(folder) / f"rig-{seed}", **options)
-            batch, drawn = plant.physics.batch, plant.fresh_gain[0, 0]
+            batch = plant.physics.batch
+            drawn = plant.fresh_gain[0, 0]
             truth = {"delay_s": batch.expand("actuator_delay")[0, 0], "motor.gain": drawn}
             truth |= {
                 f"{x}.damping": batch.expand("dof_damping")[0, i]
@@ -250,13 +256,15 @@ def long_log() -> None:
         text = (folder / "robot.toml").read_text().replace("rate_hz = 50", "rate_hz = 200")
         (folder / "robot.toml").write_text(text)
         policy = export(train(folder, steps=1, out=folder / "run", progress_bar=False).run).policy
-        short, long = folder / "short.mcap", folder / "long.mcap"
+        short = folder / "short.mcap"
+        long = folder / "long.mcap"
         with device(str(folder), {}, 0) as (options, _):
             ticks = excite(policy, seconds=360, log=short, **options).ticks
         with long.open("wb") as file:
             (writer := Writer(file)).start()
             writer.add_metadata("sim2wire", {"header": json.dumps(Log(short).header)})
-            channel, rows = writer.register_channel("/tick", "json", 0), list(Log(short))
+            channel = writer.register_channel("/tick", "json", 0)
+            rows = list(Log(short))
             for lap, row in itertools.product(range(10), rows):
                 message = json.dumps(row | {"tick": row["tick"] + lap * ticks}).encode()
                 writer.add_message(channel, 0, message, 0)
@@ -268,7 +276,8 @@ def long_log() -> None:
             command = [sys.executable, "-m", "sim2wire", "report", log, "-o", page]
             began_s = time.perf_counter()
             peak_mb = int(subprocess.check_output([sys.executable, "-c", PEAK_KB, *command])) / 1024
-            seconds, size_mb = time.perf_counter() - began_s, page.stat().st_size / 1e6
+            seconds = time.perf_counter() - began_s
+            size_mb = page.stat().st_size / 1e6
             print(f"| {count:,} | {seconds:.1f} | {peak_mb:.0f} | {size_mb:.1f} |", flush=True)
 
 

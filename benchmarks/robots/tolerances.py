@@ -42,7 +42,9 @@ def fault_cases(task, factor, level):
 def disturb_sensors(plant, factor, level, seed):
     """The mock has no fault for noise or bias that begins after zeroing, so add it here."""
     group, _, kind = factor.rpartition("_")
-    rng, channels, sense = np.random.default_rng(seed), plant.robot.sensor_channels, plant.sense
+    rng = np.random.default_rng(seed)
+    channels = plant.robot.sensor_channels
+    sense = plant.sense
     affected = sensor_groups(plant.robot).get(group, [])
     counts = [getattr(each, "resolution", 1) for each in channels.values()]
     sizes = level * np.isin(list(channels), affected) / counts
@@ -61,7 +63,8 @@ def disturb_sensors(plant, factor, level, seed):
 
 def run_episode(policy, task, faults, seed, disturbance=None):
     """One episode through a pty, in lockstep. Return whether it succeeded, and why it stopped."""
-    robot, ticks = task.robot, task.file.episode_ticks
+    robot = task.robot
+    ticks = task.file.episode_ticks
     plant, simulated_robot = make_simulated_robot(task, faults, seed, lockstep=True)
     if disturbance:
         disturb_sensors(plant, *disturbance, seed)
@@ -124,7 +127,8 @@ def main(
             path = shutil.copy(policies / f"{robot}.onnx", folder)
             if stress_first:
                 stress(path, task=robot)
-            policy, task = Policy.load(path), load_task(robot)
+            policy = Policy.load(path)
+            task = load_task(robot)
         gc.freeze()  # Each run collects garbage first, which is slow with torch loaded.
         found = policy.metadata.tolerances
         rows = [("none", 0, found.success)]

@@ -22,7 +22,9 @@ class ScriptedDevice:
     name = "fuzz"
 
     def __init__(self, payloads):
-        self.payloads, self.output, self.time_s = iter(payloads), b"", 0.0
+        self.payloads = iter(payloads)
+        self.output = b""
+        self.time_s = 0.0
 
     def send(self, data):
         (request,) = messages.parse(framing.Deframer().feed(data))
@@ -36,7 +38,8 @@ class ScriptedDevice:
 
 
 def one_input(data: bytes) -> None:
-    whole, pieces = framing.Deframer(), framing.Deframer()
+    whole = framing.Deframer()
+    pieces = framing.Deframer()
     cut = data[0] if data else 0
     assert whole.feed(data) == pieces.feed(data[:cut]) + pieces.feed(data[cut:])
     assert framing.cobs_decode(framing.cobs_encode(data)) == data

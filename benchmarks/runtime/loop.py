@@ -49,7 +49,8 @@ def ours(policy: Path, port: str, seconds: int, prefix: list[str]) -> dict:
     command = [*prefix, sys.executable, "-m", "sim2wire", "run", policy, *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as host:
         time.sleep(2)
-        before, began_s = usage(host.pid), time.monotonic()
+        before = usage(host.pid)
+        began_s = time.monotonic()
         time.sleep(seconds - 2)
         after = usage(host.pid)
         core = (after[0] - before[0]) / (time.monotonic() - began_s)

@@ -18,7 +18,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 kind, policy_file, port = sys.argv[1:4]
 count, rate_hz, seconds = map(int, sys.argv[4:7])
 RESOLUTION = 2 * np.pi / 2048
-READ, ARM, COMMAND, STOP = 3, 4, 5, 6
+READ = 3
+ARM = 4
+COMMAND = 5
+STOP = 6
 
 
 def onnx_controller():
@@ -96,7 +99,9 @@ def read():
 number, last_us, _, last_counts, _, _ = read()
 send(ARM, struct.pack("<H", number))
 token = receive(2)[0]
-late_us, latency_us, deadline_s = [], [], time.monotonic()
+late_us = []
+latency_us = []
+deadline_s = time.monotonic()
 end_s = deadline_s + seconds
 try:
     while time.monotonic() < end_s:
@@ -107,13 +112,15 @@ try:
         number, time_us, status, counts, applied, received_s = read()
         assert status == 1
         angle = ((counts + 1024) % 2048 - 1024) * RESOLUTION
-        change, elapsed_s = (counts - last_counts) * RESOLUTION, (time_us - last_us) / 1e6
+        change = (counts - last_counts) * RESOLUTION
+        elapsed_s = (time_us - last_us) / 1e6
         volts = control(angle, change, elapsed_s, applied)
         assert np.isfinite(volts).all()
         send(COMMAND, token + struct.pack("<H", number) + volts.clip(-6, 6).tobytes())
         latency_us.append((time.monotonic() - received_s) * 1e6)
         late_us.append((late_s - round(late_s * rate_hz) / rate_hz) * 1e6)
-        last_counts, last_us = counts, time_us
+        last_counts = counts
+        last_us = time_us
 finally:
     send(STOP)
 print(json.dumps({"late_us": late_us, "latency_us": latency_us}))

@@ -67,7 +67,8 @@ def audit(trace: Path, logs: list[Path]) -> collections.Counter:
     """Walk the trace and the logs together. A reading is known by its number, in order."""
     found = collections.Counter(dict.fromkeys(["unsent", "out_of_range", "damaged", "matched"], 0))
     ticks = (tick for log in logs for tick in Log(log))
-    tick, previous = next(ticks), [0.0]
+    tick = next(ticks)
+    previous = [0.0]
     with trace.open() as lines:
         periods = map(json.loads, lines)
         for period in periods:
@@ -93,9 +94,13 @@ def audit(trace: Path, logs: list[Path]) -> collections.Counter:
 def soak(ticks: int = 1_000_000):
     """Lockstep ticks under mixed faults. A run that a fault ends is followed by another."""
     with tempfile.TemporaryDirectory() as name:
-        folder, done, logs = Path(name), 0, []
-        policy, trace = train_pendulum_policy(folder), folder / "trace.jsonl"
-        endings, longest = collections.Counter(), []
+        folder = Path(name)
+        done = 0
+        logs = []
+        policy = train_pendulum_policy(folder)
+        trace = folder / "trace.jsonl"
+        endings = collections.Counter()
+        longest = []
         with MockDevice("furuta", lockstep=True, faults=MIXED_FAULTS, trace=trace) as device:
             while done < ticks:
                 logs.append(folder / f"{len(logs)}.mcap")
@@ -122,7 +127,8 @@ def soak(ticks: int = 1_000_000):
             device.finish()
         print(f"{done:,} ticks in runs that ended by {dict(endings)}")
         print(dict(audit(trace, logs)))
-        (loop_first, writer_first), (loop_last, writer_last) = longest[1][0], longest[1][-1]
+        loop_first, writer_first = longest[1][0]
+        loop_last, writer_last = longest[1][-1]
         print(
             f"In the longest run, of {longest[0]:,} ticks, the loop went from {loop_first:.1f} to "
             f"{loop_last:.1f} MB and the recorder from {writer_first:.1f} to {writer_last:.1f} MB"
@@ -152,7 +158,8 @@ def stopping(trials: int = 100):
     with tempfile.TemporaryDirectory() as name:
         robot, policy = make_wheels(Path(name), 1, 50)
         for case in ("kill", "freeze", "unplug"):
-            trace, link = Path(name, f"{case}.jsonl"), Path(name, "port")
+            trace = Path(name, f"{case}.jsonl")
+            link = Path(name, "port")
             faults = {"unplug_at_s": 0.31, "lasts_s": 0.2} if case == "unplug" else {}
             with MockDevice(robot, link=link, trace=trace, faults=faults) as device:
                 port = device.port

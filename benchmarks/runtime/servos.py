@@ -45,13 +45,17 @@ def makers_tick(family, port, ids, stack):
     handler.openPort()
     stack.enter_context(closing(handler.ser))
     if family == "dynamixel":
-        given, position, goal, size = (handler, sdk.PacketHandler(2.0)), 132, 116, 4
+        given = (handler, sdk.PacketHandler(2.0))
+        position = 132
+        goal = 116
+        size = 4
     else:
-        given, position, goal, size = (sdk.sms_sts(handler),), 56, 42, 2
-    reader, writer = (
-        sdk.GroupSyncRead(*given, position, size),
-        sdk.GroupSyncWrite(*given, goal, size),
-    )
+        given = (sdk.sms_sts(handler),)
+        position = 56
+        goal = 42
+        size = 2
+    reader = sdk.GroupSyncRead(*given, position, size)
+    writer = sdk.GroupSyncWrite(*given, goal, size)
     for servo in ids:
         reader.addParam(servo)
 
@@ -72,7 +76,8 @@ def cpu_us(tick, ticks):
     """The median over the ticks that got every reply."""
     times_s = []
     for _ in range(ticks):
-        began_s, cpu_s = time.monotonic(), time.thread_time()
+        began_s = time.monotonic()
+        cpu_s = time.thread_time()
         if tick():
             times_s.append(time.thread_time() - cpu_s)
         time.sleep(max(began_s + PERIOD_S - time.monotonic(), 0))
@@ -86,8 +91,11 @@ def cpu(rounds: int = 3, ticks: int = 50):
     for family in ("dynamixel", "feetech"):
         for count in (6, 18):
             with tempfile.TemporaryDirectory() as scratch:
-                folder, calibration = servo_robot(scratch, family, count), Path(scratch, "c.json")
-                robot, ours, theirs = load_task(folder).robot, [], []
+                folder = servo_robot(scratch, family, count)
+                calibration = Path(scratch, "c.json")
+                robot = load_task(folder).robot
+                ours = []
+                theirs = []
                 with MockDevice(folder, calibration=calibration) as device:
                     for _ in range(rounds):
                         with ExitStack() as stack:
@@ -97,7 +105,8 @@ def cpu(rounds: int = 3, ticks: int = 50):
                         with ExitStack() as stack:
                             tick = makers_tick(family, device.port, range(1, count + 1), stack)
                             theirs.append(cpu_us(tick, ticks))
-            own, peer = statistics.median(ours), statistics.median(theirs)
+            own = statistics.median(ours)
+            peer = statistics.median(theirs)
             print(f"| {family} | {count} | {own:.0f} | {peer:.0f} | {own / peer:.2f} |", flush=True)
 
 
@@ -110,10 +119,12 @@ def damage(replies: int = 500_000):
             rig = BusRig(servo_robot(scratch, name))
         device = rig.connect()
         device.arm()
-        family, unit = device._family, device._family.units[0]
+        family = device._family
+        unit = device._family.units[0]
         joint = ServoJoint(family, unit, rig.simulated_robot.calibration().joints[unit.name])
         clean = b"\0" + family.wire.read([1], family.block)[1]
-        packet, prefix = family.codec.status(1, 0, clean[1:]), len(family.codec.status_prefix)
+        packet = family.codec.status(1, 0, clean[1:])
+        prefix = len(family.codec.status_prefix)
         line = SimulatedLine(Faults(corrupt=1), random.Random(0), to_host=True)
         passed = taken = wrong = worst = 0
         for _ in range(replies):
@@ -123,7 +134,8 @@ def damage(replies: int = 500_000):
                     passed += 1
                     joint.heard_s = joint.trouble = None
                     joint.hear(family.decode(unit, clean), 0, armed=True)
-                    truth, report = joint.counts, family.decode(unit, body[prefix:])
+                    truth = joint.counts
+                    report = family.decode(unit, body[prefix:])
                     if report and joint.hear(report, PERIOD_S, armed=True):
                         taken, wrong = taken + 1, wrong + (joint.counts != truth)
                         worst = max(worst, abs(joint.counts - truth) * 6.2832 / 4096)

@@ -119,7 +119,8 @@ def _plans(
     task: Task, methods: list[str], shared: dict[str, Any], device: str
 ) -> dict[str, tuple[str, dict[str, Any]]]:
     """Each method's algorithm and settings, all checked before the first is trained."""
-    plans, known = {}, set()
+    plans = {}
+    known = set()
     for method in methods:
         algo, *pairs = method.split(":")
         names = setting_names(algo)

@@ -35,7 +35,8 @@ class PolicyPlayer:
     """A policy file in the place of a torch controller, bound to a task's channels by name."""
 
     def __init__(self, policy: Policy | Graph, metadata: Metadata, task: Task) -> None:
-        self._policy, self._state_size = policy, len(metadata.state_spans)
+        self._policy = policy
+        self._state_size = len(metadata.state_spans)
         self.robot = metadata.robot
         self.state_names = metadata.state_names
         inputs = {name: column for column, name in enumerate(task.inputs)}
@@ -138,7 +139,8 @@ def _check_same_robot(trained: Robot, task: Task) -> None:
 def _warn_of_newer_fit(run: RunFolder, trained: FolderTask) -> None:
     """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
     folder = run.original_folder() or Path(trained.name)
-    fit, own = folder / identified.FILE, trained.identified_file
+    fit = folder / identified.FILE
+    own = trained.identified_file
     if fit.is_file() and not (own and own.read_bytes() == fit.read_bytes()):
         _log.warning(
             "%s is played on the model that it was trained on, without the later fit in %s. "

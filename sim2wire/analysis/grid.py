@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CELLS = 4_000_000
-_MAX_LABELLED_CELLS, _MAX_ARROWS = 400, 10_000
+_MAX_LABELLED_CELLS = 400
+_MAX_ARROWS = 10_000
 _DIRECTIONS = {"up": (0, -1), "right": (1, 0), "down": (0, 1), "left": (-1, 0), "stay": (0, 0)}
 
 
@@ -73,7 +74,8 @@ def controller_figure(controller: Controller, task: Task) -> "Figure":
         raise _not_a_grid_error(task)
     with closing(make_gym_env(task.name)) as made:
         env: Any = made.unwrapped
-        (shape, moves), space = _layout(env, task), env.observation_space
+        shape, moves = _layout(env, task)
+        space = env.observation_space
         blocked = _unreachable_states(env) if hasattr(env, "P") and not space.start else []
     cells = torch.arange(space.start, space.start + space.n, dtype=torch.float32)[:, None]
     values = torch.cat(

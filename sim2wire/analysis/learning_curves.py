@@ -24,7 +24,8 @@ def mean_and_margin(samples: ArrayLike) -> tuple[Any, Any]:
     from scipy.special import stdtrit
 
     values = np.asarray(samples, np.float64)
-    count, mean = len(values), values.mean(0)
+    count = len(values)
+    mean = values.mean(0)
     if count == 1:
         return mean, mean * np.nan
     return mean, stdtrit(count - 1, 0.975) * values.std(0, ddof=1) / count**0.5
@@ -41,7 +42,8 @@ def draw_bands(curves: Mapping[str, Sequence[Curve]], title: str, path: Path) ->
         for index, (method, runs) in enumerate(curves.items()):
             marks = np.linspace(max(run[column][0] for run in runs), last, _POINTS)
             mean, margin = mean_and_margin([np.interp(marks, r[column], r.score) for r in runs])
-            colour, dashes = f"C{index}", ["-", "--", ":"][index // 10 % 3]
+            colour = f"C{index}"
+            dashes = ["-", "--", ":"][index // 10 % 3]
             axis.plot(marks, mean, dashes, color=colour, marker="o", markevery=[0], label=method)
             axis.fill_between(marks, mean - margin, mean + margin, fc=colour, alpha=0.2)
         axis.set(xlabel=label)

@@ -28,7 +28,8 @@ _TIMING = ("late_us", "latency_us")
 class LogArrays:
     def __init__(self, path: str | Path) -> None:
         log = Log(path)
-        self.path, self.header = log.path, log.header
+        self.path = log.path
+        self.header = log.header
         try:
             if (policy := log.header["policy"]) is None:
                 raise InputError(
@@ -45,7 +46,8 @@ class LogArrays:
             # A log numbers the columns of the state.
             gravity_keys = [str(state_names.index(name)) for name in gravity]
             actions = [f"action {name}" for name in policy["outputs"]]
-            names, numbers = [*policy["inputs"], *actions, *gravity, *_TIMING], array("f")
+            names = [*policy["inputs"], *actions, *gravity, *_TIMING]
+            numbers = array("f")
             tick_numbers = array("q")  # float32 can't count past 2**24.
             for tick in log:
                 tick_numbers.append(tick["tick"])
@@ -61,7 +63,8 @@ class LogArrays:
         self.ticks = np.array(tick_numbers, np.int64)
         """The number of each row's tick. Those that were missed have no row."""
         self._columns = {name: column for column, name in enumerate(names)}
-        self.ending, self.cut_short = log.ending, log.cut_short
+        self.ending = log.ending
+        self.cut_short = log.cut_short
         self.inputs: list[str] = policy["inputs"]
         elapsed_s = np.diff(self.ticks, prepend=0) * self.robot.period_s
         if ELAPSED in self.inputs:

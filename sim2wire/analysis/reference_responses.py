@@ -30,20 +30,29 @@ from sim2wire.spec.robot import Robot
 
 _ENSEMBLE_SIZE = 24
 # Far wider than training's, so that a robot which is merely unlike its model is not miswired.
-_LAGS_S, _FRICTIONS, _GAINS = (0.0, 0.035), (0.7, 5.0), (0.75, 1.15)
-_EFFORT_FRACTION, _POSITION_FRACTION, _MAX_POSITION_RAD = 0.25, 0.1, 0.15
+_LAGS_S = (0.0, 0.035)
+_FRICTIONS = (0.7, 5.0)
+_GAINS = (0.75, 1.15)
+_EFFORT_FRACTION = 0.25
+_POSITION_FRACTION = 0.1
+_MAX_POSITION_RAD = 0.15
 _BINS_S = (0.04, 0.08, 0.16)
 _MIN_TRAVEL_COUNTS = 25
-_MAX_TRAVEL_FRACTION, _MAX_TURN_RAD = 0.15, 1.0
-_SETTLING_S, _SERVO_SETTLES_S = 1.0, 0.24
-_ALMOST_HALF_A_TURN, _NO_FORCE = 3.0, 1e-9
-_MIRRORED_FRACTIONS, _MIRRORED_S = (0.25, 0.5, 1.0), 1.0
+_MAX_TRAVEL_FRACTION = 0.15
+_MAX_TURN_RAD = 1.0
+_SETTLING_S = 1.0
+_SERVO_SETTLES_S = 0.24
+_ALMOST_HALF_A_TURN = 3.0
+_NO_FORCE = 1e-9
+_MIRRORED_FRACTIONS = (0.25, 0.5, 1.0)
+_MIRRORED_S = 1.0
 _NO_SENSOR_NOISE = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
 
 
 class _SimulatedRig:
     def __init__(self, plant: RobotPlant) -> None:
-        self._plant, self._limits = plant, Limits.of(plant.robot)
+        self._plant = plant
+        self._limits = Limits.of(plant.robot)
         channels = plant.robot.sensor_channels.values()
         self._units = np.array([each.resolution or 1 for each in channels])
         self._applied: Floats | None = None
@@ -75,8 +84,10 @@ class _SimulatedRig:
 
 def expectation(task: RobotTask) -> ReferenceResponses:
     task = task.varied(_NO_SENSOR_NOISE, longest_lag_s=_LAGS_S[1])
-    nudges, rng = _choose_nudges(task), np.random.default_rng(0)
-    members, trained = [], task.file.simulation.randomise
+    nudges = _choose_nudges(task)
+    rng = np.random.default_rng(0)
+    members = []
+    trained = task.file.simulation.randomise
     for seed in range(_ENSEMBLE_SIZE):
         # Geared servos have much friction already, which their makers' figures include.
         frictions = (0.8, 1.3) if task.robot.integrated_actuators else _FRICTIONS
@@ -123,12 +134,15 @@ def _reward_is_asymmetric(task: RobotTask) -> bool:
 
 def _returns_to_rest(task: RobotTask, name: str) -> bool:
     """Whether gravity or a spring pulls it back from anywhere in its range, against friction."""
-    encoder, actuators = task.robot.joint_channels[name], task.robot.actuators.values()
+    encoder = task.robot.joint_channels[name]
+    actuators = task.robot.actuators.values()
     if task.model.base or task.robot.start.held or any(x.safe == "hold" for x in actuators):
         return False
-    model, data = task.model.model, mujoco.MjData(task.model.model)
+    model = task.model.model
+    data = mujoco.MjData(task.model.model)
     joint = model.joint(encoder.joint)
-    address, dof = joint.qposadr[0], joint.dofadr[0]
+    address = joint.qposadr[0]
+    dof = joint.dofadr[0]
     max_friction = model.dof_frictionloss[dof] * task.file.simulation.randomise.friction[1]
     ends = (-_ALMOST_HALF_A_TURN, _ALMOST_HALF_A_TURN) if encoder.continuous else encoder.range
     for end in ends:
@@ -145,7 +159,8 @@ def _simulate_responses(
     task: RobotTask, nudges: dict[str, Nudge], seed: int, faults: RobotFaults
 ) -> Responses:
     plant = task.make_plant(seed, faults)
-    plant.setpoints, plant.physics.pushes = None, None
+    plant.setpoints = None
+    plant.physics.pushes = None
     rig = _SimulatedRig(plant)
     if task.model.topples:
         rig.settle()
@@ -182,7 +197,8 @@ def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
 
 
 def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
-    (low, high), rate_hz = actuator.range, robot.rate_hz
+    low, high = actuator.range
+    rate_hz = robot.rate_hz
     if actuator.kind != "position":
         size = actuator.dead_zone + _EFFORT_FRACTION * (max(-low, high) - actuator.dead_zone)
         return Nudge(size=size, ticks=_ticks(_BINS_S[0], rate_hz))

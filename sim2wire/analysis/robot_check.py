@@ -12,7 +12,8 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 from sim2wire.train.config import checked_preset
 
-_NUM_ENVS, _TICKS = 8, 25
+_NUM_ENVS = 8
+_TICKS = 25
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def check(task: str | Path) -> CheckResult:
 
 def check_loaded(loaded: Task) -> CheckResult:
     checked_preset(loaded)
-    observation_pipeline, action_pipeline = loaded.observation_pipeline(), loaded.action_pipeline()
+    observation_pipeline = loaded.observation_pipeline()
+    action_pipeline = loaded.action_pipeline()
     generator = torch.Generator().manual_seed(0)
     for training in (False, True):
         with closing(loaded.make_env(_NUM_ENVS, 0, training=training, privileged=training)) as env:

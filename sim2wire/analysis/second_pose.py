@@ -20,13 +20,12 @@ class _Arm:
     """The model, held still in any pose."""
 
     def __init__(self, task: RobotTask) -> None:
-        self._model, self._data = task.model.model, mujoco.MjData(task.model.model)
+        self._model = task.model.model
+        self._data = mujoco.MjData(task.model.model)
         ids = task.model.actuator_ids
         joints = self._model.actuator_trnid[ids, 0]
-        self._addresses, self._dofs = (
-            self._model.jnt_qposadr[joints],
-            self._model.jnt_dofadr[joints],
-        )
+        self._addresses = self._model.jnt_qposadr[joints]
+        self._dofs = self._model.jnt_dofadr[joints]
         self._torque_limits = np.abs(self._model.actuator_forcerange[ids]).max(1)
         self._low, self._high = np.array([x.range for x in task.robot.actuators.values()]).T
         self.rest = np.clip(0.0, self._low + SWING_RAD, self._high - SWING_RAD)
@@ -62,7 +61,8 @@ def choose_second_pose(task: RobotTask) -> SecondPose | None:
     )
     if not is_arm or robot.gravity_sensors or task.model.base or len(robot.actuators) > _MAX_SERVOS:
         return None
-    arm, bends = _Arm(task), _BEND_RAD * np.eye(len(robot.actuators))
+    arm = _Arm(task)
+    bends = _BEND_RAD * np.eye(len(robot.actuators))
     if not arm.is_clear(arm.rest):
         return None
     differences = [arm.loads(arm.rest + bend) - arm.loads(arm.rest - bend) for bend in bends]

@@ -52,7 +52,8 @@ def trial(
     The names of the files that it writes start with `stem`.
     """
     loaded = Policy.load(policy)
-    robot, trace = loaded.metadata.robot, stem.with_suffix(".jsonl")
+    robot = loaded.metadata.robot
+    trace = stem.with_suffix(".jsonl")
     ticks = _setpoints_per_tick(
         robot, task, setpoints, max(round(seconds * robot.rate_hz), 1), seed
     )
@@ -96,7 +97,8 @@ def _setpoints_per_tick(
             itertools.islice(sample_setpoints(load_robot_file(folder / "robot.toml"), seed), count)
         )
     first, source = ({}, setpoints) if callable(setpoints) else (setpoints, None)
-    setpoint_tracker, ticks = SetpointTracker(robot, first, source), list[Values]()
+    setpoint_tracker = SetpointTracker(robot, first, source)
+    ticks = list[Values]()
     for tick in range(count):
         values = iter(setpoint_tracker.at(tick * robot.period_s))
         if name := setpoint_tracker.lacking():

@@ -48,11 +48,13 @@ def view(
     _check_for_a_screen()
     import mujoco.viewer
 
-    period_s, others = loaded.robot.period_s, set(threading.enumerate())
+    period_s = loaded.robot.period_s
+    others = set(threading.enumerate())
     with closing(cast("RobotVecEnv", loaded.make_env(1, check_seed(seed)))) as env, torch_threads():
         moves = _policy_steps(player, env) if player else _passive_steps(env, period_s)
         with mujoco.viewer.launch_passive(env.scene.model, env.scene.data) as window:
-            began_s, ticks = time.monotonic(), 0
+            began_s = time.monotonic()
+            ticks = 0
             while window.is_running() and ticks * period_s < (seconds or math.inf):
                 with window.lock():
                     next(moves)
@@ -83,7 +85,8 @@ def _policy_steps(player: Player, env: "RobotVecEnv") -> Iterator[None]:
 def _passive_steps(env: "RobotVecEnv", period_s: float) -> Iterator[None]:
     import mujoco
 
-    model, data = env.scene.model, env.scene.data
+    model = env.scene.model
+    data = env.scene.data
     while True:
         mujoco.mj_step(model, data, max(round(period_s / model.opt.timestep), 1))
         yield

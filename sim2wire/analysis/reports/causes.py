@@ -24,9 +24,12 @@ _KIND_BY_STOP_REASON = {
     },
     **{reason: reason for reason in ("setpoint", "not-still", "command", "slew")},
 }
-_OFFSET_STRENGTH, _SYMPTOM_STRENGTH = 1.12, 1.1
+_OFFSET_STRENGTH = 1.12
+_SYMPTOM_STRENGTH = 1.1
 _STUCK_TICKS = 8
-_OUTSIDE_FRACTION, _MISSED_FRACTION, _CHATTER_FACTOR = 0.02, 0.05, 3.0
+_OUTSIDE_FRACTION = 0.02
+_MISSED_FRACTION = 0.05
+_CHATTER_FACTOR = 3.0
 
 
 def likely_causes(log: LogArrays, task: RobotTask | None) -> list[Cause]:
@@ -45,33 +48,39 @@ def _from_the_guard(log: LogArrays) -> Iterator[Cause]:
     if fault := ending.get("fault"):
         reason = str(ending.get("stopped_by"))
         # A version 1 log has only the whole message.
-        claim, cure = str(ending.get("problem") or fault), str(ending.get("cure") or "")
+        claim = str(ending.get("problem") or fault)
+        cure = str(ending.get("cure") or "")
         evidence = f"The run stopped on `{reason}`, after {len(log):,} ticks."
         strength = CERTAIN if reason in _KIND_BY_STOP_REASON else _SYMPTOM_STRENGTH
         yield Cause(_KIND_BY_STOP_REASON.get(reason, reason), (), claim, evidence, cure, strength)
 
 
 def _from_the_readings(log: LogArrays) -> Iterator[Cause]:
-    robot, ticks = log.robot, log.ticks
+    robot = log.robot
+    ticks = log.ticks
     missed = 1 - len(log) / (ticks[-1] - ticks[0] + 1)
     limits = log.tolerances.limits if log.tolerances else {}
-    allowed, limited_by = Limits.of(robot).missed_ticks / MISSED_WINDOW_TICKS, "the guard allows"
+    allowed = Limits.of(robot).missed_ticks / MISSED_WINDOW_TICKS
+    limited_by = "the guard allows"
     if "missed" in limits:
-        allowed, limited_by = limits["missed"][1], "in simulation the policy tolerates"
+        allowed = limits["missed"][1]
+        limited_by = "in simulation the policy tolerates"
     if missed > _MISSED_FRACTION:
         evidence = f"{missed:.0%} were, and {limited_by} {allowed:.0%}."
         strength = CERTAIN / 2 if missed > allowed else 1 + missed / max(allowed, 1e-3) / 2
         cure = "`sim2wire doctor` measures the link and this computer."
         yield Cause("link", (), "Ticks were missed.", evidence, cure, strength)
     if len(offsets := _far_from_rest(log)) == 1:  # Several are more likely to have been lying so.
-        found, evidence = finding(robot, offsets[0]), "It alone began far from the rest pose."
+        found = finding(robot, offsets[0])
+        evidence = "It alone began far from the rest pose."
         yield Cause("offset", found.names, found.problem, evidence, found.cure, _OFFSET_STRENGTH)
     for name, channel in robot.sensor_channels.items():
         values = log[name]
         if not np.isfinite(values[-1]):
             yield sensor_cause("dead", name, "gave no number", f"It ends in {values[-1]}.")
         elif isinstance(channel, JointChannel):
-            steps, max_step = np.abs(log[change_input(name)]), channel.max_speed * robot.period_s
+            steps = np.abs(log[change_input(name)])
+            max_step = channel.max_speed * robot.period_s
             if steps[-1] > max_step and steps[-1] > 3 * steps[-4:-1].max():
                 moved = f"Its last two ticks moved it by {steps[-2]:.2g} and {steps[-1]:.2g}."
                 yield sensor_cause("jump", name, "jumped", moved)

@@ -30,7 +30,8 @@ def thinned(time_s: Floats, values: Floats) -> Line:
         return time_s, values
     width = math.ceil(middle / WHOLE_TICKS)
     rows = np.minimum(np.arange(WHOLE_TICKS * width), middle - 1).reshape(-1, width) + WHOLE_TICKS
-    spans, each = values[rows], np.arange(len(rows))
+    spans = values[rows]
+    each = np.arange(len(rows))
     ends = np.r_[:WHOLE_TICKS, len(values) - WHOLE_TICKS : len(values)]
     kept = np.unique(np.r_[ends, rows[each, spans.argmin(1)], rows[each, spans.argmax(1)]])
     return time_s[kept], values[kept]
@@ -38,7 +39,8 @@ def thinned(time_s: Floats, values: Floats) -> Line:
 
 def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
     """Over the run's last ticks, starting afresh from the log every fifth of a second."""
-    robot, ticks = task.robot, max(round(_PREDICTED_S * task.robot.rate_hz), 2)
+    robot = task.robot
+    ticks = max(round(_PREDICTED_S * task.robot.rate_hz), 2)
     count = (min(len(log), WHOLE_TICKS) - 1) // ticks * ticks + 1
     if count <= ticks or not (robot.joint_channels or (task.model.base and robot.gravity_sensors)):
         return {}
@@ -61,7 +63,8 @@ def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
 
 def chart(log: LogArrays, task: RobotTask | None) -> str:
     """As HTML, with all its script."""
-    robot, time_s = log.robot, log.time_s
+    robot = log.robot
+    time_s = log.time_s
     predicted = _predictions(log, task) if task and not log.header.get("dry_run") else {}
 
     def logged(name: str) -> Line:

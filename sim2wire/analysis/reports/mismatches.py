@@ -14,9 +14,14 @@ from sim2wire.runtime.bringup.preflight.findings import finding
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
 from sim2wire.spec.channels import ACCELERATION
 
-_LAST_S, _SEGMENT_S, _SEGMENTS = 6.0, 0.12, 32
-_MIN_IMPROVEMENT, _MIN_COMBINED_IMPROVEMENT, _MAX_CAUSES = 1.15, 1.3, 4
-_STUCK_S, _STUCK_COUNTS = 0.2, 10
+_LAST_S = 6.0
+_SEGMENT_S = 0.12
+_SEGMENTS = 32
+_MIN_IMPROVEMENT = 1.15
+_MIN_COMBINED_IMPROVEMENT = 1.3
+_MAX_CAUSES = 4
+_STUCK_S = 0.2
+_STUCK_COUNTS = 10
 _DELAYS_S = (0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08, 0.1, 0.13)
 _FACTORS = (1.15, 1.4, 1.8, 2.5, 3.5, 5.0, 8.0, 13.0)
 _SCALES = (2.0, 4.0, 57.3, 0.5, 0.25, 0.102)
@@ -43,7 +48,8 @@ def find_mismatches(
     log: LogArrays, task: RobotTask, extra_mistakes: Sequence[WiringMistake]
 ) -> Iterator[Cause]:
     """`extra_mistakes` are mistakes to try, beside every one of wiring."""
-    robot, model = task.robot, nominal_model(task)
+    robot = task.robot
+    model = nominal_model(task)
     ticks = min(max(round(_SEGMENT_S * robot.rate_hz), 4), len(log) - 1)
     trajectory = Trajectory(log, robot, slice(-round(_LAST_S * robot.rate_hz), None))
     starts = trajectory.starts(ticks, _SEGMENTS, overlapping=True)
@@ -60,7 +66,8 @@ def find_mismatches(
         return options[int(found.argmin())], float(found.min())
 
     within, beyond = _levels(task)
-    usual, usual_misfit = _Physics(model.delay_s, 1, 1), np.inf
+    usual = _Physics(model.delay_s, 1, 1)
+    usual_misfit = np.inf
     for key, levels in within.items():
         usual, usual_misfit = best_of([usual._replace(**{key: x}) for x in levels])
     singles = [best_of([usual._replace(**{key: x}) for x in y]) for key, y in beyond.items()]
@@ -82,7 +89,8 @@ def find_mismatches(
     span_s = np.ptp(trajectory.time_s)
     named: dict[tuple[str, tuple[str, ...]], Cause] = {}
     for index in np.argsort(-gains):
-        (kind, names, claim, cure, _), gain = tried[index], float(gains[index])
+        kind, names, claim, cure, _ = tried[index]
+        gain = float(gains[index])
         if gain >= max(_MIN_IMPROVEMENT, gains.max() ** 0.6) and len(named) < _MAX_CAUSES:
             evidence = (
                 f"With that change, the error in predicting the last {span_s:.2g} s "
@@ -99,7 +107,9 @@ def find_mismatches(
 def _levels(task: RobotTask) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
     """Within training's ranges, and beyond them."""
     trained = task.file.simulation.randomise
-    delays_s, gains, frictions = trained.delay_s, trained.motor_gain, trained.friction
+    delays_s = trained.delay_s
+    gains = trained.motor_gain
+    frictions = trained.friction
     within = dict(zip(_Physics._fields, (delays_s, gains, frictions), strict=True))
     return {key: [low, (low + high) / 2, high] for key, (low, high) in within.items()}, {
         "delay_s": [delays_s[1] + extra_s for extra_s in _DELAYS_S],
@@ -120,7 +130,9 @@ def _with_physics(model: CandidateModel, physics: _Physics) -> CandidateModel:
 def _physics_hypothesis(
     task: RobotTask, model: CandidateModel, physics: _Physics
 ) -> _Hypothesis | None:
-    trained, (delay_s, gain, friction_factor), claims = task.file.simulation.randomise, physics, {}
+    trained = task.file.simulation.randomise
+    delay_s, gain, friction_factor = physics
+    claims = {}
     if delay_s > (max_s := trained.delay_s[1]):
         claims["delay"] = (
             f"Commands take about {delay_s * 1000:.0f} ms to act, and up to {max_s * 1000:.0f} ms "
@@ -133,7 +145,8 @@ def _physics_hypothesis(
         claims["friction"] = (
             f"The joints have about {friction_factor:.2g} times the model's friction."
         )
-    kind, claim = "+".join(claims), " ".join(claims.values())
+    kind = "+".join(claims)
+    claim = " ".join(claims.values())
     return (
         _Hypothesis(kind, (), claim, _IDENTIFY_ADVICE, _with_physics(model, physics))
         if claims
@@ -149,7 +162,8 @@ def _wiring_hypotheses(
         channels = filter(None, map(task.robot.sensor_channels.get, mistake.names))
         affects_vertical = any((each.quantity, each.axis) == (ACCELERATION, 2) for each in channels)
         if mistake.kind != "dead" and mistake[:2] != ("scale", "motor") and not affects_vertical:
-            found, candidate = finding(task.robot, mistake), usual._replace(mistake=mistake)
+            found = finding(task.robot, mistake)
+            candidate = usual._replace(mistake=mistake)
             cure = f"{found.cure} `sim2wire preflight` tests it."
             yield _Hypothesis(mistake.kind, mistake.names, found.problem, cure, candidate)
     for column, name in enumerate(task.robot.actuators):
@@ -162,7 +176,8 @@ def _stuck_encoders(
     log: LogArrays, task: RobotTask, trajectory: Trajectory, ticks: int, physics: CandidateModel
 ) -> Iterator[Cause]:
     """One that stopped dead, or never moved while others did, where the model has it moving."""
-    robot, count = task.robot, len(trajectory.time_s)
+    robot = task.robot
+    count = len(trajectory.time_s)
     still = {name: trailing_unchanged_ticks(log[name]) for name in robot.joint_channels}
     others_move = min(still.values()) < ticks or bool(robot.gravity_sensors)
     for column, (name, encoder) in enumerate(robot.joint_channels.items()):

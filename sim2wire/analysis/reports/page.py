@@ -37,7 +37,9 @@ def report(
     page = Path(output or Path(log).with_suffix(".html").name)
     if page.suffix != ".html":
         raise InputError(f"Can't write a report called {page.name}; end its name in .html.")
-    arrays, notes, robot_task = LogArrays(log), [], None
+    arrays = LogArrays(log)
+    notes = []
+    robot_task = None
     if not len(arrays) and not arrays.ending:
         raise InputError(
             f"{log} is cut short before its first tick, so there is nothing to report."
@@ -60,10 +62,8 @@ def report(
         )
 
     with torch_threads():
-        causes, figure = (
-            likely_causes(arrays, robot_task),
-            chart(arrays, robot_task) if len(arrays) else None,
-        )
+        causes = likely_causes(arrays, robot_task)
+        figure = chart(arrays, robot_task) if len(arrays) else None
     source = (files(__package__) / "report.html.jinja").read_text(encoding="utf-8")
     text = jinja2.Template(source, autoescape=True).render(
         title=f"{arrays.robot.name}: {arrays.path.name}",
@@ -79,7 +79,8 @@ def report(
 
 
 def _facts(log: LogArrays) -> dict[str, str]:
-    origin, ending = log.provenance, log.ending or {}
+    origin = log.provenance
+    ending = log.ending or {}
     facts = {
         "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
         "Device": f"{flight.header.get('device', {}).get('identity')}"
@@ -103,10 +104,8 @@ def _events(log: LogArrays) -> list[tuple[str, str, bool]]:
     gaps = np.diff(log.ticks) - 1
     longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MAX_GAPS] if gaps[x] > 0)
     events = [(f"{log.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
-    ending, end = (
-        log.ending or {},
-        f"{log.time_s[-1]:.2f} s" if len(log) else "At the start",
-    )
+    ending = log.ending or {}
+    end = f"{log.time_s[-1]:.2f} s" if len(log) else "At the start"
     if ending.get("dropped"):
         events.append(
             ("", f"The disk fell behind, and {ending['dropped']} ticks aren't logged.", False)

@@ -69,7 +69,8 @@ class BatchGuard:
         return by_the_guard | (self._ticks_without_command >= self._limits.max_consecutive_misses)
 
     def _is_out_of_bounds(self, observation: Floats) -> Mask:
-        readings, changes = observation[:, self._readings], observation[:, self._changes]
+        readings = observation[:, self._readings]
+        changes = observation[:, self._changes]
         outside = ((readings < self._low) | (readings > self._high)).any(1)
         too_fast = self._speed.is_exceeded(changes, observation[:, self._elapsed, None]).any(1)
         return np.asarray(outside | too_fast)

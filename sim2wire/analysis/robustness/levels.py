@@ -11,7 +11,8 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import Randomise
 
 _MAX_MISSED_FRACTION = 0.6
-_LAG_PERIODS, _MIN_LAG_RANGE_S = 4, 0.06
+_LAG_PERIODS = 4
+_MIN_LAG_RANGE_S = 0.06
 _FACTOR_BEYOND_TRAINING = {"mass": 2, "friction": 8, "motor_gain": 3}
 _MAX_NOISE_AND_BIAS = {
     "encoder": (0.05, 0.25),

@@ -63,7 +63,9 @@ class _StressedPlayer:
     def __init__(
         self, player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
     ) -> None:
-        robot, self._player, self._rng = task.robot, player, rng
+        robot = task.robot
+        self._player = player
+        self._rng = rng
         column = {name: index for index, name in enumerate(task.inputs)}
         # A run obeys the guard's settings in the policy's file, whatever the folder says now.
         self._guard = BatchGuard(player.robot, task.inputs, player.state_names, len(cases))
@@ -73,7 +75,8 @@ class _StressedPlayer:
         self._loss = _levels(cases, "missed")
 
         shape = len(cases), len(column)
-        self._noise, self._bias = np.zeros(shape), np.zeros(shape)
+        self._noise = np.zeros(shape)
+        self._bias = np.zeros(shape)
         for group, channels in sensor_groups(robot).items():
             columns = [column[name] for name in channels]
             self._noise[:, columns] = _levels(cases, f"{group}_noise")[:, None]
@@ -155,7 +158,8 @@ def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], see
     with closing(varied.make_env(len(cases), seed)) as env:
         env.physics.pinned = pinned
         for observation, _, step, still_playing in play(stressed, env):
-            playing, moved = still_playing.numpy(), step.next_observation - observation
+            playing = still_playing.numpy()
+            moved = step.next_observation - observation
             completed &= ~(playing & (stressed.stops | step.terminated.numpy()))
             score += step.reward.numpy() * playing
             ticks += playing

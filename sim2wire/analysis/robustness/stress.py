@@ -19,7 +19,8 @@ from sim2wire.spec.validation import check_seed
 from sim2wire.train.devices import torch_threads
 
 MAX_EPISODES = 1000
-_LEVELS, _COLUMNS = 8, 4
+_LEVELS = 8
+_COLUMNS = 4
 
 
 @dataclass(frozen=True)

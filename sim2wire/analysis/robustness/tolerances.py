@@ -20,8 +20,11 @@ MIN_RELATIVE_SUCCESS = 0.7
 _TARGET_RELATIVE_SUCCESS = (
     0.85  # Of the same. A limit is first tried here, so that most hold at the first try.
 )
-_MAX_ENVS, _UNSTRESSED_EPISODES, _RANGE_EPISODES = 2048, 48, 32
-_MIN_EPISODES_PER_LIMIT, _TRIES_PER_LIMIT = 12, 3
+_MAX_ENVS = 2048
+_UNSTRESSED_EPISODES = 48
+_RANGE_EPISODES = 32
+_MIN_EPISODES_PER_LIMIT = 12
+_TRIES_PER_LIMIT = 3
 
 
 class Curve(NamedTuple):
@@ -47,7 +50,9 @@ class _SuccessMeter:
 
     def __init__(self, player: PolicyPlayer, task: RobotTask, seed: int, episodes: int) -> None:
         """It begins with `episodes` under no stress."""
-        self._player, self._task, self._seed = player, task, seed
+        self._player = player
+        self._task = task
+        self._seed = seed
         self.unstressed = self._play([Case(None, 0)] * episodes)
         median = float(np.median(self.unstressed.score))
         self._min_score = median - (1 - MIN_RELATIVE_SUCCESS) * abs(median)
@@ -130,7 +135,8 @@ def _check_limits(
     curves = {}
     for _ in range(_TRIES_PER_LIMIT):
         cases = [Case(series.factor, limit) for series, limit in limits.items()]
-        results, failed = meter.success(cases, episodes), {}
+        results = meter.success(cases, episodes)
+        failed = {}
         for (series, limit), rate in zip(limits.items(), results, strict=True):
             curves[series] = Curve(series, success_rates[series], limit, rate)
             if rate < MIN_RELATIVE_SUCCESS * meter.baseline and limit != series.start:
@@ -142,7 +148,8 @@ def _check_limits(
 
 def _estimate_limit(series: LevelSeries, success_rates: list[float], baseline: float) -> float:
     """Between the first level at which the policy does much worse, and the level before it."""
-    level, rate = series.start, baseline
+    level = series.start
+    rate = baseline
     for index, (next_level, next_rate) in enumerate(zip(series.levels, success_rates, strict=True)):
         # A dip that the levels after it make up for is the chance of a few episodes.
         pooled = max(
@@ -151,7 +158,8 @@ def _estimate_limit(series: LevelSeries, success_rates: list[float], baseline: f
         if pooled < MIN_RELATIVE_SUCCESS * baseline:
             to_spare = max(rate - _TARGET_RELATIVE_SUCCESS * baseline, 0)
             return level + (next_level - level) * to_spare / (rate - next_rate)
-        level, rate = next_level, next_rate
+        level = next_level
+        rate = next_rate
     return level
 
 

@@ -15,9 +15,11 @@ from sim2wire.analysis.sysid.prediction import CandidateModel, Predictor, nomina
 from sim2wire.envs.robot.task import RobotTask
 
 MAX_DELAY_S = 0.15
-_DELAY_UNIT_S, _MAX_DELAY_MARGIN_S = 0.02, 0.005
+_DELAY_UNIT_S = 0.02
+_MAX_DELAY_MARGIN_S = 0.005
 _MAX_RELATIVE_MARGIN = 0.15
-_STEP, _ITERATIONS = 0.02, 25
+_STEP = 0.02
+_ITERATIONS = 25
 _PRIOR_WEIGHT = 0.01  # Beside residuals whose squares sum to about 1.
 _RATE_PER_S, _DRAG_RAD_S2 = 0.5, 2.0  # What counts as a unit of damping, and of friction.
 
@@ -44,7 +46,8 @@ class _ParameterSpace:
     def __init__(self, task: RobotTask) -> None:
         self._start = start = nominal_model(task)
         self._inertia = 1 / task.model.model.dof_invweight0[task.model.encoder_dofs]
-        encoders, ones = list(task.robot.joint_channels), np.ones(len(task.robot.joint_channels))
+        encoders = list(task.robot.joint_channels)
+        ones = np.ones(len(task.robot.joint_channels))
         groups = {
             "delay_s": ([""], [start.delay_s], [_DELAY_UNIT_S], 0, MAX_DELAY_S / _DELAY_UNIT_S),
             "gain": (list(task.robot.actuators), start.gain, start.gain, 0.1, 5),
@@ -110,7 +113,9 @@ def fit(task: RobotTask, predictors: Sequence[Predictor]) -> Fit:
             prior = _PRIOR_WEIGHT * (np.log1p(x) - np.log1p(space.model[free, None]))
             return [errors(with_fixed(x), scales), prior], None, None
 
-        start, low, high = sysid.ParameterDict(), space.low[free], space.high[free]
+        start = sysid.ParameterDict()
+        low = space.low[free]
+        high = space.high[free]
         start.add(sysid.Parameter("all", scaled[free].clip(low + 0.1, high - 0.1), low, high))
         options = {"verbose": False, "max_iters": _ITERATIONS, "eps": _STEP, "xtol": 1e-3}
         with redirect_stdout(io.StringIO()):  # It prints each iteration all the same.

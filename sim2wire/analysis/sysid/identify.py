@@ -26,8 +26,10 @@ from sim2wire.train.runs.run_folder import make_empty_folder
 
 _log = logging.getLogger(__name__)
 MAX_LOGS = 100
-_SEGMENT_S, _TOPPLING_SEGMENT_S = 0.3, 0.1
-_MAX_SEGMENTS, _MIN_SEGMENTS = 240, 12
+_SEGMENT_S = 0.3
+_TOPPLING_SEGMENT_S = 0.1
+_MAX_SEGMENTS = 240
+_MIN_SEGMENTS = 12
 _HELD_OUT_EVERY = 4
 _MAX_LOG_S = 600
 _MIN_TRAVEL_COUNTS = 10
@@ -113,7 +115,10 @@ def _split_segments(
     ticks = max(
         round((_TOPPLING_SEGMENT_S if task.model.topples else _SEGMENT_S) * robot.rate_hz), 4
     )
-    fitted, held_out, count, moved = list[Predictor](), list[Predictor](), 0, False
+    fitted = list[Predictor]()
+    held_out = list[Predictor]()
+    count = 0
+    moved = False
     for log in logs:
         log.check_matches(task)
         if log.header.get("dry_run"):
@@ -184,7 +189,8 @@ def _warn_of_new_fit(file: Path, from_a_mock: bool) -> None:
 
 
 def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: bool) -> str:
-    candidate, by_name = found.best, {each.name: each for each in found.parameters}
+    candidate = found.best
+    by_name = {each.name: each for each in found.parameters}
 
     def line(key: str, value: float, parameter: str) -> str:
         remark = "" if by_name[parameter].pinned else "  # not pinned down"
@@ -207,7 +213,8 @@ def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: boo
         ]
     for name, gain in zip(task.robot.actuators, candidate.gain, strict=True):
         lines += [f"\n[actuators.{name}]", line("gain", gain, f"{name}.gain")]
-    delay_s, gain = min(max(by_name["delay_s"].margin, 0.004), 0.02), spread(".gain", 0.1, 0.4)
+    delay_s = min(max(by_name["delay_s"].margin, 0.004), 0.02)
+    gain = spread(".gain", 0.1, 0.4)
     friction = 1 + spread(".damping", 0.25, 1)
     lines += [
         "\n[randomise]  # wider where the logs left more doubt",

@@ -23,7 +23,8 @@ from sim2wire.spec.sensor import Sensor, gravity_columns
 
 Ticks = NDArray[np.intp]
 
-_LEAD_IN_TICKS, _FLOATING_LEAD_IN_S = 3, 0.2
+_LEAD_IN_TICKS = 3
+_FLOATING_LEAD_IN_S = 0.2
 _MAX_LEAD_IN_S = 0.35  # With the longest delay.
 _MAX_ENVS = 4096
 _MAX_GAP_PERIODS = 2.5
@@ -41,7 +42,8 @@ class CandidateModel(NamedTuple):
 
 
 def nominal_model(task: RobotTask) -> CandidateModel:
-    model, dofs = task.model.model, task.model.encoder_dofs
+    model = task.model.model
+    dofs = task.model.encoder_dofs
     delay_s = float(np.mean(task.file.simulation.randomise.delay_s))
     joints = model.dof_damping[dofs], model.dof_frictionloss[dofs], model.dof_armature[dofs]
     return CandidateModel(delay_s, np.ones(len(task.robot.actuators)), *joints)
@@ -63,7 +65,8 @@ class Trajectory:
 
     def __init__(self, log: LogArrays, robot: Robot, rows: slice = slice(None)) -> None:
         encoders = list(robot.joint_channels)
-        self.time_s, self.readings = log.time_s[rows], log.table(predicted_channels(robot), rows)
+        self.time_s = log.time_s[rows]
+        self.readings = log.table(predicted_channels(robot), rows)
         changes = log.table([*map(change_input, encoders)], rows)
         self.readings[:, : len(encoders)] = (
             self.readings[:1, : len(encoders)] + changes.cumsum(0) - changes[:1]
@@ -102,8 +105,11 @@ class Trajectory:
 
 class Predictor:
     def __init__(self, task: RobotTask, trajectory: Trajectory, starts: Ticks, ticks: int) -> None:
-        self._task, self._trajectory, robot = task, trajectory, task.robot
-        self._joints, self._channels = len(robot.joint_channels), predicted_channels(robot)
+        self._task = task
+        self._trajectory = trajectory
+        robot = task.robot
+        self._joints = len(robot.joint_channels)
+        self._channels = predicted_channels(robot)
         self._is_floating = bool(task.model.base and robot.gravity_sensors)
         self._lead_in = (
             round(_FLOATING_LEAD_IN_S * robot.rate_hz) if self._is_floating else _LEAD_IN_TICKS
@@ -136,19 +142,20 @@ class Predictor:
             return np.concatenate([self._simulate(candidates[x : x + per_batch]) for x in groups])
 
     def _simulate(self, candidates: Sequence[CandidateModel]) -> Floats:
-        robot_model, robot, segments = self._task.model, self._task.robot, len(self._rows)
+        robot_model = self._task.model
+        robot = self._task.robot
+        segments = len(self._rows)
         substeps = max(math.ceil(robot.period_s / robot_model.model.opt.timestep - 0.05), 1)
         batch = self._batch(candidates)
-        qpos, qvel = batch.bind("qpos"), batch.bind("qvel")
+        qpos = batch.bind("qpos")
+        qvel = batch.bind("qvel")
         mixings = [_wiring_matrix(self._channels, x.mistake, "motor") for x in candidates]
         offsets = np.array([[_offsets(self._channels, x.mistake)] for x in candidates])
         truths = (self._trajectory.readings - offsets) @ np.linalg.pinv(mixings)
         truth = truths[:, self._rows].reshape(batch.nsim, -1, len(self._channels))
         angles = truth[..., : self._joints] + robot_model.model.qpos0[robot_model.encoder_addresses]
-        commands, times_s = (
-            self._commands(candidates, substeps),
-            np.tile(self._times_s, (len(candidates), 1)),
-        )
+        commands = self._commands(candidates, substeps)
+        times_s = np.tile(self._times_s, (len(candidates), 1))
         if self._is_floating and robot_model.base:
             turns, spins = self._base_motion(truths, truth)
             turn = slice(
@@ -158,7 +165,8 @@ class Predictor:
                 robot_model.base.velocity_address + 3, robot_model.base.velocity_address + 6
             )
 
-        predicted, elapsed_s = [], np.full((batch.nsim, 1), np.inf)
+        predicted = []
+        elapsed_s = np.full((batch.nsim, 1), np.inf)
         for tick in range(times_s.shape[1]):
             if tick <= self._lead_in:
                 # What it missed the reading by shows what its speed was wrong by.
@@ -166,7 +174,8 @@ class Predictor:
                 qvel[:, robot_model.encoder_dofs] += missed / elapsed_s
                 qpos[:, robot_model.encoder_addresses] = angles[:, tick]
                 if self._is_floating:
-                    qpos[:, turn], qvel[:, spin] = turns[:, tick], spins[:, tick]
+                    qpos[:, turn] = turns[:, tick]
+                    qvel[:, spin] = spins[:, tick]
             if tick >= self._lead_in:
                 joints = (
                     qpos[:, robot_model.encoder_addresses]
@@ -191,7 +200,8 @@ class Predictor:
         )
 
     def _batch(self, candidates: Sequence[CandidateModel]) -> mujoco.batch.Batch:
-        robot_model, segments = self._task.model, len(self._rows)
+        robot_model = self._task.model
+        segments = len(self._rows)
         batch = new_batch(robot_model.model, len(candidates) * segments, 1)
 
         def each_env(field: str) -> Floats:
@@ -207,7 +217,8 @@ class Predictor:
 
     def _commands(self, candidates: Sequence[CandidateModel], substeps: int) -> Floats:
         """`[copy, tick, substep, actuator]`."""
-        actuators, names = self._task.robot.actuators, list(self._task.robot.actuators)
+        actuators = self._task.robot.actuators
+        names = list(self._task.robot.actuators)
         fractions = np.linspace(0, 1, substeps + 1)
         edges_s = self._times_s[:, :-1, None] + np.diff(self._times_s)[..., None] * fractions
         by_delay = {
@@ -228,7 +239,8 @@ class Predictor:
 
     def _base_motion(self, truths: Floats, truth: Floats) -> tuple[Floats, Floats]:
         """Its orientation, with any heading, and its spin, by the IMU."""
-        robot_model, trajectory = self._task.model, self._trajectory
+        robot_model = self._task.model
+        trajectory = self._trajectory
         data = mujoco.MjData(robot_model.model)
         mujoco.mj_kinematics(robot_model.model, data)
         assert robot_model.base
