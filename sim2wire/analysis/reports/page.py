@@ -83,7 +83,7 @@ def _facts(log: LogArrays) -> dict[str, str]:
     ending = log.ending or {}
     facts = {
         "Policy": f"{origin.get('algorithm')} on {origin.get('task')}",
-        "Device": f"{flight.header.get('device', {}).get('identity')}"
+        "Device": f"{log.header.get('device', {}).get('identity')}"
         + (", in a dry run" if log.header["dry_run"] else ""),
         "Stopped by": str(ending.get("stopped_by", "unknown")),
     }
