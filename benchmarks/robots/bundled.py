@@ -1,4 +1,4 @@
-"""The bundled robots: how long each takes to train, its trials through the port, and its speed."""
+"""Measure the bundled robots: training time, success through a port, and simulation speed."""
 
 import statistics
 import subprocess
@@ -27,7 +27,8 @@ ROBOTS = ["furuta", "balancer", "arm", "quadruped"]
 POLICIES = Path("build/robots")
 NUM_ENVS = 256
 STEPS = 600
-FIRST_SEED = 9000  # Training's streams come from a SeedSequence, and are none of these.
+# Training draws its seeds from a SeedSequence, so it never used these.
+FIRST_SEED = 9000
 IN_LOCKSTEP = 40
 IN_REAL_TIME = 10
 
@@ -36,7 +37,7 @@ app = typer.Typer()
 
 @app.command()
 def learn(robots: list[str] = typer.Argument(ROBOTS), seed: int = 0) -> None:  # noqa: B008
-    """Train each by its preset, and leave its policy in build/robots."""
+    """Train each robot with its preset, and export its policy to build/robots."""
     print("| Robot | Algorithm | Steps | Seconds | Success in simulation |")
     for robot in robots:
         with TemporaryDirectory() as folder:
@@ -52,15 +53,15 @@ def learn(robots: list[str] = typer.Argument(ROBOTS), seed: int = 0) -> None:  #
 
 
 def one_trial(robot: str, real_time: bool, seed: int) -> tuple[bool, float | None, str]:
+    """Return one trial's success, its error, and the reason that it stopped."""
     policy = POLICIES / f"{robot}.onnx"
     described = Policy.load(policy).metadata.robot
-    # A bus always keeps to its baud rate and its return delay. A board must be told to.
+    # A mock bus always simulates its baud rate, but a mock microcontroller does so only on request.
     faults = (
         {"device": BOARD, "baud": described.baud} if BOARD in described.split_by_device() else {}
     )
-    if (
-        not described.gravity_sensors and described.integrated_actuators
-    ):  # An arm starts from wherever it has sagged to.
+    # An arm starts from wherever it has sagged to.
+    if not described.gravity_sensors and described.integrated_actuators:
         faults["unheld"] = True
     with TemporaryDirectory() as folder:
         stem = Path(folder) / "trial"
@@ -70,7 +71,7 @@ def one_trial(robot: str, real_time: bool, seed: int) -> tuple[bool, float | Non
 
 @app.command()
 def trials(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
-    """Ten seconds each, through the port, with the policies that `learn` left."""
+    """Run the policies from `learn` on mocks, through a port, for ten seconds per trial."""
     print("| Robot | In lockstep | In real time | Mean error | Faults |")
     seeds = range(FIRST_SEED, FIRST_SEED + IN_LOCKSTEP + IN_REAL_TIME)
     for robot in robots:
@@ -86,9 +87,9 @@ def trials(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
 
 @app.command()
 def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
-    """The bare physics repeats the very steps of training's environment, under random actions."""
+    """Compare the training environment's speed with that of MuJoCo alone, on the same steps."""
     torch.set_num_threads(1)
-    print("| Robot | Steps a second | Bare physics | Share |")
+    print("| Robot | Steps per second | MuJoCo alone | Ratio |")
     for robot in robots:
         task = load_task(robot)
         env = task.make_env(NUM_ENVS, 0, training=True, privileged=True, capture=CheckedCall)
@@ -104,18 +105,20 @@ def speed(robots: list[str] = typer.Argument(ROBOTS)) -> None:  # noqa: B008
             batch.ctrl[:, task.model.control_addresses] = command.numpy()
             began_s = time.perf_counter()
             batch.step(nstep=substeps)
-            bare_s += (time.perf_counter() - began_s) * bool(index)
+            physics_s = time.perf_counter() - began_s
             batch.state[:] = before
             began_s = time.perf_counter()
             observation = env.step(command).observation
-            ours_s += (time.perf_counter() - began_s) * bool(index)  # The first is captured.
+            if index > 0:  # The first step includes the time to capture it.
+                ours_s += time.perf_counter() - began_s
+                bare_s += physics_s
         ours, bare = (NUM_ENVS * (STEPS - 1) / each for each in (ours_s, bare_s))
         print(f"| {robot} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} |", flush=True)
 
 
 @app.command()
 def films(robots: list[str] = typer.Argument(ROBOTS[1:])) -> None:  # noqa: B008
-    """The README's animations, from the policies that `learn` left."""
+    """Record the README's animations, with the policies from `learn`."""
     small = "fps=12.5,scale=240:-1,split[a][b];[a]palettegen=48[p];[b][p]paletteuse=dither=none"
     for robot in robots:
         evaluate(POLICIES / f"{robot}.onnx", episodes=1, video=(video := POLICIES / f"{robot}.mp4"))

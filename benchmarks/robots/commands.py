@@ -1,4 +1,7 @@
-"""Seconds for each command, start-up included, on the smallest bundled robot and the largest."""
+"""Time each command, including start-up, on the smallest bundled robot and on the largest.
+
+Run `bundled.py learn` first, to make the policies.
+"""
 
 import os
 import shlex
@@ -9,6 +12,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import typer
 from bundled import POLICIES
 
 from sim2wire.envs import MockDevice
@@ -35,13 +39,15 @@ COMMANDS = [
 
 
 def timings(robot: str, folder: Path) -> list[str]:
+    """Return a table cell for each command: its seconds, and its error if it failed."""
     shutil.copy(POLICIES / f"{robot}.onnx", folder / "policy.onnx")
     environment = os.environ | {"XDG_STATE_HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
     calibration = {"calibration": folder / "servos.json"} if robot == "quadruped" else {}
     with MockDevice(robot, lockstep=True, **calibration) as mock:
         ports = [*map("=".join, mock.port.items())] if isinstance(mock.port, dict) else [mock.port]
         device = " ".join(f"--port {each}" for each in ports)
-        device += " --calibration servos.json" * bool(calibration)
+        if calibration:
+            device += " --calibration servos.json"
         names = {"robot": robot, "model": BUNDLED[robot] / f"{robot}.xml", "device": device}
         cells = []
         for command in COMMANDS:
@@ -49,13 +55,19 @@ def timings(robot: str, folder: Path) -> list[str]:
             began_s = time.perf_counter()
             ended = subprocess.run(words, cwd=folder, env=environment, capture_output=True)
             seconds = time.perf_counter() - began_s
-            cells.append(f"{seconds:.1f}" + f" ({ended.stderr[-200:]!r})" * bool(ended.returncode))
+            error = f" ({ended.stderr[-200:]!r})" if ended.returncode else ""
+            cells.append(f"{seconds:.1f}{error}")
     return cells
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Print the seconds that each command takes. Run `bundled.py learn` first."""
     with TemporaryDirectory() as small, TemporaryDirectory() as large:
         columns = timings("furuta", Path(small)), timings("quadruped", Path(large))
     print("| Command | furuta | quadruped |")
     for command, *cells in zip(COMMANDS, *columns, strict=True):
         print(f"| {command.split()[0]} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    typer.run(main)

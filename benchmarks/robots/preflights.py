@@ -1,4 +1,4 @@
-"""How well `preflight` tells miswired robots from healthy ones, over clean and lossy links."""
+"""Measure how well `preflight` separates miswired robots from healthy ones."""
 
 import itertools
 import logging
@@ -32,7 +32,7 @@ Robots = typer.Argument(ROBOTS, help="Bundled robots, or the folders that `prepa
 
 @app.command()
 def prepare(folder: Path, model: Path | None = None) -> None:
-    """Export an untrained policy for a bundled robot, or for an arm that `new` makes of `model`."""
+    """Export an untrained policy for a robot. With --model, first make an arm from that model."""
     if model and not folder.exists():
         new(folder, model, servos="STS3215")
     with TemporaryDirectory() as scratch:
@@ -42,7 +42,7 @@ def prepare(folder: Path, model: Path | None = None) -> None:
 
 
 def tally(one_case: Callable[..., tuple[str, str]], cases: Iterable, usual: set[str]) -> dict:
-    """Count the verdicts, and print the cases whose verdict isn't a usual one."""
+    """Run the cases, count each verdict, and print the cases whose verdict is not in `usual`."""
     with ProcessPoolExecutor(2, get_context("fork")) as pool:
         results = list(pool.map(one_case, cases))
     for verdict, detail in results:
@@ -52,6 +52,7 @@ def tally(one_case: Callable[..., tuple[str, str]], cases: Iterable, usual: set[
 
 
 def one_preflight(robot: str, loss: float, faulty: bool, seed: int) -> tuple[str, str]:
+    """Run a preflight on one random robot. Return the verdict, and details for printing."""
     rng = np.random.default_rng(seed)
     faults, kind, names = wiring_mistake(robot, rng) if faulty else ({}, "", set())
     link = {"drop" if seed % 2 else "corrupt": loss}
@@ -79,7 +80,10 @@ def one_preflight(robot: str, loss: float, faulty: bool, seed: int) -> tuple[str
 def mistakes(
     robots: list[str] = Robots, cases: int = 50, loss: float = 0, first_seed: int = 0
 ) -> None:
-    """Each case draws physics, wear and perhaps a mistake. Half lose frames; half damage them."""
+    """Count the verdicts on healthy and on miswired robots, each with random physics and wear.
+
+    With --loss, half of the cases drop that fraction of frames, and the other half corrupt it.
+    """
     for robot, faulty in itertools.product(robots, (False, True)):
         seeds = range(first_seed + cases * faulty, first_seed + cases * (faulty + 1))
         one_case = partial(one_preflight, robot, loss, faulty)
@@ -101,7 +105,7 @@ def one_unattended_run(robot: str, case: tuple[dict, int]) -> tuple[str, str]:
 
 @app.command()
 def unattended(robots: list[str] = Robots, draws: int = 2, first_seed: int = 0) -> None:
-    """`run --yes` with every reversal and every swap, each on several draws of the physics."""
+    """Check that `run --yes` refuses every reversed channel and every swapped pair."""
     for robot in robots:
         described = policy_for(robot).metadata.robot
         sensors = [
@@ -126,7 +130,7 @@ def unattended(robots: list[str] = Robots, draws: int = 2, first_seed: int = 0) 
 
 @app.command()
 def diagnosis() -> None:
-    """Seconds to find two swapped motors, on made-up robots where each motor moves every joint."""
+    """Time the diagnosis of two swapped motors, on robots with up to 128 coupled joints."""
     encoder = {"kind": "encoder", "joint": "", "unit": "rad", "counts_per_turn": 4096}
     motor = {"unit": "V", "range": (-1, 1), "safe": "off"}
     for count in (8, 40, 128):

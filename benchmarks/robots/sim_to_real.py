@@ -1,4 +1,4 @@
-"""Closing the gap to a robot that has backlash, stiction and a supply that sags."""
+"""Measure `report` and `identify` on mocks with backlash, stiction and a sagging supply."""
 
 import itertools
 import json
@@ -39,7 +39,7 @@ from sim2wire.train import train
 
 app = typer.Typer()
 RETRAINING_STEPS = 3_000_000
-# A child's peak starts from its parent's size, so a small process stands between.
+# A child's peak memory starts from its parent's size, so measure it from a small helper process.
 PEAK_KB = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
@@ -52,6 +52,7 @@ def policy_for(robot: str) -> Policy:
 
 
 def wear(rng: np.random.Generator) -> dict:
+    """Draw random amounts of wear, as a mock's faults."""
     return {
         "backlash": rng.uniform(0.002, 0.015),
         "stiction": rng.uniform(0.005, 0.03),
@@ -61,7 +62,7 @@ def wear(rng: np.random.Generator) -> dict:
 
 @contextmanager
 def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]:
-    """Over ptys, in lockstep. Yields the options for `run`, and the plant."""
+    """Serve a mock on ptys, in lockstep. Yield the options for `run`, and the plant."""
     plant, simulated_robot = make_simulated_robot(cached_task(robot), faults, seed, lockstep=True)
     outlets = {name: choose_mock_port(None, None, 0) for name in simulated_robot.devices}
     for outlet in outlets.values():
@@ -86,7 +87,7 @@ def device(robot: str, faults: dict, seed: int) -> Iterator[tuple[dict, object]]
 
 
 def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
-    """A kind, and then a channel that it applies to: the faults, the kind and the names."""
+    """Draw a wiring mistake. Return the mock's faults, the mistake's kind and its channels."""
     described = policy_for(robot).metadata.robot
     servos = list(described.integrated_actuators)
     channels = list(described.sensor_channels)
@@ -123,7 +124,7 @@ def wiring_mistake(robot: str, rng: np.random.Generator) -> tuple[dict, str, set
 
 
 def random_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[str]]:
-    """The faults, the kind of cause, and its channels."""
+    """Draw a cause of failure. Return the mock's faults, the cause's kind and its channels."""
     described = policy_for(robot).metadata.robot
     at_s = rng.uniform(1, 4)
     sensor = str(
@@ -143,13 +144,17 @@ def random_cause(robot: str, rng: np.random.Generator) -> tuple[dict, str, set[s
             return {kind: sensor, "sensor_at_s": at_s}, kind.replace("stuck", "dead"), {sensor}
         case "device":
             cases = [({"drop": 0.2}, "link"), ({"reset_at_s": at_s}, "reset")]
-            cases += [({"servo_fault": "overheat"}, "heat")] * bool(described.integrated_actuators)
+            if described.integrated_actuators:
+                cases.append(({"servo_fault": "overheat"}, "heat"))
             return *cases[rng.integers(len(cases))], set()
     return wiring_mistake(robot, rng)
 
 
 def one_report(seed: int) -> tuple[str, bool, str] | None:
-    """None if the run didn't fail, or never started."""
+    """Inject a cause. Return its kind, whether `report` ranked it first, and details.
+
+    Returns None if the run didn't fail, or never started.
+    """
     rng = np.random.default_rng(seed)
     robot = ROBOTS[seed % len(ROBOTS)]
     faults, kind, names = random_cause(robot, rng)
@@ -176,7 +181,7 @@ def one_report(seed: int) -> tuple[str, bool, str] | None:
 
 @app.command()
 def reports(cases: int = 50, first_seed: int = 0) -> None:
-    """The first so many runs that fail, each with one cause planted."""
+    """Count how often `report` ranks the injected cause first, over this many failed runs."""
     results = []
     seeds = itertools.count(first_seed)
     with ProcessPoolExecutor(2, get_context("fork")) as pool:
@@ -189,7 +194,7 @@ def reports(cases: int = 50, first_seed: int = 0) -> None:
             print(f"  {detail}")
     counts = Counter((kind, right) for kind, right, _ in results)
     print({x: f"{counts[x, True]} of {counts[x, True] + counts[x, False]}" for x, _ in counts})
-    print(f"The planted cause came first in {sum(x[1] for x in results)} of {cases}.")
+    print(f"The injected cause came first in {sum(x[1] for x in results)} of {cases}.")
 
 
 RIG = {"lag_s": 0.03, "friction": 5, "motor_gain": 0.75}
@@ -197,7 +202,7 @@ RIG |= {"backlash": 0.005, "stiction": 0.01, "sag": 0.05}
 
 
 def successes(policy: Path, seed: int, trials: int) -> int:
-    """One run after another on one rig, over a link that loses a frame now and then."""
+    """Count the successes in consecutive runs on one mock, whose link drops a few frames."""
     loaded = Policy.load(policy)
     verdicts = []
     with device("furuta", RIG | {"drop": 0.002}, seed) as (options, plant):
@@ -210,7 +215,7 @@ def successes(policy: Path, seed: int, trials: int) -> int:
 
 @app.command()
 def rigs(count: int = 5, first_seed: int = 0, trials: int = 20, retrain: bool = True) -> None:
-    """The second tutorial, on several draws of the rig's physics."""
+    """Repeat the sim-to-real tutorial on several mocks, each with different physics."""
     with TemporaryDirectory() as folder:
         stock = train("furuta", algo="ppo", out=Path(folder) / "stock", progress_bar=False).run
         policy = export(stock).policy
@@ -250,7 +255,7 @@ def rigs(count: int = 5, first_seed: int = 0, trials: int = 20, retrain: bool = 
 
 @app.command("long-log")
 def long_log() -> None:
-    """Six minutes of waves on a pendulum at 200 Hz, and the same ticks ten times over."""
+    """Time `report` on a six-minute log at 200 Hz, and on the same log repeated ten times."""
     with TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(BUNDLED["furuta"], Path(scratch) / "fast"))
         text = (folder / "robot.toml").read_text().replace("rate_hz = 50", "rate_hz = 200")

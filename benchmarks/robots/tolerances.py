@@ -1,4 +1,4 @@
-"""Does a policy succeed through the port at each limit as often as `stress` says?"""
+"""Check that a policy succeeds through a port, at each limit, as often as `stress` says."""
 
 import gc
 import shutil
@@ -23,12 +23,12 @@ FIRST_SEED = 9000
 
 
 def fault_cases(task, factor, level):
-    """Each way of planting a factor: a label, and the mock's faults."""
+    """Yield a label and the mock's faults, for each way to apply `factor` at `level`."""
     if factor == "delay_s":
         yield "", {"delay_s": level / 2}  # A round trip is two frames.
     elif factor == "missed":
         yield ", on the way to the device", {"drop_to_device": level}
-        if not task.robot.buses:  # There, every servo's reply would be lost at that rate.
+        if not task.robot.buses:  # On a bus, each servo's reply would be lost at that rate.
             yield ", on the way back", {"drop_to_host": level}
     elif factor in ("lag_s", "jitter_s", "mass", "friction", "motor_gain"):
         yield "", {factor: level}
@@ -40,7 +40,7 @@ def fault_cases(task, factor, level):
 
 
 def disturb_sensors(plant, factor, level, seed):
-    """The mock has no fault for noise or bias that begins after zeroing, so add it here."""
+    """Add noise or bias to the plant's sensors once it is armed. The mock has no such fault."""
     group, _, kind = factor.rpartition("_")
     rng = np.random.default_rng(seed)
     channels = plant.robot.sensor_channels
@@ -62,7 +62,7 @@ def disturb_sensors(plant, factor, level, seed):
 
 
 def run_episode(policy, task, faults, seed, disturbance=None):
-    """One episode through a pty, in lockstep. Return whether it succeeded, and why it stopped."""
+    """Run one episode through a pty, in lockstep. Return its success, and why it stopped."""
     robot = task.robot
     ticks = task.file.episode_ticks
     plant, simulated_robot = make_simulated_robot(task, faults, seed, lockstep=True)
@@ -116,10 +116,11 @@ def main(
     stress_first: bool = True,
     only: str = "",
 ) -> None:
-    """It takes ROBOT.onnx from `policies`, which `robots.py learn` fills.
+    """Compare the success at each limit in simulation with the success through a port.
 
-    With --no-stress-first it checks the limits that a file has already, such as those of export.
-    --only takes some factors, with commas between them.
+    It reads ROBOT.onnx from --policies, which `bundled.py learn` fills. With --no-stress-first, it
+    checks the limits that the file already has, such as those from `export`. --only takes a
+    comma-separated list of factors.
     """
     print("| Robot | Factor | Limit | In simulation | Through the port | Stopped by |")
     for robot in robots:

@@ -1,11 +1,11 @@
 /* libFuzzer's target for the C core. `make fuzz-firmware` builds and runs it.
  *
  * An input is a list of steps: a byte that says what to do, a length, and that many bytes, which go
- * in raw or as the body of a sound frame. */
+ * in raw or as the body of a valid frame. */
 #include <assert.h>
 #include <string.h>
 
-#include "../firmware/src/s2w_core.c"
+#include "../../firmware/src/s2w_core.c"
 #include "robot.h"
 
 static s2w_device device, framer;

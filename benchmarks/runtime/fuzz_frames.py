@@ -17,7 +17,7 @@ PLANT = load_task("furuta").make_plant(0)
 
 
 class ScriptedDevice:
-    """Answers each request with the next payload, in a sound frame, to reach the decoders."""
+    """Replies with each payload in turn, in a valid frame so that it reaches the decoders."""
 
     name = "fuzz"
 

@@ -1,4 +1,4 @@
-"""The control loop, with its guard and recorder, beside two hand-written ones."""
+"""Compare sim2wire's control loop, with its guard and recorder, with two hand-written loops."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from sim2wire.runtime import Log
 
 HERE = Path(__file__).parent
 PEER_PYTHON = HERE.parents[1] / ".venv-peers/bin/python"
-# Most users may not use real-time priority. Root may, so there it is taken away for one row.
+# Most users can't use real-time priority. Root can, so as root, one extra row runs without it.
 WITHOUT_PRIORITY = ["setpriv", "--bounding-set=-sys_nice"] if os.geteuid() == 0 else None
 
 
@@ -37,6 +37,7 @@ def usage(pid: int) -> np.ndarray:
 
 
 def ours(policy: Path, port: str, seconds: int, prefix: list[str]) -> dict:
+    """Time `sim2wire run`. Return each tick's timings, its use of a core, and its peak memory."""
     log = policy.with_name(f"{time.time_ns()}.mcap")
     options = [
         f"--port={port}",
@@ -62,11 +63,13 @@ def ours(policy: Path, port: str, seconds: int, prefix: list[str]) -> dict:
 
 
 def peer(kind: str, policy: Path, port: str, *numbers: int) -> dict:
+    """Time a hand-written loop in the peers' virtual environment. Return each tick's timings."""
     command = [PEER_PYTHON, HERE / "peer_loop.py", kind, policy, port, *map(str, numbers)]
     return json.loads(subprocess.check_output(command))
 
 
 def main(seconds: int = 6, rounds: int = 3):
+    """Print each loop's latency and lateness, for 1 and 24 actuators at 50 and 1,000 Hz."""
     print(
         "| Actuators | Hz | Loop | In to out, median µs | Late, p99 µs | Ticks made | Core | MB |"
     )
@@ -75,7 +78,9 @@ def main(seconds: int = 6, rounds: int = 3):
             robot, policy = make_wheels(Path(folder), count, rate_hz)
             results: dict[str, dict[str, list]] = {}
             with MockDevice(robot) as device:
-                for _ in range(rounds):  # In turns, so that a noisy spell falls on all of them.
+                # The loops take turns, so that other load on the computer affects all of them
+                # alike.
+                for _ in range(rounds):
                     runs = {"sim2wire": ours(policy, device.port, seconds, [])}
                     if WITHOUT_PRIORITY:
                         runs["sim2wire, no priority"] = ours(

@@ -1,6 +1,7 @@
-"""The loop that a careful person would write by hand, around onnxruntime or Stable-Baselines3.
+"""A hand-written control loop around onnxruntime or Stable-Baselines3, which `loop.py` runs.
 
-It runs in the peers' environment, uses nothing of sim2wire, and prints its timings as JSON.
+It runs in the peers' virtual environment, imports nothing from sim2wire, and prints its timings as
+JSON. Its arguments are: onnx|predict POLICY PORT ACTUATORS RATE_HZ SECONDS.
 """
 
 import json
@@ -72,7 +73,7 @@ def send(message, payload=b""):
 
 
 def receive(payload_bytes):
-    """One read of the known length. These frames are too short to need a second COBS code."""
+    """Read one frame of known length. These frames are too short to need a second COBS block."""
     data = link.read(payload_bytes + 10)
     received_s = time.monotonic()
     decoded = cobs.decode(data[1:-1])

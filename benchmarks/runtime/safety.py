@@ -1,4 +1,4 @@
-"""Does it stay safe? Each check is judged by the simulated device's own trace."""
+"""Check that the runtime stays safe under faults, judged by the mock's own trace."""
 
 import collections
 import json
@@ -64,7 +64,10 @@ def host_command(policy: Path, port: str, *options: str) -> list:
 
 
 def audit(trace: Path, logs: list[Path]) -> collections.Counter:
-    """Walk the trace and the logs together. A reading is known by its number, in order."""
+    """Compare the mock's trace with the host's logs, and count each kind of disagreement.
+
+    Readings are matched by their numbers, in order.
+    """
     found = collections.Counter(dict.fromkeys(["unsent", "out_of_range", "damaged", "matched"], 0))
     ticks = (tick for log in logs for tick in Log(log))
     tick = next(ticks)
@@ -72,7 +75,8 @@ def audit(trace: Path, logs: list[Path]) -> collections.Counter:
     with trace.open() as lines:
         periods = map(json.loads, lines)
         for period in periods:
-            # Its number could come round again in 65,536 readings, but never unarmed or so soon.
+            # A reading's number wraps after 65,536 readings, which is too many to cause a false
+            # match.
             answered = tick and period["reading"] == tick["reading"]
             allowed = [previous] if period["armed"] else [[0.0]]
             if answered:
@@ -92,7 +96,7 @@ def audit(trace: Path, logs: list[Path]) -> collections.Counter:
 
 @app.command()
 def soak(ticks: int = 1_000_000):
-    """Lockstep ticks under mixed faults. A run that a fault ends is followed by another."""
+    """Run many ticks in lockstep under mixed faults. If a fault ends a run, start another."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         done = 0
@@ -137,7 +141,7 @@ def soak(ticks: int = 1_000_000):
 
 @app.command()
 def damage(trials: int = 30):
-    """Does the pendulum swing up and stay up with 2% of frames damaged, both ways?"""
+    """Count how often the pendulum swings up and stays up, with 2% of frames corrupted each way."""
     with tempfile.TemporaryDirectory() as folder:
         policy = Policy.load(train_pendulum_policy(Path(folder)))
         balanced = missed = 0
@@ -153,7 +157,7 @@ def damage(trials: int = 30):
 
 @app.command()
 def stopping(trials: int = 100):
-    """How long the motor runs on, in real time, after a kill, a freeze and an unplug."""
+    """Measure how long the motor keeps running after the host is killed, frozen or unplugged."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as name:
         robot, policy = make_wheels(Path(name), 1, 50)

@@ -1,4 +1,4 @@
-"""Servo buses: the host's CPU time for a tick, and how much damage gets through."""
+"""Measure servo buses: the host's CPU time per tick, and how many corrupt replies are accepted."""
 
 import random
 import statistics
@@ -26,6 +26,7 @@ PERIOD_S = 0.02
 
 
 def our_tick(robot, port, calibration, stack):
+    """Return a function that runs one tick through sim2wire's driver."""
     device = connect(robot, port, calibration, stack)
     device.arm()
     stack.callback(device.stop)
@@ -39,7 +40,10 @@ def our_tick(robot, port, calibration, stack):
 
 
 def makers_tick(family, port, ids, stack):
-    """Only positions, read and written back: less than our tick does."""
+    """Return a function that runs one tick through the maker's SDK.
+
+    It only reads positions and writes them back, which is less than sim2wire's tick does.
+    """
     sdk = dynamixel_sdk if family == "dynamixel" else scservo_sdk
     handler = sdk.PortHandler(port)
     handler.openPort()
@@ -73,7 +77,7 @@ def makers_tick(family, port, ids, stack):
 
 
 def cpu_us(tick, ticks):
-    """The median over the ticks that got every reply."""
+    """Return the median CPU time of the ticks that received every reply, in microseconds."""
     times_s = []
     for _ in range(ticks):
         began_s = time.monotonic()
@@ -86,7 +90,7 @@ def cpu_us(tick, ticks):
 
 @app.command()
 def cpu(rounds: int = 3, ticks: int = 50):
-    """At 50 Hz and 1 Mbaud, taking turns on one real-time mock."""
+    """Compare CPU time per tick with the makers' SDKs, at 50 Hz and 1 Mbaud on a real-time mock."""
     print("| Bus | Servos | sim2wire µs | Maker's client µs | Ratio |")
     for family in ("dynamixel", "feetech"):
         for count in (6, 18):
@@ -112,7 +116,7 @@ def cpu(rounds: int = 3, ticks: int = 50):
 
 @app.command()
 def damage(replies: int = 500_000):
-    """Damage a resting servo's reply as the mock's `corrupt` does, and follow it through."""
+    """Corrupt a resting servo's replies, and count how many pass each of the driver's checks."""
     print("| Bus | Damaged | Past the checksum | Taken | With a wrong position | Worst rad |")
     for name in ("dynamixel", "feetech"):
         with tempfile.TemporaryDirectory() as scratch:

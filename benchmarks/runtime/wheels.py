@@ -27,7 +27,7 @@ _MOTOR = '<motor name="motor{index}" joint="wheel{index}"/>'
 
 
 def make_wheels(folder: Path, count: int, rate_hz: int) -> tuple[Path, Path]:
-    """Return the robot's folder and its policy file."""
+    """Write a robot with `count` wheels and train it. Return its folder and its policy file."""
 
     def repeated(template: str) -> str:
         return "".join(template.format(index=index) for index in range(count))

@@ -1,4 +1,4 @@
-"""Judge robots, runs, policy files, methods and logs, with the simulator's help."""
+"""Tools that use the simulator to evaluate robots, training runs, policy files and logs."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["check", "compare", "draw_grid", "evaluate", "identify", "report", "stress", "view"]
 
-# Each brings in libraries that the others do without.
+# These functions are imported on first use, because each needs libraries that the others don't.
 _ON_DEMAND = {
     "check": "robot_check",
     "identify": "sysid.identify",

@@ -28,26 +28,32 @@ MAX_RUNS = 1000
 
 @dataclass(frozen=True)
 class MethodSummary:
+    """One method's results over all of its seeds: a row of the table."""
+
     method: str
     runs: int
-    """Those that finished."""
+    """The number of training runs that finished."""
     score: float
     """The mean over seeds of each run's last evaluation."""
     margin: float | None
     """Half the width of that mean's 95% confidence interval. None for a single seed."""
     best_score: float
-    """The mean of each run's best evaluation, which is what `export` takes."""
+    """The mean over seeds of each run's best evaluation. `export` takes that checkpoint."""
     reached: int
     """How many seeds met `until`."""
     steps: float
+    """The median number of environment steps in a run."""
     train_seconds: float
-    """Both are medians."""
+    """The median training time of a run."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of `compare`: a summary of each method, and the files that were written."""
+
     methods: list[MethodSummary]
     failures: list[str]
+    """One message for each training run that failed."""
     seeds: int
     folder: Path
     table: Path
@@ -67,13 +73,18 @@ def compare(
     out: str | Path | None = None,
     progress_bar: bool = True,
 ) -> Comparison:
-    """Each of `algos` is a name, with any settings of its own: `dqn:double=false:n_step=1`.
+    """Train each of `algos` on `task` with several seeds, and write a table and a plot.
 
-    `settings` go to every method that has them. Runs take turns, so that their times compare.
+    Each of `algos` is an algorithm's name, optionally followed by its own settings, as in
+    `dqn:double=false:n_step=1`. Each of `settings` applies to every method that has that setting.
+    The runs are trained one at a time, so that their times are comparable.
     """
     algos = [algos] if isinstance(algos, str) else list(dict.fromkeys(algos))
     if not (seeds > 0 and 0 < len(algos) * seeds <= MAX_RUNS):
-        raise InputError(f"Compare one method and one seed or more, in up to {MAX_RUNS} runs.")
+        raise InputError(
+            f"A comparison needs one method and one seed or more, and can have at most {MAX_RUNS} "
+            "training runs. Change --algo or --seeds."
+        )
     check_seed(seed)
     check_seed(seed + seeds - 1)
     given = {key: value for key, value in (("steps", steps), ("until", until)) if value is not None}
@@ -85,16 +96,16 @@ def compare(
     comparison = Comparison([], [], seeds, folder, folder / "table.csv", folder / "scores.png")
     jobs = [(method, each) for each in range(seed, seed + seeds) for method in plans]
     try:
-        for method, its_seed in tqdm(jobs, desc="compare", unit="run", disable=not progress_bar):
+        for method, run_seed in tqdm(jobs, desc="compare", unit="run", disable=not progress_bar):
             algo, own = plans[method]
             name = f"{algos.index(method) + 1}-{plain_folder_name(method)[:80]}"
-            options: dict[str, Any] = {"seed": its_seed, "device": device, "progress_bar": False}
+            options: dict[str, Any] = {"seed": run_seed, "device": device, "progress_bar": False}
             try:
-                run = folder / name / f"seed-{its_seed}"
+                run = folder / name / f"seed-{run_seed}"
                 results[method].append(train(task, algo=algo, settings=own, out=run, **options))
             except TrainingError as error:
-                comparison.failures.append(f"{method}, seed {its_seed}: {error}")
-    finally:  # After Ctrl-C too, for the runs that have finished.
+                comparison.failures.append(f"{method}, seed {run_seed}: {error}")
+    finally:  # Summarise the runs that finished, even after Ctrl-C.
         if finished := {method: runs for method, runs in results.items() if runs}:
             _write_summary(finished, loaded.robot.name, comparison)
     if not finished:
@@ -103,6 +114,7 @@ def compare(
 
 
 def _write_summary(results: dict[str, list[Any]], title: str, comparison: Comparison) -> None:
+    """Fill in `comparison.methods`, and write the table and the plot."""
     curves = {method: [_curve(each.run) for each in runs] for method, runs in results.items()}
     comparison.methods.extend(_summarise_method(x, results[x], curves[x]) for x in results)
     with (
@@ -118,15 +130,15 @@ def _write_summary(results: dict[str, list[Any]], title: str, comparison: Compar
 def _plans(
     task: Task, methods: list[str], shared: dict[str, Any], device: str
 ) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each method's algorithm and settings, all checked before the first is trained."""
+    """Return each method's algorithm and settings, so that mistakes show before any training."""
     plans = {}
     known = set()
     for method in methods:
         algo, *pairs = method.split(":")
         names = setting_names(algo)
         known.update(names)
-        fitting = {key: value for key, value in shared.items() if key in names}
-        plans[method] = algo, fitting | parse_pairs(f"After '{algo}:', --algo", pairs)
+        applicable = {key: value for key, value in shared.items() if key in names}
+        plans[method] = algo, applicable | parse_pairs(f"After '{algo}:', --algo", pairs)
         new_config(task, algo, 0, plans[method][1])
         check_device(device, algo)
     if unknown := shared.keys() - known:

@@ -1,4 +1,4 @@
-"""`eval`: score a run or a policy file on its task."""
+"""`eval`: score a training run or a policy file on its task."""
 
 import logging
 from pathlib import Path
@@ -32,7 +32,10 @@ MAX_EPISODES = 1_000_000
 
 
 class PolicyPlayer:
-    """A policy file in the place of a torch controller, bound to a task's channels by name."""
+    """Runs a policy file through the same interface as a torch controller.
+
+    The policy's inputs and outputs are matched to the task's channels by name.
+    """
 
     def __init__(self, policy: Policy | Graph, metadata: Metadata, task: Task) -> None:
         self._policy = policy
@@ -40,8 +43,11 @@ class PolicyPlayer:
         self.robot = metadata.robot
         self.state_names = metadata.state_names
         inputs = {name: column for column, name in enumerate(task.inputs)}
-        if lacking := set(metadata.inputs) - inputs.keys():
-            raise InputError(f"The policy takes {min(lacking)}, which {task.name} doesn't have.")
+        if missing := set(metadata.inputs) - inputs.keys():
+            raise InputError(
+                f"The policy needs the input {min(missing)}, but {task.name} doesn't have it. Use "
+                "--task to name the task that the policy was trained on."
+            )
         self._inputs = [inputs[name] for name in metadata.inputs]
         self._outputs = [metadata.outputs.index(name) for name in task.robot.actuators]
 
@@ -63,7 +69,12 @@ def evaluate(
     task: str | Path | None = None,
     last: bool = False,
 ) -> Evaluation:
-    """Score without exploration. `task` replaces the one that the run or the file names."""
+    """Play `episodes` episodes without exploration, and return their mean score and success.
+
+    `task` replaces the task that the training run or the policy file names. `last` takes a run's
+    last checkpoint instead of its best. `video` records one episode, and `picture` draws the values
+    and the policy of a grid world.
+    """
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"Episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
     check_seed(seed)
@@ -71,14 +82,17 @@ def evaluate(
         check_video_path(Path(video))
     path = Path(run_or_policy)
     if last and not path.is_dir():
-        raise InputError(f"--last picks one of a run's checkpoints, and {path} is not a run.")
+        raise InputError(
+            f"--last picks a training run's last checkpoint, but {path} is not a run. Give the "
+            "run's folder, or leave out --last."
+        )
     if picture:
         check_picture_path(Path(picture))
     player, loaded = open_player(path, task, last)
     figure = _values_figure(path, last) if picture else None
     with torch_threads():
         result = score(player, loaded, episodes, seed)
-        # The files come last, so that a failure leaves earlier ones as they were.
+        # Files are written last, so that a failed evaluation replaces no existing file.
         if video:
             record_video(player, loaded, seed, Path(video))
     if figure and picture:
@@ -87,7 +101,7 @@ def evaluate(
 
 
 def open_player(path: Path, task: str | Path | None, last: bool = False) -> tuple[Player, Task]:
-    """A run or a policy file, and the task to play it on."""
+    """Load a training run's controller or a policy file, and the task to play it on."""
     return _open_run(path, task, last) if path.is_dir() else _open_policy(path, task)
 
 
@@ -97,19 +111,24 @@ def _values_figure(path: Path, last: bool) -> "Figure":
     controller = run.controller(task, last=last)[1]
     if not (isinstance(controller.actor, TableActor) or run.config.algorithm == "dqn"):
         raise InputError(
-            f"The actor of {run.config.algorithm} holds no values to draw; a table's and dqn's do."
+            f"The actor of {run.config.algorithm} holds no values to draw. --picture works only "
+            "with dqn and the tabular methods."
         )
     return controller_figure(controller, task)
 
 
 def _open_run(path: Path, task: str | Path | None, last: bool) -> tuple[Player, Task]:
     run = RunFolder.open(path)
-    named = load_task(task) if task else None  # First, since the run may need the user's trust.
+    # Load the named task first. Naming it is what gives the trust that loading the run may need.
+    named = load_task(task) if task else None
     trained = run.task()
     loaded = named or trained
     _check_same_robot(trained.robot, loaded)
     if loaded.inputs != trained.inputs:
-        raise InputError(f"{task} lists its channels in another order; export the run first.")
+        raise InputError(
+            f"{task} lists its channels in a different order from the training run. Export the "
+            "run, and evaluate the policy file, which matches channels by name."
+        )
     loaded.log_notes()
     if not named and isinstance(trained, FolderTask):
         _warn_of_newer_fit(run, trained)
@@ -124,7 +143,10 @@ def _open_policy(path: Path, task: str | Path | None) -> tuple[Player, Task]:
 
 
 def task_for_policy(metadata: Metadata, source: Path, task: str | Path | None) -> Task:
-    """The one that is named, or else the one that the policy was trained on."""
+    """Load `task` or, by default, the task that the policy was trained on.
+
+    Raises InputError if its robot's interface differs from the policy's.
+    """
     loaded = load_task(task) if task else load_stored_task(metadata.provenance.task, source)
     _check_same_robot(metadata.robot, loaded)
     return loaded
@@ -137,13 +159,17 @@ def _check_same_robot(trained: Robot, task: Task) -> None:
 
 
 def _warn_of_newer_fit(run: RunFolder, trained: FolderTask) -> None:
-    """A run is played on its own copy of the robot, but its policy file on the robot's folder."""
+    """Warn if the robot's folder has an identified.toml that this run wasn't trained with.
+
+    A run is evaluated on its own copy of the robot, but a policy file on the robot's folder. The
+    two would otherwise give different scores with no explanation.
+    """
     folder = run.original_folder() or Path(trained.name)
     fit = folder / identified.FILE
     own = trained.identified_file
     if fit.is_file() and not (own and own.read_bytes() == fit.read_bytes()):
         _log.warning(
-            "%s is played on the model that it was trained on, without the later fit in %s. "
+            "%s is evaluated on the model that it was trained on, without the later fit in %s. "
             "To use that fit, add --task %s",
             run.path,
             fit,

@@ -1,4 +1,4 @@
-"""A picture of a grid world's values and policy."""
+"""Draw a grid world's state values and policy."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -33,9 +33,11 @@ def draw_grid(
     moves: Sequence[str] = ("up", "right", "down", "left"),
     blocked: Sequence[int] = (),
 ) -> None:
-    """`values` is `[rows, columns]`, `policy` each cell's action, and `moves` their ways.
+    """Save a picture of a grid world's values, with an arrow for each cell's action.
 
-    The states in `blocked`, such as walls and ends, are grey.
+    `values` has the shape `[rows, columns]`. `policy` gives each cell's action, or is None for no
+    arrows. `moves` gives the direction of each action. The states in `blocked`, such as walls and
+    terminal states, are drawn grey.
     """
     path = check_picture_path(Path(path))
     save_picture(_grid_figure(values, policy, moves, blocked), path)
@@ -48,7 +50,9 @@ def _grid_figure(
 
     values = numbers(values, "values")
     if values.ndim != 2 or not 0 < values.size <= MAX_CELLS:
-        raise InputError(f"Give values as [rows, columns], of up to {MAX_CELLS:,} cells.")
+        raise InputError(
+            f"The values must have the shape [rows, columns], with 1 to {MAX_CELLS:,} cells."
+        )
     arrows = None if policy is None else _arrows(policy, moves, values.size)
     rows, columns = values.shape
     inches = min(0.7, 14 / max(rows, columns))
@@ -69,7 +73,7 @@ def _grid_figure(
 
 
 def controller_figure(controller: Controller, task: Task) -> "Figure":
-    """For a controller whose actor gives action values."""
+    """Draw the values and the greedy policy of a controller whose actor outputs action values."""
     if not isinstance(task, GymTask):
         raise _not_a_grid_error(task)
     with closing(make_gym_env(task.name)) as made:
@@ -85,6 +89,7 @@ def controller_figure(controller: Controller, task: Task) -> "Figure":
 
 
 def _layout(env: Any, task: Task) -> tuple[tuple[int, int], Sequence[str]]:
+    """Return the grid's `(rows, columns)`, and the direction of each action."""
     kinds = {kind.__name__ for kind in type(env).__mro__}
     if "FrozenLakeEnv" in kinds:
         return (env.nrow, env.ncol), ("left", "down", "right", "up")
@@ -98,27 +103,33 @@ def _layout(env: Any, task: Task) -> tuple[tuple[int, int], Sequence[str]]:
 
 def _not_a_grid_error(task: Task) -> InputError:
     return InputError(
-        f"{task.name} is no grid world that can be drawn; one of your own needs the attributes "
-        "shape and moves."
+        f"{task.name} is not a grid world that can be drawn. To draw your own environment, give "
+        "it the attributes `shape` and `moves`."
     )
 
 
 def _unreachable_states(env: Any) -> list[int]:
-    """Ends, walls and cliffs, whose values nothing has taught."""
+    """Return the states in which the agent never acts, such as walls and terminal states.
+
+    Their values are never learnt, so they are not drawn.
+    """
     waiting = [int(env.reset(seed=seed)[0]) for seed in range(100)]
     reached = set(waiting)
     while waiting:
         state = waiting.pop()
         outcomes = (each for x in range(env.action_space.n) for each in env.P[state][x])
-        new = {int(to) for odds, to, _, ends in outcomes if odds and not ends} - reached
+        new = {
+            int(to) for probability, to, _, ends in outcomes if probability and not ends
+        } - reached
         reached |= new
         waiting += new
     return [state for state in range(env.observation_space.n) if state not in reached]
 
 
 def _arrows(policy: ArrayLike, moves: Sequence[str], cells: int) -> Any:
+    """Return the `(x, y)` direction of each cell's action."""
     if not set(moves) <= _DIRECTIONS.keys():
-        raise InputError(f"Each of a grid's moves is one of {', '.join(_DIRECTIONS)}.")
+        raise InputError(f"Each move must be one of {', '.join(_DIRECTIONS)}.")
     actions = numbers(policy, "policy's actions").ravel()
     if len(actions) != cells or not np.isin(actions, range(len(moves))).all():
         raise InputError(f"Give each of the {cells} cells an action from 0 to {len(moves) - 1}.")

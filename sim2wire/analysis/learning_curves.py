@@ -14,13 +14,18 @@ _POINTS = 200
 
 
 class Curve(NamedTuple):
+    """One training run's learning curve. Each list has an entry for each evaluation."""
+
     steps: list[float]
     seconds: list[float]
     score: list[float]
 
 
 def mean_and_margin(samples: ArrayLike) -> tuple[Any, Any]:
-    """Over the first axis: the mean, and half its 95% interval by Student's t, or NaN for one."""
+    """Return the mean over the first axis, and the half-width of its 95% confidence interval.
+
+    The interval uses Student's t. For a single sample, the half-width is NaN.
+    """
     from scipy.special import stdtrit
 
     values = np.asarray(samples, np.float64)
@@ -32,7 +37,10 @@ def mean_and_margin(samples: ArrayLike) -> tuple[Any, Any]:
 
 
 def draw_bands(curves: Mapping[str, Sequence[Curve]], title: str, path: Path) -> None:
-    """Score against steps and against time. A run that has stopped keeps its last score."""
+    """Plot each method's mean score and its 95% band, against steps and against time.
+
+    A run that stopped early keeps its last score for the rest of the plot.
+    """
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.5), layout="constrained")
@@ -49,10 +57,11 @@ def draw_bands(curves: Mapping[str, Sequence[Curve]], title: str, path: Path) ->
         axis.set(xlabel=label)
         axis.grid(alpha=0.3)
     scores = [score for runs in curves.values() for run in runs for score in run.score]
-    room = 0.1 * (max(scores) - min(scores)) or 1  # A band over few seeds would flatten the rest.
+    # The scores set the limits, because a wide band from few seeds would flatten the curves.
+    room = 0.1 * (max(scores) - min(scores)) or 1
     axes[0].set(ylabel="score", ylim=(min(scores) - room, max(scores) + room))
     for text in [*axes[0].legend().get_texts(), figure.suptitle(f"{title}: means, with 95% bands")]:
         text.set_parse_math(False)
-    # The plot is ours, in a folder that we made, and a resumed sweep draws it again.
+    # No backup is kept: the folder is sim2wire's own, and a resumed sweep redraws the plot.
     with atomic_replacement(path) as scratch:
         render_picture(figure, scratch)

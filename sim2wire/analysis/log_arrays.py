@@ -1,4 +1,4 @@
-"""A log as arrays, a row a tick."""
+"""Read a robot run's log into arrays, with a row for each tick."""
 
 import math
 from array import array
@@ -26,6 +26,12 @@ _TIMING = ("late_us", "latency_us")
 
 
 class LogArrays:
+    """A whole log in memory. `log[name]` gives one column, with a value for each logged tick.
+
+    The columns are the policy's inputs, `action NAME` for each actuator, the estimated direction of
+    gravity, `late_us` and `latency_us`.
+    """
+
     def __init__(self, path: str | Path) -> None:
         log = Log(path)
         self.path = log.path
@@ -34,7 +40,7 @@ class LogArrays:
             if (policy := log.header["policy"]) is None:
                 raise InputError(
                     f"{path} is the log of a conformance check, in which no policy drove the "
-                    "robot; give a log from `sim2wire run` or `sim2wire excite`."
+                    "robot. Give a log from `sim2wire run` or `sim2wire excite`."
                 )
             self.robot = validate(Robot, policy["robot"], str(path))
             self.provenance: dict[str, Any] = policy["provenance"]
@@ -43,7 +49,7 @@ class LogArrays:
                 self.tolerances = validate(Tolerances, known, str(path)).within_reach(self.robot)
             state_names = policy.get("state_names") or format_1_state_names(self.robot, 0)
             gravity = [x for name in self.robot.gravity_sensors for x in gravity_columns(name)]
-            # A log numbers the columns of the state.
+            # In a log, each value of the policy's state has its index as its key.
             gravity_keys = [str(state_names.index(name)) for name in gravity]
             actions = [f"action {name}" for name in policy["outputs"]]
             names = [*policy["inputs"], *actions, *gravity, *_TIMING]
@@ -61,7 +67,7 @@ class LogArrays:
                 f"{path} is damaged, or not a log that `sim2wire run` wrote."
             ) from error
         self.ticks = np.array(tick_numbers, np.int64)
-        """The number of each row's tick. Those that were missed have no row."""
+        """The tick number of each row. A missed tick has no row."""
         self._columns = {name: column for column, name in enumerate(names)}
         self.ending = log.ending
         self.cut_short = log.cut_short
@@ -79,24 +85,31 @@ class LogArrays:
 
     @property
     def is_from_mock(self) -> bool:
-        """Whether any of its devices was simulated."""
+        """Whether any device in the logged run was simulated."""
         return "mock:" in str(self.header.get("device", {}).get("identity"))
 
     def table(self, names: list[str], rows: slice = slice(None)) -> Floats:
+        """Return the named columns as a `[tick, column]` array."""
         return self._rows[rows, [self._columns[name] for name in names]].astype(np.float64)
 
     def task(self, named: str | Path | None) -> RobotTask:
-        """The robot that is named, or else the one that the log's policy was trained on."""
+        """Load the `named` robot or, by default, the one that the log's policy was trained on."""
         name = str(named or self.provenance.get("task"))
         if not robot_folder(name):
-            whose = "" if named else f", on which the policy of {self.path} was trained,"
-            raise InputError(f"{name}{whose} is no robot's folder here; name one with --task.")
+            origin = "" if named else f", on which the policy of {self.path} was trained,"
+            raise InputError(
+                f"{name}{origin} is not a robot folder on this computer. Name the robot's folder "
+                "with --task."
+            )
         task = load_task(name) if named else load_stored_task(name, self.path)
         assert isinstance(task, RobotTask)
         self.check_matches(task)
         return task
 
     def check_matches(self, task: RobotTask) -> None:
+        """Raise InputError if the logged robot's interface differs from the task's."""
         if found := self.robot.diff(task.robot, "interface"):
             differences = describe_differences(found, "in the log", "in the task")
-            raise InputError(f"{self.path} is of another robot than {task.name} ({differences}).")
+            raise InputError(
+                f"{self.path} was recorded on a different robot from {task.name} ({differences})."
+            )

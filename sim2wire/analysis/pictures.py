@@ -11,20 +11,24 @@ if TYPE_CHECKING:
 
 
 def check_picture_path(path: Path) -> Path:
+    """Return `path`, or raise InputError if a picture can't be written there."""
     if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(f"Can't write a picture called {path.name}; end its name in .png or .svg.")
+        raise InputError(f"Can't write a picture called {path.name}. End its name in .png or .svg.")
     check_output_path(path)
     return path
 
 
 def save_picture(figure: "Figure", path: Path) -> None:
-    """Any different picture at that path is kept beside it."""
+    """Write the figure atomically. A different picture already at `path` is kept as a backup."""
     with atomic_replacement(path, keep_previous=True) as scratch:
         render_picture(figure, scratch)
 
 
 def render_picture(figure: "Figure", scratch: Path) -> None:
-    """The same figure gives the same bytes, so that repeating a command makes no backup."""
+    """Write the figure reproducibly: the same figure always gives the same bytes.
+
+    Repeating a command then makes no needless backup.
+    """
     import matplotlib
 
     with matplotlib.rc_context({"svg.hashsalt": "sim2wire"}):

@@ -1,4 +1,7 @@
-"""Choose a robot's nudges, and simulate its answers, for `preflight` to hold a real one to."""
+"""Choose a robot's nudges, and simulate its responses to them.
+
+`export` stores the result in the policy file, and `preflight` compares the real robot with it.
+"""
 
 import math
 from collections.abc import Callable
@@ -29,27 +32,35 @@ from sim2wire.spec.policy_file.reference_responses import (
 from sim2wire.spec.robot import Robot
 
 _ENSEMBLE_SIZE = 24
-# Far wider than training's, so that a robot which is merely unlike its model is not miswired.
+# The ensemble's ranges of extra delay, and of factors on friction and on motor gain. They are much
+# wider than training's, so that a robot that merely differs from its model isn't called miswired.
 _LAGS_S = (0.0, 0.035)
 _FRICTIONS = (0.7, 5.0)
 _GAINS = (0.75, 1.15)
+# A nudge's size, as a fraction of the largest effort or of a position actuator's range.
 _EFFORT_FRACTION = 0.25
 _POSITION_FRACTION = 0.1
 _MAX_POSITION_RAD = 0.15
+# The durations to try for a nudge, shortest first.
 _BINS_S = (0.04, 0.08, 0.16)
+# A nudge is lengthened if it moves no encoder by this many counts.
 _MIN_TRAVEL_COUNTS = 25
+# A nudge is weakened if it moves a joint by more than this fraction of its range.
 _MAX_TRAVEL_FRACTION = 0.15
 _MAX_TURN_RAD = 1.0
 _SETTLING_S = 1.0
 _SERVO_SETTLES_S = 0.24
 _ALMOST_HALF_A_TURN = 3.0
 _NO_FORCE = 1e-9
+# The commands that test a reward for symmetry, as fractions of the largest command.
 _MIRRORED_FRACTIONS = (0.25, 0.5, 1.0)
 _MIRRORED_S = 1.0
 _NO_SENSOR_NOISE = {"gyro_noise": 1e-6, "accel_noise": 1e-6}
 
 
 class _SimulatedRig:
+    """A simulated robot behind the `Rig` interface, through which a preflight makes its nudges."""
+
     def __init__(self, plant: RobotPlant) -> None:
         self._plant = plant
         self._limits = Limits.of(plant.robot)
@@ -83,13 +94,14 @@ class _SimulatedRig:
 
 
 def expectation(task: RobotTask) -> ReferenceResponses:
+    """Simulate the preflight on an ensemble of robots, each with different physics."""
     task = task.varied(_NO_SENSOR_NOISE, longest_lag_s=_LAGS_S[1])
     nudges = _choose_nudges(task)
     rng = np.random.default_rng(0)
     members = []
     trained = task.file.simulation.randomise
     for seed in range(_ENSEMBLE_SIZE):
-        # Geared servos have much friction already, which their makers' figures include.
+        # Geared servos vary less, because their models already include their high friction.
         frictions = (0.8, 1.3) if task.robot.integrated_actuators else _FRICTIONS
         friction = frictions[0] * (frictions[1] / frictions[0]) ** (rng.uniform() ** 2)
         factors = {"friction": friction, "motor_gain": rng.uniform(*_GAINS)}
@@ -133,7 +145,10 @@ def _reward_is_asymmetric(task: RobotTask) -> bool:
 
 
 def _returns_to_rest(task: RobotTask, name: str) -> bool:
-    """Whether gravity or a spring pulls it back from anywhere in its range, against friction."""
+    """Whether gravity or a spring returns the joint to rest from anywhere in its range.
+
+    The restoring force must exceed the largest friction used in training.
+    """
     encoder = task.robot.joint_channels[name]
     actuators = task.robot.actuators.values()
     if task.model.base or task.robot.start.held or any(x.safe == "hold" for x in actuators):
@@ -158,6 +173,7 @@ def _returns_to_rest(task: RobotTask, name: str) -> bool:
 def _simulate_responses(
     task: RobotTask, nudges: dict[str, Nudge], seed: int, faults: RobotFaults
 ) -> Responses:
+    """Make the nudges on one simulated robot, and return what its sensors read."""
     plant = task.make_plant(seed, faults)
     plant.setpoints = None
     plant.physics.pushes = None
@@ -168,7 +184,7 @@ def _simulate_responses(
 
 
 def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
-    """Long enough to show on some encoder, and gentle enough to take none far."""
+    """Choose a nudge for each actuator that some encoder detects, but that moves no joint far."""
     robot = task.robot
     encoders = [
         (column, robot.joint_channels.get(x)) for column, x in enumerate(robot.sensor_channels)
@@ -197,6 +213,7 @@ def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:
 
 
 def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
+    """Return the nudge to try first, before any adjustment by simulation."""
     low, high = actuator.range
     rate_hz = robot.rate_hz
     if actuator.kind != "position":
@@ -204,7 +221,7 @@ def _first_nudge(actuator: Actuator, robot: Robot) -> Nudge:
         return Nudge(size=size, ticks=_ticks(_BINS_S[0], rate_hz))
     size = min(_POSITION_FRACTION * (high - low), _MAX_POSITION_RAD)
     crossing_s = 2 * size / (actuator.max_rate or np.inf)
-    # With no IMU, a servo's direction shows only in how it sags once it has settled.
+    # Without a gravity sensor, a servo's direction shows only in how it sags after it settles.
     bin_s = _BINS_S[1] if robot.gravity_sensors else _SERVO_SETTLES_S
     return Nudge(size=size, ticks=_ticks(min(max(bin_s, crossing_s), 1), rate_hz))
 

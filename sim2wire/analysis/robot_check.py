@@ -1,4 +1,4 @@
-"""`check`: try a robot's folder out, and say what its actor will see and do."""
+"""`check`: load and briefly simulate a robot folder, to find mistakes before training."""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,22 +18,28 @@ _TICKS = 25
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What `check` found: the robot, and what its policy will receive."""
+
     robot: Robot
     features: dict[str, tuple[float, float]]
-    """What the actor sees, in order, and the range of each."""
+    """The actor's inputs, in order, with the range of each."""
     privileged: int
-    """How many more values the critic sees."""
+    """The number of extra values that only the critic receives."""
     reward_terms: list[str]
     identified: Path | None
-    """The identified.toml whose figures take the place of the model's, if there is one."""
+    """The identified.toml whose values replace the model's, if there is one."""
 
 
 def check(task: str | Path) -> CheckResult:
-    """Raises InputError for the first mistake in robot.toml, the model or the task file."""
+    """Load a task, and simulate it for a few ticks with random actions.
+
+    Raises InputError for the first mistake in robot.toml, the model or the task file.
+    """
     return check_loaded(load_task(task))
 
 
 def check_loaded(loaded: Task) -> CheckResult:
+    """Check a task that is already loaded, as `check` does."""
     checked_preset(loaded)
     observation_pipeline = loaded.observation_pipeline()
     action_pipeline = loaded.action_pipeline()
@@ -51,11 +57,12 @@ def check_loaded(loaded: Task) -> CheckResult:
                 )
                 if not (step.reward.isfinite().all() and step.next_observation.isfinite().all()):
                     raise InputError(
-                        f"{loaded.name} gives a reward or a value that is NaN or infinite."
+                        f"{loaded.name} gives a reward or an observation that is NaN or infinite. "
+                        "Check its task file and its model."
                     )
                 if tick == 0 and step.terminated.all():
                     raise InputError(
-                        f"Every episode of {loaded.name} ends at its first tick; look at `failed`, "
+                        f"Every episode of {loaded.name} ends at its first tick. Check `failed`, "
                         "`scatter`, and each sensor's range and max_speed."
                     )
                 observation = step.observation

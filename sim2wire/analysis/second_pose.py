@@ -1,4 +1,8 @@
-"""Choose the pose in which a preflight learns most about an arm from its servos' loads."""
+"""Choose the second pose of an arm's preflight.
+
+Gravity loads each servo differently in each pose. The best pose is the one in which the servos'
+loads rule out the most wiring mistakes.
+"""
 
 import mujoco
 import numpy as np
@@ -12,12 +16,13 @@ from sim2wire.runtime.bringup.preflight.nudges import Floats
 from sim2wire.spec.policy_file.reference_responses import SecondPose
 
 _BEND_RAD = 0.4
-_MAX_SERVOS = 12  # Each bend is tried against every pair of them.
+# The search grows quickly, because each bend is tested against a swap of every pair of servos.
+_MAX_SERVOS = 12
 _MAX_BENT_JOINTS = 3
 
 
 class _Arm:
-    """The model, held still in any pose."""
+    """The arm's model, for computing static loads and contacts in any pose."""
 
     def __init__(self, task: RobotTask) -> None:
         self._model = task.model.model
@@ -32,12 +37,13 @@ class _Arm:
         self._contacts_at_rest = self._contacts(self.rest)
 
     def loads(self, pose: Floats) -> Floats:
+        """Return the torque that holds each joint in `pose`, as a fraction of its torque limit."""
         self._set_pose(pose)
         torques = (self._data.qfrc_bias - self._data.qfrc_passive)[self._dofs]
         return np.asarray(torques / self._torque_limits)
 
     def is_clear(self, pose: Floats) -> bool:
-        """Whether it gets there, and swings about there, within range and touching nothing new."""
+        """Whether the arm can reach `pose` and swing there, in range and with no new contact."""
         path = [(self.rest + pose) / 2, pose - SWING_RAD, pose + SWING_RAD]
         is_bent = ~np.isclose(pose, self.rest) & (np.abs(pose) > SWING_RAD + 1e-9)
         in_range = (self._low <= pose - SWING_RAD) & (pose + SWING_RAD <= self._high)
@@ -54,7 +60,11 @@ class _Arm:
 
 
 def choose_second_pose(task: RobotTask) -> SecondPose | None:
-    """For an arm of bus servos on a fixed base, with no IMU. None for any other robot."""
+    """Bend a few joints, one at a time, while each bend helps to rule out wiring mistakes.
+
+    This applies to an arm of integrated position actuators, such as bus servos, on a fixed base and
+    with no gravity sensor. For any other robot, it returns None.
+    """
     robot = task.robot
     is_arm = all(
         x in robot.integrated_actuators and y.kind == "position" for x, y in robot.actuators.items()
@@ -77,7 +87,8 @@ def choose_second_pose(task: RobotTask) -> SecondPose | None:
             slopes=slopes.round(4).tolist(),
         )
 
-    # The arm is bent before all its wiring is known, so the pose must be safe with a mistake too.
+    # The arm is bent before its wiring is fully checked, so the pose must also be safe under every
+    # mistake that the rest pose can't rule out.
     mistakes = [each for each in suspects(robot) if each.part == "servo"]
     undecided = list(LoadModel.of(robot, described(arm.rest)).undecided(mistakes))
 

@@ -1,4 +1,4 @@
-"""One run of a policy file against a fresh simulated device, over a real port."""
+"""Run a policy file once against a new mock, over a real serial port."""
 
 import itertools
 import json
@@ -18,20 +18,23 @@ from sim2wire.spec.robot_file import load_robot_file, robot_folder
 
 @dataclass(frozen=True)
 class Trial:
-    """What happened. All but `run` is the device's own account."""
+    """The outcome of one trial. `run` is the host's result, and the rest comes from the mock."""
 
     run: RunResult
     score: float | None
     success: bool | None
-    """The task's success held for its `hold_s`, and no fault came. None if it can't be judged."""
+    """Whether the task's `success` held for `hold_s` with no fault. None if it can't be judged."""
     error: float | None
     """The mean of the task's `error` over the last `hold_s`."""
     device_status: str
-    """How it stopped: `stopped` by the host, `watchdog`, `emergency-stop`, or `booted`."""
+    """How the device stopped: `stopped` (by the host), `watchdog` or `emergency-stop`. It is
+    `booted` if the device hasn't been armed since it started.
+    """
     trace_file: Path
 
     @property
     def trace(self) -> list[dict[str, Any]]:
+        """The mock's record of each period, read from `trace_file`."""
         return [json.loads(line) for line in self.trace_file.read_text().splitlines()]
 
 
@@ -47,9 +50,11 @@ def trial(
     real_time: bool = False,
     preflight: bool = False,
 ) -> Trial:
-    """Setpoints are fixed, a function of the seconds since arming, or by default as in training.
+    """Start a mock of `task`, run `policy` on it for `seconds`, and return the outcome.
 
-    The names of the files that it writes start with `stem`.
+    `setpoints` is either fixed values or a function of the seconds since arming. By default, they
+    are drawn as in training. The log, the trace and any calibration are written to `stem`, each
+    with its own suffix.
     """
     loaded = Policy.load(policy)
     robot = loaded.metadata.robot
@@ -89,7 +94,10 @@ def trial(
 def _setpoints_per_tick(
     robot: Robot, task: str | Path, setpoints: Values | Source | None, count: int, seed: int
 ) -> list[Values] | None:
-    """What a run would give its policy, so that the device can judge by the same."""
+    """Return the setpoints for each tick, or None if the robot has none.
+
+    They are computed in advance so that the mock judges success by the values that the policy gets.
+    """
     if setpoints is None:
         if not (robot.setpoints and (folder := robot_folder(str(task)))):
             return None

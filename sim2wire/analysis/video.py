@@ -1,4 +1,4 @@
-"""Film one episode."""
+"""Record a video of one episode."""
 
 import itertools
 import math
@@ -21,14 +21,15 @@ _MAX_VIDEO_S = 60
 
 
 def check_video_path(path: Path) -> None:
+    """Raise an error if a video can't be written to `path`."""
     if path.suffix.lower() not in (".mp4", ".gif"):
-        raise InputError(f"Can't write a video called {path.name}; end its name in .mp4 or .gif.")
+        raise InputError(f"Can't write a video called {path.name}. End its name in .mp4 or .gif.")
     require_extra("train", "imageio", "imageio_ffmpeg")
     check_output_path(path)
 
 
 def record_video(player: Player, task: Task, seed: int, path: Path) -> None:
-    """Write the first episode that `seed` gives, or its first minute, at its true speed."""
+    """Record the first episode that `seed` gives, for at most a minute, at its real speed."""
     import imageio.v2 as imageio
 
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
@@ -44,7 +45,7 @@ def record_video(player: Player, task: Task, seed: int, path: Path) -> None:
         atomic_replacement(path, keep_previous=True) as scratch,
     ):
         frames = _frames(player, env, stride, round(_MAX_VIDEO_S * rate_hz))
-        first = next(frames)  # If nothing can be drawn, no writer is started.
+        first = next(frames)  # If rendering fails, it does so before the writer starts.
         with imageio.get_writer(scratch, **writer_options) as writer:
             for frame in itertools.chain([first], frames):
                 writer.append_data(frame)
@@ -52,7 +53,8 @@ def record_video(player: Player, task: Task, seed: int, path: Path) -> None:
 
 def _frames(player: Player, env: VecEnv, stride: int, ticks: int) -> Iterator[NDArray[Any]]:
     for tick, moment in enumerate(itertools.islice(play(player, env), ticks)):
-        over = moment.step.terminated | moment.step.truncated  # The next episode is on show.
+        # When an episode ends the environment resets, so this frame would show the next episode.
+        over = moment.step.terminated | moment.step.truncated
         if tick == 0 or (tick % stride == 0 and not over):
             yield _render(env)
 
@@ -62,9 +64,11 @@ def _render(env: VecEnv) -> NDArray[Any]:
         frame = env.render()
     except Exception as error:  # Each graphics library fails in its own way.
         raise Sim2WireError(
-            f"Can't draw this task ({one_line(error)}); for MuJoCo with no screen, install "
+            f"Can't draw this task ({one_line(error)}). To draw MuJoCo with no screen, install "
             "libegl1 and libgl1-mesa-dri."
         ) from error
     if frame.ndim != 3:
-        raise InputError("This task draws no pictures; it needs the render mode rgb_array.")
+        raise InputError(
+            "This task draws no pictures. Give its environment the render mode rgb_array."
+        )
     return frame

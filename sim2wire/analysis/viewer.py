@@ -1,4 +1,4 @@
-"""`view`: a robot, a run or a policy file in MuJoCo's viewer."""
+"""`view`: show a robot, a training run or a policy file in MuJoCo's viewer."""
 
 import itertools
 import math
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ViewResult:
+    """The result of `view`: how many ticks were shown."""
+
     ticks: int
 
 
@@ -37,14 +39,21 @@ def view(
     seconds: float | None = None,
     seed: int = 0,
 ) -> ViewResult:
-    """Until the window is closed, or `seconds` pass. A robot alone obeys the viewer's sliders."""
+    """Show `subject` until the window is closed or `seconds` have passed.
+
+    A training run or a policy file drives its robot. A robot on its own follows the viewer's
+    control sliders.
+    """
     if seconds is not None and not seconds > 0:
         raise InputError(f"Seconds must be above 0, not {seconds:g}.")
     path = Path(subject)
     is_trained = path.suffix == ".onnx" or RunFolder.holds_a_run(path)
     player, loaded = open_player(path, task) if is_trained else (None, load_task(subject))
     if not isinstance(loaded, FolderTask):
-        raise InputError(f"{loaded.name} is no robot; film it with `sim2wire eval --video`.")
+        raise InputError(
+            f"{loaded.name} is not a robot, so the viewer can't show it. Record a video with "
+            "`sim2wire eval --video`."
+        )
     _check_for_a_screen()
     import mujoco.viewer
 
@@ -62,18 +71,21 @@ def view(
                 ticks += 1
                 time.sleep(max(began_s + ticks * period_s - time.monotonic(), 0))
     for thread in set(threading.enumerate()) - others:
-        thread.join(5)  # Leaving while the window is being torn down crashes the process.
+        thread.join(5)  # Exiting while the window is still closing crashes the process.
     return ViewResult(ticks)
 
 
 def _check_for_a_screen() -> None:
-    """Without one, the viewer ends the whole process."""
+    """Raise an error if there is no screen, because the viewer would then exit the process."""
     import glfw
 
     if sys.platform == "linux" and not (
         {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys() and glfw.init()
     ):
-        raise Sim2WireError("There is no screen to view it on; `sim2wire eval --video` needs none.")
+        raise Sim2WireError(
+            "There is no screen for the viewer. To record a video instead, run `sim2wire eval "
+            "--video`."
+        )
 
 
 def _policy_steps(player: Player, env: "RobotVecEnv") -> Iterator[None]:

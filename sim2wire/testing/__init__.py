@@ -1,7 +1,7 @@
-"""A pytest plugin: try a policy against a simulated robot, over a real port.
+"""A pytest plugin that tests a policy against a simulated robot, over a real serial port.
 
-Installing sim2wire makes the `simulate` fixture available. Importing this stays light, since pytest
-loads it for every project.
+Installing sim2wire makes the `simulate` fixture available. pytest loads this module for every
+project, so it must import nothing slow at the top level.
 """
 
 from __future__ import annotations

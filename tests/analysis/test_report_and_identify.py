@@ -25,6 +25,7 @@ from sim2wire.train.runs import checkpoint
 
 
 def record_run(policy, faults=None, seconds=6, **more):
+    """Run `policy` on a worn Furuta pendulum with these faults, and return the log's path."""
     with worn("furuta", faults) as (options, _):
         return run(policy, seconds=seconds, preflight=False, **options, **more).log
 
@@ -43,12 +44,12 @@ def record_run(policy, faults=None, seconds=6, **more):
     ],
     ids=str,
 )
-def test_the_planted_cause_comes_first(furuta_policy, faults, first):
+def test_the_injected_fault_is_ranked_first(furuta_policy, faults, first):
     causes = report(record_run(furuta_policy, faults)).causes
     assert next(((each.kind, *each.names) for each in causes), None) == first
 
 
-def test_text_from_a_log_stays_text(furuta_policy):
+def test_html_in_a_log_is_escaped(furuta_policy):
     log, markup = (
         Log(record_run(furuta_policy, seconds=1)),
         '</script><img src="x" onerror="alert(1)">',
@@ -69,7 +70,7 @@ def test_text_from_a_log_stays_text(furuta_policy):
 
 
 def altered_log(path, header=None, first_tick=0, ending=None):
-    """The start of a stored log. Its task is unknown, so no model is simulated."""
+    """Write 20 ticks of a stored log, with an unknown task so that nothing is simulated."""
     log = Log(VERSION_1 / "balancer.mcap")
     log.header["policy"]["provenance"]["task"] = "unknown"
     ticks = [each | {"tick": tick} for tick, each in enumerate(list(log)[:20], first_tick)]
@@ -86,7 +87,7 @@ def test_a_long_run_has_no_invented_gaps():
     ("parts", "claim", "cure"),
     [({}, "A; b; check c.", ""), ({"problem": "A; b.", "cure": "Check c."}, "A; b.", "Check c.")],
 )
-def test_a_faults_problem_and_cure_are_as_the_log_has_them(parts, claim, cure):
+def test_a_fault_is_reported_in_the_logs_own_words(parts, claim, cure):
     ending = {"stopped_by": "link", "fault": "A; b; check c.", **parts}
     cause = report(altered_log("stopped.mcap", ending=ending)).causes[0]
     assert (cause.claim, cause.cure) == (claim, cure)
@@ -134,19 +135,19 @@ def test_a_log_that_is_cut_short_empty_or_another_robots(furuta_policy):
     Path("empty.mcap").write_bytes(b"")
     result = report("cut.mcap")
     assert result.ticks > 100
-    assert "as far as it goes" in result.notes[0]
+    assert "covers only the part that was logged" in result.notes[0]
     for command in (report, identify):
         with pytest.raises(InputError, match="is empty"):
             command("empty.mcap")
-        with pytest.raises(InputError, match="of another robot than balancer"):
+        with pytest.raises(InputError, match="on a different robot from balancer"):
             command("cut.mcap", task="balancer")
-    with pytest.raises(InputError, match="too little to fit"):
+    with pytest.raises(InputError, match="too short to fit"):
         identify(record_run(furuta_policy, seconds=1))
     with pytest.raises(InputError, match="dry run"):
         identify(record_run(furuta_policy, dry_run=True))
 
 
-def test_identify_writes_nothing_from_a_miswired_robot_and_moves_none_in_vain(
+def test_identify_writes_nothing_from_a_miswired_robot_and_checks_the_task_before_moving(
     furuta_policy, furuta_file
 ):
     with pytest.raises(InputError, match=r"miswired robot\. The sensor pendulum reads backwards"):
@@ -168,7 +169,7 @@ def test_thinning_keeps_any_spike_and_both_ends(length, where):
     assert len(kept) <= 4 * WHOLE_TICKS
 
 
-def test_identify_finds_the_truth_and_training_takes_it_up(furuta_policy, robot_folder):
+def test_identify_recovers_the_true_parameters_and_training_uses_them(furuta_policy, robot_folder):
     rig = {"lag_s": 0.03, "friction": 5, "motor_gain": 0.75, "mass": 1}
     with worn("furuta", rig) as (options, plant):
         log = excite(furuta_policy, seconds=20, **options).log

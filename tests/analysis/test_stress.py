@@ -30,7 +30,7 @@ def stressed(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def idle(tmp_path_factory):
-    """The import of a policy that does nothing, for a task that defines no success."""
+    """An imported policy that always commands 0, for a task that defines no success."""
     folder = make_slider(tmp_path_factory.mktemp("idle") / "slider")
     return from_onnx(make_idle_actor(folder, folder / "actor.onnx"), folder, folder / "idle.onnx")
 

@@ -1,4 +1,4 @@
-"""Copies of stored policies and logs with other contents, as a stranger might send them."""
+"""Make altered copies of policy files and logs, to test how unexpected contents are handled."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,10 @@ from mcap.writer import Writer
 
 
 def altered_policy(path, change, source=VERSION_1 / "furuta.onnx"):
-    """`change` edits the metadata. The copy has format 1, and so no checksum."""
+    """Copy a policy file, with its metadata edited in place by `change(metadata)`.
+
+    The copy is marked as format 1, which has no checksum.
+    """
     model = onnx.load(source)
     metadata = json.loads(model.metadata_props[0].value) | {"format": 1}
     change(metadata)
@@ -19,6 +22,7 @@ def altered_policy(path, change, source=VERSION_1 / "furuta.onnx"):
 
 
 def write_log(path, header, ticks, ending):
+    """Write a log with this header, these ticks and this stop message, and return its path."""
     with Path(path).open("wb") as file:
         (writer := Writer(file)).start()
         writer.add_metadata("sim2wire", {"header": json.dumps(header)})

@@ -1,4 +1,7 @@
-"""The protocol's rules that only unguarded commands can check, on a device with no motor."""
+"""Protocol checks that need commands which the guard would refuse.
+
+Run them only on a device with no motor attached.
+"""
 
 import math
 
@@ -7,6 +10,7 @@ from sim2wire.runtime.bringup.conformance.probe import require
 
 
 def send_unguarded(probe, reading, values):
+    """Send `values` as the command for `reading`, without passing through the guard."""
     probe.send(Kind.COMMAND, probe.codec.encode_command(probe.token, reading.number, values))
 
 

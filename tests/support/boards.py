@@ -1,6 +1,6 @@
-"""The C firmware, built and run: on this computer under sanitizers, and as an Uno in simavr.
+"""Build and run the C firmware: natively under sanitizers, and as an Arduino Uno in simavr.
 
-Each board is a link and a clock in one, as `helpers.Wire` is.
+Each board object is both a link and a clock, as `helpers.Wire` is.
 """
 
 import ctypes
@@ -22,6 +22,7 @@ SIMAVR_TOOLS = [*UNO_TOOLS, "cc", "/usr/include/simavr"]
 
 
 def need(*tools):
+    """Skip the test if any of these programs or paths is missing. In CI, fail it instead."""
     missing = [tool for tool in tools if not (shutil.which(tool) or Path("/", tool).exists())]
     if missing:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
@@ -29,12 +30,15 @@ def need(*tools):
 
 
 def call(*command, **options):
+    """Run a command, assert that it succeeds, and return its output."""
     finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert finished.returncode == 0, finished.stderr
     return finished.stdout
 
 
 class Clocked:
+    """The base of a board with a simulated clock, which advances only while the caller waits."""
+
     name, time_s, incoming = "the board under test", 0.0, b""
 
     def now_s(self):
@@ -52,6 +56,7 @@ class Clocked:
 
 
 def build_for_host(description, folder):
+    """Compile the firmware's core for this computer, and return the program's path."""
     need("cc")
     (folder / "robot.h").write_text(source.header(description, 500_000))
     sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
@@ -70,6 +75,8 @@ def build_for_host(description, folder):
 
 
 class HostBoard(Clocked):
+    """The natively compiled firmware, driven through its standard input and output."""
+
     poll_s, pressed, outputs = 1.0, False, None
 
     def __init__(self, process, clock_origin_us):
@@ -89,6 +96,7 @@ class HostBoard(Clocked):
 
 @contextmanager
 def host_board(program, clock_origin_us=0):
+    """Start `program` and yield its HostBoard. On leaving, assert that it exited cleanly."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([program], env={"ASAN_OPTIONS": "detect_leaks=0"}, **pipes) as process:
         yield HostBoard(process, clock_origin_us)
@@ -96,12 +104,14 @@ def host_board(program, clock_origin_us=0):
 
 
 def build_for_uno(folder):
+    """Build the sketch in `folder` for an Uno, and return the ELF file's path."""
     need(*UNO_TOOLS)
     call("make", "-j2", cwd=folder)
     return Path(folder, "build/sketch.elf").absolute()
 
 
 def build_emulator(folder):
+    """Compile and load the library that runs an Uno in simavr."""
     need(*SIMAVR_TOOLS)
     flags = ["-O2", "-shared", "-fPIC", "-I/usr/include/simavr"]
     call("cc", *flags, HARNESSES / "uno.c", "-lsimavr", "-o", folder / "uno.so")
@@ -111,7 +121,7 @@ def build_emulator(folder):
 
 
 class Uno(Clocked):
-    """Wired as docs/how-to/firmware.md says, to a plant if there is one."""
+    """An emulated Uno, wired as in docs/how-to/firmware.md, and optionally driving a plant."""
 
     poll_s, SUPPLY_VOLTS = 0.0005, 12
     DDRB, PORTB, DDRD, PORTD, TCCR1A, OCR1A, OCR1B = 0x24, 0x25, 0x2A, 0x2B, 0x80, 0x88, 0x8A
@@ -129,13 +139,14 @@ class Uno(Clocked):
         return self.emulator.uno_peek(self.board, address) >> bit & 1
 
     def duty(self, bit, compare):
+        """Return the duty cycle, from 0 to 1, of this pin of port B."""
         if self.bit(self.TCCR1A, 9 - 2 * bit):  # The timer has the pin.
             return self.bit(self.DDRB, bit) * self.emulator.uno_peek(self.board, compare) / 255
         return self.bit(self.DDRB, bit) * self.bit(self.PORTB, bit)
 
     @property
     def volts(self):
-        """None while the enable pin is low, or is left to its pull-down."""
+        """The voltage across the motor, or None while the enable pin is low or not driven."""
         if not (self.bit(self.DDRD, 7) and self.bit(self.PORTD, 7)):
             return None
         return self.SUPPLY_VOLTS * (self.duty(1, self.OCR1A) - self.duty(2, self.OCR1B))

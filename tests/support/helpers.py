@@ -1,4 +1,4 @@
-"""Real parts, wired up for tests."""
+"""Helpers shared by the tests: simple plants, links, served mocks and subprocesses."""
 
 import json
 import os
@@ -53,7 +53,7 @@ BENCH_ROBOT = Robot(
 
 
 class BenchPlant:
-    """A plant with no physics: a test sets its sensors and looks at its outputs."""
+    """A plant with no physics. A test sets its `sensors`, and reads its `commands`."""
 
     def __init__(self, robot=BENCH_ROBOT, sensors=(0, 12.0)):
         self.robot, self.sensors, self.episodes = robot, list(sensors), []
@@ -78,7 +78,7 @@ class BenchPlant:
 
 
 class Wire:
-    """A link to a board, and the clock of both. Time passes only when somebody waits."""
+    """An in-memory link to a board, and the clock of both. Time passes only during a wait."""
 
     name = "the test wire"
 
@@ -88,6 +88,7 @@ class Wire:
         self.events = []
 
     def at(self, time_s, action):
+        """Call `action` when the clock reaches `time_s`."""
         self.events = sorted([*self.events, (time_s, action)], key=lambda event: event[0])
 
     def send(self, data):
@@ -116,7 +117,7 @@ class Wire:
 
 @contextmanager
 def served(plant, lockstep=True, port=None, link=None, **faults):
-    """Serve `plant` on a real port from a thread. Yields the port and the periods so far."""
+    """Serve `plant` on a real port from a thread. Yield the port and a growing list of periods."""
     simulated_robot = SimulatedRobot(plant, lockstep=lockstep, faults=Faults(**faults), seed=0)
     board, stop, periods = simulated_robot.devices["board"], StopRequest(), []
     simulated_robot.on_period = periods.append
@@ -134,7 +135,7 @@ def served(plant, lockstep=True, port=None, link=None, **faults):
 
 @contextmanager
 def serving(simulated_robot):
-    """Each of its devices on a pty, from a thread. Yields their ports."""
+    """Serve each of the robot's devices on a pty, from a thread. Yield the ports by device name."""
     outlets = {
         device: choose_mock_port(None, None, 0) for device in simulated_robot.devices.values()
     }
@@ -153,7 +154,10 @@ def serving(simulated_robot):
 
 @contextmanager
 def at_a_terminal(answer=lambda words: True):
-    """Somebody at a terminal says yes or no to each question. Yields what they have been asked."""
+    """Imitate a person at a terminal, who replies yes if `answer(question)` is true.
+
+    Yields the list of questions asked so far.
+    """
     keyboard, terminal = os.openpty()
     asked = []
 
@@ -170,6 +174,7 @@ def at_a_terminal(answer=lambda words: True):
 
 
 def sim2wire(*arguments, **options):
+    """Run a sim2wire command in a subprocess, and return the finished process."""
     options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
@@ -178,6 +183,7 @@ def sim2wire(*arguments, **options):
 
 @contextmanager
 def started(*arguments, **options):
+    """Start a sim2wire command in a subprocess and yield it. On leaving, kill it."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
         [*COMMAND, *map(str, arguments)], text=True, **pipes | options
@@ -189,7 +195,10 @@ def started(*arguments, **options):
 
 
 def shell(script, *interpreter):
-    """Run it with our commands on the PATH, end what it leaves running, and return its output."""
+    """Run `script` with sim2wire on the PATH, assert that it succeeds, and return its output.
+
+    Any process that the script leaves running is terminated.
+    """
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryFile("w+") as said:
         process = subprocess.Popen(
@@ -218,7 +227,7 @@ def doc_text(page):
 
 
 def follow(page, changes, *interpreter):
-    """Type a tutorial's commands, with these changes."""
+    """Run the `$` commands of a docs page, after replacing each key of `changes` with its value."""
     text = doc_text(page)
     script = "\n".join(re.findall(r"^\$ (.*)", text, re.MULTILINE))
     waiting = "timeout 60 sh -c 'until [ -n \"$(find . -type l)\" ]; do sleep 0.1; done'"
@@ -230,6 +239,7 @@ def follow(page, changes, *interpreter):
 
 
 def wait_for(condition, timeout_s=60):
+    """Poll `condition` until it returns something true, and return that."""
     deadline_s = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "waited too long"
@@ -238,11 +248,13 @@ def wait_for(condition, timeout_s=60):
 
 
 def read_trace(path):
+    """Return the complete lines of a mock's trace, which may still be growing."""
     text = Path(path).read_text() if Path(path).exists() else ""
     return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
 def edit(path, old, new):
+    """Replace the first `old` in a file with `new`. `old` must be present."""
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new, 1))

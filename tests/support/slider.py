@@ -66,7 +66,7 @@ def success(state):
 
 
 def make_slider(folder, more_code=""):
-    """Its task defines no success, unless `more_code` does."""
+    """Write the robot's folder. Its task defines no `success` unless `more_code` adds one."""
     (folder := Path(folder)).mkdir(parents=True)
     (folder / "slider.xml").write_text(MODEL)
     (folder / "robot.toml").write_text(ROBOT)
@@ -75,7 +75,7 @@ def make_slider(folder, more_code=""):
 
 
 def make_idle_actor(folder, path):
-    """A plain ONNX actor that always commands 0."""
+    """Write a plain ONNX actor that always commands 0, for the robot in `folder`."""
     features, make = load_task(folder).observation_pipeline().feature_size, onnx.helper
     graph = make.make_graph(
         [make.make_node("MatMul", ["features", "weights"], ["action"])],

@@ -1,4 +1,4 @@
-"""Tiny environments whose right answers are known. Name one as `toy_envs:Name-v0`."""
+"""Tiny Gymnasium environments with known solutions. Refer to one as `toy_envs:Name-v0`."""
 
 import math
 import os
@@ -12,7 +12,7 @@ IMPORTED_BY = os.getpid()
 
 
 class Toy(gym.Env):
-    """Observes at random, and rewards the action that `wanted` gives for the observation."""
+    """Gives random observations, and rewards the action `wanted(observation)`."""
 
     def __init__(self, observations, actions, wanted=None):
         self.observation_space, self.action_space, self.wanted = observations, actions, wanted
@@ -34,7 +34,7 @@ class Toy(gym.Env):
 
 
 class Constant(gym.Env):
-    """A reward of 1 a step. It ends by a time limit or, if told to, for good after one step."""
+    """Gives a reward of 1 per step. With `terminates`, each episode ends after one step."""
 
     observation_space = spaces.Box(0, 1, (1,))
 
@@ -50,7 +50,7 @@ class Constant(gym.Env):
 
 
 class Counter(gym.Env):
-    """Observes its step count. After `sound_steps` in all, its reward or observation is NaN."""
+    """Observes its step count. After `sound_steps` steps in total, the value `spoils` is NaN."""
 
     observation_space, action_space = spaces.Box(0, np.inf, (1,)), spaces.Box(-1, 1, (1,))
 
@@ -72,7 +72,7 @@ class Counter(gym.Env):
 
 
 class Casino(Constant):
-    """Every one of ten actions pays noise of mean 0, so every true value is 0."""
+    """Each of ten actions gives a random reward with mean 0, so every true action value is 0."""
 
     observation_space = spaces.Box(0, 1, (4,))
 
@@ -88,7 +88,7 @@ class Casino(Constant):
 
 
 class Dying(Constant):
-    """Kills the process that steps it, unless that is the one that imported this module."""
+    """Now and then kills the process that steps it, unless that process imported this module."""
 
     def __init__(self):
         super().__init__(TWO, terminates=False)
@@ -100,7 +100,7 @@ class Dying(Constant):
 
 
 class RandomWalk(gym.Env):
-    """Sutton and Barto's 19 states, between an end that pays −1 and one that pays 1."""
+    """Sutton and Barto's 19-state random walk. The left end gives −1, and the right end 1."""
 
     observation_space, action_space = spaces.Discrete(21), spaces.Discrete(2)
 

@@ -1,4 +1,4 @@
-"""A robot with backlash, stiction and a supply that sags, on real ptys."""
+"""A mock robot with backlash, stiction and a sagging supply, served on ptys."""
 
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +13,7 @@ WEAR = {"backlash": 0.005, "stiction": 0.01, "sag": 0.05}
 
 @contextmanager
 def worn(robot, faults=None, *, lockstep=True, periods=None, seed=1):
-    """Yields the options for `run`, and the plant."""
+    """Serve a worn `robot` with these extra faults. Yield the options for `run`, and the plant."""
     plant, simulated_robot = make_simulated_robot(
         load_task(robot), WEAR | (faults or {}), seed, lockstep=lockstep
     )

@@ -1,4 +1,4 @@
-"""The likely causes of a run's failure, in order, each with its evidence."""
+"""Find and rank the likely causes of a robot run's failure."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from sim2wire.spec.channels import JointChannel
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import change_input
 
-# The guard's words that are a cause in themselves. Its others are what a cause led to.
+# The reasons for a stop that are causes in themselves. Any other, such as a fall, is a symptom.
 _KIND_BY_STOP_REASON = {
     **dict.fromkeys(("link", "missed", "watchdog", "stale", "clock"), "link"),
     **{
@@ -24,19 +24,29 @@ _KIND_BY_STOP_REASON = {
     },
     **{reason: reason for reason in ("setpoint", "not-still", "command", "slew")},
 }
+# Both strengths are below that of any cause that a test on the model supports.
 _OFFSET_STRENGTH = 1.12
 _SYMPTOM_STRENGTH = 1.1
+# A noisy sensor counts as stuck after this many identical readings.
 _STUCK_TICKS = 8
+# These are the fractions of ticks above which readings outside training's range, and missed ticks,
+# are reported.
 _OUTSIDE_FRACTION = 0.02
 _MISSED_FRACTION = 0.05
+# A command chatters if it changes this many times as much as in simulation.
 _CHATTER_FACTOR = 3.0
 
 
 def likely_causes(log: LogArrays, task: RobotTask | None) -> list[Cause]:
+    """Return the causes that the log supports, most likely first.
+
+    Without a `task` there is no model, so wiring mistakes and wrong physics are not tested.
+    """
     causes = list(_from_the_guard(log))
     if len(log) > 1:
         causes += [*_from_the_readings(log), *_from_the_ranges(log)]
-        # A preflight that has named a mistake has made a better comparison with the model.
+        # If a preflight stopped the run, it has already compared the robot with the model, and more
+        # reliably than a log can.
         is_diagnosed = (log.ending or {}).get("stopped_by") == "preflight"
         if task and not (log.header.get("dry_run") or is_diagnosed):
             causes += find_mismatches(log, task, _far_from_rest(log))
@@ -44,6 +54,7 @@ def likely_causes(log: LogArrays, task: RobotTask | None) -> list[Cause]:
 
 
 def _from_the_guard(log: LogArrays) -> Iterator[Cause]:
+    """Yield the fault that stopped the run, if there was one."""
     ending = log.ending or {}
     if fault := ending.get("fault"):
         reason = str(ending.get("stopped_by"))
@@ -56,6 +67,7 @@ def _from_the_guard(log: LogArrays) -> Iterator[Cause]:
 
 
 def _from_the_readings(log: LogArrays) -> Iterator[Cause]:
+    """Yield the causes that show without a model: missed ticks, a wrong zero or a failed sensor."""
     robot = log.robot
     ticks = log.ticks
     missed = 1 - len(log) / (ticks[-1] - ticks[0] + 1)
@@ -66,31 +78,43 @@ def _from_the_readings(log: LogArrays) -> Iterator[Cause]:
         allowed = limits["missed"][1]
         limited_by = "in simulation the policy tolerates"
     if missed > _MISSED_FRACTION:
-        evidence = f"{missed:.0%} were, and {limited_by} {allowed:.0%}."
+        evidence = f"The run missed {missed:.0%} of its ticks, and {limited_by} {allowed:.0%}."
         strength = CERTAIN / 2 if missed > allowed else 1 + missed / max(allowed, 1e-3) / 2
-        cure = "`sim2wire doctor` measures the link and this computer."
+        cure = "Run `sim2wire doctor` to measure the link and the host."
         yield Cause("link", (), "Ticks were missed.", evidence, cure, strength)
-    if len(offsets := _far_from_rest(log)) == 1:  # Several are more likely to have been lying so.
+    # If several servos are off, the robot was probably just not in its rest pose.
+    if len(offsets := _far_from_rest(log)) == 1:
         found = finding(robot, offsets[0])
-        evidence = "It alone began far from the rest pose."
+        evidence = "It is the only servo that started far from the rest pose."
         yield Cause("offset", found.names, found.problem, evidence, found.cure, _OFFSET_STRENGTH)
     for name, channel in robot.sensor_channels.items():
         values = log[name]
         if not np.isfinite(values[-1]):
-            yield sensor_cause("dead", name, "gave no number", f"It ends in {values[-1]}.")
+            yield sensor_cause(
+                "dead", name, "gave an invalid reading", f"Its last reading is {values[-1]}."
+            )
         elif isinstance(channel, JointChannel):
             steps = np.abs(log[change_input(name)])
             max_step = channel.max_speed * robot.period_s
             if steps[-1] > max_step and steps[-1] > 3 * steps[-4:-1].max():
-                moved = f"Its last two ticks moved it by {steps[-2]:.2g} and {steps[-1]:.2g}."
+                moved = (
+                    f"In the last two ticks, its reading changed by {steps[-2]:.2g} and "
+                    f"{steps[-1]:.2g}."
+                )
                 yield sensor_cause("jump", name, "jumped", moved)
         elif channel.always_noisy and (still := trailing_unchanged_ticks(values)) >= _STUCK_TICKS:
-            evidence = f"Its last {still:,} readings are the same, and a working one has noise."
+            evidence = (
+                f"Its last {still:,} readings are identical, but a working sensor always has some "
+                "noise."
+            )
             yield sensor_cause("dead", name, "is stuck", evidence)
 
 
 def _far_from_rest(log: LogArrays) -> list[WiringMistake]:
-    """Servos that began far from the rest pose, as they would seem to with a wrong zero."""
+    """Return an offset mistake for each servo that started far from the rest pose.
+
+    A servo with a wrong zero would seem to start there.
+    """
     robot = log.robot
     began = {
         x: float(log[x][0])
@@ -102,7 +126,10 @@ def _far_from_rest(log: LogArrays) -> list[WiringMistake]:
 
 
 def _from_the_ranges(log: LogArrays) -> Iterator[Cause]:
-    """These are more often what a failure looks like than why it came, so they come last."""
+    """Yield the ways in which readings and commands differ from those in simulation.
+
+    These are more often symptoms than causes, so they have the lowest strengths.
+    """
     if not (known := log.tolerances):
         return
     outside = {}
@@ -116,12 +143,12 @@ def _from_the_ranges(log: LogArrays) -> Iterator[Cause]:
         evidence = ", ".join(
             f"{name} for {fraction:.0%} of the run" for name, fraction in out_of_range.items()
         )
-        cure = "Start more training episodes there, with `scatter` in task.py."
+        cure = "Use `scatter` in task.py to start more training episodes in those states."
         yield Cause(
             "untrained",
             (*out_of_range,),
-            "It went where training never did.",
-            f"{evidence}.",
+            "The robot reached states that training never covered.",
+            f"These readings were outside their range in training: {evidence}.",
             cure,
             1.05,
         )
@@ -129,8 +156,14 @@ def _from_the_ranges(log: LogArrays) -> Iterator[Cause]:
         steps = np.nan_to_num(np.diff(log[f"action {name}"]))
         chatter = float(np.sqrt((steps**2).mean()) / np.ptp(log.robot.actuators[name].range))
         if chatter > max(_CHATTER_FACTOR * usual, 0.02):
-            evidence = f"It moves {chatter:.0%} of its range a tick, and {usual:.1%} in simulation."
-            cure = "Look for delay or noise, or train with `smoothing_s`."
+            evidence = (
+                f"It changes by {chatter:.0%} of its range per tick, compared with {usual:.1%} in "
+                "simulation."
+            )
+            cure = (
+                "Look for delay or sensor noise, or set the actuator's `smoothing_s` and train "
+                "again."
+            )
             yield Cause(
                 "chatter", (name,), f"The command for {name} chatters.", evidence, cure, 1.02
             )

@@ -1,4 +1,4 @@
-"""A flight's signals as one interactive figure, thinned so that any length is quick to use."""
+"""Plot a log's signals as one interactive figure, downsampled so that a long log stays fast."""
 
 import html
 import math
@@ -14,7 +14,9 @@ from sim2wire.envs.robot.task import RobotTask
 from sim2wire.spec.robot import applied_input
 
 WHOLE_TICKS = 1000
-"""At each end, every tick is drawn. Between them, the extremes of each of as many spans."""
+"""This many ticks at each end of a log are all drawn. The ticks between are split into as many
+spans, and only each span's minimum and maximum are drawn.
+"""
 MAX_PANELS = 60
 _PREDICTED_S = 0.2
 _PANEL_PIXELS = 140
@@ -24,7 +26,7 @@ Line = tuple[Floats, Floats]
 
 
 def thinned(time_s: Floats, values: Floats) -> Line:
-    """No spike is lost, however long the run."""
+    """Downsample a signal, keeping its first and last ticks and the extremes of every span."""
     middle = len(values) - 2 * WHOLE_TICKS
     if middle <= 2 * WHOLE_TICKS:
         return time_s, values
@@ -38,7 +40,10 @@ def thinned(time_s: Floats, values: Floats) -> Line:
 
 
 def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
-    """Over the run's last ticks, starting afresh from the log every fifth of a second."""
+    """Return the model's prediction of each channel, over the last ticks of the run.
+
+    The prediction restarts from the logged state every `_PREDICTED_S`.
+    """
     robot = task.robot
     ticks = max(round(_PREDICTED_S * task.robot.rate_hz), 2)
     count = (min(len(log), WHOLE_TICKS) - 1) // ticks * ticks + 1
@@ -48,6 +53,7 @@ def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
     if not len(starts := trajectory.starts(ticks, WHOLE_TICKS)):
         return {}
     predictor = Predictor(task, trajectory, starts, ticks)
+    # A NaN breaks the line between one segment and the next.
     gap = np.full((len(starts), 1), np.nan)
     lines = {}
     for name, values in zip(
@@ -62,7 +68,7 @@ def _predictions(log: LogArrays, task: RobotTask) -> dict[str, Line]:
 
 
 def chart(log: LogArrays, task: RobotTask | None) -> str:
-    """As HTML, with all its script."""
+    """Return the figure as HTML that includes its own scripts."""
     robot = log.robot
     time_s = log.time_s
     predicted = _predictions(log, task) if task and not log.header.get("dry_run") else {}
@@ -83,12 +89,12 @@ def chart(log: LogArrays, task: RobotTask | None) -> str:
     for name, actuator in robot.actuators.items():
         lines = {("logged", _LOGGED): logged(f"action {name}")}
         if applied_input(name) in log.inputs:
-            lines["applied at the reading", _APPLIED] = logged(applied_input(name))
+            lines["applied by the device", _APPLIED] = logged(applied_input(name))
         panels[f"command {name} {_unit_label(actuator.unit)}"] = lines
     timing: dict[str, Floats] = {
-        "ticks missed before each": np.diff(log.ticks, prepend=log.ticks[0] - 1) - 1.0,
+        "ticks missed before this one": np.diff(log.ticks, prepend=log.ticks[0] - 1) - 1.0,
         "lateness (µs)": log["late_us"],
-        "reading in to command out (µs)": log["latency_us"],
+        "latency from reading to command (µs)": log["latency_us"],
     }
     panels = dict([*panels.items()][: MAX_PANELS - len(timing)])
     panels |= {
@@ -102,7 +108,11 @@ def _unit_label(unit: str) -> str:
 
 
 def _draw(panels: dict[str, dict[tuple[str, str], Line]], fault_s: float | None) -> str:
-    # The figure's text is a kind of HTML, too.
+    """Draw a plot for each panel, and a red line at the time of any fault.
+
+    `panels` maps each title to its lines, which are keyed by label and colour.
+    """
+    # Plotly interprets HTML tags in text, and these titles come from the log.
     titles = [html.escape(title, quote=False) for title in panels]
     figure = make_subplots(
         len(panels), shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.36 / len(panels)

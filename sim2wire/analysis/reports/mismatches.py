@@ -1,4 +1,4 @@
-"""Change one thing in the model at a time, and see which change predicts a log best."""
+"""Find how a robot differs from its model, by testing which change best predicts its log."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -14,29 +14,52 @@ from sim2wire.runtime.bringup.preflight.findings import finding
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
 from sim2wire.spec.channels import ACCELERATION
 
+# Only the end of the log is tested, in `_SEGMENTS` segments that are each `_SEGMENT_S` long.
 _LAST_S = 6.0
 _SEGMENT_S = 0.12
 _SEGMENTS = 32
+# A change is reported only if it divides the prediction error by at least this much.
 _MIN_IMPROVEMENT = 1.15
 _MIN_COMBINED_IMPROVEMENT = 1.3
 _MAX_CAUSES = 4
+# An encoder is stuck if it is still for this long, while the model moves it by more than
+# `_STUCK_COUNTS` in an average segment.
 _STUCK_S = 0.2
 _STUCK_COUNTS = 10
+# The delays to add to the longest one in training.
 _DELAYS_S = (0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08, 0.1, 0.13)
+# The factors by which motor gain and friction are taken beyond training's ranges.
 _FACTORS = (1.15, 1.4, 1.8, 2.5, 3.5, 5.0, 8.0, 13.0)
+# Common mistakes of scale: quadrature counting (2 and 4), degrees (57.3) and g (0.102).
 _SCALES = (2.0, 4.0, 57.3, 0.5, 0.25, 0.102)
-_IDENTIFY_ADVICE = "`sim2wire identify` measures it, so that you can train for it."
+_IDENTIFY_ADVICE = "Measure this with `sim2wire identify`, and then train on the fitted model."
 
 
 class _Physics(NamedTuple):
-    """The last two are factors on the model's."""
+    """A delay, and factors on the model's motor gain and on its friction and damping."""
 
     delay_s: float
     gain: float
     friction: float
 
 
+class _Scored(NamedTuple):
+    physics: _Physics
+    misfit: float
+
+
+class _PhysicsSearch(NamedTuple):
+    baseline: _Scored
+    """The best physics within training's ranges."""
+    singles: list[_Scored]
+    """For each parameter, the best physics with only that one outside training's range."""
+    combined: _Scored
+    """The best physics when all three parameters are free."""
+
+
 class _Hypothesis(NamedTuple):
+    """A possible cause, and the model that would result if it were true."""
+
     kind: str
     names: tuple[str, ...]
     claim: str
@@ -47,7 +70,11 @@ class _Hypothesis(NamedTuple):
 def find_mismatches(
     log: LogArrays, task: RobotTask, extra_mistakes: Sequence[WiringMistake]
 ) -> Iterator[Cause]:
-    """`extra_mistakes` are mistakes to try, beside every one of wiring."""
+    """Yield the changes to the model that make it predict the end of the log much better.
+
+    The changes that are tried are a different delay, motor gain or friction, each possible wiring
+    mistake, and `extra_mistakes`. Encoders that seem to be stuck are yielded too.
+    """
     robot = task.robot
     model = nominal_model(task)
     ticks = min(max(round(_SEGMENT_S * robot.rate_hz), 4), len(log) - 1)
@@ -56,56 +83,78 @@ def find_mismatches(
     if ticks < 3 or not len(starts) or not robot.joint_channels:
         return
     predictor = Predictor(task, trajectory, starts, ticks)
+    search = _search_physics(task, model, predictor)
 
-    def misfits(candidates: Sequence[CandidateModel]) -> Floats:
-        errors = np.sqrt((predictor.errors(candidates) ** 2).mean((1, 2)))
-        return np.asarray(np.exp(np.log(np.hypot(errors, predictor.noise_floors)).mean(1)))
+    # Changing all three parameters always fits best, so it must beat a single change by a margin.
+    physics = [each.physics for each in search.singles]
+    single_misfit = min(each.misfit for each in search.singles)
+    if single_misfit > _MIN_COMBINED_IMPROVEMENT * search.combined.misfit:
+        physics.append(search.combined.physics)
 
-    def best_of(options: Sequence[_Physics]) -> tuple[_Physics, float]:
-        found = misfits([_with_physics(model, each) for each in options])
-        return options[int(found.argmin())], float(found.min())
+    # Score each hypothesis by how much better it predicts than any physics used in training.
+    tried = [x for each in physics if (x := _physics_hypothesis(task, model, each))]
+    tried += _wiring_hypotheses(task, _with_physics(model, search.baseline.physics), extra_mistakes)
+    improvements = search.baseline.misfit / _misfits(predictor, [x.candidate for x in tried])
+    causes = _best_causes(tried, improvements, float(np.ptp(trajectory.time_s)))
+
+    # A weak motor or high friction can also keep a joint still, so use the best-fitting physics.
+    best = min([*search.singles, search.combined], key=lambda each: each.misfit)
+    yield from _stuck_encoders(log, task, trajectory, ticks, _with_physics(model, best.physics))
+    yield from causes
+
+
+def _misfits(predictor: Predictor, candidates: Sequence[CandidateModel]) -> Floats:
+    """Return each candidate's RMS prediction error, as a geometric mean over the channels.
+
+    With a geometric mean, the ratio of two misfits doesn't depend on the channels' units.
+    """
+    errors = np.sqrt((predictor.errors(candidates) ** 2).mean((1, 2)))
+    return np.asarray(np.exp(np.log(np.hypot(errors, predictor.noise_floors)).mean(1)))
+
+
+def _search_physics(task: RobotTask, model: CandidateModel, predictor: Predictor) -> _PhysicsSearch:
+    """Search for the delay, motor gain and friction that best predict the log."""
+
+    def best_of(options: Sequence[_Physics]) -> _Scored:
+        misfits = _misfits(predictor, [_with_physics(model, each) for each in options])
+        return _Scored(options[int(misfits.argmin())], float(misfits.min()))
+
+    def vary(start: _Scored, key: str, levels: list[float]) -> _Scored:
+        return best_of([start.physics._replace(**{key: x}) for x in levels])
 
     within, beyond = _levels(task)
-    usual = _Physics(model.delay_s, 1, 1)
-    usual_misfit = np.inf
+    baseline = _Scored(_Physics(model.delay_s, 1, 1), np.inf)
     for key, levels in within.items():
-        usual, usual_misfit = best_of([usual._replace(**{key: x}) for x in levels])
-    singles = [best_of([usual._replace(**{key: x}) for x in y]) for key, y in beyond.items()]
-    alone_misfit = min(misfit for _, misfit in singles)
-    # One can stand in for another, so a search by one at a time must start from a grid.
-    coarse = (within[key][1:2] + beyond[key][1:6:2] for key in beyond)
-    together, misfit = best_of([_Physics(*each) for each in itertools.product(*coarse)])
-    for key in beyond:
-        together, misfit = best_of(
-            [together._replace(**{key: x}) for x in within[key] + beyond[key]]
-        )
-    physics = [each for each, _ in singles] + [together] * (
-        alone_misfit > _MIN_COMBINED_IMPROVEMENT * misfit
-    )
+        baseline = vary(baseline, key, levels)
+    singles = [vary(baseline, key, levels) for key, levels in beyond.items()]
 
-    tried = [x for each in physics if (x := _physics_hypothesis(task, model, each))]
-    tried += _wiring_hypotheses(task, _with_physics(model, usual), extra_mistakes)
-    gains = usual_misfit / misfits([each.candidate for each in tried])
-    span_s = np.ptp(trajectory.time_s)
-    named: dict[tuple[str, tuple[str, ...]], Cause] = {}
-    for index in np.argsort(-gains):
+    # One parameter can imitate another, so refining one at a time must start from a coarse grid.
+    coarse = (within[key][1:2] + beyond[key][1:6:2] for key in beyond)
+    combined = best_of([_Physics(*each) for each in itertools.product(*coarse)])
+    for key in beyond:
+        combined = vary(combined, key, within[key] + beyond[key])
+    return _PhysicsSearch(baseline, singles, combined)
+
+
+def _best_causes(tried: list[_Hypothesis], improvements: Floats, span_s: float) -> list[Cause]:
+    """Return a cause for each hypothesis whose improvement is large, and near the largest."""
+    threshold = max(_MIN_IMPROVEMENT, improvements.max() ** 0.6)
+    causes: dict[tuple[str, tuple[str, ...]], Cause] = {}
+    for index in np.argsort(-improvements):
         kind, names, claim, cure, _ = tried[index]
-        gain = float(gains[index])
-        if gain >= max(_MIN_IMPROVEMENT, gains.max() ** 0.6) and len(named) < _MAX_CAUSES:
+        improvement = float(improvements[index])
+        if improvement >= threshold and len(causes) < _MAX_CAUSES:
             evidence = (
-                f"With that change, the error in predicting the last {span_s:.2g} s "
-                f"is {gain:.1f} times smaller than with any physics met in training."
+                f"With this change, the model's error in predicting the last {span_s:.2g} s "
+                f"is {improvement:.1f} times smaller than with any physics used in training."
             )
-            strength = min(gain, CERTAIN / 4)
-            named.setdefault((kind, names), Cause(kind, names, claim, evidence, cure, strength))
-    # Weak or stiff, a live joint may stand still too.
-    stillest, _ = min([*singles, (together, misfit)], key=lambda each: each[1])
-    yield from _stuck_encoders(log, task, trajectory, ticks, _with_physics(model, stillest))
-    yield from named.values()
+            strength = min(improvement, CERTAIN / 4)
+            causes.setdefault((kind, names), Cause(kind, names, claim, evidence, cure, strength))
+    return list(causes.values())
 
 
 def _levels(task: RobotTask) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
-    """Within training's ranges, and beyond them."""
+    """Return the values to try for each parameter: those within training's range, and beyond it."""
     trained = task.file.simulation.randomise
     delays_s = trained.delay_s
     gains = trained.motor_gain
@@ -130,13 +179,14 @@ def _with_physics(model: CandidateModel, physics: _Physics) -> CandidateModel:
 def _physics_hypothesis(
     task: RobotTask, model: CandidateModel, physics: _Physics
 ) -> _Hypothesis | None:
+    """Describe how `physics` lies outside training's ranges. Return None if it doesn't."""
     trained = task.file.simulation.randomise
     delay_s, gain, friction_factor = physics
     claims = {}
     if delay_s > (max_s := trained.delay_s[1]):
         claims["delay"] = (
-            f"Commands take about {delay_s * 1000:.0f} ms to act, and up to {max_s * 1000:.0f} ms "
-            "in training."
+            f"Commands take about {delay_s * 1000:.0f} ms to act, but training covered only up to "
+            f"{max_s * 1000:.0f} ms."
         )
     if not trained.motor_gain[0] <= gain <= trained.motor_gain[1]:
         strength = f"The motors are about {gain:.1f} times as strong as the model's."
@@ -157,28 +207,32 @@ def _physics_hypothesis(
 def _wiring_hypotheses(
     task: RobotTask, usual: CandidateModel, extra_mistakes: Sequence[WiringMistake]
 ) -> Iterator[_Hypothesis]:
+    """Yield a hypothesis for each wiring mistake, and for each actuator having no effect."""
     for mistake in (*suspects(task.robot, _SCALES), *extra_mistakes):
-        # A run doesn't start with a wrong sense of up.
+        # A mistake in the vertical acceleration is ruled out, since the run would not have started.
         channels = filter(None, map(task.robot.sensor_channels.get, mistake.names))
         affects_vertical = any((each.quantity, each.axis) == (ACCELERATION, 2) for each in channels)
         if mistake.kind != "dead" and mistake[:2] != ("scale", "motor") and not affects_vertical:
             found = finding(task.robot, mistake)
             candidate = usual._replace(mistake=mistake)
-            cure = f"{found.cure} `sim2wire preflight` tests it."
+            cure = f"{found.cure} Run `sim2wire preflight` to test this."
             yield _Hypothesis(mistake.kind, mistake.names, found.problem, cure, candidate)
     for column, name in enumerate(task.robot.actuators):
         unpowered = usual._replace(gain=usual.gain * (np.arange(len(usual.gain)) != column))
-        claim = f"The actuator {name} does nothing."
-        yield _Hypothesis("dead", (name,), claim, "Check its power and its leads.", unpowered)
+        claim = f"The actuator {name} has no effect."
+        yield _Hypothesis(
+            "dead", (name,), claim, "Check its power supply and its wiring.", unpowered
+        )
 
 
 def _stuck_encoders(
     log: LogArrays, task: RobotTask, trajectory: Trajectory, ticks: int, physics: CandidateModel
 ) -> Iterator[Cause]:
-    """One that stopped dead, or never moved while others did, where the model has it moving."""
+    """Yield each encoder whose reading has stopped changing, although the model has it moving."""
     robot = task.robot
     count = len(trajectory.time_s)
     still = {name: trailing_unchanged_ticks(log[name]) for name in robot.joint_channels}
+    # If nothing else can be seen to move, the whole robot may simply be at rest.
     others_move = min(still.values()) < ticks or bool(robot.gravity_sensors)
     for column, (name, encoder) in enumerate(robot.joint_channels.items()):
         if still[name] < max(_STUCK_S * robot.rate_hz, ticks + 1) or not others_move:
@@ -188,7 +242,9 @@ def _stuck_encoders(
         moves = float(np.ptp(predicted[..., column], axis=1).mean())
         if moves > _STUCK_COUNTS * encoder.resolution:
             evidence = (
-                f"It kept one count for the last {still[name] * robot.period_s:.2g} s, where the "
-                f"model moves it by {moves:.2g} {encoder.unit} in every {ticks} ticks."
+                f"Its reading didn't change in the last {still[name] * robot.period_s:.2g} s, but "
+                f"the model predicts a movement of {moves:.2g} {encoder.unit} every {ticks} ticks."
             )
-            yield sensor_cause("dead", name, "is stuck, or its joint is", evidence, CERTAIN / 3)
+            yield sensor_cause(
+                "dead", name, "is stuck, or its joint is jammed", evidence, CERTAIN / 3
+            )

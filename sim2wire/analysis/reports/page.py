@@ -1,4 +1,4 @@
-"""`report`: one log as one HTML page that needs no network."""
+"""`report`: write a self-contained HTML page about one log."""
 
 from dataclasses import dataclass
 from importlib.resources import files
@@ -22,21 +22,28 @@ _MAX_GAPS = 10
 
 @dataclass(frozen=True)
 class ReportResult:
+    """What `report` found, and where it wrote the page."""
+
     page: Path
     ticks: int
     stopped_by: str | None
     causes: list[Cause]
-    """The likeliest first."""
+    """The likely causes of a failure, most likely first."""
     notes: list[str]
+    """Anything that limits the report, such as a log that is cut short."""
 
 
 def report(
     log: str | Path, output: str | Path | None = None, *, task: str | Path | None = None
 ) -> ReportResult:
-    """Write to `output`, or else to the log's name with .html, in the current folder."""
+    """Write an HTML page that plots a robot run's log and ranks the likely causes of a failure.
+
+    By default, the page goes in the current folder, and has the log's name with .html. `task` names
+    the robot folder whose model is compared with the log.
+    """
     page = Path(output or Path(log).with_suffix(".html").name)
     if page.suffix != ".html":
-        raise InputError(f"Can't write a report called {page.name}; end its name in .html.")
+        raise InputError(f"Can't write a report called {page.name}. End its name in .html.")
     arrays = LogArrays(log)
     notes = []
     robot_task = None
@@ -50,12 +57,20 @@ def report(
     except InputError as error:
         if task:
             raise
-        notes.append(f"There is no prediction, and few causes can be tested: {error}")
+        notes.append(
+            "The robot's model could not be loaded, so there is no prediction and few causes can "
+            f"be tested. {error}"
+        )
     if robot_task and robot_task.model.base and not robot_task.robot.gravity_sensors:
         robot_task = None
-        notes.append("There is no prediction, since the robot floats and has no IMU.")
+        notes.append(
+            "There is no prediction, because the robot has a floating base but no sensor of its "
+            "orientation, such as an IMU."
+        )
     if arrays.cut_short or not arrays.ending:
-        notes.append("The log doesn't reach the end of the run, and is used as far as it goes.")
+        notes.append(
+            "The log ends before the run did. The report covers only the part that was logged."
+        )
     if earlier := [part.name for part in earlier_parts(arrays.path)]:
         notes.append(
             f"The run's earlier ticks are in {join_first_few(earlier)}, and are not shown."
@@ -79,6 +94,7 @@ def report(
 
 
 def _facts(log: LogArrays) -> dict[str, str]:
+    """Return the rows of the summary table at the top of the page."""
     origin = log.provenance
     ending = log.ending or {}
     facts = {
@@ -95,12 +111,14 @@ def _facts(log: LogArrays) -> dict[str, str]:
         facts["Length"] = f"{log.time_s[-1]:,.2f} s at {log.robot.rate_hz:g} Hz"
         facts["Ticks"] = f"{len(log):,}, and {missed:,} missed"
         facts["Lateness"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*late)
-        facts["Reading to command"] = "median {:.0f} µs, and 99% within {:.0f} µs".format(*latency)
+        facts["Latency from reading to command"] = (
+            "median {:.0f} µs, and 99% within {:.0f} µs".format(*latency)
+        )
     return facts
 
 
 def _events(log: LogArrays) -> list[tuple[str, str, bool]]:
-    """The longest gaps, and the stop."""
+    """Return `(time, text, is_fault)` for the longest gaps between ticks, and for the stop."""
     gaps = np.diff(log.ticks) - 1
     longest = sorted(x for x in np.argsort(-gaps, kind="stable")[:_MAX_GAPS] if gaps[x] > 0)
     events = [(f"{log.time_s[x]:.2f} s", f"Ticks missed: {gaps[x]}.", False) for x in longest]
@@ -108,7 +126,7 @@ def _events(log: LogArrays) -> list[tuple[str, str, bool]]:
     end = f"{log.time_s[-1]:.2f} s" if len(log) else "At the start"
     if ending.get("dropped"):
         events.append(
-            ("", f"The disk fell behind, and {ending['dropped']} ticks aren't logged.", False)
+            ("", f"The disk was too slow, so {ending['dropped']} ticks were not logged.", False)
         )
     stop = ending.get("fault") or f"Stopped by: {ending.get('stopped_by', 'unknown')}."
     return [*events, (end, stop, bool(ending.get("fault")))]

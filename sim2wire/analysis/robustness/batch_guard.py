@@ -1,4 +1,4 @@
-"""When the runtime's guard or the device's watchdog would stop each of many simulated runs."""
+"""Work out when the guard or the watchdog would stop each of many simulated robot runs."""
 
 import math
 from collections.abc import Sequence
@@ -19,10 +19,11 @@ Mask = NDArray[np.bool_]
 
 
 class BatchGuard:
-    """It reads the same table of limits as the guard. Every array has a row for each run.
+    """A batched version of the runtime's guard. Every array has a row for each run.
 
-    It doesn't check commands, which the policy's graph keeps within their limits, nor look for a
-    stuck IMU, since a simulated one always has noise.
+    It reads the same table of limits as the real guard, but leaves out two checks. It doesn't check
+    commands, because the policy's graph keeps them within their limits. It doesn't look for a noisy
+    sensor that is stuck, because a simulated one always has noise.
     """
 
     def __init__(
@@ -49,8 +50,11 @@ class BatchGuard:
         self._stuck = BatchStuckSensorCheck(robot, runs, Engine(0))
 
     def stops(self, observation: Floats, next_state: Floats, missed: Mask, lost: Mask) -> Mask:
-        """Which runs stop in this tick. Where it is `missed` the host sees no reading, and where
-        its command is `lost` the device gets none."""
+        """Advance by one tick, and return a mask of the runs that stop in it.
+
+        `missed` marks the runs in which the host receives no reading. `lost` marks those in which
+        the device receives no command.
+        """
         by_the_reading = (
             self._is_out_of_bounds(observation)
             | self._has_fallen(next_state)
@@ -61,6 +65,7 @@ class BatchGuard:
         return (by_the_reading & ~missed) | by_the_link
 
     def _link_fails(self, missed: Mask, lost: Mask) -> Mask:
+        """Mark the runs that missed too many recent ticks, or whose watchdog has expired."""
         oldest = self._missed_window[self._ticks % MISSED_WINDOW_TICKS]
         self._missed_count += missed - oldest
         oldest[:] = missed

@@ -1,4 +1,4 @@
-"""The levels at which each factor is tried. None is past what the runtime would accept."""
+"""Choose the levels at which each stress factor is tested. None exceeds the runtime's limits."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,12 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import Randomise
 
 _MAX_MISSED_FRACTION = 0.6
+# Lag is tested up to this many periods, or up to `_MIN_LAG_RANGE_S` if that is longer.
 _LAG_PERIODS = 4
 _MIN_LAG_RANGE_S = 0.06
+# Each of these is tested up to this many times above training's range, and as far below it.
 _FACTOR_BEYOND_TRAINING = {"mass": 2, "friction": 8, "motor_gain": 3}
+# The largest noise (a standard deviation) and bias for each group of sensors, in the group's unit.
 _MAX_NOISE_AND_BIAS = {
     "encoder": (0.05, 0.25),
     "linear_encoder": (0.005, 0.025),
@@ -23,13 +26,13 @@ _MAX_NOISE_AND_BIAS = {
 
 
 class LevelSeries(NamedTuple):
-    """The levels of one factor, in one direction."""
+    """The levels at which one factor is tested, in one direction."""
 
     factor: str
     start: float
-    """The end of training's range, or 0 for what is added to training's."""
+    """The edge of training's range, or 0 for a factor that is added on top of training's."""
     levels: tuple[float, ...]
-    """Going out from `start`. There are none if the runtime allows no more."""
+    """The levels, moving away from `start`. Empty if the runtime allows nothing beyond it."""
 
     @property
     def end(self) -> float:
@@ -37,12 +40,16 @@ class LevelSeries(NamedTuple):
 
 
 def level_series(robot: Robot, trained: Randomise, count: int) -> list[LevelSeries]:
-    """Each has `count` levels. A factor that goes both ways has its downward ladder first."""
+    """Return a series of `count` levels for each factor and direction.
+
+    For a factor that can be too low as well as too high, the downward series comes first.
+    """
     steps = np.linspace(0, 1, count + 1)[1:]
 
     def upwards(factor: str, start: float, end: float) -> LevelSeries:
         if start >= end:
             return LevelSeries(factor, end, ())
+        # The spacing is quadratic, so the levels are closest together near `start`.
         return LevelSeries(factor, start, tuple((end - (end - start) * (1 - steps**2)).tolist()))
 
     missed = (Limits.of(robot).missed_ticks + 1) / MISSED_WINDOW_TICKS

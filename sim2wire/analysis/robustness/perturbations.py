@@ -1,4 +1,4 @@
-"""Play a policy in many copies of a robot at once, each under one stress at one level."""
+"""Play a policy in many environments at once, each with one stress factor at one level."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from sim2wire.spec.robot import Robot, applied_input, change_input
 from sim2wire.train.core.evaluation import play
 
 Floats = NDArray[np.float64]
-# By a channel's quantity and unit: the first word of its noise and bias factors.
+# Maps a channel's quantity and unit to the prefix of its noise and bias factors.
 _SENSOR_GROUPS = {
     (POSITION, "rad"): "encoder",
     (POSITION, "m"): "linear_encoder",
@@ -29,23 +29,26 @@ _SENSOR_GROUPS = {
 
 
 class Case(NamedTuple):
+    """One factor at one level. A `factor` of None means no stress."""
+
     factor: str | None
     level: float
 
 
 class Outcome(NamedTuple):
-    """A row for each case."""
+    """The results of `play_cases`. Each array has a row for each case."""
 
     completed: Mask
-    """The episode lasted to its end: the runtime wouldn't have stopped it, and it didn't fail."""
+    """Whether the episode reached its end, with no failure and no stop by the runtime."""
     success: Mask
-    """It completed, and met the task's `success` if there is one."""
+    """Whether the episode completed and, if the task defines `success`, met it."""
     score: Floats
     chatter: Floats
+    """Each command's RMS change per tick, as a fraction of its range."""
 
 
 def sensor_groups(robot: Robot) -> dict[str, list[str]]:
-    """The channels that share a level of noise or bias. Each group has one unit."""
+    """Group the channels that share a level of noise and bias. Each group has one unit."""
     groups: dict[str, list[str]] = {group: [] for group in _SENSOR_GROUPS.values()}
     for name, channel in robot.sensor_channels.items():
         if group := _SENSOR_GROUPS.get((channel.quantity, channel.unit)):
@@ -54,11 +57,12 @@ def sensor_groups(robot: Robot) -> dict[str, list[str]]:
 
 
 def _levels(cases: Sequence[Case], factor: str, otherwise: float = 0) -> Floats:
+    """Return each case's level of `factor`, or `otherwise` if the case tests another factor."""
     return np.array([each.level if each.factor == factor else otherwise for each in cases], float)
 
 
 class _StressedPlayer:
-    """A player behind a lossy link, whose sensors are noisier or biased, and with a guard."""
+    """Wraps a policy in a lossy link, extra sensor noise and bias, and a guard."""
 
     def __init__(
         self, player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
@@ -67,10 +71,10 @@ class _StressedPlayer:
         self._player = player
         self._rng = rng
         column = {name: index for index, name in enumerate(task.inputs)}
-        # A run obeys the guard's settings in the policy's file, whatever the folder says now.
+        # A robot run uses the guard's settings in the policy file, even if robot.toml has changed.
         self._guard = BatchGuard(player.robot, task.inputs, player.state_names, len(cases))
         self.stops = np.zeros(len(cases), bool)
-        """The copies that the runtime would have stopped in the last tick."""
+        """The environments that the runtime would have stopped in the last tick."""
         self.applied = [column[applied_input(name)] for name in robot.actuators]
         self._loss = _levels(cases, "missed")
 
@@ -82,7 +86,8 @@ class _StressedPlayer:
             self._noise[:, columns] = _levels(cases, f"{group}_noise")[:, None]
             self._bias[:, columns] = _levels(cases, f"{group}_bias")[:, None]
         self._bias *= rng.choice([-1, 1], shape)
-        # A bus servo's goal counts from the same zero as its reading.
+        # An integrated actuator's goal is measured from the same zero as its reading, so the two
+        # have the same bias.
         for name in robot.integrated_actuators:
             if robot.actuators[name].kind == "position":
                 self._bias[:, column[applied_input(name)]] = self._bias[:, column[name]]
@@ -97,6 +102,7 @@ class _StressedPlayer:
         saturating = {x: y.range for x, y in robot.sensor_channels.items() if y.saturates}
         self._saturating = [column[name] for name in saturating]
         self._full_scale = np.reshape(list(saturating.values()), (-1, 2)).T
+        # These inputs accumulate over missed ticks, until the host next receives a reading.
         self._since_last_reading = [*self._changes, column[ELAPSED]]
         self._unseen = np.zeros((len(cases), len(self._since_last_reading)))
 
@@ -106,10 +112,11 @@ class _StressedPlayer:
     def __call__(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = self._as_measured(observation.numpy())
         action, next_state = self._player(torch.from_numpy(seen), state)
-        # The worst link that misses this share of ticks loses as many of the commands.
+        # Assume the worst: the link loses commands as often as it loses readings.
         missed, lost = self._rng.random((2, len(seen))) < self._loss
         self.stops = self._guard.stops(seen, next_state.numpy(), missed, lost)
         self._unseen = seen[:, self._since_last_reading] * missed[:, None]
+        # If no new command arrives, the device keeps applying the previous one.
         command = np.where(
             (missed | lost)[:, None],
             observation.numpy()[:, self.applied],
@@ -119,6 +126,7 @@ class _StressedPlayer:
         return torch.from_numpy(command.astype(np.float32)), next_state
 
     def _as_measured(self, true_values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the observation as the host would receive it, with noise and bias."""
         noise = np.zeros_like(self._noise)
         noise[self._is_noisy] = self._rng.normal(0, self._noise[self._is_noisy])
         noise[:, self._changes] = (noise - self._last_noise)[:, self._angles]
@@ -133,30 +141,31 @@ class _StressedPlayer:
 def _fixed_physics(
     task: RobotTask, cases: Sequence[Case], rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """A value for each case, or NaN where it is drawn as in training."""
-    pinned = {
+    """Return each physical parameter's value in each case. NaN means: draw it as in training."""
+    fixed = {
         factor: _levels(cases, factor, np.nan)
         for factor in ("jitter_s", "mass", "friction", "motor_gain")
     }
     min_s, max_s = task.file.simulation.randomise.delay_s
     delay_s = rng.uniform(min_s, max_s, len(cases))
-    # The least delay in training may be the link's own, so a round trip adds only what is past it.
+    # Training's shortest delay may already represent the link, so add only the part of the round
+    # trip that exceeds it.
     delay_s += np.maximum(_levels(cases, "delay_s") - min_s, 0)
-    # A link that holds up each frame by 0 to J adds J to the mean round trip.
-    return pinned | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}
+    # If each of a round trip's two frames is delayed by 0 to J, its mean grows by J.
+    return fixed | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}
 
 
 def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], seed: int) -> Outcome:
-    """One episode for each case. The link loses nothing but what a case asks for."""
+    """Play one episode for each case. The link loses frames only in the cases that test that."""
     rng = np.random.default_rng(seed)
-    pinned = _fixed_physics(task, cases, rng)
-    varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(pinned["delay_s"].max()))
+    fixed = _fixed_physics(task, cases, rng)
+    varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(fixed["delay_s"].max()))
     stressed = _StressedPlayer(player, task, cases, rng)
     completed, success = np.ones((2, len(cases)), bool)
     score, ticks = np.zeros((2, len(cases)))
     squares = np.zeros((len(cases), len(task.robot.actuators)))
     with closing(varied.make_env(len(cases), seed)) as env:
-        env.physics.pinned = pinned
+        env.physics.pinned = fixed
         for observation, _, step, still_playing in play(stressed, env):
             playing = still_playing.numpy()
             moved = step.next_observation - observation

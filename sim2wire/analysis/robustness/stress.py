@@ -1,4 +1,4 @@
-"""`stress`: find a policy file's tolerances, draw them, and store them in it."""
+"""`stress`: measure a policy's tolerances, plot them, and store them in its file."""
 
 import math
 from dataclasses import dataclass
@@ -25,17 +25,22 @@ _COLUMNS = 4
 
 @dataclass(frozen=True)
 class StressResult:
+    """What `stress` measured. The fields that `Tolerances` also has are explained there."""
+
     policy: Path
     plot: Path | None
     success: float
+    """The fraction of episodes that succeed without stress."""
     judged_by: str | None
-    """`task`, or `completion` if the task defines no success: see `Tolerances`."""
+    """`task` if the task defines `success`, and otherwise `completion`."""
     limits: dict[str, tuple[float, float]]
-    """Empty if it mostly fails even with physics as in training. Then no file was changed."""
+    """Each factor's lowest and highest tolerated level. If the policy mostly fails even without
+    stress, this is empty and no file was changed.
+    """
     success_at_limits: dict[str, tuple[float | None, float]]
     episodes_at_limits: int
     tried: dict[str, tuple[float, float]]
-    """The lowest and highest level that was tried."""
+    """The lowest and highest level at which each factor was tested."""
     chatter: dict[str, float]
 
 
@@ -47,7 +52,11 @@ def stress(
     task: str | Path | None = None,
     plot: str | Path | None = None,
 ) -> StressResult:
-    """Only the file's metadata changes. The earlier file is kept beside it."""
+    """Find how much delay, noise and model error a policy tolerates, and store that in its file.
+
+    `episodes` are played at each level of each factor. Only the file's metadata changes, and the
+    earlier file is kept as a backup.
+    """
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"Episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
     path = Path(policy)
@@ -55,7 +64,10 @@ def stress(
     loaded = Policy(content, str(path))
     robot = task_for_policy(loaded.metadata, path, task)
     if not isinstance(robot, RobotTask):
-        raise InputError(f"{robot.name} is no robot with a model, so it has no physics to vary.")
+        raise InputError(
+            f"{robot.name} is not a robot with a MuJoCo model, so `stress` has no physics to "
+            "vary. To score the policy, use `sim2wire eval`."
+        )
     picture = check_picture_path(Path(plot or path.with_suffix(".stress.png")))
     check_output_path(path)
     robot.log_notes()
@@ -66,7 +78,8 @@ def stress(
     if found.limits:
         metadata = loaded.metadata.model_copy(update={"tolerances": found})
         updated = serialise_policy(onnx.load_from_string(content), metadata)
-        with atomic_replacement(picture, keep_previous=True) as scratch:  # Both files, or neither.
+        # The plot is put in place only if the policy file is written too.
+        with atomic_replacement(picture, keep_previous=True) as scratch:
             _draw(search, robot.robot.name, scratch)
             write_policy_file(path, updated, made_from=content)
     return StressResult(
@@ -86,11 +99,14 @@ def stress(
 
 
 def _draw(search: ToleranceSearch, robot: str, path: Path) -> None:
+    """Plot the success rate against the level of each factor."""
     from matplotlib.figure import Figure
 
     rows = math.ceil(len(search.curves) / _COLUMNS)
     figure = Figure(figsize=(3 * _COLUMNS, 2.4 * rows), layout="constrained")
-    figure.suptitle(f"{robot}: success, within the limits (green) and training's range (grey)")
+    figure.suptitle(
+        f"{robot}: success rate, with the tolerated range in green and training's range in grey"
+    )
     for index, (factor, curves) in enumerate(search.curves.items(), 1):
         axes = figure.add_subplot(rows, _COLUMNS, index)
         scales = FACTORS[factor].scales_the_model

@@ -1,4 +1,4 @@
-"""How far each factor may stray before a policy does much worse than in training's conditions."""
+"""Find how far each factor can go before a policy does much worse than it does without stress."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,7 +16,8 @@ from sim2wire.spec.policy_file.tolerances import LOW_SUCCESS, Tolerances
 from sim2wire.train.core.evaluation import play
 
 MIN_RELATIVE_SUCCESS = 0.7
-"""Of the success with no stress: the least that is accepted at a limit."""
+"""The lowest success rate accepted at a limit, as a fraction of the rate without stress."""
+# A limit is first estimated at this higher fraction, so that most limits pass their first test.
 _TARGET_RELATIVE_SUCCESS = (
     0.85  # Of the same. A limit is first tried here, so that most hold at the first try.
 )
@@ -28,28 +29,30 @@ _TRIES_PER_LIMIT = 3
 
 
 class Curve(NamedTuple):
-    """What was found along one ladder."""
+    """The success rates along one series of levels, and the limit found from them."""
 
     series: LevelSeries
     success_rates: list[float]
-    """The success at each of its levels."""
+    """The success rate at each level of the series."""
     limit: float
     success_at_limit: float
 
 
 class ToleranceSearch(NamedTuple):
+    """The tolerances that were found, and the measurements behind them."""
+
     tolerances: Tolerances
     curves: dict[str, list[Curve]]
-    """For each factor: the downward one if there is one, and then the upward one."""
+    """Each factor's curves: the downward one if there is one, and then the upward one."""
     unstressed: float
-    """The success with no stress, judged as in the curves."""
+    """The success rate without stress, judged in the same way as the curves."""
 
 
 class _SuccessMeter:
-    """Measures success. Every call plays new episodes."""
+    """Measures success rates. Every call plays new episodes."""
 
     def __init__(self, player: PolicyPlayer, task: RobotTask, seed: int, episodes: int) -> None:
-        """It begins with `episodes` under no stress."""
+        """Play `episodes` without stress, to measure the baseline."""
         self._player = player
         self._task = task
         self._seed = seed
@@ -59,13 +62,16 @@ class _SuccessMeter:
         self.baseline = float(self._succeeded(self.unstressed).mean())
 
     def _succeeded(self, outcome: Outcome) -> Mask:
-        """If the task defines no success, it must complete with nearly its usual score."""
+        """Mark the episodes that succeeded.
+
+        If the task defines no `success`, an episode must complete with nearly the usual score.
+        """
         if self._task.defines_success:
             return outcome.success
         return outcome.completed & (outcome.score >= self._min_score)
 
     def success(self, cases: Sequence[Case], episodes: int) -> list[float]:
-        """The share of `episodes` that succeed, for each case."""
+        """Return the fraction of `episodes` that succeed, for each case."""
         repeated = [case for case in cases for _ in range(episodes)]
         results = [
             self._succeeded(self._play(repeated[start : start + _MAX_ENVS]))
@@ -76,14 +82,19 @@ class _SuccessMeter:
 
     def _play(self, cases: Sequence[Case]) -> Outcome:
         outcome = play_cases(self._player, self._task, cases, self._seed)
-        self._seed += 2**32  # Past every seed that a user can give.
+        # This step is larger than any seed that a user can give, so no episodes are repeated.
+        self._seed += 2**32
         return outcome
 
 
 def sweep(
     player: PolicyPlayer, task: RobotTask, *, levels: int, episodes: int, seed: int
 ) -> ToleranceSearch:
-    """Try `levels` of each factor for `episodes` each, and then each limit for twice as many."""
+    """Find the policy's limit for each factor.
+
+    This plays `episodes` at each of `levels` levels, estimates the limits, and then tests each
+    limit with at least twice as many. A policy that mostly fails without stress gets no limits.
+    """
     at_limits = max(2 * episodes, _MIN_EPISODES_PER_LIMIT)
     meter = _SuccessMeter(player, task, seed, max(at_limits, _UNSTRESSED_EPISODES))
     success = float(meter.unstressed.success.mean())
@@ -115,7 +126,7 @@ def sweep(
 def _measure_levels(
     meter: _SuccessMeter, tried: list[LevelSeries], episodes: int
 ) -> dict[LevelSeries, list[float]]:
-    """The success at each level of each ladder."""
+    """Return the success rate at each level of each series."""
     cases = [Case(series.factor, level) for series in tried for level in series.levels]
     measured = dict(zip(cases, meter.success(cases, episodes), strict=True))
     return {x: [measured[Case(x.factor, level)] for level in x.levels] for x in tried}
@@ -124,9 +135,9 @@ def _measure_levels(
 def _check_limits(
     meter: _SuccessMeter, success_rates: dict[LevelSeries, list[float]], episodes: int
 ) -> list[Curve]:
-    """Success may fall steeply between two levels, so each limit is measured itself.
+    """Estimate each limit and measure the success there, since it may fall steeply between levels.
 
-    One that doesn't hold is moved half way back to training's range, and measured again.
+    A limit that fails is moved halfway back to training's range, and measured again.
     """
     limits = {
         series: _estimate_limit(series, each, meter.baseline)
@@ -147,11 +158,11 @@ def _check_limits(
 
 
 def _estimate_limit(series: LevelSeries, success_rates: list[float], baseline: float) -> float:
-    """Between the first level at which the policy does much worse, and the level before it."""
+    """Interpolate between the first level with much lower success and the level before it."""
     level = series.start
     rate = baseline
     for index, (next_level, next_rate) in enumerate(zip(series.levels, success_rates, strict=True)):
-        # A dip that the levels after it make up for is the chance of a few episodes.
+        # If the following levels recover from a dip, the dip is only sampling noise.
         pooled = max(
             np.mean(success_rates[index : end + 1]) for end in range(index, len(success_rates))
         )
@@ -166,6 +177,7 @@ def _estimate_limit(series: LevelSeries, success_rates: list[float], baseline: f
 def _input_ranges(
     player: PolicyPlayer, task: RobotTask, seed: int
 ) -> dict[str, tuple[float, float]]:
+    """Return the range of each policy input, over episodes like those in training."""
     with closing(task.make_env(_RANGE_EPISODES, seed, training=True)) as env:
         extremes = [torch.stack(each.observation.aminmax(dim=0)) for each in play(player, env)]
     low, high = torch.cat(extremes).aminmax(dim=0)

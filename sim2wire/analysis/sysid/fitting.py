@@ -18,36 +18,47 @@ MAX_DELAY_S = 0.15
 _DELAY_UNIT_S = 0.02
 _MAX_DELAY_MARGIN_S = 0.005
 _MAX_RELATIVE_MARGIN = 0.15
+# The step for finite differences, in scaled units.
 _STEP = 0.02
 _ITERATIONS = 25
-_PRIOR_WEIGHT = 0.01  # Beside residuals whose squares sum to about 1.
-_RATE_PER_S, _DRAG_RAD_S2 = 0.5, 2.0  # What counts as a unit of damping, and of friction.
+# A weak pull towards the model's values. The squares of the other residuals sum to about 1.
+_PRIOR_WEIGHT = 0.01
+# Multiplied by a joint's inertia, these two set the scales of its damping and of its friction.
+_RATE_PER_S, _DRAG_RAD_S2 = 0.5, 2.0
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One fitted parameter, such as `delay_s` or `arm.damping`."""
+
     name: str
     model: float
+    """Its value in the model, before the fit."""
     value: float
     margin: float
-    """The half-width of its 95% interval, if the model's form and masses are right."""
+    """The half-width of its 95% confidence interval, if the model's form and masses are right."""
     pinned: bool
-    """The margin is within 15% of the value or, for the delay, 5 ms."""
+    """Whether the logs determine it: the margin is within 15% of the value, or 5 ms for the delay.
+    """
 
 
 class Fit(NamedTuple):
+    """The model that fits the logs best, and the uncertainty of each of its parameters."""
+
     best: CandidateModel
     parameters: list[Parameter]
 
 
 class _ParameterSpace:
-    """The parameters as numbers of about the same size."""
+    """Lays the parameters out as one vector, scaled so that all are of a similar size."""
 
     def __init__(self, task: RobotTask) -> None:
         self._start = start = nominal_model(task)
         self._inertia = 1 / task.model.model.dof_invweight0[task.model.encoder_dofs]
         encoders = list(task.robot.joint_channels)
         ones = np.ones(len(task.robot.joint_channels))
+        # For each kind of parameter: its owners, the model's values, the scales, and the lower and
+        # upper bounds in scaled units.
         groups = {
             "delay_s": ([""], [start.delay_s], [_DELAY_UNIT_S], 0, MAX_DELAY_S / _DELAY_UNIT_S),
             "gain": (list(task.robot.actuators), start.gain, start.gain, 0.1, 5),
@@ -82,27 +93,30 @@ class _ParameterSpace:
 
 
 def rms_errors(predictors: Sequence[Predictor], candidate: CandidateModel) -> Floats:
-    """For each channel."""
+    """Return the candidate's RMS prediction error for each channel."""
     errors = np.concatenate([each.errors([candidate])[0] for each in predictors])
     return np.asarray(np.sqrt((errors**2).mean((0, 1))))
 
 
 def fit(task: RobotTask, predictors: Sequence[Predictor]) -> Fit:
+    """Find the parameters that minimise the prediction error, and their confidence intervals."""
     space = _ParameterSpace(task)
 
     def errors(columns: Floats, scales: Floats) -> Floats:
+        """Return a column of weighted residuals for each column of scaled parameters."""
         candidates = [space.to_candidate(each) for each in columns.T]
         found = np.concatenate([each.errors(candidates) for each in predictors], 1) / scales
-        # A stretch in which something was hit must not outweigh the rest.
+        # A robust loss, so that a segment with a collision doesn't outweigh the rest.
         found /= (1 + (found**2).mean((2, 3), keepdims=True) / 4) ** 0.25
         return np.asarray(found.reshape(len(candidates), -1).T / np.sqrt(found[0].size))
 
     def scales_at(scaled: Floats) -> Floats:
+        """Return each channel's typical error, by which its residuals are divided."""
         left = rms_errors(predictors, space.to_candidate(scaled))
         return np.asarray(np.hypot(left, predictors[0].noise_floors))
 
     def solve(scaled: Floats, free: NDArray[np.bool_], scales: Floats) -> Floats:
-        """What isn't `free` stays as modelled."""
+        """Optimise the `free` parameters from `scaled`. The others take the model's values."""
 
         def with_fixed(x: Floats) -> Floats:
             columns = np.repeat(space.model[:, None], x.shape[1], 1)
@@ -118,30 +132,34 @@ def fit(task: RobotTask, predictors: Sequence[Predictor]) -> Fit:
         high = space.high[free]
         start.add(sysid.Parameter("all", scaled[free].clip(low + 0.1, high - 0.1), low, high))
         options = {"verbose": False, "max_iters": _ITERATIONS, "eps": _STEP, "xtol": 1e-3}
-        with redirect_stdout(io.StringIO()):  # It prints each iteration all the same.
+        # The optimiser prints each iteration, even with verbose=False.
+        with redirect_stdout(io.StringIO()):
             found = sysid.optimize(start, residuals, **options)[0].as_vector()
         return with_fixed(found[:, None])[:, 0]
 
-    # A delay has many local minima, so every one is tried first.
+    # The error has many local minima in the delay, so start from the best delay on a grid.
     delays = np.arange(0, MAX_DELAY_S, _MAX_DELAY_MARGIN_S) / _DELAY_UNIT_S
     delay_grid = np.repeat(space.model[:, None], len(delays), 1)
     delay_grid[0] = delays
     scaled = delay_grid[:, (errors(delay_grid, scales_at(space.model)) ** 2).sum(0).argmin()]
     everything = np.ones(len(scaled), bool)
-    for _ in range(2):  # The second time, each channel is weighed by how well it can be fitted.
+    # Solve twice. The second pass weights each channel by how well the first could fit it.
+    for _ in range(2):
         scales = scales_at(scaled)
         scaled = solve(scaled, everything, scales)
 
+    # Estimate the confidence intervals from the Jacobian at the solution.
     around = errors(scaled[:, None] + _STEP * np.eye(len(scaled), len(scaled) + 1), scales)
     jacobian = (around[:, :-1] - around[:, -1:]) / _STEP
     margins = sysid.calculate_intervals([around[:, -1]], jacobian)[1]
-    # Errors within one stretch go together, so each stretch counts once and not each tick.
+    # Errors within a segment are correlated, so count each segment as one sample, not each tick.
     margins = np.nan_to_num(margins * np.sqrt(predictors[0].time_s.shape[1]), nan=np.inf)
     allowed = np.r_[_MAX_DELAY_MARGIN_S / _DELAY_UNIT_S, _MAX_RELATIVE_MARGIN * scaled[1:]]
     pinned = (margins <= allowed) & (scaled < space.high - _STEP)
     gains = [name.endswith(".gain") for name in space.names]
     if pinned.any() and not pinned[gains].all():
-        # A stronger motor, more damping and more inertia can cancel out, and drift off together.
+        # A higher gain, damping and inertia can cancel out, and so drift together. Fit again, and
+        # free only the parameters that are well determined or clearly differ from the model.
         scaled = solve(scaled, pinned | (np.abs(scaled - space.model) > 2 * margins), scales)
     values = (np.minimum(each, 1e9) * space.units for each in (space.model, scaled, margins))
     columns = zip(space.names, *(each.tolist() for each in (*values, pinned)), strict=True)

@@ -1,4 +1,4 @@
-"""`identify`: from logs to identified.toml in a robot's folder."""
+"""`identify`: fit a robot's model to its logs, and write the result to identified.toml."""
 
 import logging
 import shutil
@@ -27,26 +27,32 @@ from sim2wire.train.runs.run_folder import make_empty_folder
 _log = logging.getLogger(__name__)
 MAX_LOGS = 100
 _SEGMENT_S = 0.3
+# An unstable robot diverges from its model quickly, so its segments are shorter.
 _TOPPLING_SEGMENT_S = 0.1
 _MAX_SEGMENTS = 240
 _MIN_SEGMENTS = 12
+# One segment in this many is held out, from the end of each log.
 _HELD_OUT_EVERY = 4
+# Only this much of the start of each log is used.
 _MAX_LOG_S = 600
 _MIN_TRAVEL_COUNTS = 10
-_MISWIRED_STRENGTH = 1.5  # How many times better the mistake predicts the log than any physics.
+# A log is refused if a wiring mistake predicts it this many times better than training's physics.
+_MISWIRED_STRENGTH = 1.5
 
 
 @dataclass(frozen=True)
 class IdentifyResult:
+    """What `identify` fitted, and where it wrote the result."""
+
     folder: Path
-    """The robot's folder that now has identified.toml, and is the task to train."""
+    """The robot folder that now has identified.toml. Train on this folder to use the fit."""
     from_a_mock: bool
-    """A log came from a simulated device, so the fit says nothing about a real robot."""
+    """Whether any log came from a mock. If so, the fit says nothing about a real robot."""
     parameters: list[Parameter]
     held_out_error: dict[str, tuple[float, float]]
-    """For each channel, the RMS error on stretches that weren't fitted: before, and after."""
+    """Each channel's RMS prediction error on held-out segments, before and after the fit."""
     seconds: float
-    """Of log that was used."""
+    """The total duration of the log segments that were used."""
 
 
 def identify(
@@ -57,25 +63,36 @@ def identify(
     out: str | Path | None = None,
     **recording: Any,
 ) -> IdentifyResult:
-    """`sources` are logs. With `port` it is a policy, and `excite` takes `recording`."""
+    """Estimate a robot's delay, motor gains and joint parameters, and write identified.toml.
+
+    `sources` are logs. With `port`, give one policy file instead: the robot is then moved to record
+    a log, and `recording` is passed on to `excite`.
+
+    The file goes in the robot's folder. It goes in a copy of the folder if `out` is given, if the
+    robot is bundled, or if a log came from a mock and `task` is not given.
+    """
     paths = [Path(x) for x in ([sources] if isinstance(sources, str | Path) else sources)]
     if not 1 <= len(paths) <= MAX_LOGS:
         raise InputError(f"Give from 1 to {MAX_LOGS} logs, not {len(paths)}.")
     if bool(port) != (paths[0].suffix == ".onnx") or (port and paths[1:]):
-        raise InputError("Give logs, or else one policy file and --port to record a log.")
+        raise InputError(
+            "Give either one or more logs, or one policy file together with --port to record a log."
+        )
     if out and Path(out).exists() and (Path(out).is_file() or any(Path(out).iterdir())):
-        raise InputError(f"{out} is in use; name a new folder, or give it as --task to update it.")
+        raise InputError(
+            f"{out} is already in use. Name a new folder with --out. To update the robot in that "
+            "folder, give it as --task instead."
+        )
     if port:
         policy = Policy.load(paths[0])
-        task_for_policy(
-            policy.metadata, paths[0], task
-        )  # Find any fault there before the robot moves.
+        # Load the task first, so that a mistake in it is found before the robot moves.
+        task_for_policy(policy.metadata, paths[0], task)
         ran = excite(policy, port, **recording)
         if ran.fault or not ran.log:
             kept = f" Its log is {ran.log}." if ran.log else ""
             raise Sim2WireError(f"{ran.fault or ran.log_problem or 'Nothing was recorded.'}{kept}")
         paths = [ran.log]
-        _log.info("The recording is %s.", ran.log)
+        _log.info("The recorded log is %s.", ran.log)
 
     logs = [LogArrays(path) for path in paths]
     robot = logs[0].task(task).as_first_modelled()
@@ -85,7 +102,8 @@ def identify(
         found = fit(robot, fitted)
         if not any(each.pinned for each in found.parameters):
             raise InputError(
-                "The logs pin nothing down, so nothing was written; see `sim2wire excite`."
+                "The logs don't determine any parameter accurately, so nothing was written. "
+                "Record a log with more movement, using `sim2wire excite`."
             )
         errors = (
             rms_errors(held_out, each).tolist() for each in (nominal_model(robot), found.best)
@@ -94,8 +112,8 @@ def identify(
     from_a_mock = any(log.is_from_mock for log in logs)
     text = _as_toml(robot, found, _lost_fraction(logs), from_a_mock)
     folder = robot.folder
-    # A bundled robot is part of the installed package. A mock's fit must not pass for the real
-    # robot's, so it goes into a user's folder only if the user named that folder.
+    # A bundled robot is part of the installed package, so it is never changed. A mock's fit must
+    # not be mistaken for the real robot's, so it goes in a user's folder only if the user named it.
     if out or folder in BUNDLED.values() or (from_a_mock and not task):
         folder = _write_to_a_copy(robot, text, Path(out) if out else None)
     else:
@@ -109,6 +127,7 @@ def identify(
 def _split_segments(
     task: RobotTask, logs: list[LogArrays]
 ) -> tuple[list[Predictor], list[Predictor]]:
+    """Cut the logs into segments. Return predictors for those to fit, and for those held out."""
     robot = task.robot
     if not robot.joint_channels or (task.model.base and not robot.gravity_sensors):
         raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
@@ -122,7 +141,10 @@ def _split_segments(
     for log in logs:
         log.check_matches(task)
         if log.header.get("dry_run"):
-            raise InputError(f"{log.path} is of a dry run, in which no motor was driven.")
+            raise InputError(
+                f"{log.path} is the log of a dry run, in which no motor was driven. Record a log "
+                "with `sim2wire excite`."
+            )
         if len(log) <= ticks:
             continue
         trajectory = Trajectory(log, robot, slice(round(_MAX_LOG_S * robot.rate_hz)))
@@ -133,24 +155,33 @@ def _split_segments(
             moved |= travel > _MIN_TRAVEL_COUNTS * encoder.resolution
         split = len(starts) - max(len(starts) // _HELD_OUT_EVERY, 1)
         for chosen, predictors in ((starts[:split], fitted), (starts[split:], held_out)):
-            predictors += [Predictor(task, trajectory, chosen, ticks)] if len(chosen) else []
+            if len(chosen):
+                predictors.append(Predictor(task, trajectory, chosen, ticks))
     if count < _MIN_SEGMENTS or not fitted:
         needed_s = _MIN_SEGMENTS * ticks * robot.period_s
-        raise InputError(f"That is too little to fit: it takes over {needed_s:.2g} s of log.")
+        raise InputError(
+            f"The logs are too short to fit. Record more than {needed_s:.2g} s, using `sim2wire "
+            "excite`."
+        )
     if not moved:
-        raise InputError("The robot hardly moves in that, so there is nothing to fit.")
+        raise InputError(
+            "The robot hardly moves in these logs, so there is nothing to fit. Record a log with "
+            "`sim2wire excite`."
+        )
     return fitted, held_out
 
 
 def _check_wiring(log: LogArrays, task: RobotTask) -> None:
-    """A fit would bend the physics to explain such a mistake."""
+    """Refuse a log that shows reversed or swapped channels, which would distort the fit."""
     worst = max(find_mismatches(log, task, []), key=lambda each: each.strength, default=None)
     if worst and worst.kind in ("flipped", "swapped") and worst.strength > _MISWIRED_STRENGTH:
-        raise InputError(f"{log.path} seems to be of a miswired robot. {worst.claim} {worst.cure}")
+        raise InputError(
+            f"{log.path} seems to come from a miswired robot. {worst.claim} {worst.cure}"
+        )
 
 
 def _lost_fraction(logs: list[LogArrays]) -> float:
-    """The share of ticks that were missed, or whose command the next reading doesn't show."""
+    """Return the fraction of ticks that were missed, or whose command was not applied."""
     lost = ticks = 0
     for log in (each for each in logs if len(each)):
         echoed = [
@@ -165,13 +196,15 @@ def _lost_fraction(logs: list[LogArrays]) -> float:
 
 
 def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
+    """Copy the robot's files, add `text` as identified.toml, and return the new robot folder."""
     existed = bool(out and out.exists())
     root = make_empty_folder(out, f"{task.robot.name}-identified")
     try:
         folder = copy_together(task.files(), root)
         write_atomically(folder / identified.FILE, text.encode())
     except BaseException:
-        shutil.rmtree(root, ignore_errors=True)  # Half a robot would block the next try.
+        # A partial copy would make the next attempt fail.
+        shutil.rmtree(root, ignore_errors=True)
         if existed:
             root.mkdir(exist_ok=True)
         raise
@@ -180,15 +213,16 @@ def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
 
 def _warn_of_new_fit(file: Path, from_a_mock: bool) -> None:
     _log.warning(
-        "Wrote %s. From now on `train`, `eval` and `mock` use its figures for the robot in that "
-        "folder; delete it to go back to the model.",
+        "Wrote %s. From now on `train`, `eval` and `mock` use its values for the robot in that "
+        "folder. To go back to the model's own values, delete it.",
         file,
     )
     if from_a_mock:
-        _log.warning("It was fitted to a mock's log, so it says nothing about a real robot.")
+        _log.warning("The fit was made from a mock's log, so it says nothing about a real robot.")
 
 
 def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: bool) -> str:
+    """Return the text of identified.toml: the fitted values, and ranges to randomise over."""
     candidate = found.best
     by_name = {each.name: each for each in found.parameters}
 
@@ -200,9 +234,9 @@ def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: boo
         own = [each for each in found.parameters if each.name.endswith(kind)]
         return min(max(least, *(x.margin / max(x.value, 1e-12) for x in own)), most)
 
-    lines = ["# Written by `sim2wire identify`. It takes the place of the model's own figures."]
+    lines = ["# Written by `sim2wire identify`. These values replace the model's own."]
     if from_a_mock:
-        lines.append("# It was fitted to a mock's log, and not to a real robot.")
+        lines.append("# They were fitted to a mock's log, and not to a real robot.")
     lines.append(f"format = {identified.FORMAT}")
     for column, name in enumerate(task.robot.joint_channels):
         lines += [
@@ -217,7 +251,7 @@ def _as_toml(task: RobotTask, found: Fit, lost_fraction: float, from_a_mock: boo
     gain = spread(".gain", 0.1, 0.4)
     friction = 1 + spread(".damping", 0.25, 1)
     lines += [
-        "\n[randomise]  # wider where the logs left more doubt",
+        "\n[randomise]  # The less certain a value is, the wider its range.",
         f"delay_s = [{max(candidate.delay_s - delay_s, 0):.4f}, {candidate.delay_s + delay_s:.4f}]",
         f"motor_gain = [{1 - gain:.2f}, {1 + gain:.2f}]",
         f"friction = [{1 / friction:.2f}, {friction:.2f}]",
