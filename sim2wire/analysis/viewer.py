@@ -83,8 +83,8 @@ def _check_for_a_screen() -> None:
         {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys() and glfw.init()
     ):
         raise Sim2WireError(
-            "There is no screen for the viewer. To record a video instead, run `sim2wire eval "
-            "--video`."
+            "There is no screen for the viewer. To record a video instead, run "
+            "`sim2wire eval --video`."
         )
 
 

@@ -67,6 +67,11 @@ def report(
             "There is no prediction, because the robot has a floating base but no sensor of its "
             "orientation, such as an IMU."
         )
+    if robot_task and not robot_task.robot.joint_channels:
+        notes.append(
+            "Wiring mistakes and wrong physics were not tested, because the robot has no sensor of "
+            "a joint's position, such as an encoder."
+        )
     if arrays.cut_short or not arrays.ending:
         notes.append(
             "The log ends before the run did. The report covers only the part that was logged."

@@ -85,8 +85,10 @@ def identify(
         )
     if port:
         policy = Policy.load(paths[0])
-        # Load the task first, so that a mistake in it is found before the robot moves.
-        task_for_policy(policy.metadata, paths[0], task)
+        # Check the task first, so that the robot doesn't move for a fit that can't be made.
+        loaded = task_for_policy(policy.metadata, paths[0], task)
+        if isinstance(loaded, RobotTask):
+            _check_identifiable(loaded)
         ran = excite(policy, port, **recording)
         if ran.fault or not ran.log:
             kept = f" Its log is {ran.log}." if ran.log else ""
@@ -124,13 +126,27 @@ def identify(
     return IdentifyResult(folder, from_a_mock, found.parameters, by_channel, seconds)
 
 
+def _check_identifiable(task: RobotTask) -> None:
+    """Refuse a robot whose sensors don't give the state from which a segment must start."""
+    advice = "Measure its parameters by hand, and put them in its model."
+    if not task.robot.joint_channels:
+        raise InputError(
+            f"{task.name} can't be identified, because it has no sensor of a joint's position, "
+            f"such as an encoder. {advice}"
+        )
+    if task.model.base and not task.robot.gravity_sensors:
+        raise InputError(
+            f"{task.name} can't be identified, because it has a floating base but no sensor of its "
+            f"orientation, such as an IMU. {advice}"
+        )
+
+
 def _split_segments(
     task: RobotTask, logs: list[LogArrays]
 ) -> tuple[list[Predictor], list[Predictor]]:
     """Cut the logs into segments. Return predictors for those to fit, and for those held out."""
     robot = task.robot
-    if not robot.joint_channels or (task.model.base and not robot.gravity_sensors):
-        raise InputError(f"{task.name} needs encoders, and an IMU if it floats, to be identified.")
+    _check_identifiable(task)
     ticks = max(
         round((_TOPPLING_SEGMENT_S if task.model.topples else _SEGMENT_S) * robot.rate_hz), 4
     )
@@ -160,8 +176,8 @@ def _split_segments(
     if count < _MIN_SEGMENTS or not fitted:
         needed_s = _MIN_SEGMENTS * ticks * robot.period_s
         raise InputError(
-            f"The logs are too short to fit. Record more than {needed_s:.2g} s, using `sim2wire "
-            "excite`."
+            f"The logs are too short to fit. Record more than {needed_s:.2g} s, using "
+            "`sim2wire excite`."
         )
     if not moved:
         raise InputError(
