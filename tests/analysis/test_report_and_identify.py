@@ -11,6 +11,7 @@ from altering import altered_policy, write_log
 from helpers import VERSION_1, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from slider import ROBOT, make_idle_actor, make_slider
 from typer.testing import CliRunner
 from worn import worn
 
@@ -18,6 +19,7 @@ from sim2wire.analysis import evaluate, identify, report
 from sim2wire.analysis.reports.charts import WHOLE_TICKS, thinned
 from sim2wire.cli import app
 from sim2wire.envs import load_task
+from sim2wire.export import from_onnx
 from sim2wire.runtime import Log, excite, run
 from sim2wire.spec.errors import InputError
 from sim2wire.train import train
@@ -156,6 +158,20 @@ def test_identify_writes_nothing_from_a_miswired_robot_and_checks_the_task_befor
     with worn("furuta") as (options, plant), pytest.raises(InputError, match="nowhere"):
         identify(furuta_file, task="nowhere", **options)
     assert plant.episodes == []
+
+
+def test_a_robot_with_no_joint_sensor_is_reported_with_a_note_and_not_identified():
+    folder = make_slider("slider")
+    edit(folder / "slider.xml", '<joint name="pole"', '<site name="imu"/><joint name="pole"')
+    encoders = ROBOT[ROBOT.index("[sensors.cart]") : ROBOT.index("[actuators.motor]")]
+    edit(folder / "robot.toml", encoders, '[sensors.imu]\nkind = "imu"\nsite = "imu"\n')
+    policy = from_onnx(make_idle_actor(folder, "actor.onnx"), folder, "idle.onnx").policy
+    with worn(folder) as (options, plant):
+        with pytest.raises(InputError, match="no sensor of a joint's position"):
+            identify(policy, task=folder, **options)
+        assert plant.episodes == []
+        log = run(policy, seconds=1, preflight=False, **options).log
+    assert "wrong physics were not tested" in report(log, task=folder).notes[0]
 
 
 @settings(max_examples=20)
