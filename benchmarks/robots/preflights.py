@@ -22,6 +22,7 @@ from sim2wire.runtime import preflight, run
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.nudges import Responses
 from sim2wire.scaffold import new
+from sim2wire.spec.channels import ACCELERATION, ANGULAR_VELOCITY
 from sim2wire.spec.policy_file.reference_responses import Nudge, ReferenceResponses
 from sim2wire.spec.robot import Robot
 from sim2wire.train import train
@@ -114,7 +115,10 @@ def unattended(robots: list[str] = Robots, draws: int = 2, first_seed: int = 0) 
         motors = [
             name for name in described.actuators if name not in described.integrated_actuators
         ]
-        kinds = [[x for x in sensors if part in x] for part in (".gyro_", ".accel_")]
+        kinds = [
+            [x for x in sensors if described.sensor_channels[x].quantity == quantity]
+            for quantity in (ANGULAR_VELOCITY, ACCELERATION)
+        ]
         kinds += [
             [x for x in sensors if x in described.joint_channels],
             list(described.integrated_actuators),
