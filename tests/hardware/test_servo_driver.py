@@ -97,6 +97,13 @@ def test_one_servos_failure_is_named_and_the_others_are_made_safe(levers, fault,
     assert rig.angles[0] == pytest.approx(0.8, abs=0.02)
 
 
+@pytest.mark.parametrize(("servo", "board_resets_at_s"), [(None, 0.5), ("j1", None)])
+def test_a_reset_planned_for_one_servo_spares_the_microcontroller(servo, board_resets_at_s):
+    rig = BusRig(servo_robot("levers", "feetech", board=True), servo=servo, reset_at_s=0.5)
+    board = rig.simulated_robot.devices["board"]
+    assert (rig.bus._faults.reset_at_s, board._faults.reset_at_s) == (0.5, board_resets_at_s)
+
+
 def test_a_feetech_reboot_shows_even_if_a_goal_has_switched_torque_back_on():
     rig = BusRig(servo_robot("levers", "feetech"))
     device = rig.connect()

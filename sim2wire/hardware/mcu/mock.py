@@ -63,7 +63,10 @@ class SimulatedBoard(SimulatedDevice):
 
     @classmethod
     def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
-        return super().supported_faults(faults, robot) | _BOARD_FAULTS
+        supported = super().supported_faults(faults, robot) | _BOARD_FAULTS
+        if faults.servo:  # The reset is then meant for that servo alone.
+            supported -= {"reset_at_s"}
+        return supported
 
     @property
     def armed(self) -> bool:
