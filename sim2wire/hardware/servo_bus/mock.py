@@ -154,7 +154,7 @@ class SimulatedBus(SimulatedDevice):
         if not (asked := self.sync_read_of(packet)):
             return False
         address, size, ids = asked
-        places = self._servo_type.position_addresses
+        places = self._servo_type.position_addresses()
         return len(ids) >= len(self.servos) and any(address <= x < address + size for x in places)
 
     def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:

@@ -17,8 +17,6 @@ class SimulatedServo:
     table_bytes: ClassVar[int]
     full_effort: ClassVar[int]
     offset_sign: ClassVar[int]
-    position_addresses: ClassVar[tuple[int, ...]]
-    """The addresses at which a host may read its position."""
     waits_for_previous_reply: ClassVar[bool] = False
     """In a sync read it speaks only after the servo before it, so a silent one silences it too."""
     has_fast_sync_read: ClassVar[bool] = False
@@ -34,6 +32,11 @@ class SimulatedServo:
         If the joint's range passes from count 4095 to 0, `wrap_middle` is that range's middle.
         """
         raise NotImplementedError
+
+    @classmethod
+    def position_addresses(cls) -> tuple[int, ...]:
+        """The addresses at which a host may read the servo's position."""
+        return (cls.registers["position"].address,)
 
     def __init__(self, servo: Servo, shaft: int, settings: dict[str, int]) -> None:
         self.model, self.table = MODELS[servo.model], bytearray(self.table_bytes)

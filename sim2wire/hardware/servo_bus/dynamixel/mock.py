@@ -16,7 +16,6 @@ _INDIRECT_SLOTS = 20
 class SimulatedDynamixel(SimulatedServo):
     registers, table_bytes, full_effort = dynamixel.REGISTERS, 256, dynamixel.FULL_EFFORT
     offset_sign, indirect_data = 1, 224
-    position_addresses = (registers["position"].address, indirect_data)
     waits_for_previous_reply = True
     has_fast_sync_read = True
     can_reboot = True
@@ -33,6 +32,10 @@ class SimulatedDynamixel(SimulatedServo):
             mode = dynamixel.CURRENT_MODE
         max_current = 1750 if "XL330" in servo.model else 1193
         return {"mode": mode, "return_delay": 250, "max_current": max_current}
+
+    @classmethod
+    def position_addresses(cls) -> tuple[int, ...]:
+        return cls.registers["position"].address, cls.indirect_data
 
     @property
     def reply_delay_us(self) -> int:

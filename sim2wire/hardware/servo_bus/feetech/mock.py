@@ -12,7 +12,6 @@ _REPLY_DELAY_US = 50
 class SimulatedFeetech(SimulatedServo):
     registers, table_bytes, full_effort = feetech.REGISTERS, 87, feetech.FULL_EFFORT
     offset_sign = -1
-    position_addresses = (registers["position"].address,)
     _WRITABLE = range(5, 56)
     _RECENTRE = 128
 
