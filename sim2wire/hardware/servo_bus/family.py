@@ -60,7 +60,7 @@ class ConnectedServo:
 def fingerprint(servo: "Servo", settings: Mapping[str, int]) -> str:
     """Servos have no serial number, so `calibrate` leaves a random tag in each."""
     mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
-    backwards = " reversed" if settings.get("drive_mode", 0) & 1 else ""
+    backwards = " reversed" if servo.family.is_reversed(settings) else ""
     tag, offset = settings["tag"], settings["offset"]
     return f"{mock}{servo.model} id {servo.id} tag {tag} offset {offset}{backwards}"
 
@@ -112,6 +112,11 @@ class ServoFamily:
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":
         raise NotImplementedError
+
+    @classmethod
+    def is_reversed(cls, settings: Mapping[str, int]) -> bool:
+        """Whether these stored settings make a servo count in the opposite direction."""
+        return False
 
     @property
     def lockstep(self) -> bool:

@@ -53,6 +53,7 @@ _MAPPED = {
     "effort": "torque alarm watchdog current position decivolts celsius torque_limit goal_current",
 }
 """For each kind of actuator: what a tick reads, and then the four bytes that it writes."""
+_REVERSED = 0x01  # A bit of Drive Mode.
 _TORQUE_ON_BY_GOAL = 0x08
 _GOAL_WITHIN = 8  # Counts, or units of current.
 _REPLY = struct.Struct("<xBBbhiHB")
@@ -81,6 +82,10 @@ class Dynamixel(ServoFamily):
         from sim2wire.hardware.servo_bus.dynamixel.mock import SimulatedDynamixel
 
         return SimulatedDynamixel
+
+    @classmethod
+    def is_reversed(cls, settings: Mapping[str, int]) -> bool:
+        return bool(settings["drive_mode"] & _REVERSED)
 
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         settings, mode = unit.settings, POSITION_MODE
