@@ -19,7 +19,7 @@ NUMBER_MODULUS = 2**16
 """Sequence numbers, reading numbers and tokens wrap here."""
 LOCKSTEP_REPLY_S = 1.0
 """A lockstep device says when a reply is overdue, so this real wait only finds a dead one."""
-_PATIENT_REPLY_S, _PATIENT_ATTEMPTS = 0.25, 12
+_RETRY_TIMEOUT_S, _READ_ATTEMPTS = 0.25, 12
 
 
 class Status(enum.IntEnum):
@@ -132,8 +132,8 @@ class Device(ABC):
 
 def read_with_retries(device: Device) -> Reading:
     """One reading outside any loop, from a link that may lose some."""
-    timeout_s = LOCKSTEP_REPLY_S if device.describe().lockstep else _PATIENT_REPLY_S
-    for _ in range(_PATIENT_ATTEMPTS):
+    timeout_s = LOCKSTEP_REPLY_S if device.describe().lockstep else _RETRY_TIMEOUT_S
+    for _ in range(_READ_ATTEMPTS):
         if reading := device.read(timeout_s):
             return reading
     raise Fault("link", "The device stopped answering.", "Check the cable.")

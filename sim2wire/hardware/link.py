@@ -17,7 +17,7 @@ import serial
 
 from sim2wire.spec.errors import Fault, InputError, one_line
 
-_CURES = {
+_MESSAGES_BY_ERRNO = {
     errno.ENOENT: "There is no port {port}; check the cable; `sim2wire doctor` lists ports.",
     errno.EACCES: "You may not open {port}; join the group dialout, and log in again.",
     errno.EAGAIN: "Another program is using {port}; stop it first.",
@@ -133,10 +133,10 @@ def _open_serial(port: str, baud: int) -> serial.Serial:
     try:
         opened = serial.Serial(port, baud, exclusive=True)
     except _PORT_ERRORS as error:
-        cure = _CURES.get(getattr(error, "errno", 0))
+        message = _MESSAGES_BY_ERRNO.get(getattr(error, "errno", 0))
         raise InputError(
-            cure.format(port=port)
-            if cure
+            message.format(port=port)
+            if message
             else f"{port} can't be opened as a serial port at {baud} baud ({one_line(error)})."
         ) from error
     # An FTDI adapter otherwise holds bytes for 16 ms. Ports without the mode refuse it.

@@ -5,16 +5,16 @@ import zlib
 MAX_BODY_BYTES = 16_000
 _MAX_ENCODED_BYTES = 16_384
 _DELIMITER = b"\0"
-_LONGEST_RUN = 254  # COBS spends one code byte on each run of up to this many non-zero bytes.
+_MAX_RUN_BYTES = 254  # COBS spends one code byte on each run of up to this many non-zero bytes.
 _CRC_BYTES = 4
 
 
 def cobs_encode(data: bytes) -> bytes:
     encoded = bytearray()
     for run in data.split(_DELIMITER):
-        while len(run) >= _LONGEST_RUN:
-            encoded += b"\xff" + run[:_LONGEST_RUN]
-            run = run[_LONGEST_RUN:]
+        while len(run) >= _MAX_RUN_BYTES:
+            encoded += b"\xff" + run[:_MAX_RUN_BYTES]
+            run = run[_MAX_RUN_BYTES:]
         encoded.append(len(run) + 1)
         encoded += run
     return bytes(encoded)
@@ -28,7 +28,7 @@ def cobs_decode(encoded: bytes) -> bytes | None:
     while at < end and (code := encoded[at]):
         data[at] = 0
         at += code
-        if code > _LONGEST_RUN and at < end:
+        if code > _MAX_RUN_BYTES and at < end:
             fillers.append(at)
     if at != end or not encoded:
         return None

@@ -23,7 +23,7 @@ VERSION = 1
 MAX_SENSORS = 2048
 MAX_ACTUATORS = 1024
 
-_LONGEST_TEXT = 200
+_MAX_TEXT_BYTES = 200
 _HEADER = struct.Struct("<BH")
 _IDENTITY = struct.Struct("<BBIIHH")
 _CHANNEL = struct.Struct("<BBfff")
@@ -102,7 +102,7 @@ def _unpack_with_texts(layout: struct.Struct, payload: bytes) -> tuple[Any, ...]
 
 def decode_text(payload: bytes) -> str:
     """With nothing left in it that a terminal would obey."""
-    text = payload[:_LONGEST_TEXT].decode(errors="replace").rstrip("\r\n")
+    text = payload[:_MAX_TEXT_BYTES].decode(errors="replace").rstrip("\r\n")
     return "".join(each if each.isprintable() else "\ufffd" for each in text)
 
 
@@ -128,11 +128,11 @@ def decode_identity(payload: bytes) -> tuple[DeviceDescription, int, int]:
     )
     if sensors > MAX_SENSORS or actuators > MAX_ACTUATORS:
         raise Malformed(f"{sensors} sensors and {actuators} actuators")
-    said = {name: bool(flags & bit) for name, bit in _FLAGS.items()}
-    for name, is_set in said.items():
-        if is_set and not said["simulated"]:
+    flag_values = {name: bool(flags & bit) for name, bit in _FLAGS.items()}
+    for name, is_set in flag_values.items():
+        if is_set and not flag_values["simulated"]:
             raise Malformed(f"the {name} flag, which only a simulated device may set")
-    device = DeviceDescription(robot, identity, period_us, watchdog_us, (), (), **said)
+    device = DeviceDescription(robot, identity, period_us, watchdog_us, (), (), **flag_values)
     return device, sensors, actuators
 
 

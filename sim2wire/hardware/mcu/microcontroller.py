@@ -49,7 +49,7 @@ class Microcontroller(Device):
         self._reads_unanswered = 0
         self._asked_s = self._received_s = 0.0
         self._retry_s = _RETRY_S
-        self._description = self._shake_hands()
+        self._description = self._handshake()
         self._codec = messages.TickCodec(self._description)
 
     @property
@@ -61,7 +61,7 @@ class Microcontroller(Device):
 
     def read(self, timeout_s: float) -> Reading | None:
         self._reads_unanswered += 1
-        payload = self._ask(Kind.READ, b"", timeout_s)
+        payload = self._request(Kind.READ, b"", timeout_s)
         if payload is None:
             return None
         reading = self._decode(self._codec.decode_reading, payload, self._received_s)
@@ -84,7 +84,9 @@ class Microcontroller(Device):
             # Naming a fresh reading shows that this is neither late nor from before a reset.
             if not (reading := self.read(self._retry_s)):
                 continue
-            if reply := self._ask(Kind.ARM, messages.encode_number(reading.number), self._retry_s):
+            if reply := self._request(
+                Kind.ARM, messages.encode_number(reading.number), self._retry_s
+            ):
                 self._token = self._decode(messages.decode_number, reply)
                 if self._token != _NO_TOKEN:
                     return
@@ -102,7 +104,8 @@ class Microcontroller(Device):
         self._token = _NO_TOKEN
         try:
             return any(
-                self._ask(Kind.STOP, b"", self._retry_s) is not None for _ in range(_STOP_ATTEMPTS)
+                self._request(Kind.STOP, b"", self._retry_s) is not None
+                for _ in range(_STOP_ATTEMPTS)
             )
         except Fault:
             return False
@@ -115,7 +118,7 @@ class Microcontroller(Device):
                 self._listen(wait_s)
                 continue
             self._sequence, self._asked_s = messages.next_hello(self._sequence) - 1, self._now_s()
-            if (reply := self._ask(Kind.HELLO, b"", wait_s)) is not None:
+            if (reply := self._request(Kind.HELLO, b"", wait_s)) is not None:
                 return reply
         if self._deframer.unframed_bytes:
             raise Fault(
@@ -131,7 +134,7 @@ class Microcontroller(Device):
         for data in arrivals(self._link, seconds, self._now_s):
             self._replies(data)
 
-    def _shake_hands(self) -> DeviceDescription:
+    def _handshake(self) -> DeviceDescription:
         payload = self._say_hello()
         self._retry_s = max(_RETRY_S, 2 * (self._received_s - self._asked_s))
         if payload and payload[0] != messages.VERSION:
@@ -145,7 +148,7 @@ class Microcontroller(Device):
         channels = tuple(
             self._decode(
                 messages.decode_channel,
-                self._insist(Kind.CHANNEL, messages.encode_number(index)),
+                self._request_with_retries(Kind.CHANNEL, messages.encode_number(index)),
             )
             for index in range(sensors + actuators)
         )
@@ -155,7 +158,7 @@ class Microcontroller(Device):
         self._sequence = (self._sequence + 1) % NUMBER_MODULUS
         self._link.send(Message(kind, self._sequence, payload).to_frame())
 
-    def _ask(self, kind: Kind, payload: bytes, timeout_s: float) -> bytes | None:
+    def _request(self, kind: Kind, payload: bytes, timeout_s: float) -> bytes | None:
         """Send a request and return its reply. Late replies to earlier requests are dropped."""
         self._send(kind, payload)
         deadline_s, wanted = self._now_s() + timeout_s, (kind | REPLY, messages.SILENCE)
@@ -175,9 +178,9 @@ class Microcontroller(Device):
                 self._on_text(messages.decode_text(message.payload))
         return found
 
-    def _insist(self, kind: Kind, payload: bytes) -> bytes:
+    def _request_with_retries(self, kind: Kind, payload: bytes) -> bytes:
         for _ in range(_ATTEMPTS):
-            if (reply := self._ask(kind, payload, self._retry_s)) is not None:
+            if (reply := self._request(kind, payload, self._retry_s)) is not None:
                 return reply
         raise self._no_answer()
 

@@ -8,7 +8,7 @@ from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.framing import Deframer
 from sim2wire.hardware.mcu.messages import Kind, Message
 from sim2wire.hardware.mcu.mock_firmware import SimulatedFirmware
-from sim2wire.hardware.mock.device import Planned, SimulatedDevice
+from sim2wire.hardware.mock.device import PlannedFaults, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.line import microseconds
 from sim2wire.hardware.mock.pacing import Lockstep
@@ -168,7 +168,7 @@ class SimulatedBoard(SimulatedDevice):
     def _applied(self) -> list[float]:
         return self.firmware.applied
 
-    def _own_faults(self) -> Planned:
+    def _own_faults(self) -> PlannedFaults:
         return [
             (self._faults.reset_at_s, self.reset),
             (self._faults.emergency_stop_at_s, lambda: self._begin(self._set_emergency_stop)),

@@ -37,14 +37,14 @@ class SimulatedFirmware:
         self._emergency_stop = False
         self.last_reading: Reading | None = None
         self._unanswered_since_us: int | None = None
-        self._fed_us = 0
+        self._last_command_us = 0
         self._command_applied: list[float] = []
         self._disarm(Status.BOOTED)
 
     @property
     def watchdog_due_us(self) -> float:
         armed = self.status is Status.ARMED
-        return self._fed_us + self.description.watchdog_us if armed else math.inf
+        return self._last_command_us + self.description.watchdog_us if armed else math.inf
 
     def check_watchdog(self, now_us: int) -> None:
         if now_us >= self.watchdog_due_us:
@@ -129,7 +129,7 @@ class SimulatedFirmware:
             return 0
         self._disarm(Status.STOPPED)
         self._token = self._token % (NUMBER_MODULUS - 1) + 1
-        self.status, self._fed_us = Status.ARMED, now_us
+        self.status, self._last_command_us = Status.ARMED, now_us
         return self._token
 
     def _command(self, token: int, number: int, values: Sequence[float], now_us: int) -> None:
@@ -143,7 +143,7 @@ class SimulatedFirmware:
             limits = zip(self.description.actuators, values, strict=True)
             self._command_applied = [min(max(value, each.low), each.high) for each, value in limits]
             self._pins.drive(self._command_applied)
-            self._fed_us = now_us
+            self._last_command_us = now_us
 
     def _stop(self) -> None:
         if self.status is Status.ARMED:

@@ -32,7 +32,7 @@ class _Event(NamedTuple):
     ends_a_fault: bool = False
 
 
-Planned = list[tuple[float | None, Callable[[], object]]]
+PlannedFaults = list[tuple[float | None, Callable[[], object]]]
 """Faults: the seconds after arming at which each comes, or None, and what it does."""
 
 
@@ -52,7 +52,7 @@ class SimulatedDevice:
         self.now_us = 0
         self.asked_us = 0
         """In lockstep, when it was last asked for a reading."""
-        self.is_due_a_reading = False
+        self.reading_is_due = False
         """In lockstep, the robot's first device has been asked for one since."""
         self.plugged_in = True
         self._plant, self._faults = plant, faults
@@ -139,7 +139,7 @@ class SimulatedDevice:
     def _applied(self) -> list[float]:
         raise NotImplementedError
 
-    def _own_faults(self) -> Planned:
+    def _own_faults(self) -> PlannedFaults:
         raise NotImplementedError
 
     @property
@@ -179,7 +179,7 @@ class SimulatedDevice:
         faults = self._faults
         self._events = [event for event in self._events if event.ends_a_fault]
         backlog_us = microseconds(faults.backlog_s)
-        planned: Planned = [
+        planned: PlannedFaults = [
             (faults.backlog_at_s, lambda: self._inbound.hold_until(self.now_us + backlog_us)),
             (faults.unplug_at_s, lambda: self._begin(self._set_unplugged)),
             (faults.sensor_at_s, lambda: self._begin(self._pins.set_failing)),

@@ -9,7 +9,7 @@ from sim2wire.hardware.mock.faults import Faults
 from sim2wire.spec.driver import BITS_PER_BYTE
 
 _SPLIT_GAP_US = 200
-_MOST_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.
+_MAX_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.
 
 
 def microseconds(seconds: float) -> int:
@@ -58,7 +58,7 @@ class SimulatedLine:
     def put(self, data: bytes, now_us: int) -> None:
         """Send bytes undamaged, at the line's pace."""
         faults = self._faults
-        if len(self._pieces) >= _MOST_PIECES:
+        if len(self._pieces) >= _MAX_PIECES:
             return
         if faults.baud:
             sending_us = microseconds(len(data) * BITS_PER_BYTE / faults.baud)

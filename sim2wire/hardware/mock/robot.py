@@ -35,7 +35,7 @@ class SimulatedRobot:
         self._was_armed = False
         self._plant_views: dict[str, PlantView] = {}
         if len(robot.drivers) > 1 or robot.integrated_actuators:
-            self._plant_views = SharedPlant(cast(ServoPlant, plant)).shares
+            self._plant_views = SharedPlant(cast(ServoPlant, plant)).views
         own_types = {x: driver.mock_type(lockstep=lockstep) for x, driver in robot.drivers.items()}
         self._generic = {name for name, own_type in own_types.items() if own_type is None}
         generic_type = DRIVERS.load(MCU_DRIVER).mock_type(lockstep=lockstep)

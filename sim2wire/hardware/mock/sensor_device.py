@@ -2,7 +2,7 @@
 
 import math
 
-from sim2wire.hardware.mock.device import Planned, SimulatedDevice
+from sim2wire.hardware.mock.device import PlannedFaults, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.plant import Plant
 
@@ -70,5 +70,5 @@ class SimulatedSensorDevice(SimulatedDevice):
     def _applied(self) -> list[float]:
         return []
 
-    def _own_faults(self) -> Planned:
+    def _own_faults(self) -> PlannedFaults:
         return []

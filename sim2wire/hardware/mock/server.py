@@ -14,50 +14,50 @@ _STOP_POLL_S = 0.05
 _TRANSMIT_BUFFER_BYTES = 65_536
 
 
-class _Station:
+class _ServedDevice:
     def __init__(
-        self, device: SimulatedDevice, outlet: MockPort, all_devices: list[SimulatedDevice]
+        self, device: SimulatedDevice, port: MockPort, all_devices: list[SimulatedDevice]
     ) -> None:
-        self.outlet, self.outgoing, self.plugged_in = outlet, b"", True
+        self.port, self.outgoing, self.plugged_in = port, b"", True
         self.pacing = pace(device, all_devices)
         self._device = device
 
     def turn(self, readable: bool, now_s: float) -> None:
-        data = self.outlet.read() if readable else b""
-        self.outgoing += self.pacing.exchange(data if data and self._understood() else b"", now_s)
+        data = self.port.read() if readable else b""
+        self.outgoing += self.pacing.exchange(data if data and self._baud_matches() else b"", now_s)
         if self._device.plugged_in != self.plugged_in:
             self.plugged_in = self._device.plugged_in
-            (self.outlet.plug_in if self.plugged_in else self.outlet.unplug)()
+            (self.port.plug_in if self.plugged_in else self.port.unplug)()
         self.outgoing = self._transmit() if self.plugged_in and self.outgoing else b""
 
-    def _understood(self) -> bool:
+    def _baud_matches(self) -> bool:
         """Whether the device can make sense of bytes at the baud rate that the host has set."""
-        baud = self.outlet.host_baud() if isinstance(self.outlet, Pty) else None
+        baud = self.port.host_baud() if isinstance(self.port, Pty) else None
         return baud is None or self._device.accepts_baud(baud)
 
     def _transmit(self) -> bytes:
         """Return what is left to send. Like a UART, drop what nobody reads."""
         try:
-            return self.outgoing[os.write(self.outlet.fileno(), self.outgoing) :]
+            return self.outgoing[os.write(self.port.fileno(), self.outgoing) :]
         except BlockingIOError:
             return self.outgoing[-_TRANSMIT_BUFFER_BYTES:]
         except OSError:
             return b""  # No host is connected.
 
 
-def serve(outlets: Mapping[SimulatedDevice, MockPort], stop: StopRequest) -> None:
+def serve(ports: Mapping[SimulatedDevice, MockPort], stop: StopRequest) -> None:
     """Serve each device on its outlet, which is plugged in, until asked to stop."""
-    stations = [_Station(device, outlet, list(outlets)) for device, outlet in outlets.items()]
+    served = [_ServedDevice(device, port, list(ports)) for device, port in ports.items()]
     start_s = time.monotonic()
     while not stop.requested:
-        due_s = start_s + min(station.pacing.next_due_s for station in stations)
+        due_s = start_s + min(each.pacing.next_due_s for each in served)
         wait_s = min(max(due_s - time.monotonic(), 0.0), _STOP_POLL_S)
-        watched = [station.outlet for station in stations if station.plugged_in]
-        sending = [station.outlet for station in stations if station.outgoing]
+        watched = [each.port for each in served if each.plugged_in]
+        sending = [each.port for each in served if each.outgoing]
         readable, _, _ = select.select(watched, sending, [], wait_s)
-        for station in stations:
-            station.turn(station.outlet in readable, time.monotonic() - start_s)
-    for device in outlets:
+        for each in served:
+            each.turn(each.port in readable, time.monotonic() - start_s)
+    for device in ports:
         if device.armed:  # Let the trace show what the watchdog does about a host that has gone.
             timing = device.description
             device.run_until(device.now_us + timing.watchdog_us + 2 * timing.period_us)

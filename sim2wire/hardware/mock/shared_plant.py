@@ -11,63 +11,65 @@ class SharedPlant:
 
     def __init__(self, plant: ServoPlant) -> None:
         self.plant = plant
-        self.shares = {
+        self.views = {
             name: PlantView(self, part) for name, part in plant.robot.split_by_device().items()
         }
         self.command: list[float | None] = [None] * len(plant.robot.actuators)
         self._now_s = 0.0
 
     def caught_up(self) -> ServoPlant:
-        latest_s = max(share.now_s for share in self.shares.values())
+        latest_s = max(view.now_s for view in self.views.values())
         if latest_s > self._now_s + 1e-7:
             self.plant.advance(latest_s - self._now_s)
             self._now_s = latest_s
         return self.plant
 
     def apply(self) -> None:
-        self.plant.apply(self.command, driven=any(each.driven for each in self.shares.values()))
+        self.plant.apply(self.command, driven=any(each.driven for each in self.views.values()))
 
 
 class PlantView:
     """A `Plant` of one device's channels."""
 
-    def __init__(self, whole: SharedPlant, robot: Robot) -> None:
-        self.robot, self.episodes = robot, whole.plant.episodes
+    def __init__(self, shared: SharedPlant, robot: Robot) -> None:
+        self.robot, self.episodes = robot, shared.plant.episodes
         self.now_s, self.driven = 0.0, False
         self.sensors = [
-            list(whole.plant.robot.sensor_channels).index(name) for name in robot.sensor_channels
+            list(shared.plant.robot.sensor_channels).index(name) for name in robot.sensor_channels
         ]
-        self.actuators = [list(whole.plant.robot.actuators).index(name) for name in robot.actuators]
-        self._whole = whole
+        self.actuators = [
+            list(shared.plant.robot.actuators).index(name) for name in robot.actuators
+        ]
+        self._shared = shared
 
     def sense(self) -> list[float]:
-        values = self._whole.caught_up().sense()
+        values = self._shared.caught_up().sense()
         return [values[column] for column in self.sensors]
 
     def loads(self) -> list[float]:
-        values = self._whole.caught_up().loads()
+        values = self._shared.caught_up().loads()
         return [values[column] for column in self.actuators]
 
     def at_rest(self) -> list[float]:
-        values = self._whole.caught_up().at_rest()
+        values = self._shared.caught_up().at_rest()
         return [values[column] for column in self.actuators]
 
     def drive(self, command: Sequence[float] | None) -> None:
-        self.steer(command or [None] * len(self.actuators), driven=command is not None)
+        self.drive_each(command or [None] * len(self.actuators), driven=command is not None)
 
-    def steer(self, command: Sequence[float | None], *, driven: bool) -> None:
-        whole = self._whole
-        if driven != self.driven or list(command) != [whole.command[x] for x in self.actuators]:
-            whole.caught_up()
+    def drive_each(self, command: Sequence[float | None], *, driven: bool) -> None:
+        shared = self._shared
+        if driven != self.driven or list(command) != [shared.command[x] for x in self.actuators]:
+            shared.caught_up()
             for column, value in zip(self.actuators, command, strict=True):
-                whole.command[column] = value
+                shared.command[column] = value
             self.driven = driven
-            whole.apply()
+            shared.apply()
 
     def advance(self, seconds: float) -> None:
         self.now_s += seconds
 
     def end_period(self) -> None:
         """The first device marks the periods for all."""
-        if self is next(iter(self._whole.shares.values())):
-            self._whole.caught_up().end_period()
+        if self is next(iter(self._shared.views.values())):
+            self._shared.caught_up().end_period()

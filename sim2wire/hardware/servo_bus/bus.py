@@ -25,27 +25,29 @@ from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 
 _FRESH_PERIODS = 2
 _ATTEMPTS = 20
-_NOBODY = 253  # An id that no servo of ours may have.
+_UNUSED_ID = 253  # An id that no servo of ours may have.
 
 
 class ServoBus(Device):
     def __init__(self, family: ServoFamily, calibration: Calibration) -> None:
         """Check each servo's mode and limits. Nothing moves until `arm`."""
-        self._family, self._wire, robot = family, family.wire, family.robot
+        self._family, self._client, robot = family, family.client, family.robot
         self._joints = [ServoJoint(family, x, calibration.joints[x.name]) for x in family.units]
         limits = family.limits
         family.prepare()
         self._ids = [joint.id for joint in self._joints]
-        self._request = family.codec.sync_read(self._ids, family.block.address, family.block.size)
+        self._request = family.codec.sync_read(
+            self._ids, family.status_block.address, family.status_block.size
+        )
         self._period_s, self._watchdog_s = limits.period_s, limits.silence_s
-        self._most_misses = limits.max_consecutive_misses
+        self._max_misses = limits.max_consecutive_misses
         self._lockstep, self._status = family.lockstep, Status.BOOTED
         if not self._lockstep:  # To wait long for a lost reply would trip a watchdog, in arming.
-            self._wire.slack_s = max(self._period_s, self._watchdog_s / 4)
+            self._client.margin_s = max(self._period_s, self._watchdog_s / 4)
         self._reads = self._implausible = 0
-        self._read_s = self._fed_s = 0.0
-        self._holding: dict[int, bytes] = {}
-        self._answerable = self._needs_stopping = False
+        self._last_read_s = self._last_command_s = 0.0
+        self._hold_goals: dict[int, bytes] = {}
+        self._may_command = self._needs_stopping = False
 
         fingerprints = {unit.name: unit.fingerprint for unit in family.units}
         simulated = family.units[0].fingerprint.startswith("mock:")
@@ -63,47 +65,51 @@ class ServoBus(Device):
 
     @property
     def damaged_frames(self) -> int:
-        return self._wire.damaged + self._implausible
+        return self._client.damaged + self._implausible
 
     def describe(self) -> DeviceDescription:
         return self._description
 
     def read(self, timeout_s: float) -> Reading | None:
         family, self._reads = self._family, self._reads + 1
-        self._read_s = now_s = self._now_s()
+        self._last_read_s = now_s = self._now_s()
         armed = self._status is Status.ARMED
-        self._fed_s = min(self._fed_s, now_s)  # The first reading starts the watchdog.
-        if armed and now_s - self._fed_s > self._watchdog_s:
+        self._last_command_s = min(
+            self._last_command_s, now_s
+        )  # The first reading starts the watchdog.
+        if armed and now_s - self._last_command_s > self._watchdog_s:
             raise Fault(
                 "watchdog", "The servos had no command for the watchdog time.", CHECK_THE_LINK
             )
-        replies = self._wire.exchange(self._request, self._ids, family.block.size, timeout_s)
-        received_s, whole = self._wire.now_s(), True
+        replies = self._client.exchange(
+            self._request, self._ids, family.status_block.size, timeout_s
+        )
+        received_s, complete = self._client.now_s(), True
         for joint in self._joints:
             reply = replies.get(joint.id)
             report = reply and family.decode(joint.unit, reply)
             if report and joint.hear(report, now_s, armed):
                 joint.misses = 0
                 continue
-            whole, joint.misses = False, joint.misses + 1
+            complete, joint.misses = False, joint.misses + 1
             self._implausible += reply is not None
-        self._answerable = whole
-        if not whole:
-            self._check_for_silence(anyone=bool(replies))
+        self._may_command = complete
+        if not complete:
+            self._check_for_silence(any_replied=bool(replies))
             return None
         return Reading(
             self._reads % NUMBER_MODULUS,
             round(now_s * MICROSECONDS) % CLOCK_MODULUS,
             self._status,
             [joint.counts for joint in self._joints],
-            [joint.reported() for joint in self._joints],
+            [joint.applied_within_range() for joint in self._joints],
             received_s,
             [joint.load for joint in self._joints],
         )
 
     def send_dummy_command(self, reading: Reading) -> None:
         goal = self._family.goal
-        self._wire.write(goal._replace(address=0), {_NOBODY: bytes(goal.size)})
+        self._client.write(goal._replace(address=0), {_UNUSED_ID: bytes(goal.size)})
 
     def arm(self) -> None:
         for _ in self.arming_steps():
@@ -111,50 +117,54 @@ class ServoBus(Device):
 
     def arming_steps(self) -> Iterator[None]:
         """`arm` in steps, so that buses can take turns and no watchdog waits long."""
-        timeout_s = self._wire.wire_time_s(len(self._ids), self._family.block.size)
-        timeout_s += self._wire.slack_s
+        timeout_s = self._client.wire_time_s(len(self._ids), self._family.status_block.size)
+        timeout_s += self._client.margin_s
         # Two in a row, so that the second has been held to the first.
         if not any(self.read(timeout_s) and self.read(timeout_s) for _ in range(_ATTEMPTS)):
             raise Fault("link", "The servos don't all answer together.", "Check the cable.")
         for joint in self._joints:
             joint.check_can_start()
         self._needs_stopping = True
-        self._holding = {}
-        yield from self._family.switch_on({joint.id: joint.rest() for joint in self._joints})
-        self._status, self._fed_s = Status.ARMED, math.inf
+        self._hold_goals = {}
+        yield from self._family.switch_on(
+            {joint.id: joint.stationary_goal() for joint in self._joints}
+        )
+        self._status, self._last_command_s = Status.ARMED, math.inf
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         now_s = self._now_s()
         if (
             self._status is Status.ARMED
-            and self._answerable
+            and self._may_command
             and reading.number == self._reads % NUMBER_MODULUS
-            and now_s - self._read_s <= _FRESH_PERIODS * self._period_s
+            and now_s - self._last_read_s <= _FRESH_PERIODS * self._period_s
             and all(map(math.isfinite, command))
         ):
             goals = {x.id: x.command(value) for x, value in zip(self._joints, command, strict=True)}
-            self._wire.write(self._family.goal, goals)
-            self._answerable, self._fed_s = False, now_s
+            self._client.write(self._family.goal, goals)
+            self._may_command, self._last_command_s = False, now_s
 
     def halt(self) -> None:
         if self._status is Status.ARMED:
             self._status = Status.STOPPED
             since_s = self._now_s() - (_FRESH_PERIODS + 1) * self._period_s
-            goals = {x.id: goal for x in self._joints if (goal := x.goal_at_a_stop(since_s))}
-            self._holding = {x: goal for x, goal in goals.items() if x not in self._going_limp()}
+            goals = {x.id: goal for x in self._joints if (goal := x.stop_goal(since_s))}
+            self._hold_goals = {
+                x: goal for x, goal in goals.items() if x not in self._torque_off_values()
+            }
             with suppress(Fault):
-                self._wire.write(self._family.goal, goals)
-                self._wire.write(self._family.registers["torque"], self._going_limp())
+                self._client.write(self._family.goal, goals)
+                self._client.write(self._family.registers["torque"], self._torque_off_values())
 
     def stop(self) -> bool:
         """If this run never armed them, it leaves them as it found them."""
         self.halt()
-        torque, limp = self._family.registers["torque"], self._going_limp()
+        torque, limp = self._family.registers["torque"], self._torque_off_values()
         try:
             if not self._needs_stopping:
-                return self._wire.insist_on_reading(list(limp), torque) == limp
-            failed = self._wire.try_to_set(torque, limp)
-            failed += self._wire.try_to_set(self._family.goal, self._holding)
+                return self._client.read_with_retries(list(limp), torque) == limp
+            failed = self._client.try_write_verified(torque, limp)
+            failed += self._client.try_write_verified(self._family.goal, self._hold_goals)
             return (
                 self._confirm_holding([x for x in self._joints if x.id not in limp]) and not failed
             )
@@ -165,20 +175,30 @@ class ServoBus(Device):
         """One may have restarted since it was last read, and then been switched on by a goal."""
         family, torque = self._family, self._family.registers["torque"]
 
-        def lapses(joints: list[ServoJoint]) -> dict[ServoJoint, str | None]:
+        def not_holding(joints: list[ServoJoint]) -> dict[ServoJoint, str | None]:
             """Of those that don't hold. A tripped watchdog still does."""
-            found = self._wire.insist_on_reading([joint.id for joint in joints], family.block)
+            found = self._client.read_with_retries(
+                [joint.id for joint in joints], family.status_block
+            )
             reports = {
                 x: x.id in found and family.decode(x.unit, b"\0" + found[x.id]) for x in joints
             }
-            every = {x: report.lapse if report else "silent" for x, report in reports.items()}
-            return {x: lapse for x, lapse in every.items() if lapse not in (None, "watchdog")}
+            every = {x: report.disarmed_by if report else "silent" for x, report in reports.items()}
+            return {
+                x: disarmed_by
+                for x, disarmed_by in every.items()
+                if disarmed_by not in (None, "watchdog")
+            }
 
-        lapsed = lapses(list(lapses(joints)))  # Twice, so that a damaged reply drops no arm.
-        self._wire.try_to_set(torque, {x.id: b"\0" for x in lapsed if lapsed[x] == "reset"})
-        return not lapsed
+        failures = not_holding(
+            list(not_holding(joints))
+        )  # Twice, so that a damaged reply drops no arm.
+        self._client.try_write_verified(
+            torque, {x.id: b"\0" for x in failures if failures[x] == "reset"}
+        )
+        return not failures
 
-    def _going_limp(self) -> dict[int, bytes]:
+    def _torque_off_values(self) -> dict[int, bytes]:
         """One that has restarted has lost its torque limit, so it may not hold."""
         return {
             joint.id: b"\0"
@@ -187,16 +207,16 @@ class ServoBus(Device):
             or (joint.trouble and joint.trouble.cause == "reset")
         }
 
-    def _check_for_silence(self, *, anyone: bool) -> None:
+    def _check_for_silence(self, *, any_replied: bool) -> None:
         worst = max(self._joints, key=lambda joint: joint.misses)
-        if worst.misses >= self._most_misses:
-            if anyone:
+        if worst.misses >= self._max_misses:
+            if any_replied:
                 raise worst.fault("link", "stopped answering", "Check its cable.")
             raise Fault(
                 "link",
-                f"No servo answers on {self._wire.link.name}.",
+                f"No servo answers on {self._client.link.name}.",
                 f"Check their power, and the cable of {worst.unit}.",
             )
 
     def _now_s(self) -> float:
-        return self._reads * self._period_s if self._lockstep else self._wire.now_s()
+        return self._reads * self._period_s if self._lockstep else self._client.now_s()

@@ -21,9 +21,11 @@ from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 
 _log = logging.getLogger(__name__)
-_LEAST_MOVE_COUNTS = 32
+_MIN_MOVE_COUNTS = 32
 _STEADY_COUNTS = 16
-_CLEAR_LEAN_RAD = 0.5  # One end of a range is this much further from the rest pose than the other.
+_MIN_ASYMMETRY_RAD = (
+    0.5  # One end of a range is this much further from the rest pose than the other.
+)
 _ATTEMPTS = 3
 
 
@@ -66,7 +68,7 @@ def _store(
     # A dropped connection to the board must not end the process with the servos half changed.
     with stop_on_signals(StopRequest()) as stop, stored(changes, backup):
         joints = {
-            plan.unit.name: _after_the_change(plan, mounting, position)
+            plan.unit.name: _adjust_for_change(plan, mounting, position)
             for plan, mounting, position in zip(plans, measured, positions, strict=True)
         }
         for bus, unit in units:
@@ -89,9 +91,9 @@ def _wait(done: Callable[[], bool]) -> None:
 
 def _steady_position(bus: ServoFamily, unit: ConnectedServo) -> int:
     """Two readings that agree, since a checksum alone may let damage through."""
-    register, servo, before = bus.registers["position"], unit.servo.id, None
+    register, servo_id, before = bus.registers["position"], unit.servo.id, None
     for _ in range(20):
-        if data := bus.wire.read([servo], register).get(servo):
+        if data := bus.client.read([servo_id], register).get(servo_id):
             position = register.decode(data) % COUNTS_PER_TURN
             if (
                 before is not None
@@ -106,34 +108,38 @@ def _measure(
     bus: ServoFamily, unit: ConnectedServo, zero: int, operator: Operator
 ) -> JointCalibration:
     sensor, problem = bus.robot.joint_channels[unit.name], ""
-    asks = [f"Move {unit.name} to the {end} end of its travel." for end in ("positive", "negative")]
+    instructions = [
+        f"Move {unit.name} to the {end} end of its travel." for end in ("positive", "negative")
+    ]
     if sensor.continuous:
-        asks = [f"Turn {unit.name} about a quarter turn in its positive direction."]
+        instructions = [f"Turn {unit.name} about a quarter turn in its positive direction."]
     for _ in range(_ATTEMPTS):
         start = _steady_position(bus, unit)
         counts = [wrap(start - zero, COUNTS_PER_TURN)]
-        for ask in asks:
-            counts.append(_follow(bus, unit, zero, counts[-1], operator(f"{problem}{ask}")))
+        for instruction in instructions:
+            counts.append(
+                _track_until_done(bus, unit, zero, counts[-1], operator(f"{problem}{instruction}"))
+            )
             problem = ""
         moved = counts[1] - counts[0 if sensor.continuous else 2]
         direction = 1 if moved > 0 else -1
         travel = None
         if not sensor.continuous:
             travel = direction * counts[2] * RAD_PER_COUNT, direction * counts[1] * RAD_PER_COUNT
-        if not (problem := _problem(unit, sensor, moved, travel)):
+        if not (problem := _travel_problem(unit, sensor, moved, travel)):
             rounded = travel and (round(travel[0], 4), round(travel[1], 4))
             return JointCalibration(servo="", zero=zero, direction=direction, range=rounded)
     raise InputError(f"{problem}Nothing was saved; check its id, its range and the rest pose.")
 
 
-def _follow(
+def _track_until_done(
     bus: ServoFamily, unit: ConnectedServo, zero: int, counts: int, done: Callable[[], bool]
 ) -> int:
     """Counts from the zero, kept track of across the wrap until the operator is done."""
-    register, servo, finished = bus.registers["position"], unit.servo.id, False
+    register, servo_id, finished = bus.registers["position"], unit.servo.id, False
     while not finished:
         finished = done()
-        data = bus.wire.read([servo], register).get(servo)
+        data = bus.client.read([servo_id], register).get(servo_id)
         if finished or data:
             position = _steady_position(bus, unit) if finished else register.decode(data or b"")
             step = wrap(position - zero - counts, COUNTS_PER_TURN)
@@ -141,17 +147,20 @@ def _follow(
     return counts
 
 
-def _problem(
+def _travel_problem(
     unit: ConnectedServo, sensor: JointChannel, moved: int, travel: tuple[float, float] | None
 ) -> str:
-    if abs(moved) < _LEAST_MOVE_COUNTS:
+    if abs(moved) < _MIN_MOVE_COUNTS:
         return f"The servo {unit} hardly moved. "
     low, high = unit.actuator.range if unit.actuator.kind == "position" else (0, 0)
     if not travel:
         return ""
     short = low < travel[0] - TRAVEL_SLACK_RAD or high > travel[1] + TRAVEL_SLACK_RAD
-    lean, wanted_lean = sum(travel), sum(sensor.range)
-    mirrored = lean * wanted_lean < 0 and min(abs(lean), abs(wanted_lean)) > _CLEAR_LEAN_RAD
+    asymmetry, expected_asymmetry = sum(travel), sum(sensor.range)
+    mirrored = (
+        asymmetry * expected_asymmetry < 0
+        and min(abs(asymmetry), abs(expected_asymmetry)) > _MIN_ASYMMETRY_RAD
+    )
     if short or mirrored:
         low, high = (low, high) if short else sensor.range
         return (
@@ -161,7 +170,7 @@ def _problem(
     return ""
 
 
-def _after_the_change(
+def _adjust_for_change(
     plan: PlannedChange, mounting: JointCalibration, position_before: int
 ) -> JointCalibration:
     shift = plan.shift

@@ -84,7 +84,9 @@ class ServoBusDriver(IntegratedDriver):
             make = self.family.name.capitalize()
             raise ValueError(f"a {make}'s watchdog_s is at most {self.family.max_watchdog_s}.")
         for name, servo in self.servos.items():
-            if problem := servo.misfit(robot.sensor_channels.get(name), robot.actuators.get(name)):
+            if problem := servo.channel_problem(
+                robot.sensor_channels.get(name), robot.actuators.get(name)
+            ):
                 raise ValueError(f"servos.{name}: {problem}.")
 
     def wire_time_s(self, robot: Robot) -> float:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 SIMULATED, LOCKSTEP = 253, 254
 """The firmware versions by which a mock says what it is."""
-_READS_TO_AGREE = 6
+_MAX_SETTINGS_READS = 6
 
 
 class ServoStatus(NamedTuple):
@@ -36,7 +36,7 @@ class ServoStatus(NamedTuple):
     celsius: int
     alarm: int
     """Its error flags."""
-    lapse: str | None
+    disarmed_by: str | None
     """Why it isn't as arming left it: `reset`, `watchdog` or `torque`."""
 
 
@@ -82,7 +82,7 @@ class ServoFamily:
     alarms: ClassVar[dict[int, str]]
     if_silent: ClassVar[str]
     """What a servo does when the host dies."""
-    block: Register
+    status_block: Register
     """What a tick reads."""
     goal: Register
     """What a tick writes."""
@@ -95,7 +95,7 @@ class ServoFamily:
         now_s: Callable[[], float] = time.monotonic,
     ) -> None:
         """Find the servos of `robot`, which has one bus. This changes nothing in them."""
-        self.robot, self.wire = robot, BusClient(link, self.codec, bus.baud, now_s)
+        self.robot, self.client = robot, BusClient(link, self.codec, bus.baud, now_s)
         self.limits = Limits.of(robot)
         self.units = []
         for name, servo in bus.servos.items():
@@ -107,7 +107,7 @@ class ServoFamily:
                 )
             self.units.append(unit)
             if self.lockstep:
-                self.wire.slack_s = LOCKSTEP_REPLY_S
+                self.client.margin_s = LOCKSTEP_REPLY_S
 
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":
@@ -125,16 +125,16 @@ class ServoFamily:
     def refresh(self, unit: ConnectedServo) -> None:
         """Read its settings, until two readings agree: a checksum alone may let damage through."""
         table = Register(0, self.registers["torque"].address + 1)
-        seen, damaged = [], self.wire.damaged
-        for _ in range(_READS_TO_AGREE):
-            data = self.wire.read([unit.servo.id], table).get(unit.servo.id)
+        seen, damaged = [], self.client.damaged
+        for _ in range(_MAX_SETTINGS_READS):
+            data = self.client.read([unit.servo.id], table).get(unit.servo.id)
             if data and data in seen:
                 found = {k: v for k, v in self.registers.items() if v.address < table.size}
                 unit.settings = {name: x.decode(data[x.span]) for name, x in found.items()}
                 return
             seen.append(data)
-        subject = f"The servo {unit} on {self.wire.link.name}"
-        if self.wire.damaged > damaged:
+        subject = f"The servo {unit} on {self.client.link.name}"
+        if self.client.damaged > damaged:
             cure = "Look for a second servo with that id, with `sim2wire scan`."
             raise Fault("link", f"{subject} answers in garble.", cure)
         cure = "Check its power, its cable and the baud rate, with `sim2wire scan`."
@@ -143,7 +143,7 @@ class ServoFamily:
     def set(self, name: str, values: Mapping[int, int]) -> None:
         register = self.registers[name]
         encoded = {servo: register.encode(value) for servo, value in values.items()}
-        self.wire.set(register, encoded, name.replace("_", " "))
+        self.client.set(register, encoded, name.replace("_", " "))
 
     def set_each(self, name: str, value: Callable[[ConnectedServo], int]) -> None:
         self.set(name, {unit.servo.id: value(unit) for unit in self.units})
@@ -162,7 +162,7 @@ class ServoFamily:
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
         raise NotImplementedError
 
-    def crosses_the_wrap(self, unit: ConnectedServo) -> bool:
+    def is_multi_turn(self, unit: ConnectedServo) -> bool:
         """Whether it can pass from 4095 to 0, as it is set up now."""
         return False
 

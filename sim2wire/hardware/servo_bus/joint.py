@@ -7,10 +7,10 @@ from sim2wire.spec.channels import JointChannel, wrap
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault, FaultCause, InputError
 
 TRAVEL_SLACK_RAD = 0.02
-_COOLER_BY_C = 5  # Than its own limit, where it would drop its load.
+_TEMPERATURE_MARGIN_C = 5  # Than its own limit, where it would drop its load.
 _STALL_LOAD = 0.9
 _STALL_WITHIN_COUNTS = 4
-_LAPSES: dict[str, tuple[FaultCause, str, str]] = {
+_DISARM_FAULTS: dict[str, tuple[FaultCause, str, str]] = {
     "reset": ("reset", "restarted", "Check its power."),
     "watchdog": (
         "watchdog",
@@ -21,15 +21,15 @@ _LAPSES: dict[str, tuple[FaultCause, str, str]] = {
 }
 
 
-def counts_spanned(zero: int, direction: int, bounds: tuple[float, float]) -> tuple[int, int]:
+def range_in_counts(zero: int, direction: int, bounds: tuple[float, float]) -> tuple[int, int]:
     """The lowest and highest count of a range, about a middle that is from 0 to 4095."""
     low, high = sorted(zero + direction * round(each / RAD_PER_COUNT) for each in bounds)
     shift = (low + high) // 2 // COUNTS_PER_TURN * COUNTS_PER_TURN
     return low - shift, high - shift
 
 
-def holds_the_wrap(zero: int, direction: int, sensor: JointChannel) -> bool:
-    low, high = counts_spanned(zero, direction, sensor.range)
+def range_crosses_wrap(zero: int, direction: int, sensor: JointChannel) -> bool:
+    low, high = range_in_counts(zero, direction, sensor.range)
     return low < 0 or high >= COUNTS_PER_TURN
 
 
@@ -54,10 +54,10 @@ class ServoJoint:
         self._step_rad, self._lead_rad = limit.step, limit.lead
         self._range = limit.low, limit.high
         self._speed_limit = family.limits.speeds[unit.name]
-        self._multi_turn, settings = family.crosses_the_wrap(unit), unit.settings
+        self._multi_turn, settings = family.is_multi_turn(unit), unit.settings
         self._volts = settings["min_decivolts"] / 10, settings["max_decivolts"] / 10
-        self._lowest, self._highest = settings["min_position"], settings["max_position"]
-        self._hottest_c = settings["max_celsius"] - _COOLER_BY_C
+        self._min_count, self._max_count = settings["min_position"], settings["max_position"]
+        self._max_celsius = settings["max_celsius"] - _TEMPERATURE_MARGIN_C
         self._check_limits(mounting)
 
     def hear(self, report: ServoStatus, now_s: float, armed: bool) -> bool:
@@ -91,7 +91,7 @@ class ServoJoint:
             self.applied = self.counts * RAD_PER_COUNT if self.is_position else 0.0
         return True
 
-    def reported(self) -> float:
+    def applied_within_range(self) -> float:
         """`applied`, within the actuator's range. A joint may start a little outside it."""
         return min(max(self.applied, self._range[0]), self._range[1])
 
@@ -104,17 +104,21 @@ class ServoJoint:
             value = min(max(value, self.applied - self._step_rad), self.applied + self._step_rad)
         return self._goal(value)
 
-    def rest(self) -> bytes:
+    def stationary_goal(self) -> bytes:
         """The goal that asks for no movement."""
         return self._goal(self.counts * RAD_PER_COUNT if self.is_position else 0.0)
 
-    def goal_at_a_stop(self, heard_since_s: float) -> bytes | None:
+    def stop_goal(self, fresh_since_s: float) -> bytes | None:
         """None to keep the goal that it has. A new one may switch torque on, or be out of date."""
         in_doubt = self.trouble.cause not in ("heat", "voltage") if self.trouble else self.misses
-        if in_doubt or self.heard_s is None or self.heard_s < heard_since_s:
+        if in_doubt or self.heard_s is None or self.heard_s < fresh_since_s:
             return None
         # Where it is still, the gap to its goal is what carries its load.
-        return None if self.is_position and self._is_settled and not self.trouble else self.rest()
+        return (
+            None
+            if self.is_position and self._is_settled and not self.trouble
+            else self.stationary_goal()
+        )
 
     def check_can_start(self) -> None:
         low, high = self._family.limits.readings[self.unit.name]
@@ -123,7 +127,7 @@ class ServoJoint:
             problem = f"is at {angle:.3g} rad, outside its range of {low:g} to {high:g}"
             raise self.fault("sensor", problem, "Move it by hand, or calibrate it again.")
         count = self._position % COUNTS_PER_TURN
-        if not (self._multi_turn or self._lowest - 2 <= count <= self._highest + 2):
+        if not (self._multi_turn or self._min_count - 2 <= count <= self._max_count + 2):
             problem = f"is at count {count}, outside its own limits, and would jump to them"
             raise self.fault("sensor", problem, "Move it by hand.")
 
@@ -137,7 +141,7 @@ class ServoJoint:
         goal = self._position + self._direction * (round(value / RAD_PER_COUNT) - self.counts)
         if not self._multi_turn:  # Never across the wrap: it would go the long way round.
             turns = self._position - self._position % COUNTS_PER_TURN
-            goal = min(max(goal - turns, self._lowest), self._highest)
+            goal = min(max(goal - turns, self._min_count), self._max_count)
         return self._family.encode_goal(self.unit, goal)
 
     def _diagnose(self, report: ServoStatus, armed: bool) -> Fault | None:
@@ -145,9 +149,9 @@ class ServoJoint:
             flags = [word for bit, word in self._family.alarms.items() if report.alarm & bit]
             problem = f"reports an error: {', '.join(flags) or report.alarm}"
             return self.fault("servo", problem, "Mend that, and switch its power off and on.")
-        if report.lapse and (armed or not report.volts):
-            return self.fault(*_LAPSES[report.lapse])
-        if report.celsius >= self._hottest_c:
+        if report.disarmed_by and (armed or not report.volts):
+            return self.fault(*_DISARM_FAULTS[report.disarmed_by])
+        if report.celsius >= self._max_celsius:
             return self.fault("heat", f"is at {report.celsius} °C", "Let it cool.")
         if not self._volts[0] <= report.volts <= self._volts[1]:
             allowed = "{:g} to {:g}".format(*self._volts)
@@ -174,17 +178,17 @@ class ServoJoint:
             raise InputError(f"The servo {unit} has {found}, and needs {value}; {again}.")
         if not self.is_position:
             return
-        least, most = mounting.range or (0, 0)
-        if low < least - TRAVEL_SLACK_RAD or high > most + TRAVEL_SLACK_RAD:
+        travel_low, travel_high = mounting.range or (0, 0)
+        if low < travel_low - TRAVEL_SLACK_RAD or high > travel_high + TRAVEL_SLACK_RAD:
             raise InputError(
                 f"The policy may send {unit} from {low:.3g} to {high:.3g} rad, but it travels from "
-                f"{least:.3g} to {most:.3g}; calibrate it again, or train with a narrower range."
+                f"{travel_low:.3g} to {travel_high:.3g}; calibrate it again, or train with a narrower range."
             )
         if self._multi_turn:
             return
-        if holds_the_wrap(self._zero, self._direction, self._sensor):
+        if range_crosses_wrap(self._zero, self._direction, self._sensor):
             raise InputError(f"The range of {unit} passes from count 4095 to 0; {again}.")
-        first, last = counts_spanned(self._zero, self._direction, self._range)
+        first, last = range_in_counts(self._zero, self._direction, self._range)
         if first < settings["min_position"] or last > settings["max_position"]:
             raise InputError(
                 f"The servo {unit} keeps to counts {settings['min_position']} to "

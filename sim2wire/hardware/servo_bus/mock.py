@@ -5,14 +5,14 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sim2wire.hardware.mock.device import Planned, SimulatedDevice
+from sim2wire.hardware.mock.device import PlannedFaults, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
 from sim2wire.hardware.mock.pacing import Lockstep
 from sim2wire.hardware.mock.plant import Plant
 from sim2wire.hardware.mock.shared_plant import PlantView
 from sim2wire.hardware.servo_bus.driver import ServoBusDriver
 from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
-from sim2wire.hardware.servo_bus.joint import counts_spanned, holds_the_wrap
+from sim2wire.hardware.servo_bus.joint import range_crosses_wrap, range_in_counts
 from sim2wire.hardware.servo_bus.mock_servo import (
     SimulatedServo,
 )
@@ -48,7 +48,7 @@ class SimulatedBus(SimulatedDevice):
         self.bus = ServoBusDriver.of(plant.robot)
         paced = faults.model_copy(update={"baud": faults.baud or self.bus.baud})
         super().__init__(plant, lockstep=lockstep, faults=paced, seed=seed + wiring_id)
-        self._share = plant
+        self._plant_view = plant
         self._family = self.bus.family
         self._servo_type = self._family.mock_servo_type()
         self.codec = self._family.codec
@@ -61,13 +61,13 @@ class SimulatedBus(SimulatedDevice):
         self.servos = {
             name: x.servo for name, x in zip(self.bus.servos, self._mounted, strict=True)
         }
-        self._ailing = self.servos.get(faults.servo or "", self._mounted[-1].servo)
+        self._faulty_servo = self.servos.get(faults.servo or "", self._mounted[-1].servo)
         if faults.duplicate_id:
-            self._ailing["id"] = next(x for x in self.servos.values() if x is not self._ailing)[
-                "id"
-            ]
+            self._faulty_servo["id"] = next(
+                x for x in self.servos.values() if x is not self._faulty_servo
+            )["id"]
         self._jammed_at: int | None = None
-        self._rest, self._heard_us, self._goal_us = b"", 0, -math.inf
+        self._unfinished_from_line, self._last_received_us, self._last_goal_us = b"", 0, -math.inf
         self._armed, self._status, self._readings = False, "booted", 0
 
     @classmethod
@@ -98,7 +98,7 @@ class SimulatedBus(SimulatedDevice):
             self.bus.servos.items(), self._mounted, strict=True
         ):
             sensor, settings = (
-                self._share.robot.joint_channels[name],
+                self._plant_view.robot.joint_channels[name],
                 {x: servo[x] for x in servo.registers},
             )
             joints[name] = JointCalibration(
@@ -159,27 +159,27 @@ class SimulatedBus(SimulatedDevice):
 
     def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:
         """As if calibrated before, or with `uncalibrated` as it comes from the factory."""
-        robot, rng, fresh = self._share.robot, self._rng, self._faults.uncalibrated
+        robot, rng, uncalibrated = self._plant_view.robot, self._rng, self._faults.uncalibrated
         zero, direction = rng.randrange(COUNTS_PER_TURN), rng.choice([1, -1])
         if self._faults.near_wrap:
             zero = COUNTS_PER_TURN - 3
         sensor, tag = robot.joint_channels[name], rng.choice(self._family.tags)
         settings = {
             "firmware": LOCKSTEP if self.lockstep else SIMULATED,
-            "tag": 10 if fresh else tag,
+            "tag": 10 if uncalibrated else tag,
         }
         wrap_middle = None
-        if not fresh and holds_the_wrap(zero, direction, sensor):
-            wrap_middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
+        if not uncalibrated and range_crosses_wrap(zero, direction, sensor):
+            wrap_middle = sum(range_in_counts(zero, direction, sensor.range)) // 2
         settings |= self._servo_type.stored_settings(
-            spec, robot.actuators[name], calibrated=not fresh, wrap_middle=wrap_middle
+            spec, robot.actuators[name], calibrated=not uncalibrated, wrap_middle=wrap_middle
         )
         return _Mounted(
             self._servo_type(spec, zero + direction * counts, settings), zero, direction
         )
 
     def _watchdog_due_us(self) -> float:
-        quiet_us = self._goal_us + self.description.watchdog_us if self._armed else math.inf
+        quiet_us = self._last_goal_us + self.description.watchdog_us if self._armed else math.inf
         return min(quiet_us, *(each.servo.watchdog_due_us for each in self._mounted))
 
     def _act_on(self, arrived: bytes) -> None:
@@ -191,9 +191,13 @@ class SimulatedBus(SimulatedDevice):
                     self._status = "watchdog" if self._armed else self._status
             self._drive()
         if arrived:
-            rest = self._rest if self.now_us - self._heard_us < PACKET_GAP_US else b""
-            packets, self._rest, _ = self.codec.split(rest + arrived)
-            self._heard_us = self.now_us
+            rest = (
+                self._unfinished_from_line
+                if self.now_us - self._last_received_us < PACKET_GAP_US
+                else b""
+            )
+            packets, self._unfinished_from_line, _ = self.codec.split(rest + arrived)
+            self._last_received_us = self.now_us
             for packet in packets:
                 self._handle(packet)
 
@@ -208,39 +212,39 @@ class SimulatedBus(SimulatedDevice):
         for delay_us, reply in self._replies(packet, listening):
             self._outbound.send(reply, max(self.now_us, self._outbound.busy_until_us) + delay_us)
         for servo in listening:
-            servo.hear(self.now_us)
+            servo.feed_watchdog(self.now_us)
         if sum(servo.goals_written for servo in listening) > written:
-            self._goal_us = self.now_us
+            self._last_goal_us = self.now_us
         self._drive()
 
     def _replies(self, packet: Packet, servos: list[SimulatedServo]) -> Iterator[tuple[int, bytes]]:
         """Act on an instruction. Yield each reply, with the delay before it."""
         kind, (address, size, rest) = packet.body[0], self._fields(packet.body)
 
-        def having(number: int) -> list[SimulatedServo]:
+        def with_id(number: int) -> list[SimulatedServo]:
             return [servo for servo in servos if number in (servo["id"], BROADCAST)]
 
         if kind == Instruction.SYNC_WRITE:
             for start in range(0, len(rest) - size, size + 1):
-                for servo in having(rest[start]):
+                for servo in with_id(rest[start]):
                     servo.write(address, rest[start + 1 : start + 1 + size])
         elif kind == Instruction.SYNC_READ:
-            groups: Iterator[list[SimulatedServo]] = map(having, rest)
+            groups: Iterator[list[SimulatedServo]] = map(with_id, rest)
             if self._servo_type.waits_for_previous_reply:
                 groups = itertools.takewhile(bool, groups)
             for group in groups:
                 yield from self._answer(group, lambda x: (0, x.read(address, size)))
         elif kind == Instruction.FAST_SYNC_READ and self._servo_type.has_fast_sync_read:
-            yield from self._answer_as_one([having(number) for number in rest], address, size)
+            yield from self._fast_sync_reply([with_id(number) for number in rest], address, size)
         else:
             answers = [
                 answer
-                for servo in sorted({each["id"] for each in having(packet.id)})
-                for answer in self._answer(having(servo), lambda x: self._obey(x, packet.body))
+                for servo in sorted({each["id"] for each in with_id(packet.id)})
+                for answer in self._answer(with_id(servo), lambda x: self._execute(x, packet.body))
             ]
             yield from answers if packet.id != BROADCAST or kind == Instruction.PING else []
 
-    def _obey(self, servo: SimulatedServo, body: bytes) -> tuple[int, bytes]:
+    def _execute(self, servo: SimulatedServo, body: bytes) -> tuple[int, bytes]:
         address, size, _ = self._fields(body)
         match body[0]:
             case Instruction.PING:
@@ -268,7 +272,7 @@ class SimulatedBus(SimulatedDevice):
                 mixed = bytes(a & b for a, b in itertools.zip_longest(mixed, other, fillvalue=255))
             yield servos[0].reply_delay_us, mixed
 
-    def _answer_as_one(
+    def _fast_sync_reply(
         self, groups: list[list[SimulatedServo]], address: int, size: int
     ) -> Iterator[tuple[int, bytes]]:
         """Each servo adds its part to one packet, with the CRC so far, and nothing is stuffed."""
@@ -277,7 +281,7 @@ class SimulatedBus(SimulatedDevice):
         servos = [group[0] for group in itertools.takewhile(bool, groups)]
         for servo in servos:
             data += bytes([servo.status_error(), servo["id"]]) + servo.read(address, size)
-            data += codec.check(data)
+            data += codec.checksum(data)
         if servos:
             yield servos[0].reply_delay_us, data
 
@@ -287,18 +291,18 @@ class SimulatedBus(SimulatedDevice):
         return address, min(size, 250), body[1 + 2 * width :]
 
     def _measure(self) -> None:
-        truth = zip(self._mounted, self._sense(), self._share.loads(), strict=True)
+        truth = zip(self._mounted, self._sense(), self._plant_view.loads(), strict=True)
         for (servo, zero, direction), counts, load in truth:
-            if servo is self._ailing and self._jammed_at is not None:
+            if servo is self._faulty_servo and self._jammed_at is not None:
                 servo.measure(self._jammed_at, 1.0)
             else:
                 servo.measure(zero + direction * int(counts), direction * load)
 
     def _drive(self) -> None:
         goals, was_armed = self._goals(), self._armed
-        recently = self.now_us - self._goal_us < self.description.watchdog_us
+        recently = self.now_us - self._last_goal_us < self.description.watchdog_us
         self._armed = recently and any(goal is not None for goal in goals)
-        self._share.steer(goals, driven=self._armed)
+        self._plant_view.drive_each(goals, driven=self._armed)
         if self._armed and not was_armed:
             self._status = "stopped"
             self.schedule_faults()
@@ -321,19 +325,22 @@ class SimulatedBus(SimulatedDevice):
         return list(self._pins.sense())
 
     def _applied(self) -> list[float]:
-        pairs = zip(self._goals(), self._share.at_rest(), strict=True)
+        pairs = zip(self._goals(), self._plant_view.at_rest(), strict=True)
         return [at_rest if goal is None else goal for goal, at_rest in pairs]
 
-    def _own_faults(self) -> Planned:
+    def _own_faults(self) -> PlannedFaults:
         faults = self._faults
-        ails = faults.servo_at_s if faults.servo_fault else None
-        return [(faults.reset_at_s, self._reboot), (ails, lambda: self._begin(self._set_ailing))]
+        fault_at_s = faults.servo_at_s if faults.servo_fault else None
+        return [
+            (faults.reset_at_s, self._reboot),
+            (fault_at_s, lambda: self._begin(self._set_servo_fault)),
+        ]
 
     def _reboot(self) -> None:
-        self._ailing.boot()
+        self._faulty_servo.boot()
         self._drive()
 
-    def _set_ailing(self, ailing: bool) -> None:
-        servo, fault = self._ailing, self._faults.servo_fault if ailing else None
+    def _set_servo_fault(self, active: bool) -> None:
+        servo, fault = self._faulty_servo, self._faults.servo_fault if active else None
         servo.silent, self._jammed_at = fault == "silent", servo.shaft if fault == "jam" else None
         servo.health = servo.healthy | _HEALTH.get(fault or "", {})

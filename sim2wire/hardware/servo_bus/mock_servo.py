@@ -98,7 +98,7 @@ class SimulatedServo:
         for name, value in self.health.items():
             self[name] = value
 
-    def hear(self, now_us: int) -> None:
+    def feed_watchdog(self, now_us: int) -> None:
         """Any sound instruction packet."""
 
     def trip(self) -> None:

@@ -52,11 +52,11 @@ class Codec:
     """Then come an id, a length, a body and a check, which the length counts too."""
     length_bytes: int
     """An address, and a size, take as many."""
-    check_bytes: int
+    checksum_bytes: int
     status_prefix: bytes
-    longest_body: int
+    max_body_bytes: int
 
-    def check(self, data: bytes) -> bytes:
+    def checksum(self, data: bytes) -> bytes:
         raise NotImplementedError
 
     def stuff(self, body: bytes) -> bytes:
@@ -65,16 +65,16 @@ class Codec:
     def unstuff(self, body: bytes) -> bytes:
         return body
 
-    def encode(self, servo: int, body: bytes) -> bytes:
+    def encode(self, servo_id: int, body: bytes) -> bytes:
         body = self.stuff(body)
-        data = self.header + bytes([servo]) + self.number(len(body) + self.check_bytes) + body
-        return data + self.check(data)
+        data = self.header + bytes([servo_id]) + self.number(len(body) + self.checksum_bytes) + body
+        return data + self.checksum(data)
 
     def number(self, value: int) -> bytes:
         return value.to_bytes(self.length_bytes, "little")
 
-    def status(self, servo: int, error: int, data: bytes = b"") -> bytes:
-        return self.encode(servo, self.status_prefix + bytes([error]) + data)
+    def status(self, servo_id: int, error: int, data: bytes = b"") -> bytes:
+        return self.encode(servo_id, self.status_prefix + bytes([error]) + data)
 
     def sync_read(self, ids: Iterable[int], address: int, size: int) -> bytes:
         start = bytes([Instruction.SYNC_READ]) + self.number(address) + self.number(size)
@@ -94,7 +94,7 @@ class Codec:
         """Return the sound packets, what may be the start of another, and how many were damaged."""
         packets: list[Packet] = []
         damaged = done = 0
-        header, check_bytes = self.header, self.check_bytes
+        header, checksum_bytes = self.header, self.checksum_bytes
         id_at = len(header)
         body_at = id_at + 1 + self.length_bytes
         while (start := data.find(header, done)) >= 0:
@@ -105,11 +105,11 @@ class Codec:
             done = start + 1
             if data[start + id_at] == 0xFF:  # No id, but a stray byte before a Feetech header.
                 continue
-            plausible = check_bytes < length <= self.longest_body + check_bytes
+            plausible = checksum_bytes < length <= self.max_body_bytes + checksum_bytes
             if plausible and end > len(data):
                 return packets, data[start:], damaged
-            body_end = end - check_bytes
-            if plausible and self.check(data[start:body_end]) == data[body_end:end]:
+            body_end = end - checksum_bytes
+            if plausible and self.checksum(data[start:body_end]) == data[body_end:end]:
                 body = self.unstuff(data[start + body_at : body_end])
                 packets.append(Packet(data[start + id_at], body))
                 done = end

@@ -51,53 +51,57 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
                 if not link.set_baud(baud):
                     _log.warning("This adapter can't do %d baud, so that was left out.", baud)
                     continue
-                wire = BusClient(link, FAMILIES[name].codec, baud)
-                if suspects := _suspects(wire, name):
-                    suspects |= _suspects(wire, name)  # In case a packet was lost.
-                found += filter(None, (_examine(wire, name, baud, x) for x in sorted(suspects)))
+                client = BusClient(link, FAMILIES[name].codec, baud)
+                if candidates := _candidate_ids(client, name):
+                    candidates |= _candidate_ids(client, name)  # In case a packet was lost.
+                found += filter(None, (_examine(client, name, baud, x) for x in sorted(candidates)))
     places = [(each.family, each.id) for each in found]
     duplicates = {x.id for x in found if x.duplicate or places.count((x.family, x.id)) > 1}
     servos = [replace(each, duplicate=each.id in duplicates) for each in found]
     return ScanResult(servos, sorted(duplicates))
 
 
-def _suspects(wire: BusClient, family: str) -> set[int]:
+def _candidate_ids(client: BusClient, family: str) -> set[int]:
     """Call each id in quick succession. Those called shortly before any garble are suspects too."""
-    model, called_s = FAMILIES[family].registers["model"], {}
-    gap_s, suspects = wire.wire_time_s(1, model.size) + _TURNAROUND_S, set()
+    model, sent_s = FAMILIES[family].registers["model"], {}
+    gap_s, candidates = client.wire_time_s(1, model.size) + _TURNAROUND_S, set()
     rest = b""
-    for servo in _IDS:
-        called_s[servo] = time.monotonic()
-        wire.link.send(wire.codec.sync_read([servo], model.address, model.size))
-        if data := b"".join(arrivals(wire.link, gap_s + _LATENCY_S * (servo == _IDS[-1]))):
-            packets, rest, damaged = wire.codec.split(rest + data)
-            suspects |= {packet.id for packet in packets if packet.id in _IDS}
+    for servo_id in _IDS:
+        sent_s[servo_id] = time.monotonic()
+        client.link.send(client.codec.sync_read([servo_id], model.address, model.size))
+        if data := b"".join(arrivals(client.link, gap_s + _LATENCY_S * (servo_id == _IDS[-1]))):
+            packets, rest, damaged = client.codec.split(rest + data)
+            candidates |= {packet.id for packet in packets if packet.id in _IDS}
             if damaged or not packets:
                 since_s = time.monotonic() - gap_s - _LATENCY_S
-                suspects |= {each for each, at_s in called_s.items() if at_s >= since_s}
-    return suspects
+                candidates |= {each for each, at_s in sent_s.items() if at_s >= since_s}
+    return candidates
 
 
-def _examine(wire: BusClient, family: str, baud: int, servo: int) -> FoundServo | None:
+def _examine(client: BusClient, family: str, baud: int, servo_id: int) -> FoundServo | None:
     """Two servos with one id answer at once, which garbles any reply in which they differ."""
     registers = FAMILIES[family].registers
     model, position = registers["model"], registers["position"]
-    table, prefix = Register(0, position.span.stop), len(wire.codec.status_prefix) + 1
-    request, clashes, data = wire.codec.sync_read([servo], 0, table.size), 0, b""
+    table, prefix = Register(0, position.span.stop), len(client.codec.status_prefix) + 1
+    request, collisions, data = client.codec.sync_read([servo_id], 0, table.size), 0, b""
     for attempt in range(_TRIES):
-        wire.link.send(request)
-        heard = b"".join(arrivals(wire.link, wire.wire_time_s(2, table.size) + _LATENCY_S / 2))
-        heard = heard.replace(request, b"").replace(wire.codec.silence, b"")
-        replies = [x.body[prefix:] for x in wire.codec.split(heard)[0] if x.id == servo]
-        if attempt and not (heard or clashes or data):
+        client.link.send(request)
+        received = b"".join(
+            arrivals(client.link, client.wire_time_s(2, table.size) + _LATENCY_S / 2)
+        )
+        received = received.replace(request, b"").replace(client.codec.silence, b"")
+        replies = [x.body[prefix:] for x in client.codec.split(received)[0] if x.id == servo_id]
+        if attempt and not (received or collisions or data):
             return None
         data = next((each for each in replies if len(each) == table.size), data)
-        clashes += len(replies) != 1 and len(heard) > table.size
-        if data and not clashes:
+        collisions += len(replies) != 1 and len(received) > table.size
+        if data and not collisions:
             break
     if not data:
-        return FoundServo(family, baud, servo, None, None, True) if clashes == _TRIES else None
+        return (
+            FoundServo(family, baud, servo_id, None, None, True) if collisions == _TRIES else None
+        )
     name = model_name(model.decode(data[model.span]))
     return FoundServo(
-        family, baud, servo, name, position.decode(data[position.span]), clashes == _TRIES
+        family, baud, servo_id, name, position.decode(data[position.span]), collisions == _TRIES
     )

@@ -39,7 +39,9 @@ class Servo(Record):
     def family(self) -> type[ServoFamily]:
         return next(each for each in FAMILIES.values() if self.model in each.models)
 
-    def misfit(self, sensor: SensorChannel | None, actuator: Actuator | None) -> str | None:
+    def channel_problem(
+        self, sensor: SensorChannel | None, actuator: Actuator | None
+    ) -> str | None:
         """What is wrong with the channels of this servo's name, if anything is."""
         if not isinstance(sensor, JointChannel) or actuator is None:
             return "it needs an encoder and an actuator of the same name"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sim2wire._util.files import write_atomically
 from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily
-from sim2wire.hardware.servo_bus.joint import counts_spanned, holds_the_wrap
+from sim2wire.hardware.servo_bus.joint import range_crosses_wrap, range_in_counts
 from sim2wire.spec.calibration import JointCalibration
 from sim2wire.spec.errors import Fault, Sim2WireError
 
@@ -27,7 +27,7 @@ class PlannedChange(NamedTuple):
     @property
     def fingerprint(self) -> str:
         """The servo's, once it has been changed."""
-        return _with(self.unit, self.new).fingerprint
+        return _with_settings(self.unit, self.new).fingerprint
 
     def __str__(self) -> str:
         changes = (f"{x.replace('_', ' ')} from {self.old[x]} to {y}" for x, y in self.new.items())
@@ -42,15 +42,17 @@ def plan_change(
     if unit.settings["tag"] not in bus.tags:
         wanted["tag"] = secrets.choice(bus.tags)
     sensor, zero, direction = bus.robot.joint_channels[unit.name], mounting.zero, mounting.direction
-    if not bus.crosses_the_wrap(_with(unit, wanted)) and holds_the_wrap(zero, direction, sensor):
-        middle = sum(counts_spanned(zero, direction, sensor.range)) // 2
+    if not bus.is_multi_turn(_with_settings(unit, wanted)) and range_crosses_wrap(
+        zero, direction, sensor
+    ):
+        middle = sum(range_in_counts(zero, direction, sensor.range)) // 2
         for_the_wrap, shift = bus.settings_for_the_wrap(unit, middle)
         wanted |= for_the_wrap
     new = {name: value for name, value in wanted.items() if value != unit.settings[name]}
     return PlannedChange(bus, unit, {name: unit.settings[name] for name in new}, new, shift)
 
 
-def _with(unit: ConnectedServo, settings: dict[str, int]) -> ConnectedServo:
+def _with_settings(unit: ConnectedServo, settings: dict[str, int]) -> ConnectedServo:
     return dataclasses.replace(unit, settings=unit.settings | settings)
 
 

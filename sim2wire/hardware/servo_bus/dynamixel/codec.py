@@ -16,10 +16,10 @@ _CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
 
 
 class DynamixelCodec(Codec):
-    header, length_bytes, check_bytes = b"\xff\xff\xfd\x00", 2, 2
-    status_prefix, longest_body = bytes([Instruction.STATUS]), 1024
+    header, length_bytes, checksum_bytes = b"\xff\xff\xfd\x00", 2, 2
+    status_prefix, max_body_bytes = bytes([Instruction.STATUS]), 1024
 
-    def check(self, data: bytes) -> bytes:
+    def checksum(self, data: bytes) -> bytes:
         crc = 0
         for byte in data:
             crc = (crc & 0xFF) << 8 ^ _CRC_TABLE[crc >> 8 ^ byte]

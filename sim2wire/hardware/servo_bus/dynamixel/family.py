@@ -48,14 +48,14 @@ FULL_EFFORT = 885
 WATCHDOG_UNIT_S = 0.02
 INDIRECT_ADDRESSES = 168
 _INDIRECT_DATA = (224, 208)  # The second is where early firmware of the XL330 has it.
-_MAPPED = {
+_INDIRECT_REGISTERS = {
     "position": "torque alarm watchdog load position decivolts celsius goal",
     "effort": "torque alarm watchdog current position decivolts celsius torque_limit goal_current",
 }
 """For each kind of actuator: what a tick reads, and then the four bytes that it writes."""
 _REVERSED = 0x01  # A bit of Drive Mode.
 _TORQUE_ON_BY_GOAL = 0x08
-_GOAL_WITHIN = 8  # Counts, or units of current.
+_GOAL_TOLERANCE = 8  # Counts, or units of current.
 _REPLY = struct.Struct("<xBBbhiHB")
 _BLOCK_BYTES = _REPLY.size - 1
 _PLAUSIBLE_DECIVOLTS = range(20, 300)
@@ -95,7 +95,7 @@ class Dynamixel(ServoFamily):
             mode = EXTENDED_POSITION_MODE  # An offset may put a position where no goal can be.
         return {"mode": mode, "drive_mode": settings["drive_mode"] & ~_TORQUE_ON_BY_GOAL}
 
-    def crosses_the_wrap(self, unit: ConnectedServo) -> bool:
+    def is_multi_turn(self, unit: ConnectedServo) -> bool:
         return unit.settings["mode"] != POSITION_MODE
 
     def settings_for_the_wrap(
@@ -109,87 +109,91 @@ class Dynamixel(ServoFamily):
             self._map_registers(unit)
         ids = [unit.servo.id for unit in self.units]
         for address in _INDIRECT_DATA:
-            self.block = Register(address, _BLOCK_BYTES)
+            self.status_block = Register(address, _BLOCK_BYTES)
             self.goal = Register(address + _BLOCK_BYTES, 4)
-            found = self.wire.insist_on_reading(ids, self.block)
+            found = self.client.read_with_retries(ids, self.status_block)
             volts = [_REPLY.unpack(b"\0" + data)[-2] for data in found.values()]
             if len(volts) == len(ids) and all(each in _PLAUSIBLE_DECIVOLTS for each in volts):
                 return
         raise InputError(
-            f"The servos on {self.wire.link.name} don't keep their indirect data at one address; "
+            f"The servos on {self.client.link.name} don't keep their indirect data at one address; "
             "bring the firmware of each up to date, with DYNAMIXEL Wizard."
         )
 
     def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus:
         torque, alarm, watchdog, load, position, decivolts, celsius = _REPLY.unpack(reply)
-        lapse = None
+        disarmed_by = None
         if not decivolts:  # The indirect addresses are in RAM, and have gone.
-            lapse = "reset"
+            disarmed_by = "reset"
         elif watchdog <= 0 or not torque:
-            lapse = "watchdog" if watchdog < 0 else "torque"
-        limit: float = self._limit(unit)
+            disarmed_by = "watchdog" if watchdog < 0 else "torque"
+        limit: float = self._torque_limit(unit)
         if unit.actuator.kind == "effort":
             limit = max(map(abs, unit.actuator.range)) / self._amps_per_unit(unit)
-        return ServoStatus(position, load / limit, decivolts / 10, celsius, alarm, lapse)
+        return ServoStatus(position, load / limit, decivolts / 10, celsius, alarm, disarmed_by)
 
     def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
         if unit.actuator.kind == "effort":
-            return struct.pack("<hh", self._limit(unit), int(goal / self._amps_per_unit(unit)))
+            return struct.pack(
+                "<hh", self._torque_limit(unit), int(goal / self._amps_per_unit(unit))
+            )
         return struct.pack("<i", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
         # To clear a tripped watchdog lets the old goal loose, which for a current has no bound.
-        wheels = [unit.servo.id for unit in self.units if unit.actuator.kind == "effort"]
+        current_ids = [unit.servo.id for unit in self.units if unit.actuator.kind == "effort"]
         periods = math.ceil(round(self.robot.watchdog_timeout_s / WATCHDOG_UNIT_S, 6))
 
         def close_enough(servo: int, written: bytes, found: bytes) -> bool:
             """Without torque, some firmware is said to keep its goals at its present values."""
-            layout = "<2xh" if servo in wheels else "<i"
+            layout = "<2xh" if servo in current_ids else "<i"
             (ours,), (theirs,) = struct.unpack(layout, written), struct.unpack(layout, found)
-            return bool(abs(ours - theirs) <= _GOAL_WITHIN)
+            return bool(abs(ours - theirs) <= _GOAL_TOLERANCE)
 
-        self.set("torque", dict.fromkeys(wheels, 0))
+        self.set("torque", dict.fromkeys(current_ids, 0))
         yield
         self.set_each("watchdog", lambda _: 0)
         yield
-        self.wire.set(self.goal, goals, "goal", close_enough)
+        self.client.set(self.goal, goals, "goal", close_enough)
         yield
         self.set_each("watchdog", lambda _: periods)
         yield
         limit = REGISTERS["torque_limit"]
-        self.wire.try_to_set(limit, {x.servo.id: limit.encode(self._limit(x)) for x in self.units})
+        self.client.try_write_verified(
+            limit, {x.servo.id: limit.encode(self._torque_limit(x)) for x in self.units}
+        )
         yield
         self.set_each("profile", lambda _: 0)
         yield
         self.set_each("torque", lambda _: 1)
         yield
-        self.set_each("torque_limit", self._limit)  # That firmware would have lost it.
+        self.set_each("torque_limit", self._torque_limit)  # That firmware would have lost it.
 
-    def _limit(self, unit: ConnectedServo) -> int:
+    def _torque_limit(self, unit: ConnectedServo) -> int:
         return min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"]) or 1
 
     def _amps_per_unit(self, unit: ConnectedServo) -> float:
         return MODELS[unit.servo.model].amps_per_unit or 0.0
 
     def _check_current(self, unit: ConnectedServo) -> None:
-        most = unit.settings["max_current"] * self._amps_per_unit(unit)
-        if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > most + 1e-9:
+        max_amps = unit.settings["max_current"] * self._amps_per_unit(unit)
+        if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > max_amps + 1e-9:
             raise InputError(
-                f"The servo {unit} allows {most:.3g} A, which is less than its range; "
+                f"The servo {unit} allows {max_amps:.3g} A, which is less than its range; "
                 "raise its Current Limit, or train with a narrower range."
             )
 
     def _map_registers(self, unit: ConnectedServo) -> None:
-        spans = [REGISTERS[name].span for name in _MAPPED[unit.actuator.kind].split()]
+        spans = [REGISTERS[name].span for name in _INDIRECT_REGISTERS[unit.actuator.kind].split()]
         wanted = b"".join(
             self.codec.number(x) for span in spans for x in range(span.start, span.stop)
         )
         table, servo = Register(INDIRECT_ADDRESSES, len(wanted)), unit.servo.id
-        if self.wire.insist_on_reading([servo], table).get(servo) == wanted:
+        if self.client.read_with_retries([servo], table).get(servo) == wanted:
             return
         if unit.settings["torque"]:  # They are locked then, and to switch it off may drop a load.
             raise InputError(
                 f"Another program has left the torque of {unit} on; support the robot, and switch "
                 "the servos' power off and on."
             )
-        self.wire.set(table, {servo: wanted}, "indirect addresses")
+        self.client.set(table, {servo: wanted}, "indirect addresses")

@@ -53,7 +53,7 @@ class SimulatedDynamixel(SimulatedServo):
         super().boot()
         for slot in range(_INDIRECT_SLOTS):
             self.table[self._slot(slot).span] = self._slot(slot).encode(self.indirect_data + slot)
-        self._forget_turns()
+        self._reset_turn_count()
         self._held_at: int | None = None
 
     def measure(self, shaft: int, load: float) -> None:
@@ -62,7 +62,7 @@ class SimulatedDynamixel(SimulatedServo):
         if self["alarm"]:  # It shuts down.
             self["torque"] = 0
 
-    def hear(self, now_us: int) -> None:
+    def feed_watchdog(self, now_us: int) -> None:
         running = self["watchdog"] > 0 and self["torque"]
         limit_us = round(self["watchdog"] * dynamixel.WATCHDOG_UNIT_S * 1e6)
         self.watchdog_due_us = now_us + limit_us if running else math.inf
@@ -94,7 +94,7 @@ class SimulatedDynamixel(SimulatedServo):
         self._stored[:] = self.table[: len(self._stored)]
         switched_on = self["torque"] and not was_on and self["mode"] == dynamixel.POSITION_MODE
         if switched_on or self._covers("mode", places):
-            self._forget_turns()
+            self._reset_turn_count()
         if self["watchdog"] >= 0:
             self._held_at = None
         self.goals_written += self._covers("goal", places) or self._covers("goal_current", places)
@@ -114,7 +114,7 @@ class SimulatedDynamixel(SimulatedServo):
     def _position(self) -> int:
         return self.shaft - self._turns_at_start + self["offset"]
 
-    def _forget_turns(self) -> None:
+    def _reset_turn_count(self) -> None:
         self._turns_at_start = self.shaft - self.shaft % COUNTS_PER_TURN
 
     def _slot(self, slot: int) -> Register:

@@ -44,7 +44,7 @@ REGISTERS = {
 POSITION_MODE = 0
 FULL_EFFORT = 1000
 _TOP_SPEED = 3400  # Counts a second: about what it does unloaded.
-_COUNTS_TURNS = 0x10
+_MULTI_TURN_BIT = 0x10
 _LOAD_SIGN = 1 << 10
 _REPLY = struct.Struct("<BB7xH6xH2xHBB")
 
@@ -62,7 +62,7 @@ class Feetech(ServoFamily):
     tags = range(201, 255)
     alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
     if_silent = "goes on to its last goal, a short step away, and holds it"
-    block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
+    status_block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
 
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":
@@ -71,7 +71,7 @@ class Feetech(ServoFamily):
         return SimulatedFeetech
 
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
-        return {"mode": POSITION_MODE, "phase": unit.settings["phase"] & ~_COUNTS_TURNS}
+        return {"mode": POSITION_MODE, "phase": unit.settings["phase"] & ~_MULTI_TURN_BIT}
 
     def store(self, unit: ConnectedServo, name: str, value: int) -> None:
         if unit.settings[name] != value:
@@ -93,23 +93,25 @@ class Feetech(ServoFamily):
         alarm, torque, limit, position, load, decivolts, celsius = _REPLY.unpack(reply)
         if position >= COUNTS_PER_TURN or load >= 2 * _LOAD_SIGN or limit > FULL_EFFORT:
             return None
-        own_limit = self._limit(unit)
-        lapse = "reset" if limit != own_limit else None if torque == 1 else "torque"
+        own_limit = self._torque_limit(unit)
+        disarmed_by = "reset" if limit != own_limit else None if torque == 1 else "torque"
         signed_load = _LOAD_SIGN - load if load >= _LOAD_SIGN else load
-        return ServoStatus(position, signed_load / own_limit, decivolts / 10, celsius, alarm, lapse)
+        return ServoStatus(
+            position, signed_load / own_limit, decivolts / 10, celsius, alarm, disarmed_by
+        )
 
     def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
         return struct.pack("<H", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
-        self.set_each("torque_limit", self._limit)
+        self.set_each("torque_limit", self._torque_limit)
         yield
-        self.wire.set(self.goal, goals, "goal")
+        self.client.set(self.goal, goals, "goal")
         for name, value in {"acceleration": 0, "goal_speed": _TOP_SPEED, "torque": 1}.items():
             yield
             self.set(name, dict.fromkeys(goals, value))
 
-    def _limit(self, unit: ConnectedServo) -> int:
+    def _torque_limit(self, unit: ConnectedServo) -> int:
         """Never the limit that it boots with: that is how a reboot shows, once a goal has come."""
         return max(
             min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"] - 1), 1
