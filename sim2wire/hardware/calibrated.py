@@ -1,4 +1,4 @@
-"""A microcontroller whose signs, scales and zeros are put right by its calibration."""
+"""Applies a calibration's signs, scales and offsets to a device's readings and commands."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,10 @@ from sim2wire.spec.errors import InputError, suggest
 
 
 class CalibratedDevice(Device):
+    """Wraps a device, and corrects its readings and commands as a calibration's `board` says."""
+
     def __init__(self, device: Device, corrections: BoardCalibration, source: str) -> None:
+        """`source` is the calibration's file, which error messages name."""
         described = device.describe()
         sensors = {each.name: column for column, each in enumerate(described.sensors)}
         actuators = {each.name: each for each in described.actuators}
@@ -24,7 +27,8 @@ class CalibratedDevice(Device):
         for name in corrections.reversed:
             if actuators[name].low != -actuators[name].high:
                 raise InputError(
-                    f"{source}: the range of {name} is lopsided, so it can't be reversed."
+                    f"{source}: the actuator {name} can't be reversed, because its range is not "
+                    "symmetric about 0. Reverse it in the wiring or the firmware instead."
                 )
         self._device = device
         self._sensors = [
@@ -46,7 +50,7 @@ class CalibratedDevice(Device):
             return None
         values = list(reading.sensors)
         for column, is_encoder, correction in self._sensors:
-            if is_encoder:  # Unwrapped first, since a scaled counter would jump where it wraps.
+            if is_encoder:  # Unwrap before scaling, or the value would jump when the counter wraps.
                 before = self._counts.get(column, 0)
                 self._counts[column] = before + wrap(int(values[column]) - before, COUNTER_MODULUS)
                 values[column] = wrap(

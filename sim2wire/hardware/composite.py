@@ -10,7 +10,10 @@ from sim2wire.spec.errors import InputError
 
 
 class CompositeDevice(Device):
-    """Time and reading numbers are the first device's."""
+    """Several devices behind one `Device`, with their channels joined in order.
+
+    A reading has the time and the number of the first device's reading.
+    """
 
     def __init__(
         self, devices: Sequence[Device], now_s: Callable[[], float] = time.monotonic
@@ -19,7 +22,8 @@ class CompositeDevice(Device):
         parts = [device.describe() for device in devices]
         if len({(part.simulated, part.lockstep) for part in parts}) > 1:
             raise InputError(
-                "These ports mix simulated devices with real ones, or lockstep with real time."
+                "These ports mix mocks with real devices, or lockstep mocks with real-time ones. "
+                "Use the same kind on every port."
             )
         self._description = dataclasses.replace(
             parts[0],
@@ -55,7 +59,10 @@ class CompositeDevice(Device):
             device.send_dummy_command(part)
 
     def arm(self) -> None:
-        self.read(1.0)  # So that a fault in a later device keeps the first from being armed.
+        # Read first, so that a fault in any device is raised before any device is armed.
+        self.read(1.0)
+        # Devices that are slow to arm go first and take turns. The quick ones go last, so that
+        # their watchdogs don't expire while they wait.
         steps = {device: device.arming_steps() for device in self._devices}
         for _ in itertools.zip_longest(*filter(None, steps.values())):
             pass
@@ -73,10 +80,12 @@ class CompositeDevice(Device):
             device.halt()
 
     def stop(self) -> bool:
-        self.halt()  # None must wait while we find that another has gone.
+        # Tell them all to stop first. Waiting for a dead device must not delay stopping the others.
+        self.halt()
         confirmations = [device.stop() for device in self._devices]
         return all(confirmations)
 
 
 def as_one_device(devices: Sequence[Device]) -> Device:
+    """Combine devices into one. A single device is returned as it is."""
     return CompositeDevice(devices) if len(devices) > 1 else devices[0]

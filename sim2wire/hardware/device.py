@@ -1,4 +1,4 @@
-"""What the control loop sees of any device, real or simulated."""
+"""The interface between the control loop and any device, real or simulated."""
 
 import enum
 from abc import ABC, abstractmethod
@@ -14,15 +14,21 @@ from sim2wire.spec.robot import Robot
 
 MICROSECONDS = 1_000_000
 CLOCK_MODULUS = 2**32
-"""A device's clock counts microseconds, and wraps here: every 72 minutes."""
+"""A device's clock counts microseconds and wraps at this value, about every 72 minutes."""
 NUMBER_MODULUS = 2**16
-"""Sequence numbers, reading numbers and tokens wrap here."""
+"""Sequence numbers, reading numbers and arming tokens wrap at this value."""
 LOCKSTEP_REPLY_S = 1.0
-"""A lockstep device says when a reply is overdue, so this real wait only finds a dead one."""
-_RETRY_TIMEOUT_S, _READ_ATTEMPTS = 0.25, 12
+"""How long to wait for a lockstep mock, in real time.
+
+Such a mock says when a reply is overdue, so this timeout only detects a mock that has died.
+"""
+_RETRY_TIMEOUT_S = 0.25
+_READ_ATTEMPTS = 12
 
 
 class Status(enum.IntEnum):
+    """Whether a device is armed, and if it is not, why not."""
+
     BOOTED = 0
     ARMED = 1
     STOPPED = 2
@@ -32,27 +38,31 @@ class Status(enum.IntEnum):
 
 @dataclass(frozen=True)
 class ChannelDescription:
+    """One sensor or actuator channel, as a device describes it."""
+
     name: str
     kind: Literal["value", "encoder", "effort", "position"]
-    """To a device, a velocity is an effort: a command that is 0 at rest."""
+    """A velocity actuator is an `effort` here. To a device, both are commands that are 0 at rest.
+    """
     unit: str
     low: float
     high: float
     resolution: float = 0.0
-    """Units a count, for an encoder."""
+    """For an encoder, the size of one count, in `unit`."""
     safe: SafeState = "off"
     absolute: bool = False
-    """An encoder whose counts are from the rest pose already."""
+    """True for an encoder that already counts from the rest pose, and so needs no zeroing."""
     if_silent: str = ""
-    """What an actuator does when the host dies, if that is not to take its safe state."""
+    """What an actuator does when the host dies. Empty if it goes to its safe state."""
 
 
 @dataclass(frozen=True)
 class DeviceDescription:
-    """All that a device says of itself."""
+    """What a device reports about itself when the host connects."""
 
     robot: str
     identity: str
+    """Text that distinguishes this physical device from others, as a serial number does."""
     period_us: int
     watchdog_us: int
     sensors: tuple[ChannelDescription, ...]
@@ -60,25 +70,28 @@ class DeviceDescription:
     simulated: bool = False
     lockstep: bool = False
     never_driven: bool = False
-    """A simulated robot that is still as it was made, in its rest pose."""
+    """True for a mock that has not been driven since it started, and so is in its rest pose."""
     wired_as_modelled: bool = False
-    """A simulated robot with no planted wiring fault."""
+    """True for a mock that has no injected wiring fault."""
 
 
 class Reading(NamedTuple):
+    """One sample of all of a device's sensors, with the commands that were in effect."""
+
     number: int
     time_us: int
+    """When the sample was taken, by the device's clock."""
     status: Status
     sensors: Sequence[float]
-    """In the device's order: whole counts for an encoder, and otherwise the sensor's unit."""
+    """The values in the device's order. An encoder's is in counts, and any other is in its unit."""
     applied: Sequence[float]
-    """Each actuator's command, in the device's order. When stopped: 0, or a servo's position."""
+    """Each actuator's command, in the device's order. When disarmed, 0 or a servo's position."""
     received_s: float = 0.0
-    """When its last byte reached the host, by the host's clock."""
+    """When the reading's last byte reached the host, by the host's clock."""
     loads: Sequence[float] = ()
-    """Each actuator's load, as a share of its torque limit, if the device measures that.
+    """Each actuator's load, as a fraction of its torque limit, if the device measures that.
 
-    Which sign is the joint's positive direction depends on the make of servo.
+    Which sign means the joint's positive direction depends on the make of servo.
     """
 
 
@@ -87,11 +100,12 @@ class Device(ABC):
 
     @property
     def damaged_frames(self) -> int:
-        """How many damaged replies it has had to throw away."""
+        """How many damaged replies have been discarded."""
         return 0
 
     @abstractmethod
-    def describe(self) -> DeviceDescription: ...
+    def describe(self) -> DeviceDescription:
+        """The device's identity, timing and channels."""
 
     @abstractmethod
     def read(self, timeout_s: float) -> Reading | None:
@@ -108,7 +122,7 @@ class Device(ABC):
         """Let commands move the actuators, until the next stop."""
 
     def arming_steps(self) -> Iterator[None] | None:
-        """For a device that is slow to arm: `arm` as a series of short steps. None for any other.
+        """`arm` as a series of short steps, if the device is slow to arm. Otherwise None.
 
         Such devices take turns, so that no watchdog expires while another device is being armed.
         """
@@ -116,7 +130,7 @@ class Device(ABC):
 
     @abstractmethod
     def write(self, reading: Reading, command: Sequence[float]) -> None:
-        """Answer `reading` with a value for each actuator, in the device's order."""
+        """Send the command that responds to `reading`: a value for each actuator, in order."""
 
     @abstractmethod
     def halt(self) -> None:
@@ -131,20 +145,21 @@ class Device(ABC):
 
 
 def read_with_retries(device: Device) -> Reading:
-    """One reading outside any loop, from a link that may lose some."""
+    """Take one reading outside the control loop. Retry if it is lost, and then raise a Fault."""
     timeout_s = LOCKSTEP_REPLY_S if device.describe().lockstep else _RETRY_TIMEOUT_S
     for _ in range(_READ_ATTEMPTS):
         if reading := device.read(timeout_s):
             return reading
-    raise Fault("link", "The device stopped answering.", "Check the cable.")
+    raise Fault("link", "The device stopped responding.", "Check the cable.")
 
 
 def as_float32(value: float) -> float:
+    """Round a value to the precision that it has on the wire."""
     return float(np.float32(value))
 
 
 def describe_robot(robot: Robot) -> DeviceDescription:
-    """What a device built for `robot` says of itself, at the wire's precision."""
+    """The description that a device built for `robot` should report, with no identity."""
     sensors = tuple(
         ChannelDescription(
             name,

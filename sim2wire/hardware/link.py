@@ -1,4 +1,4 @@
-"""A serial port that never blocks, and whose every failure is a Fault."""
+"""A serial port that never blocks. Once it is open, any failure raises a Fault."""
 
 import errno
 import ipaddress
@@ -18,10 +18,15 @@ import serial
 from sim2wire.spec.errors import Fault, InputError, one_line
 
 _MESSAGES_BY_ERRNO = {
-    errno.ENOENT: "There is no port {port}; check the cable; `sim2wire doctor` lists ports.",
-    errno.EACCES: "You may not open {port}; join the group dialout, and log in again.",
-    errno.EAGAIN: "Another program is using {port}; stop it first.",
-    errno.EBUSY: "Another program is using {port}; stop it first.",
+    errno.ENOENT: (
+        "There is no port {port}. Check the cable, or run `sim2wire doctor` to list the ports."
+    ),
+    errno.EACCES: (
+        "You don't have permission to open {port}. Add your user to the group dialout, and log "
+        "in again."
+    ),
+    errno.EAGAIN: "Another program is using {port}. Stop that program first.",
+    errno.EBUSY: "Another program is using {port}. Stop that program first.",
 }
 _CONNECT_TIMEOUT_S = 2.0
 # With glibc 2.42 or later, pyserial lets a termios.error through for an unusual baud rate.
@@ -29,6 +34,8 @@ _PORT_ERRORS = (OSError, ValueError, termios.error)
 
 
 class Link(Protocol):
+    """A two-way stream of bytes between the host and a device."""
+
     name: str
 
     def send(self, data: bytes) -> None: ...
@@ -40,17 +47,17 @@ class Link(Protocol):
 def arrivals(
     link: Link, seconds: float, now_s: Callable[[], float] = time.monotonic
 ) -> Iterator[bytes]:
-    """What is received, piece by piece, until `seconds` have passed. A piece may be empty."""
+    """Yield the bytes that arrive, piece by piece, for `seconds`. A piece may be empty."""
     deadline_s = now_s() + seconds
     while (left_s := deadline_s - now_s()) > 0:
         yield link.receive(left_s)
 
 
 class SerialLink:
-    """A serial port, or a `socket://127.0.0.1:PORT` that a simulated device serves.
+    """A serial port, or a `socket://127.0.0.1:PORT` that a mock serves.
 
-    pyserial opens and configures the port. Its reads and writes can block or spin, and cost
-    several system calls each, so bytes go straight through the descriptor.
+    pyserial opens and configures the port. But its reads and writes can block or spin, and each
+    costs several system calls, so this class uses the file descriptor directly.
     """
 
     def __init__(self, port: str, baud: int) -> None:
@@ -65,17 +72,22 @@ class SerialLink:
 
     @property
     def has_baud(self) -> bool:
+        """Whether the link has a baud rate. A socket has none."""
         return isinstance(self._port, serial.Serial)
 
     @property
     def may_reset_the_device(self) -> bool:
-        """Opening a port that has a DTR line resets many boards. A pty and a socket have none."""
+        """Whether opening this port may have reset the device.
+
+        Many microcontrollers are reset by the port's DTR line. A pty and a socket have no such
+        line.
+        """
         with suppress(OSError):
             return isinstance(self._port, serial.Serial) and self._port.dsr is not None
         return False
 
     def set_baud(self, baud: int) -> bool:
-        """Say whether the adapter can do it."""
+        """Change the baud rate. Return False if the adapter doesn't support the new one."""
         if isinstance(self._port, serial.Serial) and self._port.baudrate != baud:
             try:
                 self._port.baudrate = baud
@@ -84,7 +96,10 @@ class SerialLink:
         return True
 
     def send(self, data: bytes) -> None:
-        """What a full buffer won't take is dropped: it would be stale by the time it left."""
+        """Send without waiting.
+
+        Bytes that don't fit in the buffer are dropped, because they would be stale when they left.
+        """
         try:
             os.write(self._descriptor, data)
         except BlockingIOError:
@@ -93,6 +108,7 @@ class SerialLink:
             raise self._lost(one_line(error)) from error
 
     def receive(self, timeout_s: float) -> bytes:
+        """Return whatever has arrived, waiting up to `timeout_s` for the first byte."""
         try:
             if not select.select([self._descriptor], [], [], max(timeout_s, 0.0))[0]:
                 return b""
@@ -113,7 +129,10 @@ class SerialLink:
 
 
 def loopback_address(port: str) -> tuple[str, int] | None:
-    """The address in a `socket://` port, which has no authentication and so must be loopback."""
+    """The address of a `socket://` port, or None for any other port.
+
+    The protocol has no authentication, so only a loopback address is accepted.
+    """
     if re.fullmatch(r"[\w.]+:\d+", port):
         raise InputError(f"There is no port {port}; did you mean socket://{port}?")
     if not port.startswith("socket://"):
@@ -124,8 +143,8 @@ def loopback_address(port: str) -> tuple[str, int] | None:
         if ipaddress.IPv4Address(host).is_loopback and parts.port is not None:
             return host, parts.port
     raise InputError(
-        f"{port} is not a loopback socket; write socket://127.0.0.1:PORT, and reach another "
-        "computer through `ssh -L`."
+        f"{port} is not a loopback socket. Write socket://127.0.0.1:PORT. To reach another "
+        "computer, forward the port with `ssh -L`."
     )
 
 
@@ -139,7 +158,7 @@ def _open_serial(port: str, baud: int) -> serial.Serial:
             if message
             else f"{port} can't be opened as a serial port at {baud} baud ({one_line(error)})."
         ) from error
-    # An FTDI adapter otherwise holds bytes for 16 ms. Ports without the mode refuse it.
+    # Without low-latency mode, an FTDI adapter holds bytes for 16 ms. Not every port has the mode.
     with suppress(OSError, ValueError, NotImplementedError):
         opened.set_low_latency_mode(True)
     return opened
@@ -149,6 +168,8 @@ def _connect(port: str, address: tuple[str, int]) -> socket.socket:
     try:
         connection = socket.create_connection(address, _CONNECT_TIMEOUT_S)
     except OSError as error:
-        raise InputError(f"Nothing serves {port} ({one_line(error)}); start the mock.") from error
+        raise InputError(
+            f"Can't connect to {port} ({one_line(error)}). Start the mock first."
+        ) from error
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return connection

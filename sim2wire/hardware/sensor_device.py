@@ -19,13 +19,14 @@ from sim2wire.spec.robot import Robot
 
 
 class SensorDevice(Device):
-    """A subclass only has to `measure`. This class numbers and timestamps the readings.
+    """A device that only has sensors. A subclass only has to implement `measure`.
 
-    Arming changes nothing in such a device, but its readings must still report the status.
+    This class numbers and timestamps the readings. It also tracks the status that they must report,
+    although arming changes nothing in such a device.
     """
 
     def __init__(self, robot: Robot, identity: str, *, simulated: bool) -> None:
-        """`identity` tells this physical device from others, as a serial number does."""
+        """`identity` distinguishes this physical device from others, as a serial number does."""
         self._description = dataclasses.replace(
             describe_robot(robot),
             identity=f"mock:{identity}" if simulated else identity,
@@ -36,7 +37,7 @@ class SensorDevice(Device):
 
     @abstractmethod
     def measure(self, timeout_s: float) -> Sequence[float] | None:
-        """A value for each sensor channel, in its unit. None if they don't all come in time."""
+        """Return a value for each sensor channel, in its unit, or None if any is not in time."""
 
     def describe(self) -> DeviceDescription:
         return self._description

@@ -18,10 +18,10 @@ from sim2wire.spec.calibration import BoardCalibration, Calibration, default_pat
 from sim2wire.spec.errors import InputError
 
 
-def by_hand(plant, swapped=False):
+def simulated_operator(plant, swapped=False):
     """An operator who moves the simulated joints, a little at a time."""
     qpos = plant.physics.batch.qpos[0]
-    plant.advance = lambda seconds: None  # The hand holds them.
+    plant.advance = lambda seconds: None  # The operator holds the joints against gravity.
 
     def operator(instruction):
         joint = next((index for index in range(3) if f"Move j{index}" in instruction), None)
@@ -44,14 +44,14 @@ def test_a_robot_calibrated_across_the_wrap_runs_and_no_other_may_use_its_file(
 ):
     folder, policy = trained(family, board)
     with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
-        result = calibrate(policy, ports, operator=by_hand(plant))
+        result = calibrate(policy, ports, operator=simulated_operator(plant))
         for name, truth in simulated_robot.calibration().joints.items():
             expected = truth.model_copy(update={"range": pytest.approx((-1.15, 1.1), abs=0.002)})
             assert result.joints[name] == dict(expected)
         del plant.advance
         plant.physics.batch.qpos[0] = 0
         for servo in simulated_robot.devices["arm"].servos.values():
-            servo.boot()  # What it stored must outlast the power.
+            servo.boot()  # The stored settings must survive a restart.
         assert run(policy, ports, seconds=2, yes=True).stopped_by == "not-checked"
         with at_a_terminal():
             assert run(policy, ports, seconds=2).stopped_by == "time"
@@ -67,8 +67,10 @@ def test_a_calibration_that_fails_changes_nothing():
     folder = servo_robot("levers", "feetech")
     edit(folder / "robot.toml", "range = [-1, 1]", "range = [-1.15, 1]")
     with served_robot(folder, uncalibrated=True) as (ports, simulated_robot, plant):
-        with pytest.raises(InputError, match="were the ends swapped"):
-            calibrate(folder, ports, out="mine.json", operator=by_hand(plant, swapped=True))
+        with pytest.raises(InputError, match="Were the two ends swapped"):
+            calibrate(
+                folder, ports, out="mine.json", operator=simulated_operator(plant, swapped=True)
+            )
         ended = sim2wire("calibrate", folder, "--port", ports["arm"], input="\n\n", stdin=None)
         assert (ended.returncode, "no terminal" in ended.stderr) == (2, True)
     assert {servo["tag"] for servo in simulated_robot.devices["arm"].servos.values()} == {10}
@@ -79,21 +81,21 @@ def stored_settings(simulated_robot):
     return [bytes(servo._stored) for servo in simulated_robot.devices["arm"].servos.values()]
 
 
-def in_another_mode(simulated_robot):
+def store_a_wrong_mode(simulated_robot):
     for servo in simulated_robot.devices["arm"].servos.values():
         servo["mode"], servo._stored[servo.registers["mode"].address] = 1, 1
 
 
 @pytest.mark.parametrize("family", ["feetech", "dynamixel"])
-@pytest.mark.parametrize("last_words", ["rest pose", "Move j2", "about to be stored"])
-def test_an_aborted_calibration_leaves_the_servos_as_they_were(family, last_words):
+@pytest.mark.parametrize("abort_at", ["rest pose", "Move j2", "about to be stored"])
+def test_an_aborted_calibration_leaves_the_servos_as_they_were(family, abort_at):
     folder = servo_robot("levers", family)
     with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
-        in_another_mode(simulated_robot)
-        before, hand = stored_settings(simulated_robot), by_hand(plant)
+        store_a_wrong_mode(simulated_robot)
+        before, hand = stored_settings(simulated_robot), simulated_operator(plant)
 
         def operator(instruction):
-            if last_words in instruction:
+            if abort_at in instruction:
                 raise KeyboardInterrupt
             return hand(instruction)
 
@@ -116,7 +118,7 @@ def test_on_a_full_disk_calibrate_changes_no_servo(monkeypatch, unwritable):
         before = stored_settings(simulated_robot)
         monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
-            calibrate(folder, ports, out="out/mine.json", operator=by_hand(plant))
+            calibrate(folder, ports, out="out/mine.json", operator=simulated_operator(plant))
     assert (stored_settings(simulated_robot), list(Path("out").iterdir())) == (before, [])
 
 
@@ -133,7 +135,7 @@ def test_a_signal_while_calibrate_stores_leaves_the_servos_as_they_were(monkeypa
         before = stored_settings(simulated_robot)
         monkeypatch.setattr(ServoFamily, "store", store_and_get_the_signal)
         with pytest.raises(KeyboardInterrupt):
-            calibrate(folder, ports, out="mine.json", operator=by_hand(plant))
+            calibrate(folder, ports, out="mine.json", operator=simulated_operator(plant))
     assert (stored_settings(simulated_robot), list(Path().glob("mine*"))) == (before, [])
 
 
@@ -146,7 +148,7 @@ def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():
         )
         fingerprints = {name: joint.servo for name, joint in old.joints.items()}
         old.model_copy(update={"board": board}).save(default_path("levers", fingerprints))
-        result = calibrate(folder, ports, operator=by_hand(plant))
+        result = calibrate(folder, ports, operator=simulated_operator(plant))
     assert simulated_robot.devices["arm"].servos["j0"]["offset"] != 0
     assert json.loads(result.old_settings.read_text())["j0"]["registers"] == {
         "tag": {"address": 39, "was": 10},

@@ -1,4 +1,4 @@
-"""Each fault of the simulated device, and what the runtime makes of it."""
+"""Each fault that can be injected into the mock, and how the runtime responds to it."""
 
 import itertools
 import os
@@ -37,7 +37,7 @@ from sim2wire.spec.errors import Fault, InputError
     ],
     ids=str,
 )
-def test_these_cost_no_tick_and_change_no_reading(faults):
+def test_harmless_faults_cost_no_tick_and_change_no_reading(faults):
     rig = Rig(**faults)
     result = rig.run(seconds=5)
     assert (result.stopped_by, result.ticks, result.missed) == ("time", 250, 0)
@@ -81,7 +81,7 @@ def test_a_dirty_link_costs_ticks_but_not_the_run(faults, readings_lost, command
     ],
     ids=str,
 )
-def test_these_end_the_run_with_their_cause_and_the_outputs_safe(faults, cause, status):
+def test_serious_faults_end_the_run_with_their_cause_and_the_outputs_safe(faults, cause, status):
     rig = Rig(**faults)
     assert rig.run(seconds=5).stopped_by == cause
     applied = len(rig.plant.commands)
@@ -144,14 +144,14 @@ def test_a_link_that_loses_much_or_lags_long_is_too_slow():
         )
 
 
-shares = st.sampled_from([0, 0.05, 0.3])
+probabilities = st.sampled_from([0, 0.05, 0.3])
 
 
 @settings(max_examples=60)
 @given(
     st.integers(0, 1000),
     st.fixed_dictionaries(
-        dict.fromkeys(["drop", "corrupt", "duplicate", "split", "stray"], shares)
+        dict.fromkeys(["drop", "corrupt", "duplicate", "split", "stray"], probabilities)
         | {
             "jitter_s": st.sampled_from([0, 0.005, 0.03]),
             "backlog_at_s": st.sampled_from([None, 0.3]),
@@ -262,6 +262,6 @@ def test_the_mock_serves_a_loopback_socket_to_one_host_after_another(cartpole_fi
         ({"nan": "wheel"}, "whole counts"),
     ],
 )
-def test_a_fault_or_a_port_that_cannot_be_is_refused(options, words):
+def test_an_invalid_fault_or_port_is_refused(options, words):
     with pytest.raises(InputError, match=words), served(BenchPlant(), **options):
         pass

@@ -1,3 +1,5 @@
+"""The wire protocol's frames and messages: known vectors, round trips and damaged input."""
+
 import pytest
 from helpers import BENCH_ROBOT
 from hypothesis import given

@@ -142,7 +142,7 @@ def test_scan_leaves_out_a_baud_rate_that_the_system_refuses(monkeypatch, caplog
         monkeypatch.setattr(termios, "tcsetattr", refuse_unusual_rates)
         found = scan(ports["arm"], family="feetech", bauds=[1_000_000, 128_000])
     assert [each.id for each in found.servos] == [1, 2, 3]
-    assert "can't do 128000 baud" in caplog.text
+    assert "doesn't support 128000 baud" in caplog.text
 
 
 def test_two_slow_buses_are_armed_before_either_watchdog_trips():
@@ -184,21 +184,21 @@ def test_scan_finds_servos_at_another_baud_rate_and_a_shared_id(family, baud):
 
 
 def test_doctor_recognises_a_sketch_that_prints_lines_and_points_to_the_guide():
-    outlet, done = choose_mock_port(None, None, 0), threading.Event()
-    outlet.plug_in()
+    port, done = choose_mock_port(None, None, 0), threading.Event()
+    port.plug_in()
 
     def chatter():
         while not done.wait(0.02):
             line = f"{time.time() % 3:.2f},-17\r\n".encode()
-            os.write(outlet.fileno(), line if outlet.host_baud() == 115_200 else b"\x80\xf8" * 9)
+            os.write(port.fileno(), line if port.host_baud() == 115_200 else b"\x80\xf8" * 9)
 
     (thread := threading.Thread(target=chatter)).start()
     try:
-        problem = doctor(port=outlet.name).problems[-1]
+        problem = doctor(port=port.name).problems[-1]
     finally:
         done.set()
         thread.join()
-        assert not select.select([outlet], [], [], 0)[0], "doctor sent something"
-        outlet.unplug()
+        assert not select.select([port], [], [], 0)[0], "doctor sent something"
+        port.unplug()
     assert "comma-separated lines at 115200 baud" in problem.problem
     assert "Porting a sketch" in problem.cure

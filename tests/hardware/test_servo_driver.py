@@ -74,7 +74,7 @@ def test_a_dry_run_gives_no_torque(levers):
 @pytest.mark.parametrize(
     ("fault", "cause", "words"),
     [
-        ({"servo_fault": "silent"}, "link", "stopped answering"),
+        ({"servo_fault": "silent"}, "link", "stopped responding"),
         ({"servo_fault": "overheat"}, "heat", "68 °C"),
         ({"servo_fault": "brownout"}, "voltage", "3.3 V"),
         ({"servo_fault": "overload"}, "servo", "overload"),
@@ -149,7 +149,7 @@ def test_when_the_host_dies_no_joint_goes_further_than_a_step(levers, family):
         assert [servo["watchdog"] for servo in rig.servos.values()] == [-1] * 3
 
     goals = [servo["goal"] for servo in rig.servos.values()]
-    device.write(reading, [-1, 1, -1])  # It thaws.
+    device.write(reading, [-1, 1, -1])  # The host resumes, and its command is stale.
     rig.wait(0.01)
     assert [servo["goal"] for servo in rig.servos.values()] == goals
     with pytest.raises(Fault, match="watchdog"):
@@ -203,7 +203,7 @@ def test_a_dynamixel_wheel_is_driven_by_current_beside_position_servos():
 def test_a_dynamixel_with_a_homing_offset_is_never_sent_the_long_way_round():
     rig = BusRig(servo_robot("levers", "dynamixel"), near_wrap=True)
     rig.servos["j0"]["offset"], rig.servos["j0"]["mode"] = 1024, 3
-    with pytest.raises(InputError, match="has mode 3, and needs 4"):
+    with pytest.raises(InputError, match="has mode 3, but needs 4"):
         rig.connect()
     rig.servos["j0"]["mode"] = 4
     assert run(rig).stopped_by == "time"
@@ -279,7 +279,7 @@ def test_a_joint_outside_its_range_is_never_given_torque(levers):
     [
         ("model", 1060, r"j1 \(id 2\) is a XL430-W250"),
         ("mode", 1, "has mode 1"),
-        ("max_position", 0, "widen its position limits"),
+        ("max_position", 0, "Widen the position limits"),
     ],
 )
 def test_model_mode_and_limits_are_checked_at_connect(levers, register, value, words):
@@ -298,7 +298,7 @@ def test_a_missing_servo_a_shared_id_and_a_short_travel_are_named(levers):
     with pytest.raises(InputError, match=r"travels from -0\.5 to 1"):
         ServoBus(rig.family(), short)
     rig.servos["j1"].silent = True
-    with pytest.raises(Fault, match=r"j1 \(id 2\) on the test wire doesn't answer"):
+    with pytest.raises(Fault, match=r"j1 \(id 2\) on the test wire doesn't respond"):
         rig.connect()
     with pytest.raises(Fault, match="a second servo with that id"):
         BusRig(levers, duplicate_id=True).connect()
@@ -311,13 +311,13 @@ def test_a_missing_servo_a_shared_id_and_a_short_travel_are_named(levers):
         ('"STS3215"', '"sts3251"', "did you mean 'STS3215'"),
         ('"STS3215"', '"XL430-W250"', "can't share a bus"),
         ("j0 = {", "jO = {", "an encoder and an actuator of the same name"),
-        ("= 4096", "= 1024", "counts_per_turn must be 4096"),
+        ("= 4096", "= 1024", "must have counts_per_turn = 4096"),
         (
             'kind = "position"\nunit = "rad"\nrange = [-1, 1]\nmax_rate = 3\nsafe = "hold"',
             'unit = "A"\nrange = [-1, 1]\nsafe = "off"',
             "positions only",
         ),
-        ('"hold"', '"brake"', "can't brake"),
+        ('"hold"', '"brake"', "has no brake"),
         (
             "[buses.arm.servos]",
             "[buses.arm]\nbaud = 38400\n[buses.arm.servos]",

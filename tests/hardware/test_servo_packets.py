@@ -1,4 +1,4 @@
-"""The codecs against the makers' published packets, and the makers' clients against our buses."""
+"""Our codecs against the makers' published packets, and the makers' SDKs against our mocks."""
 
 import dynamixel_sdk
 import pytest
@@ -66,12 +66,12 @@ def test_packets_come_through_in_any_pieces(codec, packets, size):
 
 @pytest.fixture(autouse=True)
 def _patient_clients(monkeypatch):
-    """Their allowance for an adapter's latency, in ms, is too short for a busy test machine."""
+    """Raise the SDKs' allowance for latency, in ms, which is too short for a busy machine."""
     for client in (dynamixel_sdk, scservo_sdk):
         monkeypatch.setattr(client.port_handler, "LATENCY_TIMER", 2000)
 
 
-def test_the_dynamixel_sdk_works_our_bus():
+def test_the_dynamixel_sdk_can_drive_our_mock():
     with served_robot(servo_robot("levers", "dynamixel")) as (ports, _, _):
         port, packets = dynamixel_sdk.PortHandler(ports["arm"]), dynamixel_sdk.PacketHandler(2.0)
         assert port.openPort()
@@ -91,7 +91,7 @@ def test_the_dynamixel_sdk_works_our_bus():
         port.closePort()
 
 
-def test_the_feetech_sdk_works_our_bus():
+def test_the_feetech_sdk_can_drive_our_mock():
     with served_robot(servo_robot("levers", "feetech")) as (ports, _, _):
         port = scservo_sdk.PortHandler(ports["arm"])
         assert port.openPort()

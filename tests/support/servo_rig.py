@@ -1,4 +1,4 @@
-"""A chain of bus servos as a robot's folder, and ways to drive its simulated buses."""
+"""Test helpers for bus servos: a robot folder, a stand-in policy, and simulated buses."""
 
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +23,11 @@ def success(state):
 
 
 def servo_robot(folder, family, count=3, *, board=False, wheel=False):
-    """Levers side by side. The last goes limp at a stop, or with `wheel` is driven by current."""
+    """Write the folder of a robot that has `count` levers side by side, each on a servo.
+
+    At a stop, the last servo goes limp and the others hold. With `wheel`, the last one is
+    continuous and driven by current. With `board`, a microcontroller reads one more lever.
+    """
     names, bodies, motors = [f"j{index}" for index in range(count)], "", ""
     toml = 'format = 1\nname = "levers"\nrate_hz = 50\n[simulation]\nmodel = "model.xml"\n'
     toml += "episode_s = 2\nhold_s = 0.5\n"
@@ -58,7 +62,7 @@ def servo_robot(folder, family, count=3, *, board=False, wheel=False):
 
 
 class Sweep:
-    """Stands in for a policy: each goal moves toward a target, as fast as it may."""
+    """A stand-in for a policy. It moves each goal towards a target as fast as the limits allow."""
 
     state = ()
 
@@ -116,7 +120,7 @@ class BusRig:
 
 @contextmanager
 def served_robot(folder, lockstep=True, seed=0, **faults):
-    """On real ptys, from a thread. Yields the ports, the assembly and the plant."""
+    """Serve a robot's mocks on real ptys, from a thread. Yields the ports, mock robot and plant."""
     plant = load_task(folder).make_plant(seed)
     simulated_robot = SimulatedRobot(plant, lockstep=lockstep, faults=Faults(**faults), seed=seed)
     with serving(simulated_robot) as ports:

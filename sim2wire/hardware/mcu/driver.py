@@ -13,14 +13,17 @@ from sim2wire.spec.robot import Robot
 if TYPE_CHECKING:
     from sim2wire.hardware.mock.device import SimulatedDevice
 
-# For a request, a reading and a command together: see docs/reference/protocol.md.
+# The bytes of one tick's request, reading and command together. See docs/reference/protocol.md.
 _FIXED_BYTES_PER_TICK = 41
 _BYTES_PER_SENSOR = 4
 _BYTES_PER_ACTUATOR = 8
 
 
 class McuDriver(Driver):
-    """It has no table in robot.toml. It gets the channels that no other device has."""
+    """The microcontroller's driver.
+
+    It has no table in robot.toml. It gets every channel that no other device has.
+    """
 
     def wire_time_s(self, robot: Robot) -> float:
         tick_bytes = (

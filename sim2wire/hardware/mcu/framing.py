@@ -1,15 +1,22 @@
-"""Frames on a byte stream: a body and its CRC-32, COBS-encoded between zero bytes. No I/O."""
+"""Frames on a byte stream. No I/O.
+
+A frame is a body and its CRC-32, encoded with COBS (Consistent Overhead Byte Stuffing), between two
+zero bytes. COBS removes every zero from the data, so a receiver can always find the start of the
+next frame, whatever was lost before it.
+"""
 
 import zlib
 
 MAX_BODY_BYTES = 16_000
 _MAX_ENCODED_BYTES = 16_384
 _DELIMITER = b"\0"
-_MAX_RUN_BYTES = 254  # COBS spends one code byte on each run of up to this many non-zero bytes.
+_MAX_RUN_BYTES = 254
+"""COBS adds one code byte for each run of up to this many non-zero bytes."""
 _CRC_BYTES = 4
 
 
 def cobs_encode(data: bytes) -> bytes:
+    """Encode `data` so that it contains no zero byte."""
     encoded = bytearray()
     for run in data.split(_DELIMITER):
         while len(run) >= _MAX_RUN_BYTES:
@@ -22,7 +29,8 @@ def cobs_encode(data: bytes) -> bytes:
 
 def cobs_decode(encoded: bytes) -> bytes | None:
     """Undo `cobs_encode`, or return None if no data encodes to these bytes."""
-    # Each code byte says how far the next one is, and stands where a zero did.
+    # Each code byte gives the distance to the next one, and stands where the data had a zero. The
+    # exceptions are the first, and any that follows a full run. Those are the fillers.
     data, fillers = bytearray(encoded), [0]
     at, end = 0, len(encoded)
     while at < end and (code := encoded[at]):
@@ -42,18 +50,19 @@ def _crc(body: bytes) -> bytes:
 
 
 def frame(body: bytes) -> bytes:
-    # The leading delimiter keeps stray bytes on the line from spoiling this frame.
+    """The bytes to send for one body."""
+    # The leading delimiter keeps stray bytes on the line from corrupting this frame.
     return _DELIMITER + cobs_encode(body + _crc(body)) + _DELIMITER
 
 
 class Deframer:
-    """Finds whole, undamaged frames in bytes that come in any pieces, with bounded memory."""
+    """Finds the valid frames in a stream that arrives in pieces, using bounded memory."""
 
     def __init__(self) -> None:
         self._pending = b""
         self.damaged = 0
         self.unframed_bytes = 0
-        """Those fed that have not been part of a sound frame, but for zeros."""
+        """How many non-zero bytes have been received that are not part of a valid frame."""
 
     def feed(self, data: bytes) -> list[bytes]:
         """Return the bodies of the frames that `data` completes."""

@@ -34,11 +34,13 @@ _SAFE_STATES: Final = ("off", "brake", "hold")
 
 
 class Malformed(ValueError):
+    """A payload can't be decoded. The message completes the sentence "The device sent ..."."""
+
     pass
 
 
 class Kind(enum.IntEnum):
-    """What the host asks. The device's reply has the same number with the top bit set."""
+    """The type of a request from the host. Its reply's type is the same, with the top bit set."""
 
     HELLO = 1
     CHANNEL = 2
@@ -50,12 +52,14 @@ class Kind(enum.IntEnum):
 
 REPLY = 0x80
 TEXT = 0xFE
-"""A line for the operator, which a device may send at any time."""
+"""The type of a line of text for the operator, which a device may send at any time."""
 SILENCE = 0xFF
-"""From a lockstep device alone: by its time, the wait for this request's reply is over."""
+"""The type of message by which a lockstep mock says that a reply will not come in time."""
 
 
 class Message(NamedTuple):
+    """The body of one frame. A reply has the same sequence number as its request."""
+
     kind: int
     sequence: int
     payload: bytes = b""
@@ -68,7 +72,10 @@ class Message(NamedTuple):
 
 
 def next_hello(sequence: int) -> int:
-    """The next sequence number whose HELLO holds nothing that a sketch could read as text."""
+    """The next sequence number whose HELLO frame has no printable ASCII or whitespace in it.
+
+    The port may lead to some other sketch, which could take such characters for a command.
+    """
     later = (number % NUMBER_MODULUS for number in itertools.count(sequence + 1))
     return next(
         x for x in later if not re.search(rb"[\t-\r -~]", Message(Kind.HELLO, x).to_frame())
@@ -76,6 +83,7 @@ def next_hello(sequence: int) -> int:
 
 
 def parse(bodies: Sequence[bytes]) -> list[Message]:
+    """Turn the bodies of frames into messages. A body that is too short for a header is dropped."""
     return [
         Message(body[0], body[1] | body[2] << 8, body[_HEADER.size :])
         for body in bodies
@@ -85,7 +93,7 @@ def parse(bodies: Sequence[bytes]) -> list[Message]:
 
 def _unpack(layout: struct.Struct, payload: bytes) -> tuple[Any, ...]:
     if len(payload) != layout.size:
-        raise Malformed(f"{len(payload)} bytes where {layout.size} belong")
+        raise Malformed(f"a payload of {len(payload)} bytes instead of {layout.size}")
     return layout.unpack(payload)
 
 
@@ -96,12 +104,12 @@ def _pack_with_texts(fields: bytes, first: str, second: str) -> bytes:
 def _unpack_with_texts(layout: struct.Struct, payload: bytes) -> tuple[Any, ...]:
     texts = payload[layout.size :].decode(errors="replace").split("\0")
     if len(texts) != 3 or texts[2] or not "".join(texts).isprintable():
-        raise Malformed("names that aren't two printable texts, each ended by a zero")
+        raise Malformed("names that are not two printable, zero-terminated strings")
     return *_unpack(layout, payload[: layout.size]), texts[0], texts[1]
 
 
 def decode_text(payload: bytes) -> str:
-    """With nothing left in it that a terminal would obey."""
+    """Decode a TEXT payload, replacing any control character that a terminal would act on."""
     text = payload[:_MAX_TEXT_BYTES].decode(errors="replace").rstrip("\r\n")
     return "".join(each if each.isprintable() else "\ufffd" for each in text)
 
@@ -127,7 +135,9 @@ def decode_identity(payload: bytes) -> tuple[DeviceDescription, int, int]:
         _IDENTITY, payload
     )
     if sensors > MAX_SENSORS or actuators > MAX_ACTUATORS:
-        raise Malformed(f"{sensors} sensors and {actuators} actuators")
+        raise Malformed(
+            f"a description with too many channels ({sensors} sensors and {actuators} actuators)"
+        )
     flag_values = {name: bool(flags & bit) for name, bit in _FLAGS.items()}
     for name, is_set in flag_values.items():
         if is_set and not flag_values["simulated"]:
@@ -145,14 +155,16 @@ def encode_channel(channel: ChannelDescription) -> bytes:
 def decode_channel(payload: bytes) -> ChannelDescription:
     kind, safe, low, high, resolution, name, unit = _unpack_with_texts(_CHANNEL, payload)
     if kind >= len(_CHANNEL_KINDS) or safe >= len(_SAFE_STATES):
-        raise Malformed(f"a channel of kind {kind} with safe state {safe}")
+        raise Malformed(
+            f"a channel with an unknown kind or safe state (kind {kind}, safe state {safe})"
+        )
     return ChannelDescription(
         name, _CHANNEL_KINDS[kind], unit, low, high, resolution, _SAFE_STATES[safe]
     )
 
 
 class TickCodec:
-    """The two messages whose layout depends on a device's channels: readings and commands."""
+    """Encodes and decodes readings and commands, whose layout depends on a device's channels."""
 
     def __init__(self, device: DeviceDescription) -> None:
         sensors = "".join("i" if each.kind == "encoder" else "f" for each in device.sensors)

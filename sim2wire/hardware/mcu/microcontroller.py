@@ -24,15 +24,17 @@ T = TypeVar("T")
 
 _RETRY_S = 0.1
 _QUIET_S = 0.03
-# Opening the port resets an Uno for up to 3 s. The last waits are for a link that is merely slow.
+"""How long the host listens before it sends its first HELLO."""
+# Opening the port resets an Uno for up to 3 s. The last, longer waits allow for a slow link.
 _HELLO_WAITS_S = [_RETRY_S] * 35 + [0.5] * 3
 _ATTEMPTS = 10
 _STOP_ATTEMPTS = 5
 _NO_TOKEN = 0
+"""Arming returns a token that each command must carry. A device never accepts this one."""
 
 
 class Microcontroller(Device):
-    """A `Device` at the far end of a link. Making one shakes hands, which also disarms it."""
+    """A microcontroller on a link. The constructor does the handshake, which also disarms it."""
 
     def __init__(
         self,
@@ -67,12 +69,20 @@ class Microcontroller(Device):
         reading = self._decode(self._codec.decode_reading, payload, self._received_s)
         if reading.status is Status.EMERGENCY_STOP:
             raise Fault(
-                "emergency-stop", "The emergency stop was pressed.", "Release it, and run again."
+                "emergency-stop",
+                "The emergency stop was pressed.",
+                "When it is safe, release it and run again.",
             )
         if self._last_number is not None:
+            # The device numbers its readings, so the number can't advance by more than the requests
+            # that were sent. Any other change means that the device has restarted.
             taken = (reading.number - self._last_number) % NUMBER_MODULUS
             if not 0 < taken <= self._reads_unanswered:
-                raise Fault("reset", "The device restarted and lost its zero.", "Check its power.")
+                raise Fault(
+                    "reset",
+                    "The device restarted, so its encoders have lost their zeros.",
+                    "Check its power supply.",
+                )
         self._last_number, self._reads_unanswered = reading.number, 0
         return reading
 
@@ -81,7 +91,8 @@ class Microcontroller(Device):
 
     def arm(self) -> None:
         for _ in range(_ATTEMPTS):
-            # Naming a fresh reading shows that this is neither late nor from before a reset.
+            # An ARM request must quote a fresh reading's number. That proves to the device that the
+            # request was not delayed, and was not sent before a reset.
             if not (reading := self.read(self._retry_s)):
                 continue
             if reply := self._request(
@@ -90,7 +101,7 @@ class Microcontroller(Device):
                 self._token = self._decode(messages.decode_number, reply)
                 if self._token != _NO_TOKEN:
                     return
-        raise Fault("link", "The device would not arm.", "Check the cable.")
+        raise Fault("link", "The device did not accept the request to arm.", "Check the cable.")
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         self._send(Kind.COMMAND, self._codec.encode_command(self._token, reading.number, command))
@@ -111,36 +122,44 @@ class Microcontroller(Device):
             return False
 
     def _say_hello(self) -> bytes:
-        """Another sketch may take any text for a command, so speak only into silence, with none."""
+        """Send HELLO until the device replies, and return the reply's payload.
+
+        The port may lead to some other sketch, which could take our bytes for a command. So nothing
+        is sent while unframed bytes are arriving, and a HELLO contains no text.
+        """
         self._listen(_QUIET_S)
         for wait_s in _HELLO_WAITS_S:
             if self._deframer.unframed_bytes:
                 self._listen(wait_s)
                 continue
-            self._sequence, self._asked_s = messages.next_hello(self._sequence) - 1, self._now_s()
+            self._sequence = messages.next_hello(self._sequence) - 1  # Sending adds 1.
+            self._asked_s = self._now_s()
             if (reply := self._request(Kind.HELLO, b"", wait_s)) is not None:
                 return reply
         if self._deframer.unframed_bytes:
             raise Fault(
                 "link",
-                f"No sim2wire device answers on {self._link.name}, and what keeps coming is not "
-                "frames.",
-                "Check the baud rate, remove any Serial.print, and try `sim2wire doctor`.",
+                f"No sim2wire device answers on {self._link.name}. Data keeps arriving, but it is "
+                "not in sim2wire's frames.",
+                "Check the baud rate, remove any Serial.print from the sketch, and run `sim2wire "
+                "doctor`.",
             )
         raise self._no_answer()
 
     def _listen(self, seconds: float) -> None:
+        """Receive for a while, and count afresh the bytes that are not in a frame."""
         self._deframer.unframed_bytes = 0
         for data in arrivals(self._link, seconds, self._now_s):
             self._replies(data)
 
     def _handshake(self) -> DeviceDescription:
+        """Check the protocol's version, and ask the device for its identity and its channels."""
         payload = self._say_hello()
         self._retry_s = max(_RETRY_S, 2 * (self._received_s - self._asked_s))
         if payload and payload[0] != messages.VERSION:
             raise InputError(
-                f"The device speaks protocol {payload[0]} and this sim2wire speaks "
-                f"{messages.VERSION}; bring the older of the two up to date."
+                f"The device speaks protocol {payload[0]}, but this sim2wire speaks protocol "
+                f"{messages.VERSION}. Update whichever is older: the firmware or sim2wire."
             )
         device, sensors, actuators = self._decode(messages.decode_identity, payload)
         if device.lockstep:
@@ -159,7 +178,10 @@ class Microcontroller(Device):
         self._link.send(Message(kind, self._sequence, payload).to_frame())
 
     def _request(self, kind: Kind, payload: bytes, timeout_s: float) -> bytes | None:
-        """Send a request and return its reply. Late replies to earlier requests are dropped."""
+        """Send a request, and return its reply's payload, or None if that doesn't come in time.
+
+        Late replies to earlier requests are dropped.
+        """
         self._send(kind, payload)
         deadline_s, wanted = self._now_s() + timeout_s, (kind | REPLY, messages.SILENCE)
         while True:
@@ -172,6 +194,7 @@ class Microcontroller(Device):
                 return None
 
     def _replies(self, data: bytes) -> list[Message]:
+        """The messages that `data` completes. Any lines of text among them go to `on_text`."""
         found = messages.parse(self._deframer.feed(data))
         for message in found:
             if message.kind == messages.TEXT:

@@ -1,4 +1,4 @@
-"""A simulated microcontroller: firmware between a line and a plant. No I/O."""
+"""A simulated microcontroller, which joins simulated firmware to a line and a plant. No I/O."""
 
 import dataclasses
 import math
@@ -17,14 +17,18 @@ from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import Robot
 
 _CHATTER = b"rst:0x1 (POWERON_RESET)\r\nboot: ready\r\n\0\xf8\x80"
+"""Boot messages and noise, as a board may print them when it is reset."""
 _BOARD_FAULTS = frozenset(
     {"chatter", "reset_on_open_s", "drift", "near_wrap", "reset_at_s", "emergency_stop_at_s"}
 )
 _FIRST_HELLO = Kind.HELLO, messages.next_hello(0)
 _BEFORE_WRAP_US = 3 * MICROSECONDS
+"""With the `near_wrap` fault, the clock wraps this long after a reset."""
 
 
 class SimulatedBoard(SimulatedDevice):
+    """The byte-level mock of a microcontroller that speaks the wire protocol."""
+
     def __init__(
         self,
         plant: Plant,
@@ -77,14 +81,14 @@ class SimulatedBoard(SimulatedDevice):
         return self.firmware.status.name.lower().replace("_", "-")
 
     def reset(self, boot_s: float = 0.0) -> None:
-        """Restart the firmware, as a brown-out does. It hears nothing until it has booted."""
+        """Restart the firmware, as a brown-out does. Requests are ignored for `boot_s` seconds."""
         self.firmware = SimulatedFirmware(
             self.description, self._pins, near_wrap=self._faults.near_wrap
         )
         self.firmware.set_emergency_stop(self._emergency_stop)
         self._deframer = Deframer()
         self._booted_us = self.now_us + microseconds(boot_s)
-        self._clock_origin_us = self._faults.near_wrap * (CLOCK_MODULUS - _BEFORE_WRAP_US)
+        self._clock_origin_us = CLOCK_MODULUS - _BEFORE_WRAP_US if self._faults.near_wrap else 0
         self._clock_origin_us -= round(self.now_us * (1 + self._faults.drift))
         if self._faults.chatter:
             self._outbound.put(_CHATTER, self.now_us)
@@ -104,7 +108,7 @@ class SimulatedBoard(SimulatedDevice):
         deadline_us = pacer.start_request(is_reading=request.kind == Kind.READ)
         self.receive(request)
         output = b""
-        while request.kind != Kind.COMMAND:
+        while request.kind != Kind.COMMAND:  # A command gets no reply, so there is no wait.
             output += self.take_output()
             if request.reply(b"")[:2] in self._last_replies:
                 break
@@ -119,8 +123,9 @@ class SimulatedBoard(SimulatedDevice):
         return output
 
     def receive(self, request: Message) -> None:
-        """The host sends a frame now."""
-        if request[:2] == _FIRST_HELLO:  # A pty has no DTR, but this shows a port being opened.
+        """Put a frame from the host on the line, at the present time."""
+        # A pty has no DTR line, so a host's first HELLO is the sign that it has opened the port.
+        if request[:2] == _FIRST_HELLO:
             if self._faults.reset_on_open_s:
                 self.reset(self._faults.reset_on_open_s)
             elif self._faults.chatter:
@@ -131,6 +136,7 @@ class SimulatedBoard(SimulatedDevice):
 
     @property
     def _device_us(self) -> int:
+        """The time by the board's own clock, which may drift."""
         return self._clock_origin_us + math.ceil(self.now_us * (1 + self._faults.drift))
 
     def _watchdog_due_us(self) -> float:
@@ -158,7 +164,11 @@ class SimulatedBoard(SimulatedDevice):
             self.firmware.description = self.description
 
     def _is_driving(self) -> bool:
-        """A board with no actuators of its own is armed along with the robot's servos."""
+        """Whether the robot may have been moved from its rest pose.
+
+        A board with no actuators counts as driving whenever it is armed, because the robot's servos
+        are armed along with it.
+        """
         applied = self.firmware.applied
         return self.armed and (not applied or applied != list(self._pins.at_rest()))
 

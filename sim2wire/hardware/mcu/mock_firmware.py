@@ -1,4 +1,4 @@
-"""The device's side of the wire protocol: what a board's firmware does. No I/O and no clock."""
+"""The device's side of the wire protocol, as real firmware implements it. No I/O and no clock."""
 
 import math
 from collections.abc import Sequence
@@ -16,24 +16,26 @@ from sim2wire.hardware.mock.plant import Pins
 from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 
 _FRESH_PERIODS = 2
+"""A command is dropped if the reading that it responds to is more than this many periods old."""
 
 
 class SimulatedFirmware:
-    """One life of a board, from a reset. It boots disarmed, with its encoders at zero."""
+    """The firmware's state from one reset to the next. It boots disarmed, with encoders at zero."""
 
     status: Status
 
     def __init__(
         self, description: DeviceDescription, pins: Pins, *, near_wrap: bool = False
     ) -> None:
-        """With `near_wrap` the counters start just short of wrapping, as if after a long life."""
+        """With `near_wrap`, the encoders and the reading number start just before they wrap."""
         self.description = description
         self._pins = pins
         self._codec = messages.TickCodec(description)
-        self._origins = [value - near_wrap * (COUNTER_MODULUS // 2 - 2) for value in pins.sense()]
+        first_count = COUNTER_MODULUS // 2 - 2 if near_wrap else 0
+        self._origins = [value - first_count for value in pins.sense()]
         self._token = 0
         self._last_request: tuple[int, int] | None = None
-        self._reading_number = near_wrap * (NUMBER_MODULUS - 100)
+        self._reading_number = NUMBER_MODULUS - 100 if near_wrap else 0
         self._emergency_stop = False
         self.last_reading: Reading | None = None
         self._unanswered_since_us: int | None = None
@@ -67,6 +69,7 @@ class SimulatedFirmware:
             self._disarm(Status.EMERGENCY_STOP)
 
     def repeats_last(self, request: Message) -> bool:
+        """Whether a request is a duplicate of the previous one. A duplicate is ignored."""
         return self._last_request == (request.kind, request.sequence)
 
     def handle(self, request: Message, now_us: int) -> Message | None:
@@ -86,7 +89,7 @@ class SimulatedFirmware:
             return None
         match request.kind:
             case Kind.HELLO:
-                self._stop()  # A new host knows nothing of what the last one left running.
+                self._stop()  # A new host doesn't know what the previous one left running.
                 if self.status is Status.EMERGENCY_STOP and not self._emergency_stop:
                     self.status = Status.STOPPED
                 return messages.encode_identity(self.description)
@@ -115,7 +118,11 @@ class SimulatedFirmware:
         return reading
 
     def _answers_latest_reading(self, number: int, now_us: int, within_us: int) -> bool:
-        """Each reading may be answered once, and only while it is the latest and is fresh."""
+        """Whether a request that quotes this reading's number may be accepted.
+
+        The reading must be the latest, and no older than `within_us`. Each reading can be used only
+        once, and a True result uses it up.
+        """
         since_us = self._unanswered_since_us
         if since_us is None or number != self._reading_number or now_us - since_us > within_us:
             return False

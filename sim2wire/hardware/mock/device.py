@@ -1,4 +1,4 @@
-"""What every simulated device has: time, a line each way, periods and planted faults. No I/O."""
+"""The base class of every simulated device. No I/O."""
 
 import math
 import random
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class PeriodTrace(NamedTuple):
-    """A control period as the device saw it: the sensors at its start, the outputs at its end."""
+    """One control period as the device saw it: the sensors at its start, the outputs at its end."""
 
     armed: bool
     command: list[float]
@@ -27,33 +27,47 @@ class PeriodTrace(NamedTuple):
 
 
 class _Event(NamedTuple):
+    """The start or the end of an injected fault, at a simulated time."""
+
     time_us: int
     action: Callable[[], object]
     ends_a_fault: bool = False
 
 
 PlannedFaults = list[tuple[float | None, Callable[[], object]]]
-"""Faults: the seconds after arming at which each comes, or None, and what it does."""
+"""For each timed fault: how many seconds after arming it starts (None for never), and its action.
+"""
 
 
 class SimulatedDevice:
-    """Its time, in microseconds from when it was made, moves only in `run_until`."""
+    """A mock of one device: a clock, a serial line in each direction, and the injected faults.
+
+    Its clock counts microseconds from its creation, and moves only in `run_until`.
+    """
 
     is_told_of_arming: ClassVar[bool] = True
-    """If not, its timed faults count from when another of the robot's devices is armed."""
+    """Whether the mock knows when it is armed.
+
+    If it doesn't, its timed faults count from when another of the robot's devices is armed.
+    """
 
     def __init__(
         self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int, wiring_id: int = 0
     ) -> None:
-        """`wiring_id` is 0 unless a wiring fault is planted. It gives a miswired mock its own
-        identity, so that it never uses the calibration or the preflight pass of a healthy one."""
-        self.description, self.lockstep = describe_robot(plant.robot), lockstep
+        """`wiring_id` is 0 unless a wiring fault is injected.
+
+        It gives a miswired mock its own identity, so that it never uses the calibration or the
+        preflight pass of a healthy one.
+        """
+        self.description = describe_robot(plant.robot)
+        self.lockstep = lockstep
         self.on_period: Callable[[PeriodTrace], None] = lambda _: None
         self.now_us = 0
         self.asked_us = 0
-        """In lockstep, when it was last asked for a reading."""
+        """In lockstep, when the host last asked this device for a reading."""
         self.reading_is_due = False
-        """In lockstep, the robot's first device has been asked for one since."""
+        """In lockstep, True if this tick has read the robot's first device, but not yet this one.
+        """
         self.plugged_in = True
         self._plant, self._faults = plant, faults
         self._pins = FaultyPins(plant, faults)
@@ -68,14 +82,14 @@ class SimulatedDevice:
 
     @classmethod
     def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
-        """The keys of `faults` that it can act on, as the device that has `robot`'s channels."""
+        """The keys of `faults` that apply to this device, which has the channels of `robot`."""
         on_this_device = {x for x in SENSOR_FAULTS if getattr(faults, x) in robot.sensor_channels}
         return COMMON_FAULTS | on_this_device
 
     def split_requests(self, data: bytes) -> list[Any]:
-        """Cut the host's bytes into whole requests, and keep any rest for the next call.
+        """Split the host's bytes into whole requests, and keep any remainder for the next call.
 
-        Planted faults then strike each request by itself.
+        Injected faults then affect each request separately.
         """
         raise NotImplementedError
 
@@ -84,15 +98,15 @@ class SimulatedDevice:
         raise NotImplementedError
 
     def answer_in_lockstep(self, request: Any, pacer: "Lockstep") -> bytes:
-        """Take a request, move time on until it is answered or overdue, and return the output."""
+        """Take a request, advance time until it is answered or overdue, and return the output."""
         raise NotImplementedError
 
     def accepts_baud(self, baud: int) -> bool:
-        """Whether it can understand a host that has set its port to this baud rate."""
+        """Whether the device can understand a host whose port is set to this baud rate."""
         return True
 
     def calibration(self) -> dict[str, JointCalibration]:
-        """How each of its integrated actuators is really mounted."""
+        """How each of the device's integrated actuators is really mounted."""
         return {}
 
     @property
@@ -101,16 +115,18 @@ class SimulatedDevice:
 
     @property
     def status(self) -> str:
-        """How it last stopped."""
+        """One of `booted`, `armed`, `stopped`, `watchdog` and `emergency-stop`."""
         raise NotImplementedError
 
     @property
     def next_event_us(self) -> int:
+        """The next time at which anything happens, unless the host sends something first."""
         lines = self._inbound.next_due_us, self._outbound.next_due_us
         events = (event.time_us for event in self._events)
         return math.ceil(min(self._overdue_us, self._watchdog_due_us(), *lines, *events))
 
     def period(self) -> PeriodTrace:
+        """The trace of the current control period so far."""
         channels = zip(self.description.sensors, self._sensed, strict=True)
         sensors = [value * (channel.resolution or 1) for channel, value in channels]
         return PeriodTrace(self.armed, self._applied(), sensors, self._reading_number)
@@ -121,16 +137,18 @@ class SimulatedDevice:
         return output
 
     def run_until(self, time_us: int) -> None:
+        """Advance the clock and the plant to `time_us`, handling each event on the way."""
         while (due_us := self.next_event_us) <= time_us:
             self._move_to(due_us)
             self._do_what_is_due()
         self._move_to(time_us)
 
     def _watchdog_due_us(self) -> float:
+        """When the watchdog will expire. Infinity if it is not running."""
         raise NotImplementedError
 
     def _act_on(self, arrived: bytes) -> None:
-        """Run the watchdog, and deal with these bytes, if there are any."""
+        """Check the watchdog, and handle the bytes that have arrived from the host, if any."""
         raise NotImplementedError
 
     def _sense(self) -> list[float]:
@@ -140,11 +158,16 @@ class SimulatedDevice:
         raise NotImplementedError
 
     def _own_faults(self) -> PlannedFaults:
+        """The timed faults that are specific to this kind of device."""
         raise NotImplementedError
 
     @property
     def _overdue_us(self) -> int:
-        """The host's readings mark the periods. Half a period after one was due, we mark it."""
+        """When to end the current period if the host doesn't ask for a reading.
+
+        Normally each reading ends a period. If one is half a period late, the device ends the
+        period itself.
+        """
         return self._period_start_us + self.description.period_us * 3 // 2
 
     def _move_to(self, time_us: int) -> None:
@@ -164,7 +187,9 @@ class SimulatedDevice:
             self._end_period(self._period_start_us + self.description.period_us)
 
     def _mark_reading(self) -> None:
-        # Unarmed, a host may read flat out to time the link, which should make no periods.
+        """Record that the host asked for a reading, which normally starts a new period."""
+        # Before arming, a host may time the link by reading as fast as it can. Those readings must
+        # not each count as a period.
         if self.armed or self.now_us - self._period_start_us >= self.description.period_us // 2:
             self._end_period(self.now_us)
 
@@ -175,7 +200,7 @@ class SimulatedDevice:
         self._sensed, self._reading_number = self._sense(), None
 
     def schedule_faults(self) -> None:
-        """Start the clock of the faults that are planned for some time after arming."""
+        """Start the timers of the faults that occur some time after arming."""
         faults = self._faults
         self._events = [event for event in self._events if event.ends_a_fault]
         backlog_us = microseconds(faults.backlog_s)
@@ -189,6 +214,7 @@ class SimulatedDevice:
                 self._events.append(_Event(self.now_us + microseconds(at_s), action))
 
     def _begin(self, set_fault: Callable[[bool], None]) -> None:
+        """Switch a fault on. If `lasts_s` is set, schedule switching it off."""
         set_fault(True)
         if self._faults.lasts_s is not None:
             end_us = self.now_us + microseconds(self._faults.lasts_s)

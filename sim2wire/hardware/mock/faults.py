@@ -1,4 +1,4 @@
-"""What can go wrong with a simulated device, and the sensors that it goes wrong with."""
+"""The faults that can be injected into a simulated device."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ COMMON_FAULTS = frozenset(
 
 
 class Faults(Record):
-    """docs/reference/mock-faults.md says what each does. Each `_at_s` counts from each arming."""
+    """The faults to inject. docs/reference/mock-faults.md describes each one.
+
+    A time that ends in `_at_s` is counted from each arming.
+    """
 
     drop: Fraction = 0
     drop_to_device: Fraction = 0
@@ -69,13 +72,16 @@ class Faults(Record):
 
 
 class FaultyPins:
-    """A plant's pins, whose sensors misbehave as `faults` says while `failing` is set."""
+    """Wraps a plant's pins, and applies the sensor faults after `set_failing(True)`."""
 
     def __init__(self, plant: Plant, faults: Faults) -> None:
         self._plant = plant
         sensors = plant.robot.sensor_channels
         if faults.nan in plant.robot.joint_channels:
-            raise InputError(f"Faults: nan: {faults.nan} sends whole counts; try stuck or jump.")
+            raise InputError(
+                f"Faults: nan: the encoder {faults.nan} sends whole counts, so it can't send NaN. "
+                "Use stuck or jump instead."
+            )
         columns = {name: column for column, name in enumerate(sensors)}
         self._stuck = columns.get(faults.stuck or "")
         self._offsets = {columns[faults.nan]: math.nan} if faults.nan else {}

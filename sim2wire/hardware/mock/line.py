@@ -1,4 +1,4 @@
-"""One direction of a serial line: it delays and damages frames, but never reorders bytes."""
+"""A simulated serial line. No I/O."""
 
 import math
 import random
@@ -9,7 +9,9 @@ from sim2wire.hardware.mock.faults import Faults
 from sim2wire.spec.driver import BITS_PER_BYTE
 
 _SPLIT_GAP_US = 200
-_MAX_PIECES = 4096  # Past this, a line that is fed faster than it drains loses bytes.
+"""The pause between the two parts of a frame that the `split` fault has split."""
+_MAX_PIECES = 4096
+"""A line that is filled faster than it empties drops what is beyond this many pieces."""
 
 
 def microseconds(seconds: float) -> int:
@@ -17,6 +19,8 @@ def microseconds(seconds: float) -> int:
 
 
 class SimulatedLine:
+    """One direction of a serial line. It delays and damages frames, but never reorders bytes."""
+
     def __init__(self, faults: Faults, rng: random.Random, *, to_host: bool) -> None:
         self._faults, self._rng = faults, rng
         one_way = faults.drop_to_host if to_host else faults.drop_to_device
@@ -32,10 +36,11 @@ class SimulatedLine:
         return max(self._pieces[0][0], self._held_until_us) if self._pieces else math.inf
 
     def hold_until(self, time_us: int) -> None:
-        """Let a backlog build up, and release it all at once."""
+        """Deliver nothing before `time_us`, and then release the backlog all at once."""
         self._held_until_us = time_us
 
     def send(self, frame: bytes, now_us: int) -> None:
+        """Send a frame, which the injected faults may drop, damage, duplicate or split."""
         faults, rng = self._faults, self._rng
         if rng.random() < faults.stray:
             self.put(rng.randbytes(rng.randint(1, 8)), now_us)
@@ -56,7 +61,7 @@ class SimulatedLine:
         self.put(frame, now_us)
 
     def put(self, data: bytes, now_us: int) -> None:
-        """Send bytes undamaged, at the line's pace."""
+        """Send bytes undamaged. They still take the line's time to arrive."""
         faults = self._faults
         if len(self._pieces) >= _MAX_PIECES:
             return
@@ -69,7 +74,7 @@ class SimulatedLine:
         self._pieces.append((due_us, data))
 
     def take(self, now_us: int) -> bytes:
-        """What has arrived. A small buffer keeps only the start of what arrives together."""
+        """Return the bytes that have arrived. Any beyond the receive buffer's size are lost."""
         arrived = []
         while self.next_due_us <= now_us:
             arrived.append(self._pieces.popleft()[1])

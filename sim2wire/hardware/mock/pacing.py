@@ -1,4 +1,8 @@
-"""What moves a simulated device's time: the computer's clock, or the host's requests. No I/O."""
+"""The two ways to advance a mock's time: by the computer's clock, or by requests. No I/O.
+
+In both, `exchange` takes the host's bytes and the real seconds since the start, and returns the
+device's bytes. `next_due_s` is when to call it again if the host sends nothing.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +12,13 @@ from sim2wire.hardware.mock.device import SimulatedDevice
 from sim2wire.hardware.mock.line import microseconds
 
 _HOST_TIMEOUT_S = 2.0
+"""A lockstep mock treats the host as gone after this much real time without a request."""
 _RETRY_US = 100_000
+"""In lockstep, a reply to anything other than a reading is overdue after this long."""
 
 
 class RealTime:
-    """`exchange` takes the host's bytes and the seconds since the start, and returns ours."""
+    """Keeps a device's time equal to real time."""
 
     def __init__(self, device: SimulatedDevice) -> None:
         self._device = device
@@ -29,15 +35,16 @@ class RealTime:
 
 
 class Lockstep:
-    """Each request for a reading comes a period after the last, and takes no real time.
+    """Advances a device's time by one period for each reading, however long that really takes.
 
-    Where a real host would wait in vain, the device's time moves on, and the host is told so.
+    If a reply is lost, the device's time advances to the host's timeout, and the device reports
+    that no reply is coming. So the host never has to wait in real time.
     """
 
     def __init__(
         self, device: SimulatedDevice, all_devices: Sequence[SimulatedDevice] = ()
     ) -> None:
-        """`all_devices` share one plant and one time, in the order in which the host reads them."""
+        """`all_devices` share one plant and one time. They are in the order of the host's reads."""
         self._device, self._first = device, (*all_devices, device)[0]
         self._others = [each for each in all_devices if each is not device]
         self._period_us = device.description.period_us
@@ -46,7 +53,7 @@ class Lockstep:
 
     @property
     def next_due_s(self) -> float:
-        """A host that has died or been unplugged asks for nothing, yet the watchdog must trip."""
+        """When to advance time without a request, so that the watchdog trips if the host dies."""
         waiting = self._device.armed or not self._device.plugged_in
         return self._last_request_s + _HOST_TIMEOUT_S if waiting else math.inf
 
@@ -63,19 +70,21 @@ class Lockstep:
         return output + device.take_output()
 
     def run_until(self, time_us: int) -> None:
-        """Move the time of all the robot's devices on."""
-        # By periods, so that no device gets far ahead and moves the plant past another's watchdog.
+        """Advance the time of all the robot's devices."""
+        # Go a period at a time, so that no device moves the shared plant far past the moment when
+        # another device's watchdog should trip.
         while self._others and self._device.now_us + self._period_us < time_us:
             self.run_until(self._device.now_us + self._period_us)
         for device in (self._device, *self._others):
             device.run_until(time_us)
 
     def start_request(self, *, is_reading: bool) -> int:
-        """Move time on to when the host sends this request. Return when its reply is overdue."""
+        """Advance time to when the host sends this request. Return when its reply is overdue."""
         if not is_reading:
             return self._device.now_us + _RETRY_US
         device = self._device
-        # The rest of a tick's readings follow the first at once, or that one would go stale.
+        # Within a tick, the other devices are read straight after the first. If each of them waited
+        # a period, the first reading would be stale.
         follows, device.reading_is_due = device.reading_is_due, False
         self.run_until(device.now_us if follows else max(self._next_read_us, device.now_us))
         if device is self._first:
@@ -88,4 +97,5 @@ class Lockstep:
 def pace(
     device: SimulatedDevice, all_devices: Sequence[SimulatedDevice] = ()
 ) -> RealTime | Lockstep:
+    """Choose how a device's time advances, according to its `lockstep` flag."""
     return Lockstep(device, all_devices) if device.lockstep else RealTime(device)

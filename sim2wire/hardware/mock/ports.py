@@ -15,7 +15,10 @@ from sim2wire._util.files import check_output_path
 from sim2wire.hardware.link import SerialLink, loopback_address
 from sim2wire.spec.errors import InputError
 
-_TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("40xI")  # Linux's, which ends with the baud rate.
+_TCGETS2 = 0x802C542A
+"""The Linux ioctl that reads a terminal's `struct termios2`."""
+_TERMIOS2 = struct.Struct("40xI")
+"""That structure. Only its last field, the baud rate, is needed."""
 _PTY_NAME = re.compile(r"/dev/(pts/|ttys)\d+")  # On Linux, and on macOS.
 
 
@@ -32,11 +35,14 @@ class MockPort(Protocol):
     def fileno(self) -> int: ...
 
     def read(self) -> bytes:
-        """Call only when `fileno` is readable."""
+        """Return the host's bytes. Call this only when `fileno` is readable."""
 
 
 class Pty:
-    """Each plugging-in makes a new terminal, as with USB. The link follows it."""
+    """A pseudo-terminal. As with USB, plugging it in again makes a new terminal.
+
+    `link` is an optional symbolic link, which is kept pointing to the current terminal.
+    """
 
     def __init__(self, link: Path | None = None) -> None:
         if link and os.path.lexists(link) and not _is_left_by_a_killed_mock(link):
@@ -59,7 +65,7 @@ class Pty:
         if self._link:
             try:
                 self._link.parent.mkdir(parents=True, exist_ok=True)
-                self._link.unlink(missing_ok=True)  # A mock that was killed leaves one dangling.
+                self._link.unlink(missing_ok=True)  # A killed mock leaves a dangling link.
                 self._link.symlink_to(self._terminal)
             except OSError as error:
                 raise InputError(f"Can't make the link {self._link}: {error.strerror}.") from error
@@ -76,7 +82,7 @@ class Pty:
         return self._ends[0]
 
     def host_baud(self) -> int | None:
-        """The rate that the host has set, if this system says."""
+        """The baud rate that the host has set. None on systems other than Linux."""
         if sys.platform != "linux":
             return None
         return int(_TERMIOS2.unpack(fcntl.ioctl(self._ends[1], _TCGETS2, bytes(_TERMIOS2.size)))[0])
@@ -86,11 +92,16 @@ class Pty:
 
 
 def _is_left_by_a_killed_mock(link: Path) -> bool:
-    """A user's link to an unplugged robot dangles too, but it doesn't point to a pty."""
+    """Whether a path is a dangling link to a pty.
+
+    A user's own link to an unplugged robot dangles too, but it doesn't point to a pty.
+    """
     return not link.exists() and bool(_PTY_NAME.fullmatch(str(link.readlink())))
 
 
 class SerialPort:
+    """An existing serial port, whose cable leads to the host."""
+
     def __init__(self, port: str, baud: int) -> None:
         self.name, self._baud = port, baud
         self._link: SerialLink | None = None
@@ -112,13 +123,14 @@ class SerialPort:
 
 
 class Socket:
-    """One host at a time: the next waits until the first has gone."""
+    """A loopback TCP socket. It serves one host at a time, and the next waits until that one
+    leaves.
+    """
 
     def __init__(self, address: tuple[str, int]) -> None:
         self._address = address
-        self._sockets: list[
-            socket.socket
-        ] = []  # The listener, and then the host's if there is one.
+        self._sockets: list[socket.socket] = []
+        """The listening socket, followed by the host's connection if there is one."""
         self.name = "socket://{}:{}".format(*address)
 
     def plug_in(self) -> None:
@@ -155,10 +167,12 @@ class Socket:
 
 
 def choose_mock_port(port: str | None, link: Path | None, baud: int) -> MockPort:
-    """The outlet is not yet plugged in."""
+    """The port that the `--port` and `--link` options ask for. It is not plugged in yet."""
     if port is None:
         return Pty(link)
     if link:
-        raise InputError("--link names a new pty and --port an existing port; give only one.")
+        raise InputError(
+            "--link names a new pty, and --port names an existing port. Give only one of them."
+        )
     address = loopback_address(port)
     return Socket(address) if address else SerialPort(port, baud)

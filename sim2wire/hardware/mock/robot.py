@@ -14,6 +14,11 @@ from sim2wire.spec.robot import Robot
 
 
 class SimulatedRobot:
+    """The mocks of all of a robot's devices.
+
+    A driver that has no mock of its own gets the generic one, which is the microcontroller's.
+    """
+
     def __init__(
         self,
         plant: Plant,
@@ -24,7 +29,7 @@ class SimulatedRobot:
         wiring_id: int = 0,
         directions: Mapping[str, str] | None = None,
     ) -> None:
-        """With a planted wiring fault, `wiring_id` is not 0, and gives it identities of its own.
+        """`wiring_id` is 0 unless a wiring fault is injected. It gives the mocks other identities.
 
         `directions` says which way each actuator moves in the robot's model.
         """
@@ -53,7 +58,7 @@ class SimulatedRobot:
 
     @property
     def status(self) -> str:
-        """The gravest of the devices'."""
+        """The most serious status that any of the devices has."""
         order = ["booted", "stopped", "armed", "watchdog", "emergency-stop"]
         return max((device.status for device in self.devices.values()), key=order.index)
 
@@ -62,7 +67,10 @@ class SimulatedRobot:
         return GENERIC_MOCK_PREFIX + port if device in self._generic else port
 
     def calibration(self) -> Calibration:
-        """How its servos are mounted. With no wiring fault, each direction counts as confirmed."""
+        """The true calibration of the robot's servos.
+
+        Unless a wiring fault is injected, each direction counts as confirmed.
+        """
         joints: dict[str, JointCalibration] = {}
         for device in self.devices.values():
             joints |= device.calibration()
@@ -72,6 +80,7 @@ class SimulatedRobot:
         return Calibration(robot=self._robot.name, joints=joints)
 
     def _end_period(self, first: PeriodTrace) -> None:
+        """Join every device's trace of a period into one, when the first device ends its period."""
         if not self._plant_views:
             return self.on_period(first)
         armed, commands, sensors = False, dict[str, float](), dict[str, float]()
@@ -103,7 +112,7 @@ def _faults_by_device(
     }
     for key, (noun, names) in names_by_key.items():
         if (name := getattr(faults, key)) is not None and name not in names:
-            raise InputError(f"Faults: {key}: no {noun} is '{name}'; {suggest(name, names)}")
+            raise InputError(f"Faults: {key}: there is no {noun} '{name}'; {suggest(name, names)}")
     given = faults.model_dump(exclude_defaults=True)
     keys_by_device: dict[str, set[str]] = {name: set() for name in types}
     for name, part in robot.split_by_device().items():

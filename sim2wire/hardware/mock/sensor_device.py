@@ -10,9 +10,10 @@ _MAX_REQUEST_BYTES = 256
 
 
 class SimulatedSensorDevice(SimulatedDevice):
-    """A device with no actuators, whose requests each end in `terminator`. It has no lockstep mode.
+    """The mock of a device that has no actuators, and whose requests end in `terminator`.
 
-    A subclass only has to `reply`. The planted faults of the line and the sensors all work on it.
+    A subclass only has to implement `reply`. The injected faults of the line and of the sensors all
+    work. There is no lockstep mode.
     """
 
     terminator = b"\n"
@@ -27,7 +28,7 @@ class SimulatedSensorDevice(SimulatedDevice):
         self._unfinished_from_line = b""
 
     def reply(self, request: bytes) -> bytes:
-        """The device's answer to a request, which comes without its terminator. Empty for none."""
+        """The device's reply to a request, or empty for none. `request` has no terminator."""
         raise NotImplementedError
 
     def measure(self) -> list[float]:

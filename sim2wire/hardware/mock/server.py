@@ -15,14 +15,19 @@ _TRANSMIT_BUFFER_BYTES = 65_536
 
 
 class _ServedDevice:
+    """Carries bytes between one simulated device and its port."""
+
     def __init__(
         self, device: SimulatedDevice, port: MockPort, all_devices: list[SimulatedDevice]
     ) -> None:
-        self.port, self.outgoing, self.plugged_in = port, b"", True
+        self.port = port
+        self.outgoing = b""
+        self.plugged_in = True
         self.pacing = pace(device, all_devices)
         self._device = device
 
     def turn(self, readable: bool, now_s: float) -> None:
+        """Pass the host's bytes to the device, advance its time, and send its output."""
         data = self.port.read() if readable else b""
         self.outgoing += self.pacing.exchange(data if data and self._baud_matches() else b"", now_s)
         if self._device.plugged_in != self.plugged_in:
@@ -31,12 +36,12 @@ class _ServedDevice:
         self.outgoing = self._transmit() if self.plugged_in and self.outgoing else b""
 
     def _baud_matches(self) -> bool:
-        """Whether the device can make sense of bytes at the baud rate that the host has set."""
+        """Whether the device can understand bytes at the baud rate that the host has set."""
         baud = self.port.host_baud() if isinstance(self.port, Pty) else None
         return baud is None or self._device.accepts_baud(baud)
 
     def _transmit(self) -> bytes:
-        """Return what is left to send. Like a UART, drop what nobody reads."""
+        """Send what the port accepts, and return the rest. As on a UART, unread bytes get lost."""
         try:
             return self.outgoing[os.write(self.port.fileno(), self.outgoing) :]
         except BlockingIOError:
@@ -46,7 +51,7 @@ class _ServedDevice:
 
 
 def serve(ports: Mapping[SimulatedDevice, MockPort], stop: StopRequest) -> None:
-    """Serve each device on its outlet, which is plugged in, until asked to stop."""
+    """Serve each device on its port until a stop is requested. The ports must be plugged in."""
     served = [_ServedDevice(device, port, list(ports)) for device, port in ports.items()]
     start_s = time.monotonic()
     while not stop.requested:
@@ -58,6 +63,6 @@ def serve(ports: Mapping[SimulatedDevice, MockPort], stop: StopRequest) -> None:
         for each in served:
             each.turn(each.port in readable, time.monotonic() - start_s)
     for device in ports:
-        if device.armed:  # Let the trace show what the watchdog does about a host that has gone.
+        if device.armed:  # Run on, so that the trace shows the watchdog stopping the robot.
             timing = device.description
             device.run_until(device.now_us + timing.watchdog_us + 2 * timing.period_us)

@@ -7,7 +7,11 @@ from sim2wire.spec.robot import Robot
 
 
 class SharedPlant:
-    """Its physics moves only when it is looked at, and then to the latest of the devices' times."""
+    """A plant that several devices share, each through its own `PlantView`.
+
+    Each device has its own clock. The physics advances only when a device uses the plant, and then
+    to the latest of those clocks.
+    """
 
     def __init__(self, plant: ServoPlant) -> None:
         self.plant = plant
@@ -18,6 +22,7 @@ class SharedPlant:
         self._now_s = 0.0
 
     def caught_up(self) -> ServoPlant:
+        """Advance the plant to the latest device's time, and return it."""
         latest_s = max(view.now_s for view in self.views.values())
         if latest_s > self._now_s + 1e-7:
             self.plant.advance(latest_s - self._now_s)
@@ -29,11 +34,12 @@ class SharedPlant:
 
 
 class PlantView:
-    """A `Plant` of one device's channels."""
+    """The part of a shared plant that one device can sense and drive. It acts as a `Plant`."""
 
     def __init__(self, shared: SharedPlant, robot: Robot) -> None:
         self.robot, self.episodes = robot, shared.plant.episodes
-        self.now_s, self.driven = 0.0, False
+        self.now_s = 0.0
+        self.driven = False
         self.sensors = [
             list(shared.plant.robot.sensor_channels).index(name) for name in robot.sensor_channels
         ]
@@ -58,6 +64,7 @@ class PlantView:
         self.drive_each(command or [None] * len(self.actuators), driven=command is not None)
 
     def drive_each(self, command: Sequence[float | None], *, driven: bool) -> None:
+        """Like `ServoPlant.apply`, for this device's actuators only."""
         shared = self._shared
         if driven != self.driven or list(command) != [shared.command[x] for x in self.actuators]:
             shared.caught_up()
@@ -70,6 +77,6 @@ class PlantView:
         self.now_s += seconds
 
     def end_period(self) -> None:
-        """The first device marks the periods for all."""
+        """End the plant's period, if this is the first device. The others' calls are ignored."""
         if self is next(iter(self._shared.views.values())):
             self._shared.caught_up().end_period()

@@ -1,6 +1,7 @@
-"""A servo bus as a `Device`: one sync read and one sync write a tick.
+"""A servo bus as a `Device`. Each tick is one sync read and one sync write.
 
-The host does here what firmware does on a microcontroller.
+A bus has no firmware of ours, so the host does the firmware's jobs here: it tracks whether the bus
+is armed, drops stale commands, runs a watchdog, and puts each servo in its safe state.
 """
 
 import dataclasses
@@ -24,11 +25,15 @@ from sim2wire.spec.calibration import Calibration, identity_of
 from sim2wire.spec.errors import CHECK_THE_LINK, Fault
 
 _FRESH_PERIODS = 2
+"""A command is dropped if the reading that it responds to is more than this many periods old."""
 _ATTEMPTS = 20
-_UNUSED_ID = 253  # An id that no servo of ours may have.
+_UNUSED_ID = 253
+"""No servo can have this id, so a packet that is addressed to it changes nothing."""
 
 
 class ServoBus(Device):
+    """The calibrated servos on one bus, driven as one device."""
+
     def __init__(self, family: ServoFamily, calibration: Calibration) -> None:
         """Check each servo's mode and limits. Nothing moves until `arm`."""
         self._family, self._client, robot = family, family.client, family.robot
@@ -39,15 +44,22 @@ class ServoBus(Device):
         self._request = family.codec.sync_read(
             self._ids, family.status_block.address, family.status_block.size
         )
-        self._period_s, self._watchdog_s = limits.period_s, limits.silence_s
+        self._period_s = limits.period_s
+        self._watchdog_s = limits.silence_s
         self._max_misses = limits.max_consecutive_misses
-        self._lockstep, self._status = family.lockstep, Status.BOOTED
-        if not self._lockstep:  # To wait long for a lost reply would trip a watchdog, in arming.
+        self._lockstep = family.lockstep
+        self._status = Status.BOOTED
+        if not self._lockstep:
+            # While arming, a long wait for a lost reply would trip the servos' watchdogs.
             self._client.margin_s = max(self._period_s, self._watchdog_s / 4)
         self._reads = self._implausible = 0
         self._last_read_s = self._last_command_s = 0.0
         self._hold_goals: dict[int, bytes] = {}
-        self._may_command = self._needs_stopping = False
+        """The goals, by id, that `halt` sent to the servos that must hold. `stop` verifies them."""
+        self._may_command = False
+        """True while the latest reading is complete and no command has responded to it."""
+        self._needs_stopping = False
+        """True once arming has started to switch torque on, even if it did not finish."""
 
         fingerprints = {unit.name: unit.fingerprint for unit in family.units}
         simulated = family.units[0].fingerprint.startswith("mock:")
@@ -71,28 +83,35 @@ class ServoBus(Device):
         return self._description
 
     def read(self, timeout_s: float) -> Reading | None:
-        family, self._reads = self._family, self._reads + 1
+        family = self._family
+        self._reads += 1
         self._last_read_s = now_s = self._now_s()
         armed = self._status is Status.ARMED
+        # Arming sets this to infinity, so that the first reading after it starts the watchdog.
         self._last_command_s = min(
             self._last_command_s, now_s
         )  # The first reading starts the watchdog.
         if armed and now_s - self._last_command_s > self._watchdog_s:
             raise Fault(
-                "watchdog", "The servos had no command for the watchdog time.", CHECK_THE_LINK
+                "watchdog",
+                "The servos received no command within the watchdog time.",
+                CHECK_THE_LINK,
             )
         replies = self._client.exchange(
             self._request, self._ids, family.status_block.size, timeout_s
         )
-        received_s, complete = self._client.now_s(), True
+        received_s = self._client.now_s()
+        complete = True
         for joint in self._joints:
             reply = replies.get(joint.id)
             report = reply and family.decode(joint.unit, reply)
             if report and joint.hear(report, now_s, armed):
                 joint.misses = 0
                 continue
-            complete, joint.misses = False, joint.misses + 1
-            self._implausible += reply is not None
+            complete = False
+            joint.misses += 1
+            if reply is not None:
+                self._implausible += 1
         self._may_command = complete
         if not complete:
             self._check_for_silence(any_replied=bool(replies))
@@ -116,12 +135,18 @@ class ServoBus(Device):
             pass
 
     def arming_steps(self) -> Iterator[None]:
-        """`arm` in steps, so that buses can take turns and no watchdog waits long."""
+        """Arm in short steps, so that several buses can take turns before any watchdog expires."""
         timeout_s = self._client.wire_time_s(len(self._ids), self._family.status_block.size)
         timeout_s += self._client.margin_s
-        # Two in a row, so that the second has been held to the first.
+        # Require two readings in a row, so that the second has been checked against the first. A
+        # damaged position must not become a servo's first goal.
         if not any(self.read(timeout_s) and self.read(timeout_s) for _ in range(_ATTEMPTS)):
-            raise Fault("link", "The servos don't all answer together.", "Check the cable.")
+            raise Fault(
+                "link",
+                f"The servos on {self._client.link.name} can't be armed, because too many of "
+                "their replies are lost or damaged.",
+                "Check the cable.",
+            )
         for joint in self._joints:
             joint.check_can_start()
         self._needs_stopping = True
@@ -129,7 +154,8 @@ class ServoBus(Device):
         yield from self._family.switch_on(
             {joint.id: joint.stationary_goal() for joint in self._joints}
         )
-        self._status, self._last_command_s = Status.ARMED, math.inf
+        self._status = Status.ARMED
+        self._last_command_s = math.inf
 
     def write(self, reading: Reading, command: Sequence[float]) -> None:
         now_s = self._now_s()
@@ -142,7 +168,8 @@ class ServoBus(Device):
         ):
             goals = {x.id: x.command(value) for x, value in zip(self._joints, command, strict=True)}
             self._client.write(self._family.goal, goals)
-            self._may_command, self._last_command_s = False, now_s
+            self._may_command = False
+            self._last_command_s = now_s
 
     def halt(self) -> None:
         if self._status is Status.ARMED:
@@ -157,7 +184,11 @@ class ServoBus(Device):
                 self._client.write(self._family.registers["torque"], self._torque_off_values())
 
     def stop(self) -> bool:
-        """If this run never armed them, it leaves them as it found them."""
+        """Put each servo in its safe state, and return whether reading back confirmed that.
+
+        If this run never armed the servos, nothing is written to them. The result then says whether
+        every servo whose safe state is `off` has its torque off.
+        """
         self.halt()
         torque, limp = self._family.registers["torque"], self._torque_off_values()
         try:
@@ -172,11 +203,15 @@ class ServoBus(Device):
             return False
 
     def _confirm_holding(self, joints: list[ServoJoint]) -> bool:
-        """One may have restarted since it was last read, and then been switched on by a goal."""
+        """Return whether all these joints are holding. Switch off any whose servo has restarted.
+
+        A servo may have restarted since it was last read, which resets its torque limit. A goal may
+        then have switched its torque on again.
+        """
         family, torque = self._family, self._family.registers["torque"]
 
         def not_holding(joints: list[ServoJoint]) -> dict[ServoJoint, str | None]:
-            """Of those that don't hold. A tripped watchdog still does."""
+            """The joints that aren't holding, and why. A tripped watchdog still holds."""
             found = self._client.read_with_retries(
                 [joint.id for joint in joints], family.status_block
             )
@@ -190,6 +225,7 @@ class ServoBus(Device):
                 if disarmed_by not in (None, "watchdog")
             }
 
+        # Check twice, so that one damaged reply can't switch off a servo that is holding a load.
         failures = not_holding(
             list(not_holding(joints))
         )  # Twice, so that a damaged reply drops no arm.
@@ -199,7 +235,11 @@ class ServoBus(Device):
         return not failures
 
     def _torque_off_values(self) -> dict[int, bytes]:
-        """One that has restarted has lost its torque limit, so it may not hold."""
+        """A torque value of 0, by id, for each servo that must go limp at a stop.
+
+        That includes a servo that has restarted. It has lost its torque limit, so it must not be
+        left holding.
+        """
         return {
             joint.id: b"\0"
             for joint in self._joints
@@ -208,15 +248,17 @@ class ServoBus(Device):
         }
 
     def _check_for_silence(self, *, any_replied: bool) -> None:
+        """Raise a Fault if any servo has missed too many readings in a row."""
         worst = max(self._joints, key=lambda joint: joint.misses)
         if worst.misses >= self._max_misses:
             if any_replied:
-                raise worst.fault("link", "stopped answering", "Check its cable.")
+                raise worst.fault("link", "stopped responding", "Check its cable.")
             raise Fault(
                 "link",
-                f"No servo answers on {self._client.link.name}.",
-                f"Check their power, and the cable of {worst.unit}.",
+                f"No servo responds on {self._client.link.name}.",
+                f"Check the servos' power, and the cable of {worst.unit}.",
             )
 
     def _now_s(self) -> float:
+        """The time in seconds. In lockstep, each reading moves it on by one period."""
         return self._reads * self._period_s if self._lockstep else self._client.now_s()

@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from sim2wire.hardware.mock.device import SimulatedDevice
 
 MAX_SERVOS = 32
-"""On one bus."""
+"""The most servos that one bus may have."""
 
 
 class FoundServos(NamedTuple):
-    """The servos that answered on one bus."""
+    """The servos that were found on one bus. This implements `FoundActuators`."""
 
     family: ServoFamily
 
@@ -42,7 +42,10 @@ class FoundServos(NamedTuple):
 
 
 class ServoBusDriver(IntegratedDriver):
-    """Each servo is one joint: the encoder and the actuator that have the servo's name."""
+    """The driver of one servo bus.
+
+    Each servo is one joint. It provides the encoder and the actuator that have the servo's name.
+    """
 
     deployment_keys = ("baud", "servos.*.id", "servos.*.stall_s")
     controller_keys = ("servos.*.torque_limit", "servos.*.max_lead")
@@ -54,10 +57,12 @@ class ServoBusDriver(IntegratedDriver):
     def _servos_can_share_the_bus(self) -> "ServoBusDriver":
         makes = sorted({servo.family.name.capitalize() for servo in self.servos.values()})
         if len(makes) > 1:
-            raise ValueError(f"{' and '.join(makes)} servos can't share a bus; give each its own.")
+            raise ValueError(
+                f"{' and '.join(makes)} servos can't share a bus. Give each make its own bus."
+            )
         (number, count), *_ = Counter(servo.id for servo in self.servos.values()).most_common(1)
         if count > 1:
-            raise ValueError(f"{count} servos have the id {number}; give each its own.")
+            raise ValueError(f"{count} servos have the id {number}. Give each servo its own id.")
         return self
 
     @classmethod
@@ -69,6 +74,7 @@ class ServoBusDriver(IntegratedDriver):
 
     @property
     def family(self) -> type[ServoFamily]:
+        """The make of this bus's servos."""
         return next(iter(self.servos.values())).family
 
     @property
@@ -82,7 +88,9 @@ class ServoBusDriver(IntegratedDriver):
     def check(self, robot: Robot) -> None:
         if robot.watchdog_timeout_s > self.family.max_watchdog_s:
             make = self.family.name.capitalize()
-            raise ValueError(f"a {make}'s watchdog_s is at most {self.family.max_watchdog_s}.")
+            raise ValueError(
+                f"watchdog_s must be at most {self.family.max_watchdog_s} with {make} servos."
+            )
         for name, servo in self.servos.items():
             if problem := servo.channel_problem(
                 robot.sensor_channels.get(name), robot.actuators.get(name)

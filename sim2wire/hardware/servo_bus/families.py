@@ -1,4 +1,4 @@
-"""The makes of servo, by name."""
+"""The supported makes and models of servo, by name."""
 
 from sim2wire.hardware.servo_bus.dynamixel.family import Dynamixel
 from sim2wire.hardware.servo_bus.family import ServoFamily

@@ -1,4 +1,4 @@
-"""What the driver asks of a make of servo. Each instance serves one bus."""
+"""The interface between the bus driver and a make of servo."""
 
 import math
 import time
@@ -21,28 +21,31 @@ if TYPE_CHECKING:
     from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
     from sim2wire.hardware.servo_bus.servo_config import Servo
 
-SIMULATED, LOCKSTEP = 253, 254
-"""The firmware versions by which a mock says what it is."""
+SIMULATED = 253
+"""The firmware version that a mock servo reports when it runs in real time."""
+LOCKSTEP = 254
+"""The firmware version that a mock servo reports when it runs in lockstep."""
 _MAX_SETTINGS_READS = 6
 
 
 class ServoStatus(NamedTuple):
-    """What a servo says of itself at each tick."""
+    """What a servo reports at each tick."""
 
     position: int
+    """In counts. A multi-turn servo may report a count outside 0 to 4095."""
     load: float
-    """As a share of its torque limit."""
+    """A signed fraction of the servo's torque limit."""
     volts: float
     celsius: int
     alarm: int
-    """Its error flags."""
+    """The servo's error flags. `ServoFamily.alarms` names them."""
     disarmed_by: str | None
-    """Why it isn't as arming left it: `reset`, `watchdog` or `torque`."""
+    """Why the servo is not in its armed state: `reset`, `watchdog` or `torque`. None if it is."""
 
 
 @dataclass
 class ConnectedServo:
-    """One servo, as robot.toml has it and as it was found."""
+    """One physical servo: its entry in robot.toml, and the settings that were read from it."""
 
     name: str
     servo: "Servo"
@@ -58,7 +61,11 @@ class ConnectedServo:
 
 
 def fingerprint(servo: "Servo", settings: Mapping[str, int]) -> str:
-    """Servos have no serial number, so `calibrate` leaves a random tag in each."""
+    """Text that identifies a physical servo, and the settings that its calibration depends on.
+
+    Servos have no serial number, so `calibrate` stores a random *tag* in an unused register of
+    each.
+    """
     mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
     backwards = " reversed" if servo.family.is_reversed(settings) else ""
     tag, offset = settings["tag"], settings["offset"]
@@ -66,26 +73,32 @@ def fingerprint(servo: "Servo", settings: Mapping[str, int]) -> str:
 
 
 class ServoFamily:
+    """A make of servo. A subclass describes the make, and an instance is one bus of such servos."""
+
     name: ClassVar[str]
     models: ClassVar[dict[str, ServoModel]]
     bus_bytes_per_tick: ClassVar[int]
     servo_bytes_per_tick: ClassVar[int]
-    """One tick sends the bus's bytes once, and this many more for each servo."""
+    """Each tick puts `bus_bytes_per_tick` bytes on the wire, and this many more for each servo."""
     default_lead_rad: ClassVar[float] = math.tau
     """How far a goal may be from the measured position, unless robot.toml sets `max_lead`."""
     max_watchdog_s: ClassVar[float] = math.inf
     slow_link_advice: ClassVar[str | None] = None
     codec: ClassVar[Codec]
     registers: ClassVar[dict[str, Register]]
+    """By name. The stored settings must all be at lower addresses than `torque`."""
     bauds: ClassVar[tuple[int, ...]]
+    """The baud rates that `scan` tries, in order."""
     tags: ClassVar[range]
+    """The values that `calibrate` may store as a tag. The factory value is not among them."""
     alarms: ClassVar[dict[int, str]]
+    """The name of each bit of the error flags."""
     if_silent: ClassVar[str]
-    """What a servo does when the host dies."""
+    """What a servo does when the host dies. In the briefing, this text follows the word "it"."""
     status_block: Register
-    """What a tick reads."""
+    """The registers that each tick reads, as one block."""
     goal: Register
-    """What a tick writes."""
+    """The register that each tick writes."""
 
     def __init__(
         self,
@@ -94,8 +107,12 @@ class ServoFamily:
         bus: "ServoBusDriver",
         now_s: Callable[[], float] = time.monotonic,
     ) -> None:
-        """Find the servos of `robot`, which has one bus. This changes nothing in them."""
-        self.robot, self.client = robot, BusClient(link, self.codec, bus.baud, now_s)
+        """Find the servos of `robot`, which has one bus, and read their settings.
+
+        Nothing in the servos is changed.
+        """
+        self.robot = robot
+        self.client = BusClient(link, self.codec, bus.baud, now_s)
         self.limits = Limits.of(robot)
         self.units = []
         for name, servo in bus.servos.items():
@@ -103,7 +120,8 @@ class ServoFamily:
             self.refresh(unit)
             if (number := unit.settings["model"]) != self.models[servo.model].number:
                 raise InputError(
-                    f"The servo {unit} is a {bus.model_name(number)}, where {servo.model} belongs."
+                    f"The servo {unit} is a {bus.model_name(number)}, but robot.toml says "
+                    f"{servo.model}. Correct its id or its model there."
                 )
             self.units.append(unit)
             if self.lockstep:
@@ -111,6 +129,7 @@ class ServoFamily:
 
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":
+        """The class that simulates one servo of this make."""
         raise NotImplementedError
 
     @classmethod
@@ -120,10 +139,11 @@ class ServoFamily:
 
     @property
     def lockstep(self) -> bool:
+        """Whether these servos are a mock that runs in lockstep."""
         return self.units[0].settings["firmware"] == LOCKSTEP
 
     def refresh(self, unit: ConnectedServo) -> None:
-        """Read its settings, until two readings agree: a checksum alone may let damage through."""
+        """Read a servo's settings into `unit`. Two reads must agree: a checksum can miss damage."""
         table = Register(0, self.registers["torque"].address + 1)
         seen, damaged = [], self.client.damaged
         for _ in range(_MAX_SETTINGS_READS):
@@ -135,54 +155,65 @@ class ServoFamily:
             seen.append(data)
         subject = f"The servo {unit} on {self.client.link.name}"
         if self.client.damaged > damaged:
-            cure = "Look for a second servo with that id, with `sim2wire scan`."
-            raise Fault("link", f"{subject} answers in garble.", cure)
-        cure = "Check its power, its cable and the baud rate, with `sim2wire scan`."
-        raise Fault("link", f"{subject} doesn't answer.", cure)
+            cure = "Run `sim2wire scan` to look for a second servo with that id."
+            raise Fault("link", f"{subject} sends garbled replies.", cure)
+        cure = "Check its power and its cable. Run `sim2wire scan` to find its id and baud rate."
+        raise Fault("link", f"{subject} doesn't respond.", cure)
 
     def set(self, name: str, values: Mapping[int, int]) -> None:
+        """Write a value, by id, to the named register. Raise a Fault unless it reads back."""
         register = self.registers[name]
         encoded = {servo: register.encode(value) for servo, value in values.items()}
         self.client.set(register, encoded, name.replace("_", " "))
 
     def set_each(self, name: str, value: Callable[[ConnectedServo], int]) -> None:
+        """Like `set`, for every servo on the bus. `value` gives each servo's value."""
         self.set(name, {unit.servo.id: value(unit) for unit in self.units})
 
     def store(self, unit: ConnectedServo, name: str, value: int) -> None:
-        """Change a setting for good. Its torque must be off."""
+        """Change a setting permanently. The servo's torque must be off."""
         if unit.settings[name] != value:
             self.set(name, {unit.servo.id: value})
             unit.settings[name] = value
 
     def changes_needed(self, unit: ConnectedServo) -> dict[str, int]:
-        """The settings that it must be given before it can be driven."""
+        """The new values of the settings that must change before the servo can be driven."""
         wanted = self.wanted_settings(unit).items()
         return {name: value for name, value in wanted if unit.settings[name] != value}
 
     def wanted_settings(self, unit: ConnectedServo) -> dict[str, int]:
+        """The values that stored settings must have, whether or not the servo has them already."""
         raise NotImplementedError
 
     def is_multi_turn(self, unit: ConnectedServo) -> bool:
-        """Whether it can pass from 4095 to 0, as it is set up now."""
+        """Whether the servo, with its present settings, can move across the wrap from 4095 to 0."""
         return False
 
     def settings_for_the_wrap(
         self, unit: ConnectedServo, middle: int
     ) -> tuple[dict[str, int], int]:
-        """Those for a range about `middle` that holds the wrap, and how they shift its counts."""
+        """The settings that let a servo cover a range that crosses the wrap.
+
+        `middle` is the count at the middle of that range. Returns the settings, and how many counts
+        they add to the servo's position reading.
+        """
         raise NotImplementedError
 
     def prepare(self) -> None:
-        """Get ready for ticks, without moving anything."""
+        """Set the servos up so that ticks can read and write them, without moving anything."""
 
     def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus | None:
-        """None if no servo could have said this."""
+        """Decode an error byte followed by the status block. None if the values are impossible."""
         raise NotImplementedError
 
     def encode_goal(self, unit: ConnectedServo, goal: float) -> bytes:
-        """`goal` is a count, or for an effort, amps."""
+        """The bytes for the goal register. `goal` is in counts, or in amps for an effort."""
         raise NotImplementedError
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
-        """No servo gets torque until its goal is known to be in place. It yields at each step."""
+        """Give each servo its goal and its limits, and switch its torque on.
+
+        No servo may get torque before its goal is in place, or it would jump. Yields after each
+        step, so that other buses can take a turn.
+        """
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A simulated servo bus: packets at the line's pace, servos that answer in turn, and a plant."""
+"""A simulated servo bus: the line, the servos on it, and the plant that they move. No I/O."""
 
 import itertools
 import math
@@ -13,16 +13,15 @@ from sim2wire.hardware.mock.shared_plant import PlantView
 from sim2wire.hardware.servo_bus.driver import ServoBusDriver
 from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
 from sim2wire.hardware.servo_bus.joint import range_crosses_wrap, range_in_counts
-from sim2wire.hardware.servo_bus.mock_servo import (
-    SimulatedServo,
-)
+from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
 from sim2wire.hardware.servo_bus.packets import BROADCAST, Instruction, Packet
 from sim2wire.hardware.servo_bus.servo_config import Servo
 from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.spec.calibration import JointCalibration
 from sim2wire.spec.robot import Robot
 
-PACKET_GAP_US = 1500  # After this long, a servo gives up on a packet that is incomplete.
+PACKET_GAP_US = 1500
+"""A servo discards an incomplete packet after this much silence."""
 _BUS_FAULTS = frozenset(
     {
         *("servo", "servo_fault", "servo_at_s", "reset_at_s"),
@@ -30,16 +29,23 @@ _BUS_FAULTS = frozenset(
     }
 )
 _HEALTH = {"overheat": {"celsius": 68}, "brownout": {"decivolts": 33}, "overload": {"alarm": 32}}
+"""The register values that each `servo_fault` gives the faulty servo."""
 
 
 class _Mounted(NamedTuple):
+    """A servo, with its shaft's count in the rest pose and the sign of its direction."""
+
     servo: SimulatedServo
     zero: int
     direction: int
 
 
 class SimulatedBus(SimulatedDevice):
-    """It counts as armed while some servo has torque and goals keep coming."""
+    """The byte-level mock of a servo bus.
+
+    Servos know nothing of arming. The bus counts as armed while some servo has torque and goals
+    keep arriving.
+    """
 
     def __init__(
         self, plant: Plant, *, lockstep: bool, faults: Faults, seed: int, wiring_id: int = 0
@@ -63,12 +69,15 @@ class SimulatedBus(SimulatedDevice):
         }
         self._faulty_servo = self.servos.get(faults.servo or "", self._mounted[-1].servo)
         if faults.duplicate_id:
-            self._faulty_servo["id"] = next(
-                x for x in self.servos.values() if x is not self._faulty_servo
-            )["id"]
+            other = next(x for x in self.servos.values() if x is not self._faulty_servo)
+            self._faulty_servo["id"] = other["id"]
         self._jammed_at: int | None = None
-        self._unfinished_from_line, self._last_received_us, self._last_goal_us = b"", 0, -math.inf
-        self._armed, self._status, self._readings = False, "booted", 0
+        self._unfinished_from_line = b""
+        self._last_received_us = 0
+        self._last_goal_us = -math.inf
+        self._armed = False
+        self._status = "booted"
+        self._readings = 0
 
     @classmethod
     def supported_faults(cls, faults: Faults, robot: Robot) -> frozenset[str]:
@@ -89,18 +98,17 @@ class SimulatedBus(SimulatedDevice):
 
     @property
     def is_busy(self) -> bool:
+        """Whether any bytes are still on the line, in either direction."""
         return min(self._inbound.next_due_us, self._outbound.next_due_us) < math.inf
 
     def calibration(self) -> dict[str, JointCalibration]:
-        """The truth, which `calibrate` would find if a hand could move these joints."""
+        """How each servo is really mounted, which is what `calibrate` should measure."""
         joints = {}
         for (name, spec), (servo, zero, direction) in zip(
             self.bus.servos.items(), self._mounted, strict=True
         ):
-            sensor, settings = (
-                self._plant_view.robot.joint_channels[name],
-                {x: servo[x] for x in servo.registers},
-            )
+            sensor = self._plant_view.robot.joint_channels[name]
+            settings = {x: servo[x] for x in servo.registers}
             joints[name] = JointCalibration(
                 servo=fingerprint(spec, settings),
                 zero=(zero + servo.offset_sign * servo["offset"]) % COUNTS_PER_TURN,
@@ -121,7 +129,7 @@ class SimulatedBus(SimulatedDevice):
     def answer_in_lockstep(self, request: Packet, pacer: Lockstep) -> bytes:
         deadline_us = pacer.start_request(is_reading=self.is_tick(request))
         self.receive(request)
-        # A host doesn't wait for a write that gets no reply, so its next tick mustn't either.
+        # A sync write gets no reply. A real host doesn't wait for it, so no time passes here.
         is_answered = request.body[0] != Instruction.SYNC_WRITE
         while is_answered and self.is_busy and self.now_us < deadline_us:
             pacer.run_until(min(self.next_event_us, deadline_us))
@@ -131,12 +139,13 @@ class SimulatedBus(SimulatedDevice):
             length = len(self.codec.status_prefix) + 1 + size
             if set(ids) - {x.id for x in self.codec.split(output)[0] if len(x.body) == length}:
                 output += self.codec.silence
-                # While a real host waits, servos give up on a packet whose length was damaged.
+                # A real host would wait now. That gives the servos time to discard a packet whose
+                # length was damaged.
                 pacer.run_until(max(min(self.now_us + PACKET_GAP_US, deadline_us), self.now_us))
         return output
 
     def receive(self, request: Packet) -> None:
-        """The host sends a packet now."""
+        """Put a packet from the host on the line, at the present time."""
         if self.plugged_in:
             packet = self.codec.encode(*request)
             self._inbound.send(packet, self.now_us)
@@ -145,12 +154,12 @@ class SimulatedBus(SimulatedDevice):
         self.run_until(self.now_us)
 
     def sync_read_of(self, packet: Packet) -> tuple[int, int, bytes] | None:
-        """Its address, its size and its ids."""
+        """The address, size and ids of a sync read. None for any other packet."""
         is_read = packet.body[0] in (Instruction.SYNC_READ, Instruction.FAST_SYNC_READ)
         return self._fields(packet.body) if is_read and packet.id == BROADCAST else None
 
     def is_tick(self, packet: Packet) -> bool:
-        """Whether it reads every servo's position."""
+        """Whether a packet reads every servo's position, and so starts a control period."""
         if not (asked := self.sync_read_of(packet)):
             return False
         address, size, ids = asked
@@ -158,7 +167,11 @@ class SimulatedBus(SimulatedDevice):
         return len(ids) >= len(self.servos) and any(address <= x < address + size for x in places)
 
     def _mount(self, name: str, spec: Servo, counts: int) -> _Mounted:
-        """As if calibrated before, or with `uncalibrated` as it comes from the factory."""
+        """Make a servo with a random zero and direction.
+
+        It has the settings that `calibrate` would leave, or factory settings if the `uncalibrated`
+        fault is set.
+        """
         robot, rng, uncalibrated = self._plant_view.robot, self._rng, self._faults.uncalibrated
         zero, direction = rng.randrange(COUNTS_PER_TURN), rng.choice([1, -1])
         if self._faults.near_wrap:
@@ -245,6 +258,7 @@ class SimulatedBus(SimulatedDevice):
             yield from answers if packet.id != BROADCAST or kind == Instruction.PING else []
 
     def _execute(self, servo: SimulatedServo, body: bytes) -> tuple[int, bytes]:
+        """Carry out an instruction for one servo. Return the error code and data of its reply."""
         address, size, _ = self._fields(body)
         match body[0]:
             case Instruction.PING:
@@ -261,7 +275,11 @@ class SimulatedBus(SimulatedDevice):
     def _answer(
         self, servos: list[SimulatedServo], act: Callable[[SimulatedServo], tuple[int, bytes]]
     ) -> Iterator[tuple[int, bytes]]:
-        """Servos with one id talk at once, and any that pulls the line low wins."""
+        """Yield the reply of the servos that have one id, with the delay before it.
+
+        If there are several, they transmit at once. A 0 bit overrides a 1 on the line, so the host
+        receives the bitwise AND of their replies.
+        """
         replies = []
         for servo in servos:
             number, (error, data) = servo["id"], act(servo)
@@ -275,7 +293,10 @@ class SimulatedBus(SimulatedDevice):
     def _fast_sync_reply(
         self, groups: list[list[SimulatedServo]], address: int, size: int
     ) -> Iterator[tuple[int, bytes]]:
-        """Each servo adds its part to one packet, with the CRC so far, and nothing is stuffed."""
+        """Yield the reply to a fast sync read, which all the servos build together.
+
+        Each servo appends its data and the CRC so far to one packet. Nothing in it is stuffed.
+        """
         codec, length = self.codec, len(groups) * (size + 4) + 1
         data = codec.header + bytes([BROADCAST]) + codec.number(length) + codec.status_prefix
         servos = [group[0] for group in itertools.takewhile(bool, groups)]
@@ -286,11 +307,13 @@ class SimulatedBus(SimulatedDevice):
             yield servos[0].reply_delay_us, data
 
     def _fields(self, body: bytes) -> tuple[int, int, bytes]:
+        """Split a request's body into its address, its size, and the bytes that follow them."""
         width = self.codec.length_bytes
         address, size = (int.from_bytes(body[x : x + width], "little") for x in (1, 1 + width))
         return address, min(size, 250), body[1 + 2 * width :]
 
     def _measure(self) -> None:
+        """Copy each joint's position and load from the plant into its servo's registers."""
         truth = zip(self._mounted, self._sense(), self._plant_view.loads(), strict=True)
         for (servo, zero, direction), counts, load in truth:
             if servo is self._faulty_servo and self._jammed_at is not None:
@@ -299,6 +322,7 @@ class SimulatedBus(SimulatedDevice):
                 servo.measure(zero + direction * int(counts), direction * load)
 
     def _drive(self) -> None:
+        """Pass the servos' goals to the plant, and update whether the bus counts as armed."""
         goals, was_armed = self._goals(), self._armed
         recently = self.now_us - self._last_goal_us < self.description.watchdog_us
         self._armed = recently and any(goal is not None for goal in goals)
@@ -308,6 +332,7 @@ class SimulatedBus(SimulatedDevice):
             self.schedule_faults()
 
     def _goals(self) -> list[float | None]:
+        """Each joint's goal, in rad or amps. None if its servo is limp or in the wrong mode."""
         goals: list[float | None] = []
         for (servo, zero, direction), channel in zip(
             self._mounted, self.description.actuators, strict=True
@@ -341,6 +366,8 @@ class SimulatedBus(SimulatedDevice):
         self._drive()
 
     def _set_servo_fault(self, active: bool) -> None:
-        servo, fault = self._faulty_servo, self._faults.servo_fault if active else None
-        servo.silent, self._jammed_at = fault == "silent", servo.shaft if fault == "jam" else None
+        servo = self._faulty_servo
+        fault = self._faults.servo_fault if active else None
+        servo.silent = fault == "silent"
+        self._jammed_at = servo.shaft if fault == "jam" else None
         servo.health = servo.healthy | _HEALTH.get(fault or "", {})

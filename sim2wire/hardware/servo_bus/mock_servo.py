@@ -1,4 +1,4 @@
-"""One simulated servo: its register table, and how its make behaves. No I/O and no clock."""
+"""The base class of one simulated servo. No I/O and no clock."""
 
 import math
 from typing import ClassVar
@@ -11,14 +11,19 @@ from sim2wire.spec.channels import Actuator
 
 
 class SimulatedServo:
-    """`shaft` is its sensor's count, which goes on past a turn."""
+    """One servo's register table. Read and write a register as `servo["name"]`.
+
+    `shaft` is the true position of its output in counts, which continue beyond one turn.
+    """
 
     registers: ClassVar[dict[str, Register]]
     table_bytes: ClassVar[int]
     full_effort: ClassVar[int]
     offset_sign: ClassVar[int]
+    """1 if the servo adds its offset to its sensor's count, and -1 if it subtracts it."""
     waits_for_previous_reply: ClassVar[bool] = False
-    """In a sync read it speaks only after the servo before it, so a silent one silences it too."""
+    """In a sync read, it replies only after the servo before it. If that one is silent, so is it.
+    """
     has_fast_sync_read: ClassVar[bool] = False
     can_reboot: ClassVar[bool] = False
     unknown_instruction_error: ClassVar[int] = 0
@@ -27,9 +32,9 @@ class SimulatedServo:
     def stored_settings(
         cls, servo: Servo, actuator: Actuator, *, calibrated: bool, wrap_middle: int | None
     ) -> dict[str, int]:
-        """Its make's own settings, as `calibrate` would leave them or else as from the factory.
+        """The make's own settings: as `calibrate` leaves them, or else as the factory does.
 
-        If the joint's range passes from count 4095 to 0, `wrap_middle` is that range's middle.
+        If the joint's range passes from count 4095 to 0, `wrap_middle` is the count at its middle.
         """
         raise NotImplementedError
 
@@ -39,7 +44,8 @@ class SimulatedServo:
         return (cls.registers["position"].address,)
 
     def __init__(self, servo: Servo, shaft: int, settings: dict[str, int]) -> None:
-        self.model, self.table = MODELS[servo.model], bytearray(self.table_bytes)
+        self.model = MODELS[servo.model]
+        self.table = bytearray(self.table_bytes)
         self.shaft = shaft
         self.silent = False
         self.watchdog_due_us = math.inf
@@ -61,6 +67,7 @@ class SimulatedServo:
         for name, value in settings.items():
             self[name] = value
         self._stored = bytearray(self.table[: self.registers["torque"].address])
+        """The part of the table that survives a restart."""
         self.boot()
 
     def __getitem__(self, name: str) -> int:
@@ -81,45 +88,52 @@ class SimulatedServo:
         return False
 
     def ping_data(self) -> bytes:
-        """What its reply to a ping carries."""
+        """The data in the servo's reply to a ping."""
         return b""
 
     def boot(self) -> None:
-        """Its goal starts at 0, so a host that switches torque on first will make it jump."""
+        """Restart the servo, which keeps only its stored settings.
+
+        The goal starts at 0, so the servo jumps if a host switches torque on before it writes a
+        goal.
+        """
         self.table[:] = self._stored.ljust(self.table_bytes, b"\0")
         self["torque_limit"] = self["max_effort"]
         self.watchdog_due_us = math.inf
 
     def measure(self, shaft: int, load: float) -> None:
-        """`load` is a share of its torque limit."""
+        """Update the registers that report its state. `load` is a fraction of its torque limit."""
         self.shaft = shaft
         self["position"] = self._position()
-        self["load"] = round(load * self["torque_limit"]) * bool(self["torque"])
+        self["load"] = round(load * self["torque_limit"]) if self["torque"] else 0
         for name, value in self.health.items():
             self[name] = value
 
     def feed_watchdog(self, now_us: int) -> None:
-        """Any sound instruction packet."""
+        """Restart the watchdog's timer, if it has one. The bus calls this for each valid packet."""
 
     def trip(self) -> None:
+        """Do what the servo does when its watchdog expires."""
         raise NotImplementedError
 
     def status_error(self) -> int:
+        """The flags that the servo sets in the error byte of every reply."""
         raise NotImplementedError
 
     def read(self, address: int, size: int) -> bytes:
         return bytes(self.table[address : address + size]).ljust(size, b"\0")
 
     def write(self, address: int, data: bytes) -> int:
-        """Return an error code, or 0."""
+        """Write to the register table as a host does. Return an error code, or 0 for success."""
         raise NotImplementedError
 
     def target(self) -> float | None:
-        """The shaft's count that it drives toward, or its current in amps. None if it is limp."""
+        """The `shaft` count that the servo drives towards, or its current in amps. None if limp."""
         return self.shaft + self["goal"] - self._position() if self["torque"] else None
 
     def _position(self) -> int:
         raise NotImplementedError
 
     def _covers(self, name: str, addresses: range | list[int]) -> bool:
+        """Whether a write to these addresses includes the named register."""
         return self.registers[name].address in addresses

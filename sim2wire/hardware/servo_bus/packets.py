@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 BROADCAST = 0xFE
+"""The id that addresses every servo."""
 
 
 class Instruction(enum.IntEnum):
+    """The first byte of a request's body. Not every make has all of these."""
+
     PING = 0x01
     READ = 0x02
     WRITE = 0x03
@@ -21,11 +24,15 @@ class Instruction(enum.IntEnum):
 class Packet(NamedTuple):
     id: int
     body: bytes
-    """An instruction and its parameters, or a status."""
+    """An instruction and its parameters, or a servo's reply."""
 
 
 class Register(NamedTuple):
-    """Little-endian. Feetech has a sign bit and a magnitude, and Dynamixel two's complement."""
+    """A little-endian value in a servo's register table.
+
+    A negative value is stored in two's complement if `signed` is set. If `sign_bit` is set instead,
+    it is stored as a magnitude, with that bit as the sign.
+    """
 
     address: int
     size: int = 1
@@ -48,18 +55,26 @@ class Register(NamedTuple):
 
 
 class Codec:
+    """Encodes and decodes the packets of one make.
+
+    A packet is a header, an id, a length, a body and a checksum. The length counts the body and the
+    checksum.
+    """
+
     header: bytes
-    """Then come an id, a length, a body and a check, which the length counts too."""
     length_bytes: int
-    """An address, and a size, take as many."""
+    """The width of the length field. A register's address and size have the same width."""
     checksum_bytes: int
     status_prefix: bytes
+    """What the body of a reply starts with, before the error byte."""
     max_body_bytes: int
 
     def checksum(self, data: bytes) -> bytes:
+        """The checksum of a packet. `data` is everything before it, including the header."""
         raise NotImplementedError
 
     def stuff(self, body: bytes) -> bytes:
+        """Escape whatever in a body would look like a header."""
         return body
 
     def unstuff(self, body: bytes) -> bytes:
@@ -71,27 +86,35 @@ class Codec:
         return data + self.checksum(data)
 
     def number(self, value: int) -> bytes:
+        """Encode a length, an address or a size."""
         return value.to_bytes(self.length_bytes, "little")
 
     def status(self, servo_id: int, error: int, data: bytes = b"") -> bytes:
+        """A servo's reply, which the makers call a status packet."""
         return self.encode(servo_id, self.status_prefix + bytes([error]) + data)
 
     def sync_read(self, ids: Iterable[int], address: int, size: int) -> bytes:
+        """A request that each of these servos reply with `size` bytes from `address`."""
         start = bytes([Instruction.SYNC_READ]) + self.number(address) + self.number(size)
         return self.encode(BROADCAST, start + bytes(ids))
 
     def sync_write(self, address: int, values: Mapping[int, bytes]) -> bytes:
+        """A request that gives each servo, by id, its own bytes to write at `address`."""
         size = len(next(iter(values.values())))
         start = bytes([Instruction.SYNC_WRITE]) + self.number(address) + self.number(size)
         return self.encode(BROADCAST, start + b"".join(bytes([k]) + v for k, v in values.items()))
 
     @property
     def silence(self) -> bytes:
-        """From a lockstep mock alone: by its time, no more replies will come."""
+        """The packet by which a lockstep mock says that no more replies will come in time."""
         return self.status(BROADCAST, 0)
 
     def split(self, data: bytes) -> tuple[list[Packet], bytes, int]:
-        """Return the sound packets, what may be the start of another, and how many were damaged."""
+        """Find the packets in a stream of bytes.
+
+        Returns the valid packets, the trailing bytes that may be the start of another packet, and
+        the number of damaged packets.
+        """
         packets: list[Packet] = []
         damaged = done = 0
         header, checksum_bytes = self.header, self.checksum_bytes
@@ -103,7 +126,8 @@ class Codec:
             if start + body_at > len(data):
                 return packets, data[start:], damaged
             done = start + 1
-            if data[start + id_at] == 0xFF:  # No id, but a stray byte before a Feetech header.
+            # 0xFF is not an id. If the header is FF FF, this is a stray FF before a real header.
+            if data[start + id_at] == 0xFF:
                 continue
             plausible = checksum_bytes < length <= self.max_body_bytes + checksum_bytes
             if plausible and end > len(data):

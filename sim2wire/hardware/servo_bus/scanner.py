@@ -1,4 +1,4 @@
-"""`scan`: find the servos on a port, of either make and at any baud rate. It only reads."""
+"""`scan`: find the servos on a port, of any make and at any baud rate. It changes nothing."""
 
 import logging
 import time
@@ -16,12 +16,15 @@ from sim2wire.spec.errors import InputError, suggest
 _log = logging.getLogger(__name__)
 _IDS = range(253)
 _TURNAROUND_S = 0.0005
-_LATENCY_S = 0.05  # An adapter may hold a reply back, by 16 ms or so.
+_LATENCY_S = 0.05
+"""The time allowed for a USB adapter to pass a reply on. Some hold it for about 16 ms."""
 _TRIES = 4
 
 
 @dataclass(frozen=True)
 class FoundServo:
+    """A servo that `scan` found. Its model and position are None if every reply was garbled."""
+
     family: str
     baud: int
     id: int
@@ -33,15 +36,18 @@ class FoundServo:
 
 @dataclass(frozen=True)
 class ScanResult:
+    """The servos that `scan` found, and the ids that more than one of them has."""
+
     servos: list[FoundServo]
     duplicates: list[int]
 
 
 def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = ()) -> ScanResult:
+    """Find the servos on `port`. By default, try every make, at each of that make's baud rates."""
     if family is not None and family not in FAMILIES:
         raise InputError(f"There is no family '{family}'; {suggest(family.lower(), FAMILIES)}")
     if not all(9600 <= baud <= 4_500_000 for baud in bauds):
-        raise InputError("A servo's baud rate is from 9600 to 4500000.")
+        raise InputError("A servo's baud rate must be from 9600 to 4500000.")
     found: list[FoundServo] = []
     with closing(SerialLink(str(port), 1_000_000)) as link:
         for name in [family] if family else FAMILIES:
@@ -49,7 +55,9 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
             rates = dict.fromkeys(bauds or FAMILIES[name].bauds)
             for baud in list(rates)[: None if link.has_baud else 1]:
                 if not link.set_baud(baud):
-                    _log.warning("This adapter can't do %d baud, so that was left out.", baud)
+                    _log.warning(
+                        "The adapter doesn't support %d baud, so that rate was skipped.", baud
+                    )
                     continue
                 client = BusClient(link, FAMILIES[name].codec, baud)
                 if candidates := _candidate_ids(client, name):
@@ -62,7 +70,11 @@ def scan(port: str | Path, *, family: str | None = None, bauds: Sequence[int] = 
 
 
 def _candidate_ids(client: BusClient, family: str) -> set[int]:
-    """Call each id in quick succession. Those called shortly before any garble are suspects too."""
+    """Send a request to each id in quick succession, and return the ids that may have a servo.
+
+    A garbled reply doesn't say which servo sent it, so every id that was asked shortly before it
+    counts as a candidate.
+    """
     model, sent_s = FAMILIES[family].registers["model"], {}
     gap_s, candidates = client.wire_time_s(1, model.size) + _TURNAROUND_S, set()
     rest = b""
@@ -79,7 +91,11 @@ def _candidate_ids(client: BusClient, family: str) -> set[int]:
 
 
 def _examine(client: BusClient, family: str, baud: int, servo_id: int) -> FoundServo | None:
-    """Two servos with one id answer at once, which garbles any reply in which they differ."""
+    """Read the model and position of the servo with this id. None if there is no such servo.
+
+    Two servos with the same id reply at once, which garbles the reply wherever their data differ.
+    An id counts as a duplicate if that happens on every attempt.
+    """
     registers = FAMILIES[family].registers
     model, position = registers["model"], registers["position"]
     table, prefix = Register(0, position.span.stop), len(client.codec.status_prefix) + 1

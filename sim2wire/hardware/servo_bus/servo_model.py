@@ -9,10 +9,12 @@ RAD_PER_COUNT = math.tau / COUNTS_PER_TURN
 
 
 class ServoModel(NamedTuple):
+    """One model of servo, as its data sheet describes it."""
+
     number: int
     """What the servo reports in its model register."""
     volts: float
-    """Its usual supply. The torque and the speed are for that supply."""
+    """The usual supply voltage. The torque and the speed apply at this voltage."""
     stall_nm: float
     top_speed: float
     """In rad/s, with no load."""

@@ -1,4 +1,4 @@
-"""The settings that `calibrate` stores in servos: planned, backed up, and undone on failure."""
+"""The settings that `calibrate` stores in servos. They are backed up, and restored on failure."""
 
 import dataclasses
 import json
@@ -16,17 +16,19 @@ from sim2wire.spec.errors import Fault, Sim2WireError
 
 
 class PlannedChange(NamedTuple):
+    """The settings that are to be changed in one servo."""
+
     bus: ServoFamily
     unit: ConnectedServo
     old: dict[str, int]
     new: dict[str, int]
-    """Both are by register, and have only those that change."""
+    """`old` and `new` are values by register name. They have only the registers that change."""
     shift: int
-    """What the change adds to the servo's counts."""
+    """How many counts the change adds to the servo's position reading."""
 
     @property
     def fingerprint(self) -> str:
-        """The servo's, once it has been changed."""
+        """The fingerprint that the servo will have after the change."""
         return _with_settings(self.unit, self.new).fingerprint
 
     def __str__(self) -> str:
@@ -37,8 +39,9 @@ class PlannedChange(NamedTuple):
 def plan_change(
     bus: ServoFamily, unit: ConnectedServo, mounting: JointCalibration
 ) -> PlannedChange:
-    """It changes nothing yet."""
-    wanted, shift = bus.changes_needed(unit), 0
+    """Work out which settings a servo needs, without changing anything in it."""
+    wanted = bus.changes_needed(unit)
+    shift = 0
     if unit.settings["tag"] not in bus.tags:
         wanted["tag"] = secrets.choice(bus.tags)
     sensor, zero, direction = bus.robot.joint_channels[unit.name], mounting.zero, mounting.direction
@@ -58,7 +61,11 @@ def _with_settings(unit: ConnectedServo, settings: dict[str, int]) -> ConnectedS
 
 @contextmanager
 def stored(changes: Sequence[PlannedChange], backup: Path) -> Iterator[None]:
-    """Write the old settings to `backup`, and store the new. If anything fails, undo both."""
+    """Back the old settings up in the file `backup`, and store the new ones in the servos.
+
+    If that or the body of the `with` fails, the old settings are restored and the backup is
+    deleted. If a servo can't be restored, the backup is kept, and the error names it.
+    """
     if not changes:
         yield
         return
@@ -71,19 +78,22 @@ def stored(changes: Sequence[PlannedChange], backup: Path) -> Iterator[None]:
     except BaseException as error:
         if faults := _undo(changes):
             raise Sim2WireError(
-                f"{error} The servos' old settings could not all be put back, and are listed in "
-                f"{backup}. {' '.join(map(str, faults))}".lstrip()
+                f"{error} Some servos may still have the new settings, because their old settings "
+                f"could not be restored. The old settings are listed in {backup}. "
+                f"{' '.join(map(str, faults))}".lstrip()
             ) from error
         backup.unlink()
         raise
 
 
 def _undo(changes: Sequence[PlannedChange]) -> list[Fault]:
-    """Restore every servo that answers, and return the faults of those that don't."""
+    """Restore every servo that responds, and return a Fault for each one that doesn't."""
     faults = []
     for change in changes:
         try:
-            change.bus.refresh(change.unit)  # A write may have arrived although its check didn't.
+            # Read the settings again, since a write may have arrived although reading it back
+            # failed.
+            change.bus.refresh(change.unit)
             for name, value in change.old.items():
                 change.bus.store(change.unit, name, value)
         except Fault as fault:

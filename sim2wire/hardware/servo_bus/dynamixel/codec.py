@@ -16,8 +16,13 @@ _CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
 
 
 class DynamixelCodec(Codec):
-    header, length_bytes, checksum_bytes = b"\xff\xff\xfd\x00", 2, 2
-    status_prefix, max_body_bytes = bytes([Instruction.STATUS]), 1024
+    """Packets with a CRC-16. An extra FD is inserted wherever a body contains FF FF FD."""
+
+    header = b"\xff\xff\xfd\x00"
+    length_bytes = 2
+    checksum_bytes = 2
+    status_prefix = bytes([Instruction.STATUS])
+    max_body_bytes = 1024
 
     def checksum(self, data: bytes) -> bytes:
         crc = 0

@@ -1,4 +1,4 @@
-"""ROBOTIS's X series, on Protocol 2.0."""
+"""How to drive ROBOTIS Dynamixel servos of the X series, on Protocol 2.0."""
 
 import math
 import struct
@@ -22,7 +22,7 @@ REGISTERS = {
     "drive_mode": Register(10),
     "mode": Register(11),
     "offset": Register(20, 4, signed=True),
-    "tag": Register(24, 4),  # Moving Threshold, which only sets the flag Moving.
+    "tag": Register(24, 4),  # Moving Threshold, which affects only the Moving flag.
     "max_celsius": Register(31),
     "max_decivolts": Register(32, 2),
     "min_decivolts": Register(34, 2),
@@ -35,7 +35,7 @@ REGISTERS = {
     "watchdog": Register(98, signed=True),
     "torque_limit": Register(100, 2, signed=True),  # Goal PWM
     "goal_current": Register(102, 2, signed=True),
-    "profile": Register(108, 8),  # Acceleration and velocity: 0 is no limit.
+    "profile": Register(108, 8),  # Profile Acceleration and Velocity. 0 means no limit.
     "goal": Register(116, 4, signed=True),
     "load": Register(124, 2, signed=True),  # Present PWM
     "current": Register(126, 2, signed=True),
@@ -43,26 +43,42 @@ REGISTERS = {
     "decivolts": Register(144, 2),
     "celsius": Register(146),
 }
-CURRENT_MODE, POSITION_MODE, EXTENDED_POSITION_MODE = 0, 3, 4
+CURRENT_MODE = 0
+POSITION_MODE = 3
+EXTENDED_POSITION_MODE = 4
+"""Position control over many turns, in which a goal may be across the wrap."""
 FULL_EFFORT = 885
+"""The PWM value that means 100%."""
 WATCHDOG_UNIT_S = 0.02
 INDIRECT_ADDRESSES = 168
-_INDIRECT_DATA = (224, 208)  # The second is where early firmware of the XL330 has it.
+"""Where the table of indirect addresses starts."""
+_INDIRECT_DATA = (224, 208)
+"""Where the indirect data starts: usually at 224, but at 208 in early firmware of the XL330."""
 _INDIRECT_REGISTERS = {
     "position": "torque alarm watchdog load position decivolts celsius goal",
     "effort": "torque alarm watchdog current position decivolts celsius torque_limit goal_current",
 }
-"""For each kind of actuator: what a tick reads, and then the four bytes that it writes."""
-_REVERSED = 0x01  # A bit of Drive Mode.
+"""For each kind of actuator: the registers that a tick reads, and then the 4 bytes that it writes.
+"""
+_REVERSED = 0x01
+"""The bit of Drive Mode that reverses the servo's direction."""
 _TORQUE_ON_BY_GOAL = 0x08
-_GOAL_TOLERANCE = 8  # Counts, or units of current.
+"""The bit of Drive Mode that makes a new goal switch torque on. It must be clear."""
+_GOAL_TOLERANCE = 8
+"""How far a goal that is read back may be from the one written, in counts or units of current."""
 _REPLY = struct.Struct("<xBBbhiHB")
+"""The error byte, which is skipped, and then the registers that a tick reads."""
 _BLOCK_BYTES = _REPLY.size - 1
 _PLAUSIBLE_DECIVOLTS = range(20, 300)
 
 
 class Dynamixel(ServoFamily):
-    """Its indirect addresses gather scattered registers, so that one short read gets them all."""
+    """A bus of Dynamixel servos.
+
+    The registers that a tick needs are scattered, so `prepare` gathers them with *indirect
+    addresses*: a table in the servo that maps chosen bytes into one block. One short read then gets
+    them all.
+    """
 
     name = "dynamixel"
     models = MODELS
@@ -92,7 +108,9 @@ class Dynamixel(ServoFamily):
         if unit.actuator.kind == "effort":
             mode = CURRENT_MODE
         elif settings["offset"] or settings["mode"] == EXTENDED_POSITION_MODE:
-            mode = EXTENDED_POSITION_MODE  # An offset may put a position where no goal can be.
+            # A homing offset can move a position outside 0 to 4095, where only this mode accepts a
+            # goal.
+            mode = EXTENDED_POSITION_MODE
         return {"mode": mode, "drive_mode": settings["drive_mode"] & ~_TORQUE_ON_BY_GOAL}
 
     def is_multi_turn(self, unit: ConnectedServo) -> bool:
@@ -108,6 +126,7 @@ class Dynamixel(ServoFamily):
             self._check_current(unit)
             self._map_registers(unit)
         ids = [unit.servo.id for unit in self.units]
+        # Find where the indirect data is. At the right address, every servo's voltage is plausible.
         for address in _INDIRECT_DATA:
             self.status_block = Register(address, _BLOCK_BYTES)
             self.goal = Register(address + _BLOCK_BYTES, 4)
@@ -116,16 +135,16 @@ class Dynamixel(ServoFamily):
             if len(volts) == len(ids) and all(each in _PLAUSIBLE_DECIVOLTS for each in volts):
                 return
         raise InputError(
-            f"The servos on {self.client.link.name} don't keep their indirect data at one address; "
-            "bring the firmware of each up to date, with DYNAMIXEL Wizard."
+            f"The servos on {self.client.link.name} don't all have their indirect data at the "
+            "same address. Update each servo's firmware with DYNAMIXEL Wizard."
         )
 
     def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus:
         torque, alarm, watchdog, load, position, decivolts, celsius = _REPLY.unpack(reply)
         disarmed_by = None
-        if not decivolts:  # The indirect addresses are in RAM, and have gone.
+        if not decivolts:  # A restart clears the indirect addresses, so the block reads as zeros.
             disarmed_by = "reset"
-        elif watchdog <= 0 or not torque:
+        elif watchdog <= 0 or not torque:  # The watchdog reads -1 once it has tripped.
             disarmed_by = "watchdog" if watchdog < 0 else "torque"
         limit: float = self._torque_limit(unit)
         if unit.actuator.kind == "effort":
@@ -140,19 +159,24 @@ class Dynamixel(ServoFamily):
         return struct.pack("<i", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
-        # To clear a tripped watchdog lets the old goal loose, which for a current has no bound.
+        # The servos that are driven by current have their torque switched off first. Clearing a
+        # tripped watchdog releases the old goal, and an old current would spin the joint freely.
         current_ids = [unit.servo.id for unit in self.units if unit.actuator.kind == "effort"]
         periods = math.ceil(round(self.robot.watchdog_timeout_s / WATCHDOG_UNIT_S, 6))
 
         def close_enough(servo: int, written: bytes, found: bytes) -> bool:
-            """Without torque, some firmware is said to keep its goals at its present values."""
+            """Allow a small difference between the goal that was written and the one read back.
+
+            Some firmware is reported to make its goals follow its present values while torque is
+            off.
+            """
             layout = "<2xh" if servo in current_ids else "<i"
             (ours,), (theirs,) = struct.unpack(layout, written), struct.unpack(layout, found)
             return bool(abs(ours - theirs) <= _GOAL_TOLERANCE)
 
         self.set("torque", dict.fromkeys(current_ids, 0))
         yield
-        self.set_each("watchdog", lambda _: 0)
+        self.set_each("watchdog", lambda _: 0)  # While it is tripped, a servo refuses goals.
         yield
         self.client.set(self.goal, goals, "goal", close_enough)
         yield
@@ -167,9 +191,12 @@ class Dynamixel(ServoFamily):
         yield
         self.set_each("torque", lambda _: 1)
         yield
-        self.set_each("torque_limit", self._torque_limit)  # That firmware would have lost it.
+        # Set the limit again. The firmware that `close_enough` allows for would have overwritten
+        # it.
+        self.set_each("torque_limit", self._torque_limit)
 
     def _torque_limit(self, unit: ConnectedServo) -> int:
+        """The servo's torque limit as a PWM value. It is at least 1, as loads are divided by it."""
         return min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"]) or 1
 
     def _amps_per_unit(self, unit: ConnectedServo) -> float:
@@ -179,11 +206,13 @@ class Dynamixel(ServoFamily):
         max_amps = unit.settings["max_current"] * self._amps_per_unit(unit)
         if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > max_amps + 1e-9:
             raise InputError(
-                f"The servo {unit} allows {max_amps:.3g} A, which is less than its range; "
-                "raise its Current Limit, or train with a narrower range."
+                f"The servo {unit} allows only {max_amps:.3g} A, which is less than its "
+                "actuator's range needs. Raise the servo's Current Limit, or train with a "
+                "narrower range."
             )
 
     def _map_registers(self, unit: ConnectedServo) -> None:
+        """Write the servo's table of indirect addresses, unless it is right already."""
         spans = [REGISTERS[name].span for name in _INDIRECT_REGISTERS[unit.actuator.kind].split()]
         wanted = b"".join(
             self.codec.number(x) for span in spans for x in range(span.start, span.stop)
@@ -191,9 +220,11 @@ class Dynamixel(ServoFamily):
         table, servo = Register(INDIRECT_ADDRESSES, len(wanted)), unit.servo.id
         if self.client.read_with_retries([servo], table).get(servo) == wanted:
             return
-        if unit.settings["torque"]:  # They are locked then, and to switch it off may drop a load.
+        # The table is locked while torque is on, and switching torque off here could drop a load.
+        if unit.settings["torque"]:
             raise InputError(
-                f"Another program has left the torque of {unit} on; support the robot, and switch "
-                "the servos' power off and on."
+                f"The servo {unit} can't be set up, because another program has left its torque "
+                "on. Support the robot so that it can't fall, and then switch the servos' power "
+                "off and on."
             )
         self.client.set(table, {servo: wanted}, "indirect addresses")

@@ -9,13 +9,21 @@ from sim2wire.hardware.servo_bus.servo_config import Servo
 from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN
 from sim2wire.spec.channels import Actuator
 
-_DATA_RANGE_ERROR, _ACCESS_ERROR, _ALERT = 4, 7, 0x80
+_DATA_RANGE_ERROR = 4
+_ACCESS_ERROR = 7
+_ALERT = 0x80
+"""The bit of the error byte that says that the servo has a hardware error."""
 _INDIRECT_SLOTS = 20
 
 
 class SimulatedDynamixel(SimulatedServo):
-    registers, table_bytes, full_effort = dynamixel.REGISTERS, 256, dynamixel.FULL_EFFORT
-    offset_sign, indirect_data = 1, 224
+    """A Dynamixel, with its watchdog, its indirect addresses and its rules for refusing writes."""
+
+    registers = dynamixel.REGISTERS
+    table_bytes = 256
+    full_effort = dynamixel.FULL_EFFORT
+    offset_sign = 1
+    indirect_data = 224
     waits_for_previous_reply = True
     has_fast_sync_read = True
     can_reboot = True
@@ -46,7 +54,7 @@ class SimulatedDynamixel(SimulatedServo):
         return self["mode"] == dynamixel.CURRENT_MODE
 
     def ping_data(self) -> bytes:
-        """Its model number and its firmware's version."""
+        """The servo's model number and firmware version."""
         return self.read(0, 2) + self.read(6, 1)
 
     def boot(self) -> None:
@@ -59,7 +67,7 @@ class SimulatedDynamixel(SimulatedServo):
     def measure(self, shaft: int, load: float) -> None:
         super().measure(shaft, load)
         self["current"] = self["goal_current"] * self["torque"]
-        if self["alarm"]:  # It shuts down.
+        if self["alarm"]:  # A hardware error switches torque off.
             self["torque"] = 0
 
     def feed_watchdog(self, now_us: int) -> None:
@@ -68,10 +76,12 @@ class SimulatedDynamixel(SimulatedServo):
         self.watchdog_due_us = now_us + limit_us if running else math.inf
 
     def trip(self) -> None:
-        self["watchdog"], self.watchdog_due_us, self._held_at = -1, math.inf, self.shaft
+        self["watchdog"] = -1
+        self.watchdog_due_us = math.inf
+        self._held_at = self.shaft
 
     def status_error(self) -> int:
-        return _ALERT * bool(self["alarm"])
+        return _ALERT if self["alarm"] else 0
 
     def read(self, address: int, size: int) -> bytes:
         return bytes(self.table[each] for each in self._resolve(address, size)).ljust(size, b"\0")
@@ -118,9 +128,11 @@ class SimulatedDynamixel(SimulatedServo):
         self._turns_at_start = self.shaft - self.shaft % COUNTS_PER_TURN
 
     def _slot(self, slot: int) -> Register:
+        """One entry in the table of indirect addresses."""
         return Register(dynamixel.INDIRECT_ADDRESSES + 2 * slot, 2)
 
     def _resolve(self, address: int, size: int) -> list[int]:
+        """The real address of each byte in a range, after following the indirect addresses."""
         places = list(range(address, min(address + size, self.table_bytes)))
         for index, place in enumerate(places):
             if 0 <= (slot := place - self.indirect_data) < _INDIRECT_SLOTS:

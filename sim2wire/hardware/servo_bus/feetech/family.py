@@ -1,4 +1,4 @@
-"""Feetech's STS3215. It has no watchdog, and a goal switches its torque on."""
+"""How to drive Feetech's STS3215."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ REGISTERS = {
     "mode": Register(33),
     "tag": Register(39),  # The speed loop's integral gain, which position mode doesn't use.
     "torque": Register(40),
-    "acceleration": Register(41),  # 0 is no limit.
+    "acceleration": Register(41),  # 0 means no limit.
     "goal": Register(42, 2, sign_bit=15),
     "goal_speed": Register(46, 2, sign_bit=15),
     "torque_limit": Register(48, 2),
@@ -43,18 +43,29 @@ REGISTERS = {
 }
 POSITION_MODE = 0
 FULL_EFFORT = 1000
-_TOP_SPEED = 3400  # Counts a second: about what it does unloaded.
+"""The torque limit that means 100%."""
+_TOP_SPEED = 3400
+"""In counts per second. This is about the servo's speed with no load."""
 _MULTI_TURN_BIT = 0x10
+"""The bit of the phase register that makes the position count whole turns. It must be clear."""
 _LOAD_SIGN = 1 << 10
 _REPLY = struct.Struct("<BB7xH6xH2xHBB")
+"""The error byte, and then registers 40 to 63, of which those that a tick doesn't need are skipped.
+"""
 
 
 class Feetech(ServoFamily):
+    """A bus of Feetech servos.
+
+    Two traits of this make matter for safety. It has no watchdog, and writing a goal switches its
+    torque on.
+    """
+
     name = "feetech"
     models = MODELS
     bus_bytes_per_tick = 16
     servo_bytes_per_tick = 34
-    # It has no watchdog, so if the host dies it goes on to its last goal. That must be near.
+    # If the host dies, the servo continues to its last goal, so that goal must be close.
     default_lead_rad = 0.3
     codec = FeetechCodec()
     registers = REGISTERS
@@ -62,7 +73,8 @@ class Feetech(ServoFamily):
     tags = range(201, 255)
     alarms: ClassVar = {1: "voltage", 2: "encoder", 4: "heat", 8: "current", 32: "overload"}
     if_silent = "goes on to its last goal, a short step away, and holds it"
-    status_block, goal = Register(REGISTERS["torque"].address, _REPLY.size - 1), REGISTERS["goal"]
+    status_block = Register(REGISTERS["torque"].address, _REPLY.size - 1)
+    goal = REGISTERS["goal"]
 
     @classmethod
     def mock_servo_type(cls) -> "type[SimulatedServo]":
@@ -75,14 +87,18 @@ class Feetech(ServoFamily):
 
     def store(self, unit: ConnectedServo, name: str, value: int) -> None:
         if unit.settings[name] != value:
-            self.set("lock", {unit.servo.id: 0})  # Or the change is lost with the power.
+            # While the servo is locked, a change only lasts until the power is switched off.
+            self.set("lock", {unit.servo.id: 0})
             super().store(unit, name, value)
             self.set("lock", {unit.servo.id: 1})
 
     def settings_for_the_wrap(
         self, unit: ConnectedServo, middle: int
     ) -> tuple[dict[str, int], int]:
-        """It reports its sensor's count less its offset."""
+        """Choose the offset that puts the middle of the range at count 2048, far from the wrap.
+
+        The servo reports its sensor's count minus its offset.
+        """
         before = unit.settings["offset"]
         after = max(
             wrap(before + middle - COUNTS_PER_TURN // 2, COUNTS_PER_TURN), 1 - COUNTS_PER_TURN // 2
@@ -104,6 +120,7 @@ class Feetech(ServoFamily):
         return struct.pack("<H", round(goal))
 
     def switch_on(self, goals: Mapping[int, bytes]) -> Iterator[None]:
+        # The limit comes first, because writing the goal switches torque on.
         self.set_each("torque_limit", self._torque_limit)
         yield
         self.client.set(self.goal, goals, "goal")
@@ -112,7 +129,11 @@ class Feetech(ServoFamily):
             self.set(name, dict.fromkeys(goals, value))
 
     def _torque_limit(self, unit: ConnectedServo) -> int:
-        """Never the limit that it boots with: that is how a reboot shows, once a goal has come."""
+        """The value for the torque limit register. It is always below the value at power-on.
+
+        That difference is how `decode` detects a restart. The torque register can't show one,
+        because the next goal switches torque back on.
+        """
         return max(
             min(round(unit.servo.torque_limit * FULL_EFFORT), unit.settings["max_effort"] - 1), 1
         )

@@ -10,10 +10,15 @@ _REPLY_DELAY_US = 50
 
 
 class SimulatedFeetech(SimulatedServo):
-    registers, table_bytes, full_effort = feetech.REGISTERS, 87, feetech.FULL_EFFORT
+    """A Feetech servo. It has no watchdog, and writing a goal switches its torque on."""
+
+    registers = feetech.REGISTERS
+    table_bytes = 87
+    full_effort = feetech.FULL_EFFORT
     offset_sign = -1
     _WRITABLE = range(5, 56)
     _RECENTRE = 128
+    """Writing this to the torque register makes the present position read as count 2048."""
 
     @classmethod
     def stored_settings(
@@ -45,11 +50,12 @@ class SimulatedFeetech(SimulatedServo):
             offset = self.shaft % COUNTS_PER_TURN - COUNTS_PER_TURN // 2
             self["torque"], self["offset"] = was_on, max(offset, 1 - COUNTS_PER_TURN // 2)
         if self._covers("goal", places):
-            self["torque"], self.goals_written = 1, self.goals_written + 1
+            self["torque"] = 1
+            self.goals_written += 1
         return 0
 
     def target(self) -> float | None:
-        """It never crosses the wrap, and so may go the long way round."""
+        """The count that it drives towards. It never crosses the wrap, so may go the long way."""
         goal = min(max(self["goal"], self["min_position"]), self["max_position"])
         return self.shaft + goal - self._position() if self["torque"] else None
 
