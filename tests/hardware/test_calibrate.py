@@ -15,7 +15,7 @@ from servo_rig import served_robot, servo_robot
 from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.runtime import calibrate, run
 from sim2wire.spec.calibration import BoardCalibration, Calibration, default_path
-from sim2wire.spec.errors import InputError
+from sim2wire.spec.errors import InputError, Sim2WireError
 
 
 def simulated_operator(plant, swapped=False):
@@ -137,6 +137,30 @@ def test_a_signal_while_calibrate_stores_leaves_the_servos_as_they_were(monkeypa
         with pytest.raises(KeyboardInterrupt):
             calibrate(folder, ports, out="mine.json", operator=simulated_operator(plant))
     assert (stored_settings(simulated_robot), list(Path().glob("mine*"))) == (before, [])
+
+
+@pytest.mark.parametrize("family", ["feetech", "dynamixel"])
+def test_undoing_goes_on_past_a_silent_servo_and_names_the_backup(monkeypatch, family):
+    folder = servo_robot("levers", family)
+    with served_robot(folder, uncalibrated=True, near_wrap=True) as (ports, simulated_robot, plant):
+        before = stored_settings(simulated_robot)
+
+        def lose_a_servo_and_fail(calibration, path):
+            simulated_robot.devices["arm"].servos["j1"].silent = True
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(Calibration, "save", lose_a_servo_and_fail)
+        with pytest.raises(Sim2WireError, match="could not be restored") as raised:
+            calibrate(folder, ports, out="mine.json", operator=simulated_operator(plant))
+
+    after = stored_settings(simulated_robot)
+    assert [now == was for now, was in zip(after, before, strict=True)] == [True, False, True]
+    (backup,) = Path().glob("mine*")
+    assert json.loads(backup.read_text())["j1"]["registers"]["tag"]["was"] == 10
+    message = str(raised.value)
+    assert "No space left on device" in message
+    assert backup.name in message
+    assert [name for name in ("j0", "j1", "j2") if f"{name} (id" in message] == ["j1"]
 
 
 def test_calibrate_keeps_the_servos_old_settings_and_the_boards_corrections():
