@@ -261,7 +261,7 @@ def test_an_early_xl330s_indirect_data_is_found(monkeypatch):
     monkeypatch.setattr(SimulatedDynamixel, "indirect_data", 208)
     rig = BusRig(servo_robot("levers", "dynamixel"))
     assert run(rig, 0.2).ticks == 10
-    assert any(period.reading is not None for period in rig.periods)
+    assert sum(period.reading is not None for period in rig.periods) >= 9
 
 
 def test_a_joint_outside_its_range_is_never_given_torque(levers):

@@ -173,8 +173,8 @@ class ServoJoint:
             raise self.fault(
                 "sensor",
                 problem,
-                "Move the joint into its range by hand. If it is there already, run `sim2wire "
-                "calibrate` again.",
+                "Move the joint into its range by hand. If it is there already, run "
+                "`sim2wire calibrate` again.",
             )
         count = self._position % COUNTS_PER_TURN
         if not (self._multi_turn or self._min_count - 2 <= count <= self._max_count + 2):
