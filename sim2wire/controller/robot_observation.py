@@ -17,8 +17,8 @@ from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_input, change_input
 from sim2wire.spec.sensor import SensorGroup
 
-_SHORTEST_PERIODS = 0.01
-_LONGEST_S = 60.0
+_MIN_ELAPSED_PERIODS = 0.01
+_MAX_ELAPSED_S = 60.0
 
 
 def robot_inputs(robot: Robot) -> list[str]:
@@ -45,13 +45,13 @@ def group_features(robot: Robot, group: SensorGroup) -> list[SensorFeatures]:
     return [RawFeatures({name: ranges[name] for name in group_inputs(group)})]
 
 
-def turn_clock(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+def advance_phase(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     """The clock's sine and cosine, and its next state. A state of zeros is an angle of 0."""
     sine, versine = clamp_finite(state, -2, 2).split([1, 1], dim=1)
     cosine, turn_sine, turn_cosine = 1 - versine, angle.sin(), angle.cos()
     turned = [sine * turn_cosine + cosine * turn_sine, cosine * turn_cosine - sine * turn_sine]
-    hand = unit_vector(torch.cat(turned, dim=1))
-    return hand, torch.cat([hand[:, :1], 1 - hand[:, 1:]], dim=1)
+    phase = unit_vector(torch.cat(turned, dim=1))
+    return phase, torch.cat([phase[:, :1], 1 - phase[:, 1:]], dim=1)
 
 
 class ObservationHistory(nn.Module):
@@ -78,10 +78,12 @@ class ObservationHistory(nn.Module):
         self.register_buffer("high", high.clone())
 
     def forward(self, frame: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        kept, begun = clamp_finite(state, self.low, self.high).split([len(self.features), 1], dim=1)
-        earlier = torch.where(begun > 0.5, kept, torch.cat([frame] * self._ticks, dim=1))
+        kept, started = clamp_finite(state, self.low, self.high).split(
+            [len(self.features), 1], dim=1
+        )
+        earlier = torch.where(started > 0.5, kept, torch.cat([frame] * self._ticks, dim=1))
         shifted = torch.cat([frame, earlier], dim=1)[:, : len(self.features)]
-        return earlier, torch.cat([shifted, begun.clamp(1, 1)], dim=1)
+        return earlier, torch.cat([shifted, started.clamp(1, 1)], dim=1)
 
 
 class RobotObservationPipeline(ObservationPipeline):
@@ -96,30 +98,30 @@ class RobotObservationPipeline(ObservationPipeline):
     def __init__(self, robot: Robot) -> None:
         super().__init__()
         ranges = robot.offered_inputs()
-        ranges[ELAPSED] = _SHORTEST_PERIODS * robot.period_s, _LONGEST_S
+        ranges[ELAPSED] = _MIN_ELAPSED_PERIODS * robot.period_s, _MAX_ELAPSED_S
         low, high = torch.tensor([ranges[name] for name in robot_inputs(robot)]).T
         self.register_buffer("low", low.clamp(min=-HUGE))
         self.register_buffer("high", high.clamp(max=HUGE))
 
         parts = [part for group in robot.sensor_groups for part in group_features(robot, group)]
-        self.parts, self._wanted = nn.ModuleList(parts), robot.features
-        self._setpoints = len(robot.setpoint_ranges)
+        self.parts, self._settings = nn.ModuleList(parts), robot.features
+        self._num_setpoints = len(robot.setpoint_ranges)
         self._widths = [
             *(part.input_size for part in parts),
             1,
-            self._setpoints + len(robot.actuators),
+            self._num_setpoints + len(robot.actuators),
         ]
 
         frame = [feature for part in parts for feature in part.features]
-        if self._wanted.previous_action:
+        if self._settings.previous_action:
             frame += [Feature(name, ranges[name]) for name in map(applied_input, robot.actuators)]
         self.features = [*frame, *(Feature(*each) for each in robot.setpoint_ranges.items())]
         states = [part.state for part in parts]
-        if self._wanted.phase_s:
+        if self._settings.phase_s:
             self.features += [Feature("phase.sin", (-1, 1)), Feature("phase.cos", (-1, 1))]
             states.append({"phase.sin": 2.0, "phase.one_minus_cos": 2.0})
         self.history = (
-            ObservationHistory(frame, self._wanted.history) if self._wanted.history else None
+            ObservationHistory(frame, self._settings.history) if self._settings.history else None
         )
         if self.history:
             self.features += self.history.features
@@ -129,28 +131,28 @@ class RobotObservationPipeline(ObservationPipeline):
         self.state_spans = [span for each in states for span in each.values()]
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        *readings, elapsed_s, given = clamp_finite(observation, self.low, self.high).split(
-            self._widths, dim=1
-        )
+        *readings, elapsed_s, setpoints_and_commands = clamp_finite(
+            observation, self.low, self.high
+        ).split(self._widths, dim=1)
         states = iter(state.split(self._state_widths, dim=1) if self._state_widths else ())
         frame, rest, next_state = [], [], []
-        for part, own in zip(self.parts, readings, strict=True):
+        for part, part_readings in zip(self.parts, readings, strict=True):
             if part.state:
-                features, its_state = part.forward(own, elapsed_s, next(states))
-                next_state.append(its_state)
+                features, part_state = part.forward(part_readings, elapsed_s, next(states))
+                next_state.append(part_state)
             else:
-                features, _ = part.forward(own, elapsed_s, state[:, :0])
+                features, _ = part.forward(part_readings, elapsed_s, state[:, :0])
             frame += features
-        if self._wanted.previous_action:
-            frame.append(given[:, self._setpoints :])
-        if self._setpoints:
-            rest.append(given[:, : self._setpoints])
-        if period_s := self._wanted.phase_s:
-            hand, its_state = turn_clock(next(states), elapsed_s * (math.tau / period_s))
-            rest.append(hand)
-            next_state.append(its_state)
+        if self._settings.previous_action:
+            frame.append(setpoints_and_commands[:, self._num_setpoints :])
+        if self._num_setpoints:
+            rest.append(setpoints_and_commands[:, : self._num_setpoints])
+        if period_s := self._settings.phase_s:
+            phase, part_state = advance_phase(next(states), elapsed_s * (math.tau / period_s))
+            rest.append(phase)
+            next_state.append(part_state)
         if self.history:
-            earlier, its_state = self.history.forward(torch.cat(frame, dim=1), next(states))
+            earlier, part_state = self.history.forward(torch.cat(frame, dim=1), next(states))
             rest.append(earlier)
-            next_state.append(its_state)
+            next_state.append(part_state)
         return torch.cat(frame + rest, dim=1), torch.cat(next_state, dim=1) if next_state else state

@@ -34,7 +34,7 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
             self._task.observation_pipeline(),
             self._task.action_pipeline(discrete),
         )
-        self._batch: VecEnv | None = None
+        self._env: VecEnv | None = None
         self.robot, self.render_mode = self._task.robot, render_mode
         self.feature_names = [each.name for each in self._observation_pipeline.features]
         self.metadata = {**self.metadata, "render_fps": round(self._task.robot.rate_hz)}
@@ -49,33 +49,33 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        if self._batch is None or seed is not None:
+        if self._env is None or seed is not None:
             self.close()
-            batch_seed = int(self.np_random.integers(2**32))
-            self._batch = self._task.make_env(1, batch_seed, training=self._scatter)
+            env_seed = int(self.np_random.integers(2**32))
+            self._env = self._task.make_env(1, env_seed, training=self._scatter)
         self._state = self._observation_pipeline.initial_state(1)
-        return self._sense(self._batch.reset()), {}
+        return self._features(self._env.reset()), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         dtype = torch.int64 if self._action_pipeline.discrete else torch.float32
         command = self._action_pipeline(
             torch.tensor(np.asarray(action)[None], dtype=dtype), self._readings
         )
-        assert self._batch, "reset comes first"
-        step = self._batch.step(command)
+        assert self._env, "reset comes first"
+        step = self._env.step(command)
         info = {} if step.success is None else {"is_success": bool(step.success)}
-        observation = self._sense(step.next_observation)
+        observation = self._features(step.next_observation)
         return observation, float(step.reward), bool(step.terminated), bool(step.truncated), info
 
-    def _sense(self, readings: torch.Tensor) -> Observation:
+    def _features(self, readings: torch.Tensor) -> Observation:
         self._readings = readings
         features, self._state = self._observation_pipeline.forward(readings, self._state)
         return features[0].numpy()
 
     def render(self) -> Any:
-        return self._batch.render() if self._batch and self.render_mode else None
+        return self._env.render() if self._env and self.render_mode else None
 
     def close(self) -> None:
-        if self._batch:
-            self._batch.close()
-            self._batch = None
+        if self._env:
+            self._env.close()
+            self._env = None

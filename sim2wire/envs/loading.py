@@ -87,9 +87,9 @@ def _load(name: str) -> Task:
         )
     known = {each.lower(): each for each in [*BUNDLED, *gymnasium.registry]}
     nearest = difflib.get_close_matches(name.lower(), known, n=1)
-    cure = (
+    advice = (
         f"did you mean '{known[nearest[0]]}'?"
         if nearest
         else f"name {', '.join(BUNDLED)}, a robot's folder or a Gymnasium id."
     )
-    raise InputError(f"There is no task '{name}'; {cure}")
+    raise InputError(f"There is no task '{name}'; {advice}")

@@ -105,7 +105,7 @@ class Task(ABC):
         """With `warp`, MuJoCo Warp steps the training environments on that device."""
 
     @abstractmethod
-    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> Plant:
+    def make_plant(self, seed: int, faults: RobotFaults | None = None) -> Plant:
         """The physics behind a mock of this task."""
 
     def log_notes(self) -> None:  # noqa: B027

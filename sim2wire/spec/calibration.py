@@ -110,12 +110,12 @@ def calibration_for(robot: str, fingerprints: Mapping[str, str], path: Path | No
     named, path = path, path or default_path(robot, fingerprints)
     if not (named or path.exists()):
         simulated = any(each.startswith("mock:") for each in fingerprints.values())
-        cure = (
+        advice = (
             "give both `sim2wire mock` and this command the same --calibration FILE"
             if simulated
             else "run `sim2wire calibrate`, or name one with --calibration"
         )
-        raise InputError(f"These servos of {robot} have no calibration in {path.parent}; {cure}.")
+        raise InputError(f"These servos of {robot} have no calibration in {path.parent}; {advice}.")
     calibration = Calibration.load(path)
     for name, fingerprint in fingerprints.items():
         if name not in calibration.joints:

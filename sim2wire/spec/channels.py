@@ -29,14 +29,14 @@ def wrap(counts: Counts, modulus: Counts | int) -> Counts:
     return folded
 
 
-def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+def _check_ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError(f"write the lower bound first, as [{bounds[1]:g}, {bounds[0]:g}].")
     return bounds
 
 
 Float32 = Annotated[float, Field(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
-Range = Annotated[tuple[Float32, Float32], AfterValidator(_ordered)]
+Range = Annotated[tuple[Float32, Float32], AfterValidator(_check_ordered)]
 SafeState = Literal["off", "brake", "hold"]
 
 
@@ -117,7 +117,7 @@ class Actuator(Record):
     """The commands that a discrete algorithm chooses from."""
 
     @model_validator(mode="after")
-    def _settings_agree(self) -> "Actuator":
+    def _check_settings(self) -> "Actuator":
         if self.kind == "position" and self.max_rate is None:
             raise ValueError("a position actuator needs max_rate, to ramp in from where it is.")
         if self.kind != "position" and self.safe == "hold":

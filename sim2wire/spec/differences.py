@@ -16,7 +16,7 @@ Scope = Literal["interface", "controller", "deployment"]
 KeyPatterns = Mapping[Scope, Iterable[Sequence[str]]]
 """For each scope, the paths of its keys. `*` stands for any one name."""
 
-_MOST_SHOWN = 6
+_MAX_SHOWN = 6
 
 
 class Difference(NamedTuple):
@@ -60,8 +60,8 @@ def describe_differences(differences: Sequence[Difference], ours: str, theirs: s
 
 def join_first_few(items: Sequence[str]) -> str:
     """The first few, and how many more there are."""
-    shown = "; ".join(items[:_MOST_SHOWN])
-    more = len(items) - _MOST_SHOWN
+    shown = "; ".join(items[:_MAX_SHOWN])
+    more = len(items) - _MAX_SHOWN
     return f"{shown}; and {more} more" if more > 0 else shown
 
 
@@ -71,12 +71,12 @@ def _describe(difference: Difference, ours: str, theirs: str) -> str:
     if isinstance(difference.theirs, Mapping) and difference.ours is None:
         return f"there is no {difference.key} {ours}"
     return (
-        f"{difference.key} is {_shown(difference.theirs)} {theirs} "
-        f"and {_shown(difference.ours)} {ours}"
+        f"{difference.key} is {_format_value(difference.theirs)} {theirs} "
+        f"and {_format_value(difference.ours)} {ours}"
     )
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if value is None:
         return "unset"
     return value if isinstance(value, str) else json.dumps(value)

@@ -9,7 +9,7 @@ ELAPSED = "dt"
 LONGEST_NAME = 31
 
 
-def _plain(name: str) -> str:
+def _check_name(name: str) -> str:
     if not (name.isascii() and name.isidentifier() and len(name) <= LONGEST_NAME):
         raise ValueError(
             f"a name is up to {LONGEST_NAME} ASCII letters, digits and _, and starts with no digit."
@@ -19,4 +19,4 @@ def _plain(name: str) -> str:
     return name
 
 
-Name = Annotated[str, AfterValidator(_plain)]
+Name = Annotated[str, AfterValidator(_check_name)]

@@ -28,7 +28,7 @@ from sim2wire.spec.validation import Positive, Record, chosen_by
 
 BOARD = "board"
 """The device name of a robot's microcontroller, which has every channel that no other has."""
-LONGEST_WATCHDOG_S = 30.0
+MAX_WATCHDOG_S = 30.0
 DEFAULT_BAUD = 500_000
 MAX_BUSES = 8
 MAX_DEVICES = 16
@@ -107,7 +107,7 @@ class Robot(Record):
 
     name: Annotated[str, Field(min_length=1)]
     rate_hz: Annotated[float, Field(ge=0.1, le=10_000)]
-    watchdog_s: Annotated[float, Field(gt=0, le=LONGEST_WATCHDOG_S)] | None = None
+    watchdog_s: Annotated[float, Field(gt=0, le=MAX_WATCHDOG_S)] | None = None
     baud: Baud = DEFAULT_BAUD
     sensors: Annotated[dict[str, AnySensor], Field(min_length=1)]
     actuators: Annotated[dict[str, Actuator], Field(min_length=1)]
@@ -119,7 +119,7 @@ class Robot(Record):
     guard: GuardLimits = GuardLimits()
 
     @model_validator(mode="after")
-    def _watchdog_outlasts_a_tick(self) -> "Robot":
+    def _check_watchdog(self) -> "Robot":
         if self.watchdog_timeout_s < 2 * self.period_s:
             raise ValueError(f"watchdog_s must be two periods or more: {2 * self.period_s:g}.")
         return self

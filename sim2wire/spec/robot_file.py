@@ -32,27 +32,27 @@ BUNDLED = {
 }
 
 
-def _above_zero(bounds: tuple[float, float]) -> tuple[float, float]:
+def _check_factors(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] <= 0:
         raise ValueError("these are factors on the model's values, so both must be above 0.")
     return bounds
 
 
-def _up_to_a_second(bounds: tuple[float, float]) -> tuple[float, float]:
+def _check_durations(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] < 0 or bounds[1] > 1:
         raise ValueError("these are seconds, from 0 to 1.")
     return bounds
 
 
-def _positive(bounds: tuple[float, float]) -> tuple[float, float]:
+def _check_positive(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] <= 0:
         raise ValueError("both must be above 0.")
     return bounds
 
 
-Positives = Annotated[Range, AfterValidator(_positive)]
-Factors = Annotated[Range, AfterValidator(_above_zero)]
-Durations = Annotated[Range, AfterValidator(_up_to_a_second)]
+Positives = Annotated[Range, AfterValidator(_check_positive)]
+Factors = Annotated[Range, AfterValidator(_check_factors)]
+Durations = Annotated[Range, AfterValidator(_check_durations)]
 
 
 class Randomise(Record):
@@ -129,7 +129,7 @@ class RobotFile(Robot):
     """The `algo` that `train` takes by default, and its settings."""
 
     @model_validator(mode="after")
-    def _parts_fit_together(self) -> "RobotFile":
+    def _check_consistency(self) -> "RobotFile":
         if max(self.simulation.randomise.jitter_s) > self.period_s / 2:
             raise ValueError(f"jitter_s must be at most half a period: {self.period_s / 2:g}.")
         if not max(self.simulation.hold_s, self.period_s) <= self.simulation.episode_s:

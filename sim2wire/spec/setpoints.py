@@ -29,7 +29,7 @@ class Setpoint(Record):
     quiet_s: Annotated[float, Field(gt=0, le=60)] = 0.5
 
     @model_validator(mode="after")
-    def _a_speed_can_stop(self) -> "Setpoint":
+    def _check_speed_includes_zero(self) -> "Setpoint":
         if self.kind == "speed" and not all(a <= 0 <= b for a, b in self.columns("").values()):
             raise ValueError("a speed's range must hold 0, to which it falls when left alone.")
         return self
@@ -50,7 +50,7 @@ def checked_values(setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]) 
         if name not in setpoints:
             raise InputError(f"There is no setpoint '{name}'; {suggest(str(name), setpoints)}")
         columns, unit = setpoints[name].columns(name), setpoints[name].unit
-        numbers = _numbers(value)
+        numbers = _parse_numbers(value)
         if len(numbers) != len(columns):
             wanted = f"numbers for {','.join(columns)}" if len(columns) > 1 else "one number"
             raise InputError(f"The setpoint {name} takes {wanted}, not {value!r:.60}.")
@@ -62,7 +62,7 @@ def checked_values(setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]) 
     return values
 
 
-def _numbers(value: Any) -> list[float]:
+def _parse_numbers(value: Any) -> list[float]:
     try:
         parts = value.split(",") if isinstance(value, str) else np.ravel(value).tolist()
         return [float(each) for each in parts if not isinstance(each, bool)]

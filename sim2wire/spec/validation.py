@@ -22,7 +22,7 @@ class Record(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_slips(cls, data: Any) -> Any:
+    def _reject_unknown_keys_and_booleans(cls, data: Any) -> Any:
         for key, value in data.items() if isinstance(data, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"'{key}' is not a known key; {suggest(key, cls.model_fields)}")

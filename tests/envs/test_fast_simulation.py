@@ -55,7 +55,7 @@ def test_custom_arguments_and_all_scoring_use_gymnasiums_own(monkeypatch):
     assert isinstance(load_task("Hopper-v5").make_env(1, seed=0, training=True), GymVecEnv)
 
 
-def test_only_slow_work_is_shared_out():
+def test_only_slow_environments_use_several_processes():
     assert worthwhile_process_count(16, 10e-6) <= 1
     assert worthwhile_process_count(1, 1) == 1
 

@@ -28,7 +28,7 @@ def nominal(robot_folder):
 
 
 @pytest.mark.parametrize("options", [{}, {"discrete": True}, {"scatter": True}])
-def test_it_is_a_sound_gymnasium_environment(options):
+def test_it_is_a_valid_gymnasium_environment(options):
     env = gymnasium.make("sim2wire/Furuta-v0", **options)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -68,7 +68,7 @@ def test_the_motor_follows_its_datasheet(nominal):
 
 
 def test_braking_stops_the_arm_sooner_than_coasting(nominal):
-    def run_on(folder):
+    def coasting_counts(folder):
         plant = load_task(folder).make_plant(0)
         plant.drive([0.5])
         plant.advance(5)
@@ -77,9 +77,9 @@ def test_braking_stops_the_arm_sooner_than_coasting(nominal):
         plant.advance(20)
         return plant.sense()[0] - before
 
-    braked = run_on(nominal)
+    braked = coasting_counts(nominal)
     edit(nominal / "robot.toml", 'safe = "brake"', 'safe = "off"')
-    assert run_on(nominal) / braked == pytest.approx((2.1e-4 + 1e-4) / 1e-4, rel=0.05)
+    assert coasting_counts(nominal) / braked == pytest.approx((2.1e-4 + 1e-4) / 1e-4, rel=0.05)
 
 
 def test_each_episode_draws_its_own_physics_within_the_ranges(task):

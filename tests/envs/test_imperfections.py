@@ -7,10 +7,10 @@ from helpers import edit
 
 from sim2wire.envs import load_task
 
-COPIES = 300
+NUM_ENVS = 300
 
 
-def observations(task, ticks, command=lambda tick: 0.0, *, num_envs=COPIES, training=True):
+def observations(task, ticks, command=lambda tick: 0.0, *, num_envs=NUM_ENVS, training=True):
     """Each input by name, as `[ticks, num_envs]`."""
     env = task.make_env(num_envs, seed=0, training=training)
     shape, rows = (num_envs, len(task.robot.actuators)), [env.reset()]
@@ -18,7 +18,7 @@ def observations(task, ticks, command=lambda tick: 0.0, *, num_envs=COPIES, trai
     return dict(zip(task.inputs, torch.stack(rows).permute(2, 0, 1), strict=True))
 
 
-def share(mask):
+def fraction_true(mask):
     return float(np.mean(np.asarray(mask)))
 
 
@@ -30,8 +30,8 @@ def test_a_third_of_episodes_have_a_perfect_link_and_the_mean_loss_is_as_given(t
     seen = observations(load_task("furuta"), 120, back_and_forth, training=training)
     lost = seen["motor.applied"].diff(dim=0) == 0
     steady = (seen["dt"] == 0.02).all(0)
-    assert share(~lost.any(0) & steady) == pytest.approx(1 / 3, abs=0.08)
-    assert share(lost) == pytest.approx(0.05, abs=0.01)
+    assert fraction_true(~lost.any(0) & steady) == pytest.approx(1 / 3, abs=0.08)
+    assert fraction_true(lost) == pytest.approx(0.05, abs=0.01)
     if not training:  # It starts at rest, so its first readings are the errors of its zeros.
         exact = (seen["arm"][0] == 0) & (seen["pendulum"][0] == 0)
         assert exact[steady].all()
@@ -40,10 +40,10 @@ def test_a_third_of_episodes_have_a_perfect_link_and_the_mean_loss_is_as_given(t
 
 def test_some_episodes_have_no_imu_noise_but_a_mock_always_has_it():
     task = load_task("balancer")
-    env = task.make_env(COPIES, seed=0, training=True)
+    env = task.make_env(NUM_ENVS, seed=0, training=True)
     env.reset()
     noise = np.std([env.physics.sensors[0].read()[:, 0] for _ in range(50)], axis=0)
-    assert share(noise < 1e-9) == pytest.approx(1 / 3, abs=0.08)
+    assert fraction_true(noise < 1e-9) == pytest.approx(1 / 3, abs=0.08)
     assert np.sqrt(np.mean(noise**2)) == pytest.approx(0.01, rel=0.1)
     for seed in range(8):
         plant = task.make_plant(seed)
@@ -65,10 +65,12 @@ def test_some_training_episodes_have_no_pushes_or_dead_zone_or_keep_their_setpoi
     )
     task = load_task(robot_folder)
     idle = observations(task, 15, training=training)
-    assert share((idle["pendulum.change"] == 0).all(0)) == pytest.approx(expected, abs=0.07)
-    assert share((idle["goal"].diff(dim=0) == 0).all(0)) == pytest.approx(expected, abs=0.07)
+    assert fraction_true((idle["pendulum.change"] == 0).all(0)) == pytest.approx(expected, abs=0.07)
+    assert fraction_true((idle["goal"].diff(dim=0) == 0).all(0)) == pytest.approx(
+        expected, abs=0.07
+    )
     within_the_zone = observations(task, 4, lambda tick: 0.9, training=training)
-    assert share(within_the_zone["arm.change"].any(0)) == pytest.approx(expected, abs=0.07)
+    assert fraction_true(within_the_zone["arm.change"].any(0)) == pytest.approx(expected, abs=0.07)
 
 
 def test_an_episode_ends_where_the_guard_would_call_an_encoder_frozen(robot_folder):

@@ -105,7 +105,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
     ],
     ids=lambda value: value[:24],
 )
-def test_a_mistake_is_one_sentence_that_names_the_file(robot_folder, file, old, new, words):
+def test_a_mistake_gives_one_line_that_names_the_file(robot_folder, file, old, new, words):
     edit(robot_folder / file, old, new)
     with pytest.raises(InputError) as error:
         check(robot_folder)

@@ -110,7 +110,7 @@ def test_smoothing_covers_two_thirds_of_a_step_in_its_time_constant(robot_folder
     assert observation[0, -1] == pytest.approx(4 * (1 - 1 / math.e), rel=0.02)
 
 
-def test_pushes_come_as_often_and_as_hard_as_asked_and_each_copy_has_its_own_floor():
+def test_pushes_follow_their_settings_and_each_environment_has_its_own_floor():
     env = load_task("quadruped").make_env(16, 0)
     env.reset()
     batch, forces = env.physics.batch, []
@@ -150,8 +150,10 @@ def test_only_the_critic_sees_privileged_values_and_terms_are_logged(algo, copy_
     actor = opened.controller(task := opened.task())[1].actor
     assert actor.network.sizes[0] == len(actor.mean) == task.observation_pipeline().feature_size
     assert Collector(task, 1, 0, privileged=True).features().shape == (1, len(actor.mean) + 4)
-    secrets = torch.cat([torch.zeros(2, len(actor.mean)), torch.tensor([[0.0], [9.0]])], 1)
-    assert torch.equal(*actor.network(actor.weights, secrets))
+    privileged_inputs = torch.cat(
+        [torch.zeros(2, len(actor.mean)), torch.tensor([[0.0], [9.0]])], 1
+    )
+    assert torch.equal(*actor.network(actor.weights, privileged_inputs))
 
     curves, scored = read_curves(run), evaluate(run, episodes=2)
     terms = ["reward/near", "reward/on_target", "reward/calm"]
@@ -159,7 +161,7 @@ def test_only_the_critic_sees_privileged_values_and_terms_are_logged(algo, copy_
     assert sum(scored.terms.values()) == pytest.approx(scored.score, rel=1e-4)
 
 
-def test_success_may_hold_for_a_share_of_the_time(robot_folder):
+def test_success_may_hold_for_a_fraction_of_the_time(robot_folder):
     edit(robot_folder / "robot.toml", "hold_s = 5", "hold_s = 0.2\nhold_share = 0.7")
     with (robot_folder / "task.py").open("a") as file:
         file.write(

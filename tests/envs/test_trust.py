@@ -15,13 +15,13 @@ from sim2wire.runtime import Log
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot_file import BUNDLED
 
-LEAVES_A_MARK = "\nopen('code_ran', 'w').close()\n"
+MARKER_CODE = "\nopen('code_ran', 'w').close()\n"
 
 
-def marking_robot(robot, folder):
+def copy_robot_with_marker(robot, folder):
     shutil.copytree(BUNDLED[robot], folder)
     with Path(folder, "task.py").open("a") as file:
-        file.write(LEAVES_A_MARK)
+        file.write(MARKER_CODE)
 
 
 def policy_naming(task):
@@ -34,18 +34,18 @@ def policy_naming(task):
 )
 def test_a_policy_runs_no_code_that_it_names(command, task, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    marking_robot("furuta", "robot")
-    marking_robot("furuta", "Pendulum-v1")  # A folder may hide behind a registered id.
-    Path("stranger.py").write_text(LEAVES_A_MARK)
+    copy_robot_with_marker("furuta", "robot")
+    copy_robot_with_marker("furuta", "Pendulum-v1")  # A folder may hide behind a registered id.
+    Path("stranger.py").write_text(MARKER_CODE)
     Path("pack").mkdir()
-    Path("pack/__init__.py").write_text(LEAVES_A_MARK)
+    Path("pack/__init__.py").write_text(MARKER_CODE)
     with pytest.raises(InputError, match=r"would run its code.*--task"):
         command(policy_naming(task))
     assert not Path("code_ran").exists()
 
 
 def test_a_log_runs_no_code_that_it_names():
-    marking_robot("arm", "robot")
+    copy_robot_with_marker("arm", "robot")
     log = Log(VERSION_1 / "arm.mcap")
     log.header["policy"]["provenance"]["task"] = "./robot"
     write_log("sent.mcap", log.header, list(log)[:20], log.ending)
@@ -65,8 +65,8 @@ def test_a_log_runs_no_code_that_it_names():
     ],
 )
 def test_a_run_runs_no_code_from_outside_its_folder(command, changes, words):
-    marking_robot("furuta", "robot")
-    Path("stranger.py").write_text(LEAVES_A_MARK)
+    copy_robot_with_marker("furuta", "robot")
+    Path("stranger.py").write_text(MARKER_CODE)
     config = Path(shutil.copytree(VERSION_1 / "furuta_dqn_run", "run"), "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | changes))
     with pytest.raises(InputError, match=words):
@@ -75,8 +75,8 @@ def test_a_run_runs_no_code_from_outside_its_folder(command, changes, words):
 
 
 def test_a_task_that_the_user_named_loads_later_but_its_namesake_does_not(monkeypatch):
-    marking_robot("furuta", "mine/robot")
-    marking_robot("furuta", "download/robot")
+    copy_robot_with_marker("furuta", "mine/robot")
+    copy_robot_with_marker("furuta", "download/robot")
     policy = policy_naming("./robot").absolute()
     check("mine/robot")
     monkeypatch.chdir("download")
@@ -94,7 +94,7 @@ def test_a_module_is_trusted_by_its_place(monkeypatch):
     policy = policy_naming("namesake:CartPole-v1").absolute()
     for folder in ("mine", "download"):
         Path(folder).mkdir()
-        Path(folder, "namesake.py").write_text(LEAVES_A_MARK)
+        Path(folder, "namesake.py").write_text(MARKER_CODE)
     monkeypatch.chdir("mine")
     check("namesake:CartPole-v1")
     with pytest.raises(InputError, match="is not what the policy was trained on"):
@@ -114,7 +114,7 @@ def test_naming_a_task_works_with_no_home_folder(monkeypatch):
 
     monkeypatch.delenv("XDG_STATE_HOME")
     monkeypatch.setattr(Path, "home", no_home)
-    marking_robot("furuta", "robot")
+    copy_robot_with_marker("furuta", "robot")
     with pytest.raises(InputError, match="would run its code"):
         evaluate(policy_naming("./robot"))
     check("./robot")

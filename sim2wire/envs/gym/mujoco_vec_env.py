@@ -28,14 +28,14 @@ class Rules:
     contact_cost: float = 0.0
     """If there is one, contact forces are observed too, and progress is that of the torso."""
     hidden_positions: int = 1
-    fastest_observed: float = math.inf
+    max_observed_speed: float = math.inf
     reset_noise: float = 0.1
     normal_velocity_noise: bool = False
 
 
 def _hopper_is_healthy(qpos: Tensor, qvel: Tensor) -> Tensor:
-    tame = torch.cat([qpos[:, 2:], qvel], 1).abs().amax(1) < 100
-    return tame & (qpos[:, 1] > 0.7) & (qpos[:, 2].abs() < 0.2)
+    in_bounds = torch.cat([qpos[:, 2:], qvel], 1).abs().amax(1) < 100
+    return in_bounds & (qpos[:, 1] > 0.7) & (qpos[:, 2].abs() < 0.2)
 
 
 RULES = {
@@ -46,12 +46,12 @@ RULES = {
         reset_noise=0.01,
     ),
     "Hopper-v5": Rules(
-        _hopper_is_healthy, control_cost=1e-3, fastest_observed=10, reset_noise=5e-3
+        _hopper_is_healthy, control_cost=1e-3, max_observed_speed=10, reset_noise=5e-3
     ),
     "Walker2d-v5": Rules(
         lambda qpos, _: (qpos[:, 1] > 0.8) & (qpos[:, 1] < 2) & (qpos[:, 2].abs() < 1),
         control_cost=1e-3,
-        fastest_observed=10,
+        max_observed_speed=10,
         reset_noise=5e-3,
     ),
     "HalfCheetah-v5": Rules(
@@ -146,7 +146,7 @@ class GymMujocoVecEnv:
         pass
 
     def _observe(self) -> Tensor:
-        limit = self._rules.fastest_observed
+        limit = self._rules.max_observed_speed
         positions = self._qpos[:, self._rules.hidden_positions :]
         contacts = self._engine.as_tensor(self._contacts[:, 1:]).flatten(1)  # Not the world's.
         return torch.cat([positions, self._qvel.clamp(-limit, limit), contacts], 1).float()

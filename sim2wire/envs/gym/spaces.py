@@ -13,7 +13,7 @@ from sim2wire.spec.errors import InputError
 
 MAX_FEATURES = 20_000
 """For a network, counting a discrete observation once for each of its values."""
-_LARGEST_EXACT_INDEX = 2**24
+_MAX_EXACT_INDEX = 2**24
 
 Space = spaces.Space[Any]
 
@@ -86,7 +86,7 @@ def _columns(space: Space, name: str, task: str) -> Iterator[Column]:
 
 
 def _categorical(name: str, start: int, count: int, task: str) -> Column:
-    if max(abs(start), abs(start + count)) > _LARGEST_EXACT_INDEX:
+    if max(abs(start), abs(start + count)) > _MAX_EXACT_INDEX:
         raise InputError(f"{name} of {task} has values past 2**24, which float32 can't tell apart.")
     return Column(name, (start, start + count - 1), range(start, start + count))
 

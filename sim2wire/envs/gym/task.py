@@ -58,7 +58,7 @@ def make_gym_env(name: str, rendered: bool = False) -> Env:
     return env if limited else gymnasium.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
 
 
-def _try_out(env: Env, name: str, width: int) -> float:
+def _check_and_time(env: Env, name: str, width: int) -> float:
     """Find an environment's mistakes before any work is done. Return the seconds a step takes."""
     try:
         first, _ = env.reset(seed=0)
@@ -88,9 +88,9 @@ class GymTask(Task):
             self._actions = spaces.action_columns(env.action_space, name)
             step_s = getattr(env.unwrapped, "dt", None)
             rate_hz = 1 / step_s if step_s else env.metadata.get("render_fps") or _DEFAULT_RATE_HZ
-            self._step_cost_s = _try_out(env, name, len(self._observations))
-            self._mujoco_batch = _mujoco_batch(env)
-        self.is_batched = self._mujoco_batch is not None
+            self._step_cost_s = _check_and_time(env, name, len(self._observations))
+            self._batched_factory = _batched_factory(env)
+        self.is_batched = self._batched_factory is not None
         self.inputs = [column.name for column in self._observations]
         description = {
             "name": name.rpartition(":")[2],
@@ -128,12 +128,12 @@ class GymTask(Task):
         warp: torch.device | None = None,
     ) -> VecEnv:
         """Only training takes a shortcut, so every score is that of Gymnasium's own environment."""
-        if training and self._mujoco_batch:
+        if training and self._batched_factory:
             from sim2wire.envs.physics.engine import engine_for
 
-            return self._mujoco_batch(num_envs, engine_for(seed, warp), capture)
+            return self._batched_factory(num_envs, engine_for(seed, warp), capture)
 
-        def make_batch(seeds: Sequence[int]) -> GymVecEnv:
+        def make_vec_env(seeds: Sequence[int]) -> GymVecEnv:
             return GymVecEnv(
                 [make_gym_env(self.name, rendered) for _ in seeds], len(self.inputs), seeds
             )
@@ -141,16 +141,18 @@ class GymTask(Task):
         seeds = np.random.SeedSequence(seed).generate_state(num_envs).tolist()
         processes = worthwhile_process_count(num_envs, self._step_cost_s)
         return (
-            SubprocessVecEnv(make_batch, seeds, processes) if processes > 1 else make_batch(seeds)
+            SubprocessVecEnv(make_vec_env, seeds, processes)
+            if processes > 1
+            else make_vec_env(seeds)
         )
 
-    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> GymPlant:
-        if flaws:
-            raise InputError(f"Faults: {min(flaws.model_fields_set)} needs a robot with a model.")
+    def make_plant(self, seed: int, faults: RobotFaults | None = None) -> GymPlant:
+        if faults:
+            raise InputError(f"Faults: {min(faults.model_fields_set)} needs a robot with a model.")
         return GymPlant(self.robot, self.make_env(1, seed))
 
 
-def _mujoco_batch(env: Env) -> Callable[..., VecEnv] | None:
+def _batched_factory(env: Env) -> Callable[..., VecEnv] | None:
     """The batched form of an environment, if it is one of Gymnasium's own and unaltered."""
     spec: Any = env.spec
     inner: Any = env.unwrapped

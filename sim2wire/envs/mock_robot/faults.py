@@ -14,8 +14,8 @@ Factor = Annotated[float, Field(ge=0.01, le=100)]
 Pair = Annotated[
     tuple[str, str], BeforeValidator(lambda x: x.split(",") if isinstance(x, str) else x)
 ]
-WIRING = {"flip", "swap", "dead", "scale", "scale_by", "offset", "offset_by"}
-WIRING |= {"flip_motor", "swap_motors", "dead_motor"}
+WIRING_FAULTS = {"flip", "swap", "dead", "scale", "scale_by", "offset", "offset_by"}
+WIRING_FAULTS |= {"flip_motor", "swap_motors", "dead_motor"}
 
 
 class RobotFaults(Record):
@@ -45,14 +45,14 @@ class RobotFaults(Record):
 class FaultyWiring:
     """Between a robot's true channels and those of its devices. A bus servo's go together."""
 
-    def __init__(self, robot: Robot, flaws: RobotFaults) -> None:
+    def __init__(self, robot: Robot, faults: RobotFaults) -> None:
         sensors, motors = list(robot.sensor_channels), list(robot.actuators)
 
         vectors = {name: channel.vector for name, channel in robot.sensor_channels.items()}
 
         def find(key: str, names: list[str]) -> list[int]:
             """`imu.gyro` names its three axes."""
-            given, found = getattr(flaws, key) or (), []
+            given, found = getattr(faults, key) or (), []
             for name in [given] if isinstance(given, str) else given:
                 own = [i for i, x in enumerate(names) if name in (x, vectors.get(x))]
                 if not own:
@@ -80,13 +80,13 @@ class FaultyWiring:
         ):
             order[pair] = order[pair[::-1]]
         self._scales[find("flip", sensors)] = -1
-        self._scales[find("scale", sensors)] *= flaws.scale_by
+        self._scales[find("scale", sensors)] *= faults.scale_by
         self._scales[find("dead", sensors)] = 0
         self._signs[find("flip_motor", motors) + of_servos("flip")] = -1
-        self._shifts[of_servos("offset")] = flaws.offset_by
+        self._shifts[of_servos("offset")] = faults.offset_by
         for column in find("offset", sensors):
-            a_count = robot.sensor_channels[sensors[column]].resolution or 1
-            self._offsets[column] = flaws.offset_by / a_count
+            resolution = robot.sensor_channels[sensors[column]].resolution or 1
+            self._offsets[column] = faults.offset_by / resolution
         self.dead_motors = find("dead_motor", motors)
 
     def read(self, true_values: Sequence[float]) -> list[float]:

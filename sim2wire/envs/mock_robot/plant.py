@@ -18,7 +18,7 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import RobotFile
 
 SINGLE_ENV = np.arange(1)
-_LETS_GO_AFTER_S, _PICKED_UP_AFTER_S = 0.5, 1.0
+_RELEASE_AFTER_S, _PICK_UP_AFTER_S = 0.5, 1.0
 
 
 class RobotPlant:
@@ -38,15 +38,15 @@ class RobotPlant:
         """What the host asks for at each tick of an episode, the last for good. It can't be
         judged without."""
         self._task, self._model, self._success_tracker = task, model, SuccessTracker(robot, task, 1)
-        self._frozen = (
+        self._held_still = (
             bool(model.base or robot.integrated_actuators or robot.start.held) and not model.topples
         )
-        self._lain_s, self._failed, self._hand, self._let_go = 0.0, False, None, False
+        self._fallen_s, self._failed, self._harness, self._released = 0.0, False, None, False
         if model.base and model.topples:
-            self._hand = SupportHarness(
+            self._harness = SupportHarness(
                 self.physics.batch, model.base, np.random.default_rng([seed, 2])
             )
-            self._hand.hold(True)
+            self._harness.hold(True)
             self.physics.step(self.physics.at_rest(), robot.period_s, robot.period_s)
         self._other_sensors = [x for x in self.physics.sensors if not x.group.measures_joints]
         in_physics = list(robot.joint_channels)
@@ -58,13 +58,13 @@ class RobotPlant:
         ]
         self._command = self._previous_command = self.physics.at_rest()
         self._episode: Episode | None = None
-        self._powered = self._given = [True] * len(self._holds)
+        self._powered = self._is_commanded = [True] * len(self._holds)
         self._set([None] * len(self._holds), driven=False)
 
     def sense(self) -> list[float]:
         values = self._counts()
         for simulation in self._other_sensors:
-            readings = simulation.read_held(SINGLE_ENV) if self._frozen else simulation.read()
+            readings = simulation.read_held(SINGLE_ENV) if self._held_still else simulation.read()
             values += readings[0].tolist()
         return [values[column] for column in self._order]
 
@@ -84,9 +84,9 @@ class RobotPlant:
 
     def _set(self, command: Sequence[float | None], *, driven: bool) -> None:
         given = [each is not None for each in command]
-        if given != self._given:
-            self._command = np.where(self._given, self.physics.at_rest(), self._command)
-            self._given, self._powered = given, np.logical_or(given, self._holds).tolist()
+        if given != self._is_commanded:
+            self._command = np.where(self._is_commanded, self.physics.at_rest(), self._command)
+            self._is_commanded, self._powered = given, np.logical_or(given, self._holds).tolist()
             self.physics.power(SINGLE_ENV, self._powered)
         self._command = np.where(given, np.array([command], np.float32), self._command)
         if driven and not self._episode:
@@ -103,26 +103,30 @@ class RobotPlant:
         return values
 
     def advance(self, seconds: float) -> None:
-        self._frozen &= not self._episode
-        if self._frozen:
+        self._held_still &= not self._episode
+        if self._held_still:
             return
-        if not all(self._given):
-            self._command = np.where(self._given, self._command, self._resting())
+        if not all(self._is_commanded):
+            self._command = np.where(self._is_commanded, self._command, self._resting())
         self.physics.step(self._command, seconds, seconds)
 
     def end_period(self) -> None:
         previous, self._previous_command = self._previous_command, self._command
         physics, period_s = self.physics, self.robot.period_s
         fallen = bool(physics.can_fall and physics.fallen())
-        if self._hand:
+        if self._harness:
             ticks = self._episode.ticks if self._episode else 0
             # A nudge moves one motor. When more move, a policy is at work, and a hand hinders.
-            self._let_go = bool(ticks) and (self._let_go or (self._command != previous).sum() > 1)
-            self._hand.hold(ticks * period_s < _LETS_GO_AFTER_S and not (fallen or self._let_go))
+            self._released = bool(ticks) and (
+                self._released or (self._command != previous).sum() > 1
+            )
+            self._harness.hold(
+                ticks * period_s < _RELEASE_AFTER_S and not (fallen or self._released)
+            )
         if not (episode := self._episode):
-            self._lain_s = (self._lain_s + period_s) * fallen
-            put_back = self.robot.start.held and not (self._frozen or self._hand)
-            if put_back or (self._lain_s >= _PICKED_UP_AFTER_S and self._model.base):
+            self._fallen_s = (self._fallen_s + period_s) * fallen
+            put_back = self.robot.start.held and not (self._held_still or self._harness)
+            if put_back or (self._fallen_s >= _PICK_UP_AFTER_S and self._model.base):
                 self._pick_up()
             return
         episode.ticks += 1
@@ -163,4 +167,4 @@ class RobotPlant:
         pose[wheels] = batch.bind("qpos")[0, wheels]
         batch.bind("qpos")[0], batch.bind("qvel")[0] = pose, 0
         self.physics.refresh(SINGLE_ENV)
-        self._frozen, self._lain_s = not self._hand, 0.0
+        self._held_still, self._fallen_s = not self._harness, 0.0

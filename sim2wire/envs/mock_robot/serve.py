@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from sim2wire._util.files import check_output_path, keep_previous_version
 from sim2wire.envs.loading import load_task
-from sim2wire.envs.mock_robot.faults import WIRING, RobotFaults
+from sim2wire.envs.mock_robot.faults import WIRING_FAULTS, RobotFaults
 from sim2wire.envs.task import FolderTask, Task
 from sim2wire.hardware.mock.device import PeriodTrace
 from sim2wire.hardware.mock.faults import Faults
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-Served = str | dict[str, str]
+ServedPorts = str | dict[str, str]
 """A port, or for a robot with several devices, the port of each."""
 
 
@@ -67,7 +67,7 @@ def mock(
     trace: str | Path | None = None,
     seed: int = 0,
     stop: StopRequest | None = None,
-    on_ready: Callable[[Served], None] | None = None,
+    on_ready: Callable[[ServedPorts], None] | None = None,
 ) -> MockReport:
     """Serve `task` until a signal or `stop` ends it. `seed` draws the physics and the faults.
 
@@ -80,8 +80,8 @@ def mock(
         loaded, faults or {}, check_seed(seed), lockstep=lockstep
     )
     if setpoints is not None:
-        _tell(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
-    outlets = _choose_outlets(plant.robot, port, link)
+        _give_setpoints(plant, [setpoints] if isinstance(setpoints, Mapping) else setpoints)
+    mock_ports = _choose_mock_ports(plant.robot, port, link)
     if calibration and not plant.robot.integrated_actuators:
         raise InputError(f"{plant.robot.name} has no bus servos, so it has no calibration.")
     if calibration:
@@ -93,20 +93,23 @@ def mock(
         # Scanning all that torch has imported would stall the device for longer than its watchdog.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        for outlet in outlets.values():
-            stack.callback(outlet.unplug)
-            outlet.plug_in()
+        for mock_port in mock_ports.values():
+            stack.callback(mock_port.unplug)
+            mock_port.plug_in()
         # Only now, so that a mock that can't serve leaves every file as it was.
         if calibration:
             simulated_robot.calibration().save(Path(calibration))
         if trace:
             simulated_robot.on_period = _tracer(stack.enter_context(_open_trace(Path(trace))))
         names = {
-            name: simulated_robot.port_for_host(name, outlet.name)
-            for name, outlet in outlets.items()
+            name: simulated_robot.port_for_host(name, mock_port.name)
+            for name, mock_port in mock_ports.items()
         }
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
-        serve({simulated_robot.devices[name]: outlet for name, outlet in outlets.items()}, stop)
+        serve(
+            {simulated_robot.devices[name]: mock_port for name, mock_port in mock_ports.items()},
+            stop,
+        )
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
     if isinstance(loaded, FolderTask):
         # A robot's episodes are of any length, and the first may be a preflight's.
@@ -127,10 +130,10 @@ def make_simulated_robot(
     for key in faults.keys() - known:
         raise InputError(f"Faults: '{key}' is not a known key; {suggest(key, known)}")
     own = {key: value for key, value in faults.items() if key in RobotFaults.model_fields}
-    planned = validate(Faults, {key: faults[key] for key in faults.keys() - own}, "Faults")
+    device_faults = validate(Faults, {key: faults[key] for key in faults.keys() - own}, "Faults")
     plant = task.make_plant(seed, validate(RobotFaults, own, "Faults") if own else None)
     # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
-    wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING)
+    wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING_FAULTS)
     wiring_id = zlib.crc32(repr(wiring).encode()) if wiring else 0
     directions = (
         cast("RobotPlant", plant).directions() if plant.robot.integrated_actuators else None
@@ -138,14 +141,14 @@ def make_simulated_robot(
     return plant, SimulatedRobot(
         plant,
         lockstep=lockstep,
-        faults=planned,
+        faults=device_faults,
         seed=seed,
         wiring_id=wiring_id,
         directions=directions,
     )
 
 
-def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
+def _give_setpoints(plant: Plant, ticks: Sequence[Values]) -> None:
     setpoint_tracker = SetpointTracker(plant.robot, ticks[0] if ticks else {}, None)
     values, rows = dict(zip(plant.robot.setpoint_ranges, setpoint_tracker.at(0), strict=True)), []
     for given in ticks:
@@ -155,16 +158,16 @@ def _tell(plant: Plant, ticks: Sequence[Values]) -> None:
         cast("RobotPlant", plant).setpoints = rows or [list(values.values())]
 
 
-def _choose_outlets(
+def _choose_mock_ports(
     robot: Robot, port: Ports | None, link: str | Path | None
 ) -> dict[str, MockPort]:
     names = list(robot.drivers)
-    ports, outlets = name_ports(port, names) if port else {}, {}
+    ports, mock_ports = name_ports(port, names) if port else {}, {}
     for name in names:
         its_link = Path(f"{link}-{name}" if names[1:] else link) if link else None
         baud = robot.drivers[name].baud
-        outlets[name] = choose_mock_port(ports.get(name), its_link, baud)
-    return outlets
+        mock_ports[name] = choose_mock_port(ports.get(name), its_link, baud)
+    return mock_ports
 
 
 def _check_is_not_real(path: Path) -> None:
@@ -178,7 +181,7 @@ def _check_is_not_real(path: Path) -> None:
         raise InputError(f"{path} is a real robot's calibration; name another file for the mock's.")
 
 
-def _announce(port: Served) -> None:
+def _announce(port: ServedPorts) -> None:
     several = isinstance(port, dict) and " and ".join(map("=".join, port.items()))
     _log.info("Serving on %s.", several or port)
 
@@ -197,7 +200,7 @@ def _tracer(file: TextIO) -> Callable[[PeriodTrace], None]:
     return lambda period: print(json.dumps({"t": time.time(), **period._asdict()}), file=file)
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
@@ -210,7 +213,7 @@ class MockDevice:
     def __init__(self, task: str | Path, **options: Any) -> None:
         inspect.signature(mock).bind(task, **options)  # A mistyped option fails here and now.
         with tempfile.TemporaryFile("w+") as file:  # Setpoints may be too long for a command line.
-            json.dump({"task": task, **options}, file, default=_plain)
+            json.dump({"task": task, **options}, file, default=_to_json)
             file.seek(0)
             self._process = subprocess.Popen(
                 [
@@ -224,13 +227,13 @@ class MockDevice:
                 pass_fds=[file.fileno()],
                 start_new_session=True,  # Ctrl-C is for the host; a board doesn't see it.
             )
-        self._port: Served | None = None
+        self._port: ServedPorts | None = None
         self._report: MockReport | None = None
 
     @property
-    def port(self) -> Served:
+    def port(self) -> ServedPorts:
         """The device's port. The first use waits until it is ready."""
-        self._port = self._port or self._hear()["port"]
+        self._port = self._port or self._receive()["port"]
         return self._port
 
     def finish(self) -> MockReport:
@@ -239,7 +242,7 @@ class MockDevice:
             assert self.port
             assert self._process.stdin
             self._process.stdin.close()
-            report = self._hear()
+            report = self._receive()
             report["episodes"] = [Episode(**each) for each in report["episodes"]]
             self._report = MockReport(**report)
         return self._report
@@ -253,7 +256,7 @@ class MockDevice:
         with self._process:  # Closes its pipes, and waits for it.
             pass
 
-    def _hear(self) -> Any:
+    def _receive(self) -> Any:
         assert self._process.stdout
         if not (line := self._process.stdout.readline()):
             raise Sim2WireError(f"The simulated device died, with status {self._process.wait()}.")

@@ -15,7 +15,7 @@ from sim2wire.spec.interrupts import StopRequest
 def main() -> None:
     stop = StopRequest()
 
-    def tell(**message: object) -> None:
+    def send(**message: object) -> None:
         with suppress(BrokenPipeError):
             print(json.dumps(message), file=sys.__stdout__, flush=True)
 
@@ -28,11 +28,11 @@ def main() -> None:
         with redirect_stdout(sys.stderr):  # An environment may print.
             with os.fdopen(int(sys.argv[1])) as file:
                 options = json.load(file)
-            report = mock(**options, stop=stop, on_ready=lambda port: tell(port=port))
+            report = mock(**options, stop=stop, on_ready=lambda port: send(port=port))
     except Sim2WireError as error:
-        tell(error=str(error), bad_input=isinstance(error, InputError))
+        send(error=str(error), bad_input=isinstance(error, InputError))
     else:
-        tell(**dataclasses.asdict(report))
+        send(**dataclasses.asdict(report))
 
 
 if __name__ == "__main__":

@@ -32,10 +32,10 @@ def _log_once(message: str) -> None:
 
 
 @contextmanager
-def warning_once(tell: Callable[[str], None] = _log_once) -> Iterator[None]:
+def warning_once(report: Callable[[str], None] = _log_once) -> Iterator[None]:
     """MuJoCo repeats a model's warnings for every copy that is loaded, and logs them to a file."""
     before = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(tell)
+    mujoco.set_mju_user_warning(report)
     try:
         yield
     finally:
@@ -59,9 +59,9 @@ class CpuBatch(Batch):  # type: ignore[misc]
     def contact_forces(self) -> NDArray[np.float64]:
         """On each body, as the integrator's last stage left them. The batch must be persistent."""
         forces = np.empty((self.nsim, self.model.nbody, 6))
-        for copy in range(self.nsim):
-            mujoco.mj_rnePostConstraint(self.model, self.get_data(copy, self._scratch))
-            forces[copy] = self._scratch.cfrc_ext
+        for index in range(self.nsim):
+            mujoco.mj_rnePostConstraint(self.model, self.get_data(index, self._scratch))
+            forces[index] = self._scratch.cfrc_ext
         return forces
 
     @functools.cached_property

@@ -10,11 +10,11 @@ from sim2wire.envs.physics.mujoco_batch import warning_once
 
 _TRIALS = 6
 _TRIAL_S = 1.5
-_MOST_STEPS = 1500
+_MAX_STEPS = 1500
 _COMMANDS_PER_TRIAL = 8
 _MARGIN = 2
 # Warp's own defaults, for any model.
-_FEWEST_CONTACTS, _FEWEST_CONSTRAINTS = 48, 64
+_MIN_CONTACTS, _MIN_CONSTRAINTS = 48, 64
 _ROUNDED_TO = 16
 
 
@@ -31,18 +31,18 @@ def capacity_for(model: mujoco.MjModel) -> Capacity:
 
     `<size nconmax="..." njmax="..."/>` in the model asks for more.
     """
-    contacts, constraints = _most_needed(model)
+    contacts, constraints = _peak_usage(model)
     # Warp keeps the pairs that may be touching in the same array as the contacts.
     colliding_geoms = int(np.count_nonzero(model.geom_contype | model.geom_conaffinity))
     limits = int(model.jnt_limited.sum() + model.tendon_limited.sum())
-    contacts = max(_MARGIN * contacts, colliding_geoms, _FEWEST_CONTACTS, model.nconmax)
-    constraints = max(_MARGIN * constraints + limits, _FEWEST_CONSTRAINTS, model.njmax)
+    contacts = max(_MARGIN * contacts, colliding_geoms, _MIN_CONTACTS, model.nconmax)
+    constraints = max(_MARGIN * constraints + limits, _MIN_CONSTRAINTS, model.njmax)
     return Capacity(*(_ROUNDED_TO * math.ceil(x / _ROUNDED_TO) for x in (contacts, constraints)))
 
 
-def _most_needed(model: mujoco.MjModel) -> Capacity:
+def _peak_usage(model: mujoco.MjModel) -> Capacity:
     rng, data = np.random.default_rng(0), mujoco.MjData(model)
-    steps = min(math.ceil(_TRIAL_S / model.opt.timestep), _MOST_STEPS)
+    steps = min(math.ceil(_TRIAL_S / model.opt.timestep), _MAX_STEPS)
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     contacts = constraints = 0
     with warning_once(lambda message: None):  # If it diverges, training will say so.

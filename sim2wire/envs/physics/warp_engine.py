@@ -17,7 +17,7 @@ from sim2wire.envs.physics.engine import Engine
 from sim2wire.envs.physics.warp_capacity import capacity_for
 from sim2wire.spec.errors import InputError, one_line
 
-_KINDS = {float: torch.float32, int: torch.int64, bool: torch.bool}
+_DTYPES = {float: torch.float32, int: torch.int64, bool: torch.bool}
 _STATE = ("qpos", "qvel", "ctrl", "xfrc_applied")
 _PER_WORLD = (
     *("body_mass", "body_inertia", "body_ipos", "dof_damping", "dof_frictionloss", "geom_friction"),
@@ -55,9 +55,9 @@ class WarpBatch:
                 ) from error
             self._model.opt.timestep = warp.full(num_envs, float(model.opt.timestep), dtype=float)
             self._model.opt.warn_overflow = False
-            room = capacity_for(model)
+            capacity = capacity_for(model)
             self._data = mujoco_warp.make_data(
-                model, num_envs, nconmax=room.contacts, njmax=room.constraints
+                model, num_envs, nconmax=capacity.contacts, njmax=capacity.constraints
             )
             chosen = warp.zeros(num_envs, dtype=bool)
         self._shared = partial(_shared, device=device)
@@ -101,13 +101,13 @@ class WarpBatch:
         overflow.zero_()
         for _ in range(steps):
             self._run(mujoco_warp.step)
-        sound = (torch.cat(state, 1).abs() < _HUGE).all(1) & (overflow & _OVERFLOWS == 0)
+        valid = (torch.cat(state, 1).abs() < _HUGE).all(1) & (overflow & _OVERFLOWS == 0)
         for kept, new, old in [
             *zip(state, state, before, strict=True),
             *((output, read(), output) for output, read in self._outputs.values()),
         ]:
-            kept.copy_(torch.where(sound.view(-1, *[1] * (new.ndim - 1)), new, old))
-        return ~sound
+            kept.copy_(torch.where(valid.view(-1, *[1] * (new.ndim - 1)), new, old))
+        return ~valid
 
     def contact_forces(self) -> Tensor:
         self._run(mujoco_warp.rne_postconstraint)
@@ -145,7 +145,7 @@ def _shared(array: Any, device: torch.device) -> Tensor:
     return tensor
 
 
-def _numbered(device: torch.device) -> torch.device:
+def _with_index(device: torch.device) -> torch.device:
     """Warp finds a GPU by its index, which `torch.device("cuda")` lacks."""
     if device.type != "cuda":
         return device
@@ -164,7 +164,7 @@ class WarpEngine(Engine):
 
     def __init__(self, seed: int, device: torch.device) -> None:
         warp.init()
-        self._device = _numbered(device)
+        self._device = _with_index(device)
         self._generator = torch.Generator(self._device).manual_seed(seed % 2**63)
 
     def batch(
@@ -173,7 +173,7 @@ class WarpEngine(Engine):
         return WarpBatch(model, num_envs, self._device)
 
     def array(self, values: ArrayLike, kind: type = float) -> Tensor:
-        return torch.tensor(np.array(values, kind), dtype=_KINDS[kind], device=self._device)
+        return torch.tensor(np.array(values, kind), dtype=_DTYPES[kind], device=self._device)
 
     def uniform(self, low: Any, high: Any, shape: tuple[int, ...]) -> Any:
         return low + (high - low) * torch.rand(

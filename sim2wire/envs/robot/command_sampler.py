@@ -11,7 +11,7 @@ from sim2wire.spec.robot_file import RobotFile
 
 class CommandSampler:
     def __init__(self, robot: RobotFile, num_envs: int, engine: Engine) -> None:
-        self._plan, self._period_s, self._engine = (
+        self._settings, self._period_s, self._engine = (
             robot.simulation.setpoints,
             robot.period_s,
             engine,
@@ -39,16 +39,18 @@ class CommandSampler:
             self.values += self._step
             self._ticks_left -= 1
             if len(due := self._engine.places(self._ticks_left <= 0)):
-                self._choose(due, self._plan.glide)
+                self._choose(due, self._settings.glide)
 
     def _choose(self, ids: Array, glide: float) -> None:
         uniform, maths, count = self._engine.uniform, self._engine.maths, len(ids)
         # Rounding must not add a tick to a time that is a whole number of them.
-        ticks = maths.ceil(uniform(*self._plan.every_s, (count, 1)) / self._period_s - 1e-3).clip(1)
+        ticks = maths.ceil(
+            uniform(*self._settings.every_s, (count, 1)) / self._period_s - 1e-3
+        ).clip(1)
         goal = uniform(self._low, self._high, (count, len(self._low)))
-        luck = uniform(0, 1, (count, self._count))
-        goal[(self._is_speed & (luck < self._plan.stop))[:, self._owner]] = 0
-        glides = (~self._is_speed & (luck < glide))[:, self._owner]
+        chance = uniform(0, 1, (count, self._count))
+        goal[(self._is_speed & (chance < self._settings.stop))[:, self._owner]] = 0
+        glides = (~self._is_speed & (chance < glide))[:, self._owner]
         self.values[ids] = maths.where(glides, self.values[ids], goal)
         self._step[ids] = (goal - self.values[ids]) / ticks
         self._ticks_left[ids] = ticks[:, 0]
@@ -56,13 +58,13 @@ class CommandSampler:
 
 def sample_setpoints(robot: RobotFile, seed: int) -> Iterator[dict[str, list[float]]]:
     """The setpoints of each tick in turn, by name."""
-    wander = CommandSampler(robot, 1, Engine([seed, 1]))
-    wander.reset(np.arange(1))
+    sampler = CommandSampler(robot, 1, Engine([seed, 1]))
+    sampler.reset(np.arange(1))
     while True:
-        values = iter(wander.values[0].tolist())
+        values = iter(sampler.values[0].tolist())
         yield {
             # A glide's rounding may carry it a hair past the end of its range.
             name: [min(max(next(values), low), high) for low, high in each.columns(name).values()]
             for name, each in robot.setpoints.items()
         }
-        wander.advance()
+        sampler.advance()

@@ -11,9 +11,9 @@ from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.envs.robot.physics import Physics
 from sim2wire.spec.robot_file import RobotFile
 
-IDEAL_SHARE = 1 / 3
+IDEAL_FRACTION = 1 / 3
 """The share of episodes with no lost commands, IMU noise or zero error, and the least jitter."""
-UNDISTURBED_SHARE = 0.2
+UNDISTURBED_FRACTION = 0.2
 """The share of training episodes with no pushes, or no dead zone, or setpoints that stay."""
 # The factor on loss and noise in the other episodes. With the ideal ones at 0, its mean is 1.
 _SEVERITY_RANGE = (1.0, 2.0)
@@ -26,7 +26,7 @@ class Imperfections:
         self._engine = engine
         encoders = robot.joint_channels.values()
         self._counts_per_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
-        self.lost_share = engine.zeros((num_envs, 1))
+        self.loss_probability = engine.zeros((num_envs, 1))
         """The chance that a command is lost."""
         self.jitter_s = engine.zeros(num_envs)
         self.zero_errors = engine.zeros((num_envs, len(encoders)), int)
@@ -35,11 +35,11 @@ class Imperfections:
     def reset(self, ids: Array) -> None:
         """Draw them for the new episodes of these copies."""
         engine, ranges, physics = self._engine, self._ranges, self._physics
-        imperfect = engine.uniform(0, 1, (len(ids), 1)) >= IDEAL_SHARE
-        self.lost_share[ids] = ranges.lost_commands * self._severity(imperfect)
+        imperfect = engine.uniform(0, 1, (len(ids), 1)) >= IDEAL_FRACTION
+        self.loss_probability[ids] = ranges.lost_commands * self._severity(imperfect)
         self.jitter_s[ids] = physics.draw("jitter_s", ids, 1, varies=imperfect)[:, 0]
-        error_shares = engine.uniform(-1, 1, (len(ids), len(self._counts_per_rad))) * imperfect
-        error_rad = ranges.zero_error_rad * error_shares
+        error_fractions = engine.uniform(-1, 1, (len(ids), len(self._counts_per_rad))) * imperfect
+        error_rad = ranges.zero_error_rad * error_fractions
         self.zero_errors[ids] = engine.rounded(error_rad * self._counts_per_rad)
         for simulation in physics.sensors:
             if simulation.has_noise:

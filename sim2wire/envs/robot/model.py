@@ -48,12 +48,10 @@ class RobotModel:
         longest_lag_s: float = 0,
     ) -> None:
         """`longest_lag_s` makes room for that much more delay than `robot` draws."""
-        self.longest_delay_s = robot.simulation.randomise.delay_s[1] + longest_lag_s
+        self.max_delay_s = robot.simulation.randomise.delay_s[1] + longest_lag_s
         self.path = folder / robot.simulation.model
         self.robot_toml = source = folder / "robot.toml"
-        self.model, self.sensor_data_columns = _compile(
-            robot, self.path, source, self.longest_delay_s
-        )
+        self.model, self.sensor_data_columns = _compile(robot, self.path, source, self.max_delay_s)
         """For each sensor kind, the columns of `sensordata` that its simulation added."""
         model = self.model
         self.joints = {model.joint(index).name: model.joint(index) for index in range(model.njnt)}
@@ -71,10 +69,10 @@ class RobotModel:
                 )
         for name, actuator in robot.actuators.items():
             _require(self.path, f"{source}: actuators.{name}", "actuator", name, actuators)
-            problem = _misfit(actuator, model, actuators[name])
+            problem = _actuator_mismatch(actuator, model, actuators[name])
             if name in robot.integrated_actuators and not problem:
                 joint = self.joints[robot.joint_channels[name].joint].id
-                problem = _servo_misfit(actuator, model, actuators[name], joint)
+                problem = _servo_mismatch(actuator, model, actuators[name], joint)
             if problem:
                 raise InputError(f"{source}: actuators.{name}: in {self.path.name} {problem}.")
 
@@ -88,17 +86,17 @@ class RobotModel:
         self.actuator_ids = np.array([actuators[name] for name in robot.actuators])
         self.control_addresses = model.actuator_ctrladr[self.actuator_ids]
         self.base = self._floating_base(robot)
-        self.heaviest = int(np.argmax(model.body_mass * (model.body_weldid > 0)))
+        self.heaviest_body = int(np.argmax(model.body_mass * (model.body_weldid > 0)))
         """Of the bodies that move."""
         # MuJoCo skips the arithmetic for a centre of mass that it compiled at the body's origin.
-        model.body_sameframe[self.heaviest] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
+        model.body_sameframe[self.heaviest_body] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
         for group in robot.sensor_groups:
             group.kind.simulation().check_model(robot, group.sensors, self)
         if pushes := robot.simulation.pushes:
             bodies = [model.body(index).name for index in range(1, model.nbody)]
             _require(self.path, f"{source}: simulation.pushes.body", "body", pushes.body, bodies)
         if identified:
-            self._take_up(robot, identified)
+            self._apply_identified(robot, identified)
 
     @property
     def motors(self) -> Motors:
@@ -108,7 +106,7 @@ class RobotModel:
         stiffness[:, 1], stiffness[:, 2] = bias[:, 1], bias[:, 2] * self._is_velocity
         return Motors(self.model.actuator_gainprm[self.actuator_ids], stiffness, bias - stiffness)
 
-    def _take_up(self, robot: RobotFile, identified: Identified) -> None:
+    def _apply_identified(self, robot: RobotFile, identified: Identified) -> None:
         model, ids = self.model, self.actuator_ids
         for name, dof in zip(robot.joint_channels, self.encoder_dofs, strict=True):
             if joint := identified.joints.get(name):
@@ -166,7 +164,7 @@ def kind_of(model: mujoco.MjModel, actuator: int) -> str:
     return "velocity" if damping == model.actuator_gainprm[actuator, 0] else "effort"
 
 
-def _misfit(actuator: Actuator, model: mujoco.MjModel, index: int) -> str | None:
+def _actuator_mismatch(actuator: Actuator, model: mujoco.MjModel, index: int) -> str | None:
     """How the model's actuator would act otherwise than the real one, if it would."""
     if model.actuator_ctrlnum[index] != 1:
         return "it must take one control"
@@ -185,7 +183,9 @@ def _misfit(actuator: Actuator, model: mujoco.MjModel, index: int) -> str | None
     return None
 
 
-def _servo_misfit(actuator: Actuator, model: mujoco.MjModel, index: int, joint: int) -> str | None:
+def _servo_mismatch(
+    actuator: Actuator, model: mujoco.MjModel, index: int, joint: int
+) -> str | None:
     if model.actuator_trnid[index, 0] != joint:
         return "it must turn the joint that the sensor of its name reads"
     if actuator.kind == "position":

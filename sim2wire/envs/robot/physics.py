@@ -16,7 +16,7 @@ from sim2wire.envs.robot.sim_state import SimState
 from sim2wire.envs.state import Scatter, named
 from sim2wire.spec.robot_file import RobotFile
 
-_VARIED = (
+_RANDOMISED_FIELDS = (
     "body_mass",
     "body_inertia",
     "body_ipos",
@@ -30,13 +30,11 @@ class Physics:
     def __init__(self, robot: RobotFile, model: RobotModel, num_envs: int, engine: Engine) -> None:
         compiled, actuators, array = model.model, robot.actuators.values(), engine.array
         self._robot, self._model, self._engine = robot, model, engine
-        self._longest_step_s = float(compiled.opt.timestep)
-        self.batch = engine.batch(
-            compiled, num_envs, math.ceil(robot.period_s / self._longest_step_s)
-        )
+        self._max_step_s = float(compiled.opt.timestep)
+        self.batch = engine.batch(compiled, num_envs, math.ceil(robot.period_s / self._max_step_s))
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._control, self._timestep_s = self.batch.bind("ctrl"), self.batch.expand("opt.timestep")
-        self._modelled = {field: array(getattr(compiled, field)) for field in _VARIED}
+        self._modelled = {field: array(getattr(compiled, field)) for field in _RANDOMISED_FIELDS}
         self._motors = Motors(*map(array, model.motors))
         self._actuator_ids = array(model.actuator_ids, int)
         self._control_addresses = array(model.control_addresses, int)
@@ -85,13 +83,16 @@ class Physics:
         if ranges.grip != (1, 1):
             grip = self.draw("grip", ids, 1)
             expand("geom_friction")[ids, :, 0] = modelled["geom_friction"][:, 0] * grip
-        if most_m := ranges.centre_of_mass_m:
-            body, shift = self._model.heaviest, self._engine.uniform(-most_m, most_m, (len(ids), 3))
+        if max_shift_m := ranges.centre_of_mass_m:
+            body, shift = (
+                self._model.heaviest_body,
+                self._engine.uniform(-max_shift_m, max_shift_m, (len(ids), 3)),
+            )
             expand("body_ipos")[ids, body] = modelled["body_ipos"][body] + shift
-        if self._model.longest_delay_s:
+        if self._model.max_delay_s:
             # MuJoCo stretches any delay shorter than a step to a whole one, so round those.
             delay_s = self.draw("delay_s", ids, 1)
-            expand("actuator_delay")[ids] = delay_s * (delay_s > self._longest_step_s / 2)
+            expand("actuator_delay")[ids] = delay_s * (delay_s > self._max_step_s / 2)
         self.power(ids, [True] * len(self._robot.actuators))
         self.batch.set_const(ids)
         self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
@@ -155,7 +156,7 @@ class Physics:
 
         Return a mask of any that could not be, if the engine goes on without them.
         """
-        steps = max(math.ceil(nominal_s / self._longest_step_s - 0.05), 1)
+        steps = max(math.ceil(nominal_s / self._max_step_s - 0.05), 1)
         if self.has_dead_zones:
             command = command - command.clip(-self._dead_zones, self._dead_zones)
         self._control[:, self._control_addresses] = command

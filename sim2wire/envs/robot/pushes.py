@@ -7,13 +7,13 @@ from sim2wire.spec.robot_file import Pushes
 
 
 class PushDisturbance:
-    def __init__(self, plan: Pushes, force: Array, engine: Engine) -> None:
+    def __init__(self, settings: Pushes, force: Array, engine: Engine) -> None:
         """`force` is the live x and y of what acts on that body, in each copy."""
-        self._plan, self._force, self._engine = plan, force, engine
+        self._settings, self._force, self._engine = settings, force, engine
         self._next_in_s, self._ends_in_s = engine.zeros(len(force)), engine.zeros(len(force))
 
     def reset(self, ids: Array) -> None:
-        self._next_in_s[ids] = self._engine.uniform(*self._plan.every_s, (len(ids),))
+        self._next_in_s[ids] = self._engine.uniform(*self._settings.every_s, (len(ids),))
         self._force[ids] = self._ends_in_s[ids] = 0
 
     def cancel(self, ids: Array) -> None:
@@ -29,5 +29,5 @@ class PushDisturbance:
             self.reset(due)
             angle = engine.uniform(0, math.tau, (len(due),))
             side = engine.maths.stack([engine.maths.cos(angle), engine.maths.sin(angle)], 1)
-            self._force[due] = side * engine.uniform(*self._plan.force_n, (len(due), 1))
-            self._ends_in_s[due] = self._plan.lasts_s
+            self._force[due] = side * engine.uniform(*self._settings.force_n, (len(due), 1))
+            self._ends_in_s[due] = self._settings.lasts_s

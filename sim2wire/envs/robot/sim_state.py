@@ -43,7 +43,7 @@ class SimState:
         widths["setpoints"] = len(robot.setpoint_ranges)
         if self._phase_s:
             widths["phase"] = 1
-        self._layout = _lay_out(robot, model, widths)
+        self._layout = _make_layout(robot, model, widths)
 
     def values(
         self,
@@ -62,7 +62,7 @@ class SimState:
         return State(self._layout, values)
 
 
-def _lay_out(robot: RobotFile, robot_model: RobotModel, widths: dict[str, int]) -> Layout:
+def _make_layout(robot: RobotFile, robot_model: RobotModel, widths: dict[str, int]) -> Layout:
     model, joints = robot_model.model, robot_model.joints.items()
     at = dict(zip(widths, itertools.accumulate(widths.values(), initial=0), strict=False))
     sizes = {name: len(each.columns(name)) for name, each in robot.setpoints.items()}

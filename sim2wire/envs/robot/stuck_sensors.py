@@ -21,12 +21,12 @@ class BatchStuckSensorCheck:
         self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
         self._is_position = engine.array([each.is_position for each in commands])
         self._where = engine.maths.where
-        self._worked_s = engine.zeros((num_envs, len(groups)))
+        self._driven_s = engine.zeros((num_envs, len(groups)))
         # What asks for no work: an effort of 0, or the goal when the group last moved.
         self._idle_commands = engine.zeros((num_envs, len(groups), len(commands)))
 
     def reset(self, ids: Array, command: Array) -> None:
-        self._worked_s[ids] = 0
+        self._driven_s[ids] = 0
         self._idle_commands[ids] = command[ids, None] * self._is_position
 
     def update(self, changes: Array, command: Array, elapsed_s: Array) -> Array:
@@ -35,5 +35,5 @@ class BatchStuckSensorCheck:
         idle = command[:, None] * self._is_position
         self._idle_commands = self._where(moved[..., None], idle, self._idle_commands)
         working = (abs(command[:, None] - self._idle_commands) > self._thresholds).any(2)
-        self._worked_s = (self._worked_s + elapsed_s[:, None] * working) * ~moved
-        return (self._worked_s >= self._limits_s).any(1)
+        self._driven_s = (self._driven_s + elapsed_s[:, None] * working) * ~moved
+        return (self._driven_s >= self._limits_s).any(1)

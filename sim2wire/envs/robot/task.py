@@ -30,8 +30,8 @@ from sim2wire.spec.identified import load_identified
 from sim2wire.spec.robot_file import load_robot_file
 
 _log = logging.getLogger(__name__)
-_KNOCK, _WATCHED_S = 0.002, 2.0
-_SAGGED = {"rad": 0.1, "m": 0.01}
+_KNOCK_SPEED, _SAG_TEST_S = 0.002, 2.0
+_SAG_LIMITS = {"rad": 0.1, "m": 0.01}
 
 
 class RestPoseSagsError(InputError):
@@ -62,33 +62,35 @@ class RobotTask(FolderTask):
         self.defines_success = self._task.defines("success")
         self.inputs = robot_inputs(self.robot)
         self.preset = self.file.training
-        self._is_pure, before = False, self._task.memory()
+        self._is_pure, before = False, self._task.variables_snapshot()
         for training in (False, True):  # Find the task file's mistakes before any work is done.
             trial = self.make_env(2, 0, training=training, privileged=training)
             self.privileged_size = trial.reset().shape[1] - len(self.inputs)
             trial.step(torch.zeros(2, len(self.robot.actuators)))
         self.reward_terms = self._task.reward_terms or []
-        self._is_pure = self._task.memory() == before
-        if not self.file.start.held and (sagging := self._sagging()):
+        self._is_pure = self._task.variables_snapshot() == before
+        if not self.file.start.held and (sagging := self._find_sagging_joint()):
             raise RestPoseSagsError(
                 f"{folder / 'robot.toml'}: while it is stopped, {sagging} falls from the rest "
                 "pose, and would be zeroed wherever it lands; draw the model as it lies, or set "
                 "held = true under [start] and hold it there at each start."
             )
 
-    def _sagging(self) -> str | None:
+    def _find_sagging_joint(self) -> str | None:
         """An incremental encoder whose joint doesn't stay put, even after the slightest knock."""
-        robot, num_envs = self.file, np.arange(1)
+        robot, ids = self.file, np.arange(1)
         zeroed = [not (x.absolute or x.speed_only) for x in robot.joint_channels.values()]
         if not any(zeroed):
             return None
         physics = Physics(robot, self.model, 1, Engine(0))
-        physics.reset(num_envs)
-        physics.power(num_envs, [each.safe == "hold" for each in robot.actuators.values()])
-        physics.batch.bind("qvel")[:] = _KNOCK
-        physics.step(physics.at_rest(), _WATCHED_S, _WATCHED_S)
+        physics.reset(ids)
+        physics.power(ids, [each.safe == "hold" for each in robot.actuators.values()])
+        physics.batch.bind("qvel")[:] = _KNOCK_SPEED
+        physics.step(physics.at_rest(), _SAG_TEST_S, _SAG_TEST_S)
         moved = zip(robot.joint_channels.items(), physics.counts()[0] * zeroed, strict=True)
-        far = (name for (name, x), counts in moved if abs(counts) * x.resolution > _SAGGED[x.unit])
+        far = (
+            name for (name, x), counts in moved if abs(counts) * x.resolution > _SAG_LIMITS[x.unit]
+        )
         return next(far, None)
 
     def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
@@ -119,12 +121,12 @@ class RobotTask(FolderTask):
             capture=capture if self._is_pure else without_capture,
         )
 
-    def make_plant(self, seed: int, flaws: RobotFaults | None = None) -> RobotPlant:
-        if not flaws:
+    def make_plant(self, seed: int, faults: RobotFaults | None = None) -> RobotPlant:
+        if not faults:
             return RobotPlant(self.file, self.model, self._task, seed)
-        factors = flaws.model_dump(include={"mass", "friction", "motor_gain"}, exclude_none=True)
-        task = self.varied({name: (each, each) for name, each in factors.items()}, flaws.lag_s)
-        return FaultyRobotPlant(task.file, task.model, self._task, seed, flaws)
+        factors = faults.model_dump(include={"mass", "friction", "motor_gain"}, exclude_none=True)
+        task = self.varied({name: (each, each) for name, each in factors.items()}, faults.lag_s)
+        return FaultyRobotPlant(task.file, task.model, self._task, seed, faults)
 
     def as_first_modelled(self) -> "RobotTask":
         """Without what `identify` found before."""
@@ -134,7 +136,7 @@ class RobotTask(FolderTask):
         """With other ranges for its physics, and room for that much more delay."""
         other = copy.copy(self)
         other.file = self.file.randomised(randomise)
-        if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.longest_delay_s:
+        if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.max_delay_s:
             other.model = RobotModel(other.file, self.folder, self._identified, longest_lag_s)
         return other
 

@@ -27,17 +27,17 @@ class TaskFile:
         self._module = types.ModuleType(__name__)
         self._module.__file__ = str(path)
         source = read_bytes(path, MAX_BYTES)
-        with self.blamed():
+        with self.errors_located():
             exec(compile(source, path, "exec"), vars(self._module))
         if not self.defines("reward"):
             raise InputError(f"{path} has no function reward(state); add one.")
-        lacking = [name for name in _OPTIONAL if not self.defines(name)]
+        undefined = [name for name in _OPTIONAL if not self.defines(name)]
         for name, value in vars(self._module).items():
             unused = (
                 isinstance(value, types.FunctionType)
                 and len(re.findall(rb"\b%b\b" % name.encode(), source)) == 1
             )
-            if unused and (meant := difflib.get_close_matches(name, lacking, 1, cutoff=0.8)):
+            if unused and (meant := difflib.get_close_matches(name, undefined, 1, cutoff=0.8)):
                 raise InputError(f"{path}: nothing calls {name}; did you mean '{meant[0]}'?")
         self.reward_terms: list[str] | None = None
         """Their names, once `reward` has been called. A lone reward has none."""
@@ -48,7 +48,7 @@ class TaskFile:
 
     def terms(self, state: State) -> list[Tensor]:
         """The reward is their sum."""
-        with self.blamed():
+        with self.errors_located():
             given = self._module.reward(state)
             terms = given if isinstance(given, Mapping) and given else {None: given}
             names = [name for name in terms if name is not None]
@@ -58,21 +58,23 @@ class TaskFile:
                 raise InputError("reward must return the same terms at every call, in one order.")
             self.reward_terms = names
             return [
-                _one_each(f"reward's term {name}" if name else "reward", term, state).float()
+                _check_one_per_env(
+                    f"reward's term {name}" if name else "reward", term, state
+                ).float()
                 for name, term in terms.items()
             ]
 
     def success(self, state: State) -> Tensor:
-        return self._yes_or_no("success", state)
+        return self._call_predicate("success", state)
 
     def failed(self, state: State) -> Tensor:
-        return self._yes_or_no("failed", state)
+        return self._call_predicate("failed", state)
 
     def error(self, state: State) -> Tensor:
-        return self._for_each_copy("error", state).float()
+        return self._call_per_env("error", state).float()
 
     def privileged(self, state: State) -> Tensor:
-        with self.blamed():
+        with self.errors_located():
             given = self._module.privileged(state)
             parts = given if isinstance(given, list | tuple) and given else [given]
             if not all(isinstance(x, Tensor) and x.shape[:1] == (len(state),) for x in parts):
@@ -83,7 +85,7 @@ class TaskFile:
         scatter: Scatter = getattr(self._module, "scatter", lambda _: {})(uniform)
         return self.migrate_scatter(scatter)
 
-    def memory(self) -> str:
+    def variables_snapshot(self) -> str:
         """The file's variables. Code that changes them, as a curriculum does, can't be captured."""
         own = [
             (value, getattr(value, "__dict__", None))
@@ -93,7 +95,7 @@ class TaskFile:
         return repr(own)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def errors_located(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -104,17 +106,17 @@ class TaskFile:
             what = str(error) if ours else f"{type(error).__name__}: {one_line(error)}."
             raise InputError(f"{where}: {what}") from error
 
-    def _yes_or_no(self, function: str, state: State) -> Tensor:
-        if (values := self._for_each_copy(function, state)).dtype != torch.bool:
+    def _call_predicate(self, function: str, state: State) -> Tensor:
+        if (values := self._call_per_env(function, state)).dtype != torch.bool:
             raise InputError(f"{self.path}: {function} must give true or false, as `x < 1` does.")
         return values
 
-    def _for_each_copy(self, function: str, state: State) -> Tensor:
-        with self.blamed():
-            return _one_each(function, getattr(self._module, function)(state), state)
+    def _call_per_env(self, function: str, state: State) -> Tensor:
+        with self.errors_located():
+            return _check_one_per_env(function, getattr(self._module, function)(state), state)
 
 
-def _one_each(subject: str, values: object, state: State) -> Tensor:
+def _check_one_per_env(subject: str, values: object, state: State) -> Tensor:
     if not isinstance(values, Tensor) or values.shape != (len(state),):
         raise InputError(f"{subject} must give a tensor with one value for each copy.")
     return values

@@ -11,7 +11,7 @@ from torch import Tensor
 from sim2wire.controller.robot_observation import robot_inputs
 from sim2wire.envs.physics.engine import Array, Engine
 from sim2wire.envs.robot.command_sampler import CommandSampler
-from sim2wire.envs.robot.imperfections import UNDISTURBED_SHARE, Imperfections
+from sim2wire.envs.robot.imperfections import UNDISTURBED_FRACTION, Imperfections
 from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.physics import Physics
 from sim2wire.envs.robot.scene import Scene
@@ -46,7 +46,7 @@ class RobotVecEnv:
         self.setpoints = CommandSampler(robot, num_envs, engine)
         self.scene = Scene(robot, model)
         self._success_tracker = None if training else SuccessTracker(robot, task, num_envs)
-        self._outcome = capture(self._work_out)
+        self._outcome = capture(self._compute_outcome)
         self._privileged_obs = privileged and capture(
             lambda x: task.privileged(physics.sim_state.state(x))
         )
@@ -75,7 +75,7 @@ class RobotVecEnv:
         robot, physics, engine = self._robot, self.physics, self._engine
         drawn = self._imperfections
         elapsed_s = robot.period_s + drawn.jitter_s * engine.uniform(-1, 1, (self.num_envs,))
-        lost = engine.uniform(0, 1, (self.num_envs, 1)) < drawn.lost_share
+        lost = engine.uniform(0, 1, (self.num_envs, 1)) < drawn.loss_probability
         command, previous_command = engine.from_tensor(action), self._command
         self._command = engine.maths.where(lost, previous_command, command)
         broken = physics.step(self._command, elapsed_s, robot.period_s)
@@ -95,7 +95,7 @@ class RobotVecEnv:
         columns = angles, changes * self._resolutions, elapsed_s[:, None]
         readings = self._readings(*columns)
         reached = self._observe(readings, slice(None), sim_state)
-        terminated = self._past_the_guard(*columns)
+        terminated = self._exceeds_joint_limits(*columns)
         terminated |= self._stuck.update(changes, self._command, elapsed_s)
         if physics.can_fall:
             terminated |= physics.fallen()
@@ -108,14 +108,14 @@ class RobotVecEnv:
         if broken is not None:
             truncated, self.diverged = truncated | broken, self.diverged + broken.sum()
 
-        verdict = self._verdict(sim_state, terminated, terms)
+        results = self._evaluation_results(sim_state, terminated, terms)
         observation = next_observation = engine.as_tensor(reached)
         if len(ended := engine.places(terminated | truncated)):
             restarted = engine.joined([reached])
             restarted[ended] = self._restart(ended)
             observation = engine.as_tensor(restarted)
         flags = engine.as_tensor(terminated), engine.as_tensor(truncated)
-        return Step(observation, next_observation, reward, *flags, *verdict)
+        return Step(observation, next_observation, reward, *flags, *results)
 
     def render(self) -> NDArray[Any]:
         self.pose_scene()
@@ -132,19 +132,21 @@ class RobotVecEnv:
         setpoints = self.setpoints.values
         return self.physics.sim_state.values(command, previous_command, setpoints, self._episode_s)
 
-    def _work_out(self, sim_state: Tensor) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
+    def _compute_outcome(
+        self, sim_state: Tensor
+    ) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
         """The reward, its terms unless this is training, and `failed` if the task defines it."""
         task, state = self._task, self.physics.sim_state.state(sim_state)
         terms = task.terms(state)
         failed = (task.failed(state),) if task.defines("failed") else ()
         return functools.reduce(torch.add, terms), () if self._training else tuple(terms), failed
 
-    def _past_the_guard(self, angles: Array, changes: Array, elapsed_s: Array) -> Array:
+    def _exceeds_joint_limits(self, angles: Array, changes: Array, elapsed_s: Array) -> Array:
         """The guard stops a run that passes a sensor's limits, so that ends an episode too."""
         too_fast = self._speed_limit.is_exceeded(changes, elapsed_s)
         return ((angles < self._low) | (angles > self._high) | too_fast).any(1)
 
-    def _verdict(
+    def _evaluation_results(
         self, sim_state: Tensor, terminated: NDArray[np.bool_], terms: tuple[Tensor, ...]
     ) -> tuple[Tensor | None, ...]:
         if not self._success_tracker:
@@ -162,7 +164,7 @@ class RobotVecEnv:
         physics, engine, robot, count = self.physics, self._engine, self._robot, len(ids)
         physics.reset(ids)
         if self._training:
-            with self._task.blamed(), engine.scope():
+            with self._task.errors_located(), engine.scope():
                 scatter = self._task.scatter(
                     lambda a, b: engine.as_tensor(engine.uniform(a, b, (count,)))
                 )
@@ -188,7 +190,7 @@ class RobotVecEnv:
         physics = self.physics
 
         def some() -> Array:
-            return ids[self._engine.uniform(0, 1, (len(ids),)) < UNDISTURBED_SHARE]
+            return ids[self._engine.uniform(0, 1, (len(ids),)) < UNDISTURBED_FRACTION]
 
         if physics.pushes:
             physics.pushes.cancel(some())

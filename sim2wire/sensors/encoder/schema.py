@@ -48,7 +48,7 @@ class Encoder(Sensor):
     """If the count stays the same for this long while an actuator works, the run stops."""
 
     @model_validator(mode="after")
-    def _range_is_reachable(self) -> "Encoder":
+    def _check_settings(self) -> "Encoder":
         low, high = self.range
         if (self.unit == "m") != bool(self.metres_per_turn):
             raise ValueError('unit = "m" and metres_per_turn go together.')

@@ -22,7 +22,7 @@ class ImuFeatures(SensorFeatures):
 
     def __init__(self, name: str, imu: Imu) -> None:
         super().__init__()
-        self._pull = 1 / (GRAVITY * imu.gravity_s)
+        self._accel_gain = 1 / (GRAVITY * imu.gravity_s)
         self.register_buffer("second", torch.tensor([1, 2, 0]))
         self.register_buffer("third", torch.tensor([2, 0, 1]))
         self.features = [
@@ -37,7 +37,9 @@ class ImuFeatures(SensorFeatures):
     ) -> tuple[list[Tensor], Tensor]:
         gyro, accel = readings.split([3, 3], dim=1)
         down = clamp_finite(state, -1, 1)
-        gravity = unit_vector(down - elapsed_s * (self._cross(gyro, down) + self._pull * accel))
+        gravity = unit_vector(
+            down - elapsed_s * (self._cross(gyro, down) + self._accel_gain * accel)
+        )
         return [readings, gravity], gravity
 
     def _cross(self, a: Tensor, b: Tensor) -> Tensor:

@@ -88,7 +88,7 @@ class Metadata(Record):
         return format_1_state_names(info.data["robot"], len(info.data["state_spans"]))
 
     @model_validator(mode="after")
-    def _names_are_the_robots(self) -> "Metadata":
+    def _check_against_robot(self) -> "Metadata":
         check_column_names(self.robot, self.inputs, self.outputs)
         if not len(self.state_spans) == len(self.state_names) == len(set(self.state_names)):
             raise ValueError("state_names must give each column of the state a name of its own.")

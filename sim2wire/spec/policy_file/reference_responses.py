@@ -33,7 +33,7 @@ class SecondPose(Record):
     """How each load changes with each joint's angle, per rad."""
 
     @model_validator(mode="after")
-    def _sizes_agree(self) -> "SecondPose":
+    def _check_sizes(self) -> "SecondPose":
         lists = [self.rest_goals, self.goals, self.rest_loads, self.loads, *self.slopes]
         if any(len(each) != len(self.slopes) for each in lists):
             raise ValueError("its lists are not all of one length.")
@@ -59,7 +59,7 @@ class ReferenceResponses(Record):
     """Opposite commands earn different rewards. It is measured only if `is_mirror_symmetric`."""
 
     @model_validator(mode="after")
-    def _second_pose_is_of_these_actuators(self) -> "ReferenceResponses":
+    def _check_second_pose(self) -> "ReferenceResponses":
         if self.second_pose and len(self.second_pose.goals) != len(self.nudges):
             raise ValueError("the second pose is not of these actuators.")
         return self

@@ -14,8 +14,8 @@ LOW_SUCCESS = 0.5
 """A policy that succeeds less often than this gets a warning, and no limits."""
 
 # For the limits of a format 1 file, which doesn't say how long an episode is.
-_USUAL_EPISODE_S = 10.0
-_MOST_STOPS_PER_EPISODE = 0.2
+_ASSUMED_EPISODE_S = 10.0
+_MAX_STOPS_PER_EPISODE = 0.2
 _MISSED_STEP = 0.001
 
 
@@ -68,13 +68,13 @@ class Tolerances(Record):
         """Narrow the limits of a format 1 file, which were found without the runtime's rules."""
         if self.judged_by:
             return self
-        most = {
+        maxima = {
             "delay_s": longest_round_trip_s(robot),
             "jitter_s": most_jitter_s(robot),
-            "missed": _most_missed(Limits.of(robot)),
+            "missed": _max_missed_fraction(Limits.of(robot)),
         }
         limits = {
-            name: (min(low, most.get(name, low)), min(high, most.get(name, high)))
+            name: (min(low, maxima.get(name, low)), min(high, maxima.get(name, high)))
             for name, (low, high) in self.limits.items()
         }
         if any(encoder.unit == "m" for encoder in robot.joint_channels.values()):
@@ -94,14 +94,14 @@ def most_jitter_s(robot: Robot) -> float:
     return robot.period_s / 2
 
 
-def _most_missed(limits: Limits) -> float:
+def _max_missed_fraction(limits: Limits) -> float:
     """The highest share of missed ticks at which the guard and the watchdog seldom stop a run."""
-    ticks, share = _USUAL_EPISODE_S / limits.period_s, 0.0
-    while ticks * _stops_per_tick(limits, share + _MISSED_STEP) <= _MOST_STOPS_PER_EPISODE:
-        share = round(share + _MISSED_STEP, 3)
-        if share >= limits.missed_ticks / MISSED_WINDOW_TICKS:
+    ticks, fraction = _ASSUMED_EPISODE_S / limits.period_s, 0.0
+    while ticks * _stops_per_tick(limits, fraction + _MISSED_STEP) <= _MAX_STOPS_PER_EPISODE:
+        fraction = round(fraction + _MISSED_STEP, 3)
+        if fraction >= limits.missed_ticks / MISSED_WINDOW_TICKS:
             break
-    return share
+    return fraction
 
 
 def _stops_per_tick(limits: Limits, missed: float) -> float:
