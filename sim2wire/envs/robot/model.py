@@ -17,7 +17,7 @@ from sim2wire.spec.sensor import Sensor
 
 _STEPS_PER_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
 _KNOCK_RAD_S, _TOPPLING_S, _TOPPLED_RAD = 0.3, 2.0, 0.5
-_JOINT_FOR = {"rad": mujoco.mjtJoint.mjJNT_HINGE, "m": mujoco.mjtJoint.mjJNT_SLIDE}
+_UNIT_OF_JOINT = {int(mujoco.mjtJoint.mjJNT_HINGE): "rad", int(mujoco.mjtJoint.mjJNT_SLIDE): "m"}
 
 
 class FloatingBase(NamedTuple):
@@ -62,7 +62,8 @@ class RobotModel:
             _require(
                 self.path, f"{source}: sensors.{name}.joint", "joint", encoder.joint, self.joints
             )
-            if self.joints[encoder.joint].type != _JOINT_FOR[encoder.unit]:
+            joint_type = int(self.joints[encoder.joint].type[0])
+            if encoder.unit != _UNIT_OF_JOINT.get(joint_type):
                 raise InputError(
                     f'{source}: sensors.{name}.joint: an encoder needs a hinge and unit = "rad", '
                     'or a slide and unit = "m".'
