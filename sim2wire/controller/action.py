@@ -1,4 +1,4 @@
-"""From the actor's choice to commands. These modules run in training and in the policy file."""
+"""Turn the actor's output into commands. These modules run in training and in the policy file."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 
 class ActionPipeline(nn.Module):
+    """The base class for modules that turn the actor's output into actuator commands."""
+
     size: int
     """The number of actuators, or of choices if `discrete`."""
     discrete: bool
@@ -16,7 +18,7 @@ class ActionPipeline(nn.Module):
 
 
 class ActionScaling(ActionPipeline):
-    """Maps -1 to 1 onto each actuator's range, and clips to it."""
+    """Maps [-1, 1] onto each actuator's range, and clips the result to that range."""
 
     low: Tensor
     high: Tensor
@@ -25,7 +27,8 @@ class ActionScaling(ActionPipeline):
 
     def __init__(self, ranges: Sequence[tuple[float, float]]) -> None:
         super().__init__()
-        self.size, self.discrete = len(ranges), False
+        self.size = len(ranges)
+        self.discrete = False
         low, high = torch.tensor(ranges, dtype=torch.float32).T.contiguous()
         self.register_buffer("low", low.clone())
         self.register_buffer("high", high.clone())
@@ -37,13 +40,14 @@ class ActionScaling(ActionPipeline):
 
 
 class ActionLookup(ActionPipeline):
-    """Maps the index of a choice to its row of a table."""
+    """Maps the index of a discrete action to that row of a table of commands."""
 
     table: Tensor
 
     def __init__(self, table: Tensor) -> None:
         super().__init__()
-        self.size, self.discrete = len(table), True
+        self.size = len(table)
+        self.discrete = True
         self.register_buffer("table", table)
 
     def forward(self, action: Tensor, observation: Tensor) -> Tensor:

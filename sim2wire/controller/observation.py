@@ -1,15 +1,15 @@
-"""From readings to the actor's features. These modules run in training and in the policy file."""
+"""Turn readings into the actor's features. These modules run in training and in the policy file."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-HUGE = 1e9  # Beyond any real reading, yet no product of it with a weight overflows.
+HUGE = 1e9  # Larger than any real reading, but small enough to multiply by a weight safely.
 
 
 def clamp_finite(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
-    """Clamp, with NaN taken as 0: a plain clamp would let it through."""
+    """Replace NaN with 0, and then clamp. A plain clamp would let NaN through."""
     if not isinstance(low, Tensor):  # torch can't export a clamp between an int and a float.
         low, high = float(low), float(high)
     return torch.where(values.isnan(), 0.0, values).clamp(low, high)  # type: ignore[arg-type]
@@ -21,13 +21,20 @@ def unit_vector(vector: Tensor) -> Tensor:
 
 
 class Feature(NamedTuple):
+    """The name and range of one of the actor's inputs."""
+
     name: str
     range: tuple[float, float]
     values: int | None = None
-    """How many whole numbers it may be, if it is discrete."""
+    """The number of different values that it can take, if it is discrete."""
 
 
 class ObservationPipeline(nn.Module):
+    """The base class for modules that turn an observation into the actor's features.
+
+    Anything that it remembers between ticks is in a state tensor, which the caller passes back in.
+    """
+
     features: list[Feature]
     state_spans: list[float]
     """The width of the range of each column of the state."""

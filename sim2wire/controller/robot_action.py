@@ -1,4 +1,4 @@
-"""From the actor's choice to a robot's commands, in training and in the policy file alike."""
+"""A robot's action pipeline, which runs in training and in the policy file."""
 
 import itertools
 import math
@@ -14,11 +14,13 @@ from sim2wire.spec.limits import Limits
 from sim2wire.spec.robot import Robot
 
 MAX_CHOICES = 1024
-_DEAD_ZONE_RAMP = 0.02  # Of the range. A true step would make the command chatter about 0.
+# Dead-zone compensation ramps in over this fraction of the largest command. A true step would make
+# the command chatter around 0.
+_DEAD_ZONE_RAMP = 0.02
 
 
 def make_action_pipeline(robot: Robot, discrete: bool) -> ActionPipeline:
-    """Only the stages that some actuator needs."""
+    """Build the robot's action pipeline, with only the stages that its actuators need."""
     actuators = robot.actuators.values()
     action_pipeline: ActionPipeline = (
         _levels(robot) if discrete else ActionScaling([x.range for x in actuators])
@@ -30,11 +32,13 @@ def make_action_pipeline(robot: Robot, discrete: bool) -> ActionPipeline:
         RateLimit: any(each.max_rate for each in actuators),
     }
     for stage, needed in stages.items():
-        action_pipeline = stage(action_pipeline, robot) if needed else action_pipeline
+        if needed:
+            action_pipeline = stage(action_pipeline, robot)
     return action_pipeline
 
 
 def _levels(robot: Robot) -> ActionLookup:
+    """Return a lookup table with every combination of the actuators' levels."""
     for name, actuator in robot.actuators.items():
         if not actuator.levels:
             raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
@@ -45,25 +49,31 @@ def _levels(robot: Robot) -> ActionLookup:
 
 
 class ActionStage(ActionPipeline):
-    """Changes the commands of the stage before it, and keeps them within their ranges."""
+    """A stage that adjusts the commands from `inner`, and keeps them within their ranges."""
 
     low: Tensor
     high: Tensor
 
     def __init__(self, inner: ActionPipeline, robot: Robot) -> None:
         super().__init__()
-        self.inner, self.size, self.discrete = inner, inner.size, inner.discrete
+        self.inner = inner
+        self.size = inner.size
+        self.discrete = inner.discrete
         low, high = torch.tensor([each.range for each in robot.actuators.values()]).T
         self.register_buffer("low", low.clone())
         self.register_buffer("high", high.clone())
 
     def applied(self, observation: Tensor) -> Tensor:
-        """A stopped position actuator reports where it is, so it ramps in from there."""
+        """Return the commands that were last applied, which are the observation's last columns.
+
+        A stopped position actuator reports its position there, so its goal starts from that
+        position.
+        """
         return clamp_finite(observation[:, -len(self.low) :], self.low, self.high)
 
 
 class DeadZoneCompensation(ActionStage):
-    """Maps each command onto the part of its range that has an effect."""
+    """Maps each command onto the part of its range that is outside the dead zone."""
 
     gap: Tensor
     kept: Tensor
@@ -83,7 +93,7 @@ class DeadZoneCompensation(ActionStage):
 
 
 class LowPassFilter(ActionStage):
-    """A first-order low-pass, from the command that was applied."""
+    """A first-order low-pass filter. Its previous output is the command that was last applied."""
 
     share: Tensor
 
@@ -119,7 +129,7 @@ class MaxRelativeTarget(ActionStage):
 
 
 class RateLimit(ActionStage):
-    """Keeps each command within a tick's step of the one applied."""
+    """Limits how far each command can move in one tick from the command that was last applied."""
 
     step: Tensor
 

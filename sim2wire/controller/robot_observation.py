@@ -1,4 +1,4 @@
-"""From a robot's readings to the actor's features, in training and in the policy file alike."""
+"""A robot's observation pipeline, which runs in training and in the policy file."""
 
 import math
 
@@ -17,6 +17,7 @@ from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import Robot, applied_input, change_input
 from sim2wire.spec.sensor import SensorGroup
 
+# The time since the last reading is clamped between these, because speeds are divided by it.
 _MIN_ELAPSED_PERIODS = 0.01
 _MAX_ELAPSED_S = 60.0
 
@@ -46,7 +47,10 @@ def group_features(robot: Robot, group: SensorGroup) -> list[SensorFeatures]:
 
 
 def advance_phase(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-    """The clock's sine and cosine, and its next state. A state of zeros is an angle of 0."""
+    """Advance the phase clock by `angle` rad. Return its sine and cosine, and its next state.
+
+    The state is (sin, 1 − cos), so that a state of zeros means a phase of 0.
+    """
     sine, versine = clamp_finite(state, -2, 2).split([1, 1], dim=1)
     cosine, turn_sine, turn_cosine = 1 - versine, angle.sin(), angle.cos()
     turned = [sine * turn_cosine + cosine * turn_sine, cosine * turn_cosine - sine * turn_sine]
@@ -55,9 +59,11 @@ def advance_phase(state: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class ObservationHistory(nn.Module):
-    """Earlier frames, the latest first. Before there are any, each is the present one.
+    """Gives the actor the frames of earlier ticks, newest first.
 
-    Its state is those frames, and then a 1 once it has begun.
+    A frame is one tick's sensor features and previous commands. On the first tick, the history is
+    filled with the current frame. The state is the stored frames, followed by a flag that is 1
+    after the first tick.
     """
 
     low: Tensor
@@ -87,7 +93,10 @@ class ObservationHistory(nn.Module):
 
 
 class RobotObservationPipeline(ObservationPipeline):
-    """The features are a frame (sensors and last commands), setpoints, the clock, earlier frames.
+    """Turns a robot's readings, setpoints and applied commands into the actor's features.
+
+    The features are, in order: the sensors' features, the previous commands, the setpoints, the
+    phase clock and the history. The first two make up one frame of the history.
 
     The state is the memory of each sensor kind, of the clock and of the history, in that order.
     """
@@ -104,7 +113,8 @@ class RobotObservationPipeline(ObservationPipeline):
         self.register_buffer("high", high.clamp(max=HUGE))
 
         parts = [part for group in robot.sensor_groups for part in group_features(robot, group)]
-        self.parts, self._settings = nn.ModuleList(parts), robot.features
+        self.parts = nn.ModuleList(parts)
+        self._settings = robot.features
         self._num_setpoints = len(robot.setpoint_ranges)
         self._widths = [
             *(part.input_size for part in parts),

@@ -1,1 +1,1 @@
-"""What every other part agrees on: the robot's description, policy metadata and errors."""
+"""The definitions that every package shares: the robot's description, policy metadata and errors."""

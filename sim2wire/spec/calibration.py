@@ -1,4 +1,7 @@
-"""How one physical robot is mounted and wired. It changes nothing in training."""
+"""The calibration file, which records how one physical robot is mounted and wired.
+
+Only the host uses it. It has no effect on training.
+"""
 
 import hashlib
 import re
@@ -20,19 +23,24 @@ _MAX_ZERO_COUNT = 4095
 
 
 class Confirmation(Record):
-    """A person saw this channel go the way that the model says. It counts while both still hold."""
+    """A record that a person saw a channel move in the direction that the model gives.
+
+    It is valid only while the model and the calibration still match both of its fields.
+    """
 
     moves: str
-    """The way that was, such as "anticlockwise, seen from above"."""
+    """The direction that the person saw, such as "anticlockwise, seen from above"."""
     direction: Literal[1, -1]
     """−1 if the calibration reversed the channel at the time."""
 
 
 class JointCalibration(Record):
+    """How one bus servo is mounted in its joint."""
+
     servo: str
-    """What tells this very servo from others, and the settings that its counts depend on."""
+    """The servo's fingerprint: its identity, and the settings that its counts depend on."""
     zero: Annotated[int, Field(ge=0, le=_MAX_ZERO_COUNT)]
-    """Its count in the rest pose."""
+    """The servo's count in the rest pose."""
     direction: Literal[1, -1]
     """−1 if its count falls as the joint's angle rises."""
     range: Range | None
@@ -41,24 +49,29 @@ class JointCalibration(Record):
 
 
 class SensorCorrection(Record):
-    """The truth is (reading − offset) × scale. An encoder is zeroed at rest, and has no offset."""
+    """A linear correction of one channel: true value = (reading − offset) × scale.
+
+    An encoder has no offset, because it is zeroed at rest.
+    """
 
     scale: Annotated[float, Field(ge=-1e4, le=1e4)] = 1.0
     offset: float = 0.0
 
 
 class BoardCalibration(Record):
-    """For the channels of one microcontroller."""
+    """The calibration of the channels on one microcontroller."""
 
     identity: str
     sensors: dict[str, SensorCorrection] = Field(default_factory=dict)
     reversed: list[str] = Field(default_factory=list)
-    """Actuators."""
+    """The actuators whose commands must be negated."""
     confirmed_sensors: dict[str, Confirmation] = Field(default_factory=dict)
     confirmed_actuators: dict[str, Confirmation] = Field(default_factory=dict)
 
 
 class Calibration(Record):
+    """The contents of a calibration file."""
+
     format: Literal[1, 2] = 2
     robot: str
     joints: dict[str, JointCalibration] = Field(default_factory=dict)
@@ -70,7 +83,7 @@ class Calibration(Record):
         return validate(cls, data, str(path))
 
     def save(self, path: Path) -> None:
-        """A calibration that was there is kept, as NAME.previous.json."""
+        """Write the file. An existing calibration is kept as NAME.previous.json."""
         check_calibration_path(path)
         write_atomically(path, self.to_json(), keep_previous=True)
 
@@ -81,48 +94,61 @@ class Calibration(Record):
 
 @dataclass(frozen=True)
 class CalibrationResult:
+    """What `calibrate` found, and where it saved it."""
+
     file: Path
     joints: dict[str, dict[str, object]]
     old_settings: Path | None
-    """The file that lists what was stored in the servos before, if any of that was changed."""
+    """The file that lists the servos' previous settings, or None if no setting was changed."""
 
 
 def check_calibration_path(path: Path) -> None:
+    """Raise InputError unless a calibration can safely be written to `path`."""
     if path.suffix != ".json":
-        raise InputError(f"Can't write a calibration called {path.name}; end its name in .json.")
+        raise InputError(
+            f"Can't write a calibration called {path.name}. Give it a name that ends in .json."
+        )
     check_output_path(path)
     if path.exists():
-        Calibration.load(path)  # Any other file is not ours to replace.
+        Calibration.load(path)  # This raises for any other file, so that we never overwrite it.
 
 
 def identity_of(fingerprints: Mapping[str, str]) -> str:
+    """Return a short hash that identifies a set of servos."""
     return hashlib.sha256(repr(sorted(fingerprints.items())).encode()).hexdigest()[:12]
 
 
 def default_path(robot: str, fingerprints: Mapping[str, str]) -> Path:
-    """Raises OSError if this user has no home folder."""
+    """Return where the calibration of these servos is kept by default.
+
+    Raises OSError if this user has no home folder.
+    """
     name = re.sub(r"\W", "_", robot)
     return config_folder() / "calibrations" / f"{name}-{identity_of(fingerprints)}.json"
 
 
 def calibration_for(robot: str, fingerprints: Mapping[str, str], path: Path | None) -> Calibration:
-    """That of the very servos which are connected: from `path`, or else from the default folder."""
-    named, path = path, path or default_path(robot, fingerprints)
-    if not (named or path.exists()):
+    """Load the calibration from `path`, or from the default folder if `path` is None.
+
+    Raises InputError unless it belongs to the connected servos, which have these `fingerprints`.
+    """
+    is_default = path is None
+    path = path or default_path(robot, fingerprints)
+    if is_default and not path.exists():
         simulated = any(each.startswith("mock:") for each in fingerprints.values())
         advice = (
-            "give both `sim2wire mock` and this command the same --calibration FILE"
+            "Give both `sim2wire mock` and this command the same --calibration FILE"
             if simulated
-            else "run `sim2wire calibrate`, or name one with --calibration"
+            else "Run `sim2wire calibrate`, or name a file with --calibration"
         )
-        raise InputError(f"These servos of {robot} have no calibration in {path.parent}; {advice}.")
+        raise InputError(f"These servos of {robot} have no calibration in {path.parent}. {advice}.")
     calibration = Calibration.load(path)
     for name, fingerprint in fingerprints.items():
         if name not in calibration.joints:
-            raise InputError(f"{path} has no joint {name}; run `sim2wire calibrate`.")
+            raise InputError(f"{path} has no joint {name}. Run `sim2wire calibrate`.")
         if (recorded := calibration.joints[name].servo) != fingerprint:
             raise InputError(
                 f"{path} belongs to another robot, or a servo was changed: {name} was "
-                f"{recorded!r} and is {fingerprint!r}; run `sim2wire calibrate`."
+                f"{recorded!r} and is now {fingerprint!r}. Run `sim2wire calibrate`."
             )
     return calibration

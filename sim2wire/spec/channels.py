@@ -23,7 +23,7 @@ Counts = TypeVar("Counts", bound=Any)
 
 
 def wrap(counts: Counts, modulus: Counts | int) -> Counts:
-    """Fold integers, or a tensor of them, into [-modulus / 2, modulus / 2)."""
+    """Wrap an integer, or an array of integers, into [-modulus / 2, modulus / 2)."""
     half = modulus // 2
     folded: Counts = (counts + half) % modulus - half
     return folded
@@ -31,7 +31,10 @@ def wrap(counts: Counts, modulus: Counts | int) -> Counts:
 
 def _check_ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
-        raise ValueError(f"write the lower bound first, as [{bounds[1]:g}, {bounds[0]:g}].")
+        raise ValueError(
+            f"the range is backwards. Write the lower bound first, as [{bounds[1]:g}, "
+            f"{bounds[0]:g}]."
+        )
     return bounds
 
 
@@ -55,9 +58,9 @@ class SensorChannel:
     resolution: float = 0.0
     """The size of one count, in `unit`. 0 if the device sends a float instead of whole counts."""
     site: str | None = None
-    """The site in the MuJoCo model at which it measures, if it has one."""
+    """The site in the MuJoCo model at which the sensor is mounted, if it has one."""
     vector: str | None = None
-    """The vector of which it is one component, such as `imu.gyro`."""
+    """The name of the vector that this channel is a component of, such as `imu.gyro`."""
     axis: int | None = None
     """Which of the site's axes that component lies along: 0, 1 or 2 for x, y or z."""
     saturates: bool = False
@@ -65,7 +68,7 @@ class SensorChannel:
     always_noisy: bool = False
     """A working sensor never repeats a reading exactly, so a constant one means a dead sensor."""
     zeroed_at_rest: bool = False
-    """What it reads with the robot at rest is measured before each run, and then subtracted."""
+    """The host measures the reading at rest before each robot run, and then subtracts it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +89,10 @@ class JointChannel(SensorChannel):
     speed_only: bool = False
     """Only the joint's speed matters, as for a wheel."""
     absolute: bool = False
-    """Its counts are measured from the rest pose already, so a run doesn't have to zero it."""
+    """The device already counts from the rest pose, so the host doesn't have to zero it."""
     max_speed: float
-    """In `unit` per second. A faster move is taken for a damaged reading."""
+    """In `unit` per second. A faster movement counts as a corrupted reading, and stops the robot.
+    """
     still_within: float
     """In `unit`. The joint counts as still while its readings vary by no more than this."""
     frozen_s: float | None = None
@@ -101,33 +105,48 @@ class JointChannel(SensorChannel):
 
 
 class Actuator(Record):
+    """One actuator's table in robot.toml."""
+
     kind: Literal["effort", "velocity", "position"] = "effort"
-    """An effort is a voltage or a torque. The others are goals for a servo's own loop."""
+    """An effort is a voltage or a torque. A velocity or a position is a servo's goal."""
     unit: Annotated[str, Field(max_length=15)]
     range: Range
     safe: SafeState
     """When stopped, `off` lets a motor coast, `brake` shorts it, and `hold` keeps its position."""
     max_rate: Positive | None = None
-    """How fast the command may change, in its unit a second."""
+    """How fast the command may change, in `unit` per second."""
     smoothing_s: NonNegative = 0.0
     """The time constant of the low-pass filter on the command."""
     dead_zone: NonNegative = 0.0
-    """In its unit: a smaller command does nothing, so the controller steps over it."""
+    """In `unit`. A smaller command doesn't move the motor, so the controller skips that range."""
     levels: tuple[float, ...] = ()
     """The commands that a discrete algorithm chooses from."""
 
     @model_validator(mode="after")
     def _check_settings(self) -> "Actuator":
         if self.kind == "position" and self.max_rate is None:
-            raise ValueError("a position actuator needs max_rate, to ramp in from where it is.")
+            raise ValueError(
+                "a position actuator needs max_rate, which limits how fast its goal moves. Add "
+                "it, in the actuator's unit per second."
+            )
         if self.kind != "position" and self.safe == "hold":
-            raise ValueError('only an actuator of kind "position" can hold; choose off or brake.')
+            raise ValueError(
+                'only an actuator of kind "position" can hold. Set safe to "off" or "brake".'
+            )
         low, high = self.range
         if self.dead_zone and self.kind == "position":
-            raise ValueError("a position has no dead_zone; give its joint a frictionloss.")
+            raise ValueError(
+                "a position actuator can't have a dead_zone. Remove it, and give the joint a "
+                "frictionloss in the model instead."
+            )
         if self.dead_zone and any(0 < end <= self.dead_zone for end in (-low, high)):
-            raise ValueError("the dead_zone must end within the range.")
+            raise ValueError(
+                "the dead_zone must end within the range. Reduce it, or widen the range."
+            )
         for level in self.levels:
             if not low <= level <= high:
-                raise ValueError(f"the level {level:g} is outside the range [{low:g}, {high:g}].")
+                raise ValueError(
+                    f"the level {level:g} is outside the range [{low:g}, {high:g}]. Change the "
+                    "levels, or widen the range."
+                )
         return self

@@ -20,6 +20,8 @@ _MAX_SHOWN = 6
 
 
 class Difference(NamedTuple):
+    """One key whose value differs between two descriptions of a robot."""
+
     path: tuple[str, ...]
     """The key in robot.toml, such as `("sensors", "arm", "range")`."""
     ours: Any
@@ -33,7 +35,10 @@ class Difference(NamedTuple):
 
 
 def scope_of(path: Sequence[str], patterns: KeyPatterns) -> Scope:
-    """A key that no pattern matches is part of the interface, which is the cautious choice."""
+    """Return the scope of the key at `path`.
+
+    A key that matches no pattern counts as `interface`, which is the strictest scope.
+    """
     for scope, paths in patterns.items():
         if any(_matches(path, pattern) for pattern in paths):
             return scope
@@ -45,7 +50,7 @@ def _matches(path: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def find_differences(ours: Any, theirs: Any, path: tuple[str, ...] = ()) -> Iterator[Difference]:
-    """Compare nested tables, whatever the order of their keys."""
+    """Yield each value that differs between two nested tables. The order of keys is ignored."""
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
         for key in {**ours, **theirs}:
             yield from find_differences(ours.get(key), theirs.get(key), (*path, key))
@@ -54,12 +59,15 @@ def find_differences(ours: Any, theirs: Any, path: tuple[str, ...] = ()) -> Iter
 
 
 def describe_differences(differences: Sequence[Difference], ours: str, theirs: str) -> str:
-    """List them in words. `ours` and `theirs` name the two sides, as in "in the policy"."""
+    """Describe the differences in words.
+
+    `ours` and `theirs` are phrases that name the two sides, such as "in the policy".
+    """
     return join_first_few([_describe(each, ours, theirs) for each in differences])
 
 
 def join_first_few(items: Sequence[str]) -> str:
-    """The first few, and how many more there are."""
+    """Join the first few items with semicolons, and say how many were left out."""
     shown = "; ".join(items[:_MAX_SHOWN])
     more = len(items) - _MAX_SHOWN
     return f"{shown}; and {more} more" if more > 0 else shown

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 BITS_PER_BYTE = 10
 """On a serial line, counting the start and stop bits."""
 MCU_DRIVER = "mcu"
-"""The driver for every channel that robot.toml gives to no other device."""
+"""The driver for every channel that robot.toml doesn't assign to another device."""
 BUS_DRIVER = "servo_bus"
 """The driver for each table under `[buses]`."""
 GENERIC_MOCK_PREFIX = "mock:"
@@ -31,7 +31,10 @@ GENERIC_MOCK_PREFIX = "mock:"
 
 Baud = Annotated[int, Field(ge=300, le=20_000_000)]
 Operator = Callable[[str], Callable[[], bool]]
-"""Shows a person an instruction. Returns a function that waits briefly and says if it is done."""
+"""Shows a person an instruction, and returns a function to poll.
+
+That function waits briefly, and returns whether the person has finished.
+"""
 
 
 class BaseDriver(Record):

@@ -1,4 +1,4 @@
-"""Expected errors. Each message is a sentence with the cause and, where there is one, the cure."""
+"""The errors that sim2wire expects. Each message gives the cause and, if possible, the fix."""
 
 import difflib
 import importlib.util
@@ -7,23 +7,23 @@ from typing import Literal
 
 
 class Sim2WireError(Exception):
-    """The work failed."""
+    """The base class of expected errors. A command prints the message without a traceback."""
 
     exit_status = 1
 
 
 class InputError(Sim2WireError):
-    """What was asked for is wrong: a name, a setting, a file, a port or a pairing of them."""
+    """The user's input is wrong: a name, a setting, a file, a port or a combination of them."""
 
     exit_status = 2
 
 
 class TrainingError(Sim2WireError):
-    """Training or simulation could not go on."""
+    """Training or simulation could not continue."""
 
 
 class ExportError(Sim2WireError):
-    """The exported graph is not the trained controller."""
+    """The exported graph doesn't compute the same results as the trained controller."""
 
 
 FaultCause = Literal[
@@ -54,24 +54,28 @@ FaultCause = Literal[
 ]
 """What `run` reports as `stopped_by` after a fault. docs/reference/stop-causes.md explains each."""
 
-CHECK_THE_LINK = "`sim2wire doctor` measures the link and this computer."
+CHECK_THE_LINK = "Run `sim2wire doctor` to measure the link and this computer."
 
 
 class Fault(Sim2WireError):
-    """Something that stops a robot, or keeps it from being armed.
+    """A problem that stops a robot, or prevents it from being armed.
 
-    `problem` and `cure` are whole sentences. `channel` is the sensor at fault, if there is one.
+    `problem` says what went wrong, and `cure` says what to do. Both are whole sentences. `channel`
+    is the sensor at fault, if there is one.
     """
 
     def __init__(
         self, cause: FaultCause, problem: str, cure: str, *, channel: str | None = None
     ) -> None:
         super().__init__(f"{problem} {cure}")
-        self.cause, self.problem, self.cure, self.channel = cause, problem, cure, channel
+        self.cause = cause
+        self.problem = problem
+        self.cure = cure
+        self.channel = channel
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """End a sentence about a wrong name with the nearest choice, or else with all of them."""
+    """Return the end of a message about a wrong name: the closest choice, or all the choices."""
     names = sorted(choices)
     if nearest := difflib.get_close_matches(wrong, names, n=1):
         return f"did you mean '{nearest[0]}'?"
@@ -79,15 +83,15 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """Another library's error, fit to stand inside one of our sentences."""
+    """Return another library's error as one line with no full stop, to quote in a message."""
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Say how to install an optional part if one of its `modules` is missing."""
+    """Raise InputError, with the command that installs `extra`, if any of `modules` is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise InputError(
-                f"This needs {module}, which this install leaves out; "
-                f'on Python 3.11 or later, add it with: pip install "sim2wire[{extra}]"'
+                f"This needs {module}, which is not installed. On Python 3.11 or later, add it "
+                f'with: pip install "sim2wire[{extra}]"'
             )

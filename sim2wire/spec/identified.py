@@ -1,4 +1,4 @@
-"""identified.toml: what `identify` found, which takes the place of the model's own figures."""
+"""identified.toml: the parameters that `identify` measured, which override the model's own."""
 
 from pathlib import Path
 from typing import Literal
@@ -15,28 +15,33 @@ FORMAT = 1
 
 
 class JointFit(Record):
-    """In SI units, for the joint that an encoder reads."""
+    """The measured parameters of the joint that one encoder reads, in SI units."""
 
     damping: NonNegative
     friction: NonNegative
     armature: float
-    """Below 0 if the model's bodies have more inertia than the real ones."""
+    """It is negative if the model's bodies have more inertia than the real ones."""
 
 
 class MotorFit(Record):
+    """The measured parameters of one actuator."""
+
     gain: Positive
-    """A factor on the model's."""
+    """A multiplier on the actuator's gain in the model."""
 
 
 class Identified(Record):
+    """The contents of identified.toml."""
+
     format: Literal[1]
     joints: dict[str, JointFit] = Field(default_factory=dict)
     actuators: dict[str, MotorFit] = Field(default_factory=dict)
     randomise: Randomise = Randomise()
-    """Those that it gives take the place of robot.toml's."""
+    """Each range that is given here overrides the same range in robot.toml."""
 
 
 def load_identified(path: Path, robot: RobotFile) -> Identified:
+    """Read identified.toml, and check that `robot` has every joint and actuator that it names."""
     check_format(data := read_toml(path), FORMAT, str(path))
     found = validate(Identified, data, str(path))
     for key, known in (("joints", robot.joint_channels), ("actuators", robot.actuators)):

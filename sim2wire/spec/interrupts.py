@@ -1,4 +1,4 @@
-"""Turn Ctrl-C and its relatives into a request that long work answers at a safe point."""
+"""Turn Ctrl-C and other stop signals into a flag that long-running work checks at safe points."""
 
 import atexit
 import signal
@@ -21,7 +21,10 @@ class StopRequest:
 
 
 def stop_request_for_a_command() -> StopRequest:
-    """Once this has been requested, a second Ctrl-C can't cut the process's winding up short."""
+    """Return a stop flag for a command that drives a robot.
+
+    Once the flag is set, Ctrl-C is ignored, so that a second press can't interrupt the shutdown.
+    """
     stop = StopRequest()
 
     def interrupt(number: int, _: object) -> None:
@@ -29,25 +32,27 @@ def stop_request_for_a_command() -> StopRequest:
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
-    # Python puts its own handlers back to the default as it exits, but leaves SIG_IGN.
+    # As Python exits, it resets its own handlers to the default, but it leaves SIG_IGN in place.
     atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
     return stop
 
 
 @contextmanager
 def stop_on_signals(stop: StopRequest | None = None) -> Iterator[StopRequest]:
-    """While this lasts, SIGINT, SIGTERM and SIGHUP set a flag, however often they come.
+    """Within this block, SIGINT, SIGTERM and SIGHUP only set a flag, however often they arrive.
 
-    A caller who passes `stop` learns of them from it. For anyone else the signal is delivered
-    once the work has wound up, so that Ctrl-C ends a script and doesn't just start its next run.
+    If the caller passes `stop`, that is the flag, and the caller must check it. Otherwise the first
+    signal is raised again when the block ends. Ctrl-C then ends a whole script, instead of letting
+    it continue with its next run.
     """
-    flag, received = stop or StopRequest(), []
+    flag = stop or StopRequest()
+    received = []
 
     def handle(number: int, _: object) -> None:
         flag.request()
         received.append(number)
 
-    # Python delivers signals to the main thread alone.
+    # Only the main thread can set signal handlers.
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {
         number: signal.signal(number, handle)

@@ -12,9 +12,10 @@ from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.robot import Robot
 
 MISSED_WINDOW_TICKS = 100
-"""`Limits.missed_ticks` counts the missed ticks among this many."""
+"""The number of consecutive ticks among which `Limits.missed_ticks` may be missed."""
 WORKING_SHARE = 0.05
-"""An actuator that pushes with this share of its range should move something."""
+"""An actuator counts as driven when its command is more than this fraction of its range from idle.
+"""
 _ROUNDING_COUNTS = 2
 
 
@@ -31,7 +32,7 @@ class SpeedLimit(NamedTuple):
 
 
 class CommandLimit(NamedTuple):
-    """What an actuator may be commanded, in its own unit."""
+    """The limits on one actuator's command, in the actuator's unit."""
 
     low: float
     high: float
@@ -53,9 +54,11 @@ class StuckLimit(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
+    """All the limits of one robot. Build it with `Limits.of(robot)`."""
+
     period_s: float
     silence_s: float
-    """How long the robot may go without a reading or a command: the watchdog's time."""
+    """The watchdog's timeout: how long the robot may go without a reading or a command."""
     commands: dict[str, CommandLimit]
     missed_ticks: int = MISSED_WINDOW_TICKS
     readings: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -64,9 +67,9 @@ class Limits:
     tilts_rad: dict[str, float] = field(default_factory=dict)
     """How far from upright each sensor that has a tilt limit may lean."""
     stuck_encoders: tuple[StuckLimit, ...] = ()
-    """These count only the time during which an actuator works."""
+    """Limits for joint channels. Only the time during which an actuator is driven counts."""
     frozen_sensors: tuple[StuckLimit, ...] = ()
-    """Limits for the sensors that always have noise. These count all the time."""
+    """Limits for sensors that always have noise. They apply even when no actuator is driven."""
 
     @classmethod
     def of(cls, robot: Robot) -> "Limits":
@@ -101,11 +104,12 @@ class Limits:
 
     @property
     def steps_per_tick(self) -> list[float]:
+        """How far each actuator's command may change in one tick."""
         return [limit.step for limit in self.commands.values()]
 
     @property
     def max_consecutive_misses(self) -> int:
-        """After this many ticks in a row without a reading, the watchdog's time is up."""
+        """The watchdog times out after this many consecutive ticks without a reading."""
         return max(math.ceil(round(self.silence_s / self.period_s, 6)) - 1, 1)
 
 

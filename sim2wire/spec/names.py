@@ -1,4 +1,4 @@
-"""The names that robot.toml may give, which must be plain in Python, C and a command line."""
+"""The rules for names in robot.toml, which must be valid in Python, in C and on a command line."""
 
 from typing import Annotated
 
@@ -12,10 +12,13 @@ LONGEST_NAME = 31
 def _check_name(name: str) -> str:
     if not (name.isascii() and name.isidentifier() and len(name) <= LONGEST_NAME):
         raise ValueError(
-            f"a name is up to {LONGEST_NAME} ASCII letters, digits and _, and starts with no digit."
+            f"this name is not allowed. Use up to {LONGEST_NAME} ASCII letters, digits and "
+            "underscores, and don't start with a digit."
         )
     if name == ELAPSED:
-        raise ValueError(f"'{ELAPSED}' is the time between readings; choose another name.")
+        raise ValueError(
+            f"the name '{ELAPSED}' is reserved for the time between readings. Choose another name."
+        )
     return name
 
 

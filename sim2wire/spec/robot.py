@@ -1,4 +1,4 @@
-"""A robot as the host and the device both know it."""
+"""A robot's description: the part of robot.toml that the host and the devices need."""
 
 import dataclasses
 import hashlib
@@ -27,7 +27,7 @@ from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
 from sim2wire.spec.validation import Positive, Record, chosen_by
 
 BOARD = "board"
-"""The device name of a robot's microcontroller, which has every channel that no other has."""
+"""The microcontroller's device name. It has every channel that is on no other device."""
 MAX_WATCHDOG_S = 30.0
 DEFAULT_BAUD = 500_000
 MAX_BUSES = 8
@@ -76,34 +76,41 @@ def applied_input(actuator: str) -> str:
 
 
 class StartSettings(Record):
+    """The `[start]` table: the conditions that a robot must meet before it is zeroed and armed."""
+
     still_s: Annotated[float, Field(gt=0, le=60)] = 1.0
-    """How long the robot must rest. Make it longer than the robot's slowest swing."""
+    """How long the robot must be still. Make it longer than the robot's slowest swing."""
     timeout_s: Positive = 120.0
     held: bool = False
-    """It would sag from its rest pose, so a hand or a stand must keep it there to be zeroed."""
+    """True if a person or a fixture must hold the robot in its rest pose while it is zeroed."""
     tilt: Positive = 0.15
-    """In rad: how upright an IMU that has a `max_tilt` must be."""
+    """The largest allowed tilt at the start, in rad, for each sensor that has a tilt limit."""
 
 
 class FeatureSettings(Record):
-    """What the actor sees, beside its sensors and setpoints."""
+    """The `[features]` table: what the actor receives besides the readings and the setpoints."""
 
     history: Annotated[int, Field(ge=0, le=64)] = 0
-    """How many earlier ticks."""
+    """The number of earlier ticks whose features the actor also receives."""
     previous_action: bool = True
     phase_s: Annotated[float, Field(ge=0.01, le=3600)] | None = None
-    """The period of a clock, such as one for a gait."""
+    """The period of a clock that the actor can use to time a gait."""
 
 
 class GuardLimits(Record):
+    """The `[guard]` table."""
+
     frozen_s: Positive = 1.0
-    """If every encoder stays the same for this long while an actuator works, the run stops."""
+    """The robot stops if no encoder moves while an actuator is driven for this long."""
     missed_ticks: Annotated[int, Field(ge=0, le=99)] = 25
-    """How many of any 100 ticks may be missed."""
+    """How many of any 100 consecutive ticks may be missed."""
 
 
 class Robot(Record):
-    """Everything that the runtime needs to know. A Gymnasium task is described as one too."""
+    """Everything that the runtime needs to know about a robot.
+
+    A policy file stores one. A Gymnasium task is also described as a `Robot`.
+    """
 
     name: Annotated[str, Field(min_length=1)]
     rate_hz: Annotated[float, Field(ge=0.1, le=10_000)]
@@ -121,21 +128,31 @@ class Robot(Record):
     @model_validator(mode="after")
     def _check_watchdog(self) -> "Robot":
         if self.watchdog_timeout_s < 2 * self.period_s:
-            raise ValueError(f"watchdog_s must be two periods or more: {2 * self.period_s:g}.")
+            raise ValueError(
+                f"watchdog_s must be two periods or more. Set it to at least {2 * self.period_s:g}."
+            )
         return self
 
     @model_validator(mode="after")
     def _each_channel_has_one_device(self) -> "Robot":
         if shared := self.buses.keys() & self.devices.keys():
-            raise ValueError(f"devices.{min(shared)}: a bus has that name; choose another.")
+            raise ValueError(
+                f"devices.{min(shared)}: a bus has the same name. Choose another name."
+            )
         owners: dict[str, str] = {}
         for name, driver in (self.buses | self.devices).items():
             key = self.device_key(name)
             if name == BOARD:
-                raise ValueError(f"{key}: '{BOARD}' is the microcontroller; choose another name.")
+                raise ValueError(
+                    f"{key}: the name '{BOARD}' is reserved for the microcontroller. Choose "
+                    "another name."
+                )
             for channel in driver.channel_names:
                 if owners.setdefault(channel, key) != key:
-                    raise ValueError(f"{key}: {channel} is on {owners[channel]} too; keep one.")
+                    raise ValueError(
+                        f"{key}: {channel} is also on {owners[channel]}. List it on only one "
+                        "device."
+                    )
         known = [*self.sensors, *self.actuators]
         for name, driver in self.devices.items():
             for channel in driver.channels:
@@ -156,7 +173,7 @@ class Robot(Record):
         return self
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
-        """As pydantic's, but without the cached properties, which `update` may make wrong."""
+        """Copy the robot without its cached properties, which `update` could make out of date."""
         copied = super().model_copy(update=update, deep=deep)
         for cached in copied.__dict__.keys() - type(self).model_fields.keys():
             del copied.__dict__[cached]
@@ -172,7 +189,7 @@ class Robot(Record):
         return {**self.buses, **board, **self.devices}
 
     def mcu_driver(self, channels: Sequence[str]) -> Driver:
-        """The driver for a device that has these channels and speaks our wire protocol."""
+        """Return the driver for a device that has these channels and uses our wire protocol."""
         table = {"driver": MCU_DRIVER, "channels": channels, "baud": self.baud}
         return cast(Driver, DRIVERS.load(MCU_DRIVER).model_validate(table))
 
@@ -190,7 +207,7 @@ class Robot(Record):
 
     def _part_on(self, device: str) -> "Robot":
         own = self.drivers[device].channel_names
-        if device == BOARD:  # The firmware's order is that of robot.toml's own tables.
+        if device == BOARD:  # The firmware lists its channels in the order of robot.toml.
             on_board = set(own)
             sensors = [name for name in self.sensors if name in on_board]
             actuators = [name for name in self.actuators if name in on_board]
@@ -217,12 +234,12 @@ class Robot(Record):
 
     @property
     def watchdog_timeout_s(self) -> float:
-        """The watchdog's time: as given, or else the longer of 100 ms and three periods."""
+        """`watchdog_s` if it is set. The default is 100 ms or three periods, whichever is longer."""
         return self.watchdog_s or max(0.1, 3 * self.period_s)
 
     @cached_property
     def sensor_channels(self) -> dict[str, SensorChannel]:
-        """Every number in a reading, by name. One sensor may give several."""
+        """Every sensor channel, by name. One sensor may have several channels."""
         absolute = {
             name
             for each in (self.buses | self.devices).values()
@@ -246,9 +263,9 @@ class Robot(Record):
 
     @cached_property
     def sensor_groups(self) -> list[SensorGroup]:
-        """The sensors by kind, in the order in which a policy's inputs and state have them.
+        """The sensors, grouped by kind, in the order of a policy's inputs and state.
 
-        The kinds that estimate gravity come first, since a policy's state starts with gravity.
+        The kinds that estimate gravity come first, because a policy's state starts with gravity.
         """
         by_kind: dict[type[Sensor], dict[str, Sensor]] = {}
         for name, sensor in self.sensors.items():
@@ -267,12 +284,12 @@ class Robot(Record):
 
     @property
     def setpoint_ranges(self) -> dict[str, tuple[float, float]]:
-        """By the name of each input."""
+        """The range of each of the policy's setpoint inputs, by the input's name."""
         columns = (each.columns(name) for name, each in self.setpoints.items())
         return {column: bounds for each in columns for column, bounds in each.items()}
 
     def diff(self, other: "Robot", *scopes: Scope) -> list[Difference]:
-        """The keys whose values differ in `other`: all of them, or those of some `scopes`."""
+        """Return the keys whose values differ in `other`, limited to `scopes` if any are given."""
         ours, theirs = (robot._description() for robot in (self, other))
         patterns = self._key_patterns()
         found = [
@@ -297,17 +314,17 @@ class Robot(Record):
 
     @property
     def fingerprint(self) -> str:
-        """A digest that two robots share exactly when `diff` finds nothing between them."""
-        # Defaults are left out, so that a release which adds a key keeps every fingerprint.
+        """A hash that is equal for two robots exactly when `diff` finds no difference."""
+        # Defaults are left out, so that adding a key in a new release changes no fingerprint.
         text = json.dumps(self._description(exclude_defaults=True), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def _description(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
-        keys = set(Robot.model_fields)  # A RobotFile has more.
+        keys = set(Robot.model_fields)  # This leaves out the extra fields of a RobotFile.
         return self.model_dump(mode="json", include=keys, exclude_defaults=exclude_defaults)
 
     def offered_inputs(self) -> dict[str, tuple[float, float]]:
-        """Each input that the runtime can give a policy on this robot, and its range."""
+        """Return the name and range of each input that the runtime can give a policy."""
         return {
             **{name: sensor.range for name, sensor in self.sensor_channels.items()},
             **{change_input(name): (-FLOAT32_MAX, FLOAT32_MAX) for name in self.joint_channels},

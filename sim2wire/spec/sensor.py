@@ -18,7 +18,7 @@ def gravity_columns(sensor: str) -> list[str]:
 
 
 class RestWindow(NamedTuple):
-    """The stretch of readings through which a robot must be still before it is zeroed."""
+    """The window of readings during which a robot must be still before it is zeroed."""
 
     length: int
     """The number of readings."""
@@ -42,7 +42,7 @@ class RestCheck(Protocol):
 
 
 def movement_problem(name: str, span: float, still_within: float, unit: str) -> str | None:
-    """The usual `RestCheck.problem` for a channel whose readings vary by `span`."""
+    """Return the usual `RestCheck.problem` for a channel whose readings vary by `span`."""
     if span <= still_within:
         return None
     return f"{name} is moving over {span:.2g} {unit}, and its still_within is {still_within:g}"
@@ -51,7 +51,7 @@ def movement_problem(name: str, span: float, still_within: float, unit: str) -> 
 class Sensor(Record):
     """One kind of sensor. A subclass's fields are the keys of its table in robot.toml.
 
-    The robot's computer imports the subclass, so its module must not import torch or MuJoCo.
+    The host imports the subclass, so its module must not import torch or MuJoCo.
     `features` and `simulation` import those when they are called.
     """
 

@@ -1,4 +1,4 @@
-"""Setpoints: what a policy is asked to do, which may change while it runs."""
+"""Setpoints: the inputs that tell a policy what to do, and that can change while it runs."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -21,30 +21,39 @@ _Ranges = Annotated[
 
 
 class Setpoint(Record):
+    """One setpoint's table in robot.toml."""
+
     kind: Literal["position", "speed"]
-    """When its source goes quiet, a position holds and a speed goes to 0."""
+    """When new values stop arriving, a position keeps its last value and a speed goes to 0."""
     unit: Annotated[str, Field(max_length=15)]
     range: _Ranges
-    """For a point or another vector, a range for each axis."""
+    """One range, or a range for each axis of a vector."""
     quiet_s: Annotated[float, Field(gt=0, le=60)] = 0.5
+    """How long a speed keeps its value if no new value arrives."""
 
     @model_validator(mode="after")
     def _check_speed_includes_zero(self) -> "Setpoint":
         if self.kind == "speed" and not all(a <= 0 <= b for a, b in self.columns("").values()):
-            raise ValueError("a speed's range must hold 0, to which it falls when left alone.")
+            raise ValueError(
+                "a speed's range must include 0, because the speed goes to 0 when new values "
+                "stop arriving."
+            )
         return self
 
     def columns(self, name: str) -> dict[str, tuple[float, float]]:
-        """The policy's inputs for it, and their ranges."""
+        """Return the name and range of each policy input for the setpoint called `name`."""
         if isinstance(self.range, dict):
             return {f"{name}.{axis}": bounds for axis, bounds in self.range.items()}
         return {name: self.range}
 
 
 def checked_values(setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]) -> dict[str, float]:
-    """By column. A value is a number, a sequence of them, or text such as `0.2,0,0.1`."""
+    """Check the `given` setpoint values, and return a number for each policy input that they set.
+
+    Each value is a number, a sequence of numbers, or text such as `0.2,0,0.1`.
+    """
     if not isinstance(given, Mapping):
-        raise InputError(f"Give setpoints as a dict by their names, not as {given!r:.60}.")
+        raise InputError(f"Setpoints must be a dict from names to values, not {given!r:.60}.")
     values = {}
     for name, value in given.items():
         if name not in setpoints:
@@ -63,6 +72,7 @@ def checked_values(setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]) 
 
 
 def _parse_numbers(value: Any) -> list[float]:
+    """Return the numbers in `value`, or an empty list if it can't be parsed."""
     try:
         parts = value.split(",") if isinstance(value, str) else np.ravel(value).tolist()
         return [float(each) for each in parts if not isinstance(each, bool)]

@@ -1,4 +1,4 @@
-"""Validate what users write with pydantic, and turn its findings into one sentence."""
+"""Validate user input with pydantic, and turn the first error into a one-line message."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -26,7 +26,7 @@ class Record(BaseModel):
         for key, value in data.items() if isinstance(data, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"'{key}' is not a known key; {suggest(key, cls.model_fields)}")
-            # pydantic would read `true` as the number 1.
+            # Without this check, pydantic would read `true` as the number 1.
             if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
                 raise ValueError(f"{key} can't be {str(value).lower()}.")
         return data
@@ -44,7 +44,7 @@ def validate(kind: type[T], data: object, source: str) -> T:
     key, context = _key(data, error["loc"], error["type"] == "missing"), error.get("ctx", {})
     match error["type"]:
         case "missing":
-            raise InputError(f"{source}: {key} is missing; add it.")
+            raise InputError(f"{source}: {key} is missing. Add it.")
         case "value_error":
             problem = str(context["error"])
         case "literal_error" if "'" in context["expected"]:
@@ -81,7 +81,7 @@ def _error_at(key: str, details: Any) -> pydantic.ValidationError:
 
 
 def _key(data: Any, location: tuple[int | str, ...], missing: bool) -> str:
-    """As it was written. pydantic's path also names the branches of unions."""
+    """Return the dotted key as the user wrote it, without pydantic's names for union branches."""
     parts = []
     for depth, part in enumerate(location, 1):
         if isinstance(data, Mapping) and part in data:
@@ -98,16 +98,16 @@ def _not_a_choice(given: str, expected: str) -> str:
 
 
 def check_format(data: object, supported: int, source: str) -> None:
-    """Refuse a newer format by its number, before its new keys can be mistaken for typos."""
+    """Refuse a file in a newer format, before its new keys can be reported as typing mistakes."""
     version = data.get("format") if isinstance(data, Mapping) else None
     if isinstance(version, int) and version > supported:
         raise InputError(
-            f"{source} has format {version}, and this sim2wire reads up to format {supported}; "
-            "upgrade sim2wire."
+            f"{source} has format {version}, but this version of sim2wire reads only up to format "
+            f"{supported}. Upgrade sim2wire."
         )
 
 
 def check_seed(seed: int) -> int:
     if not 0 <= seed < 2**32:
-        raise InputError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed}.")
+        raise InputError(f"A seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
     return seed

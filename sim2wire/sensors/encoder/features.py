@@ -11,9 +11,9 @@ from sim2wire.sensors.encoder.schema import Encoder
 
 
 class EncoderFeatures(SensorFeatures):
-    """Angles, and speeds estimated from them, which are its state.
+    """Gives the actor each joint's position and estimated speed. The speeds are its state.
 
-    A joint that turns freely shows as a sine and a cosine, which don't jump where it wraps.
+    A continuous joint's angle is given as a sine and a cosine, which don't jump when it wraps.
     """
 
     max_speed: Tensor

@@ -8,9 +8,10 @@ from sim2wire.spec.sensor import RestWindow, movement_problem
 
 
 class EncoderRestCheck:
-    """The joint must be still through the whole window, because a swing pauses at each end.
+    """Checks that an encoder's joint is still, and finds its zero.
 
-    The zero is the middle of the window's counts, so that any small swing that is left cancels.
+    The joint must be still for the whole window, because a swinging joint pauses at each end. The
+    zero is midway between the lowest and highest counts, so that a small swing cancels out.
     """
 
     def __init__(

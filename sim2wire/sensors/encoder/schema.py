@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Encoder(Sensor):
-    """An incremental encoder. It counts from wherever it stood at reset, and is zeroed at rest."""
+    """An incremental encoder. It counts from its position at reset, so it is zeroed at rest."""
 
     deployment_keys = ("still_within", "frozen_s")
     controller_keys = ("speed_only", "max_speed", "smoothing_s")
@@ -31,33 +31,43 @@ class Encoder(Sensor):
     unit: Literal["rad", "m"]
     counts_per_turn: Annotated[int, Field(ge=4, le=2**24)]
     metres_per_turn: Positive | None = None
-    """For a joint that slides."""
+    """For a slide joint: how far the joint moves in one turn of the encoder."""
     range: Range
-    """From the rest pose. Leaving them ends an episode in training, and stops a run."""
+    """Measured from the rest pose. Leaving it ends a training episode, and stops a real robot."""
     continuous: bool = False
-    """The joint turns freely, so its angle is folded into one turn."""
+    """The joint turns freely, so its angle wraps into ±π."""
     speed_only: bool = False
-    """The actor doesn't see its angle, as for a wheel."""
+    """The actor receives the joint's speed but not its angle, as for a wheel."""
     max_speed: Positive = 100.0
-    """In its unit a second. A faster move is taken for a damaged reading, and stops a run."""
+    """In `unit` per second. A faster movement counts as a corrupted reading, and stops the robot.
+    """
     smoothing_s: NonNegative = 0.0
-    """The time constant of the low-pass filter on that estimate."""
+    """The time constant of the low-pass filter on the estimated speed."""
     still_within: Positive = 0.02
-    """In its unit. The joint is at rest while its readings span no more than this."""
+    """In `unit`. The joint counts as still while its readings vary by no more than this."""
     frozen_s: Positive | None = None
-    """If the count stays the same for this long while an actuator works, the run stops."""
+    """The robot stops if the count doesn't change while an actuator is driven for this long."""
 
     @model_validator(mode="after")
     def _check_settings(self) -> "Encoder":
         low, high = self.range
         if (self.unit == "m") != bool(self.metres_per_turn):
-            raise ValueError('unit = "m" and metres_per_turn go together.')
+            raise ValueError(
+                'unit = "m" and metres_per_turn go together. Set both for a slide joint, and '
+                "neither for a hinge."
+            )
         if self.unit == "m" and self.continuous:
-            raise ValueError("a joint that slides can't be continuous.")
+            raise ValueError("a slide joint can't be continuous. Remove that key.")
         if not low < 0 < high:
-            raise ValueError("the range must hold 0, the angle at rest, with room on both sides.")
+            raise ValueError(
+                "the range must include 0, which is the reading at rest. Make its lower bound "
+                "negative and its upper bound positive."
+            )
         if self.continuous and min(-low, high) < math.pi:
-            raise ValueError("a continuous encoder reads a whole turn; give range = [-3.15, 3.15].")
+            raise ValueError(
+                "the range of a continuous encoder must cover a whole turn. Set range = [-3.15, "
+                "3.15]."
+            )
         return self
 
     def channels(self, name: str) -> dict[str, SensorChannel]:

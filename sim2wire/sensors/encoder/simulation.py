@@ -10,6 +10,8 @@ from sim2wire.spec.sensor import SensorGroup
 
 
 class EncoderSimulation(SensorSimulation[Encoder]):
+    """Reads each joint's position in whole counts. It adds no noise."""
+
     has_noise = False
 
     def __init__(

@@ -11,10 +11,11 @@ from sim2wire.spec.sensor import gravity_columns
 
 
 class ImuFeatures(SensorFeatures):
-    """An IMU's readings, and the direction of gravity along its axes, which is its state.
+    """Gives the actor an IMU's readings, and the direction of gravity along the IMU's axes.
 
-    A complementary filter: the gyro turns the estimate, and the accelerometer draws it back. From
-    a state of zeros, the first estimate is the accelerometer's alone.
+    That direction is its state, and a complementary filter estimates it. The gyro rotates the
+    estimate, and the accelerometer corrects its drift. The state starts as zeros, so the first
+    estimate comes only from the accelerometer.
     """
 
     second: Tensor
@@ -43,5 +44,6 @@ class ImuFeatures(SensorFeatures):
         return [readings, gravity], gravity
 
     def _cross(self, a: Tensor, b: Tensor) -> Tensor:
+        """Return the cross product of each pair of rows. ONNX has no operator for it."""
         forwards = a.index_select(1, self.second) * b.index_select(1, self.third)
         return forwards - a.index_select(1, self.third) * b.index_select(1, self.second)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ImuRestCheck:
-    """Besides stillness, it checks that the accelerometer reads about 1 g."""
+    """Checks that an IMU is still, that it reads about 1 g and, if required, that it is upright."""
 
     def __init__(self, name: str, imu: "Imu", window: RestWindow) -> None:
         self._name = name
@@ -54,9 +54,9 @@ class ImuRestCheck:
         return None
 
     def zeros(self) -> dict[str, float]:
-        """The gyro's mean, less the slow rotation that the accelerometer saw.
+        """Return the gyro's bias: its mean reading, minus the rotation that the accelerometer saw.
 
-        A robot that a person holds drifts a little, and that rotation is not part of the bias.
+        A robot that a person holds rotates slowly, and that rotation is not part of the bias.
         """
         readings = np.array(list(self._readings.values())).T
         gyro, up = readings[:, :3].mean(0), readings[:, 3:].mean(0)

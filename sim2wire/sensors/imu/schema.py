@@ -30,17 +30,17 @@ class Imu(Sensor):
     kind: Literal["imu"]
     site: str
     gyro_range: Positive = 35.0
-    """In rad/s: the chip's full scale, rounded up."""
+    """The gyro's full scale in rad/s, rounded up."""
     accel_range: Positive = 157.0
-    """In m/s²."""
+    """The accelerometer's full scale in m/s², rounded up."""
     gravity_s: Annotated[float, Field(ge=0.01, le=60)] = 1.0
     """The time constant with which the accelerometer corrects the gyro's estimate of gravity."""
     max_tilt: Annotated[float, Field(gt=0, le=math.pi)] | None = None
-    """In rad, of its z axis from straight up. More ends an episode, and stops a run."""
+    """The largest angle from straight up to the site's z axis, in rad. A larger one is a fall."""
     still_within: Positive = 0.2
-    """In rad/s. It is at rest while its gyro's readings span no more than this."""
+    """In rad/s. The IMU counts as still while its gyro's readings vary by no more than this."""
     frozen_s: Positive = 0.25
-    """A live chip has noise, so if all six readings stay the same for this long, the run stops."""
+    """The robot stops if all six readings stay the same for this long. A working chip has noise."""
 
     @property
     def tilt_limit_rad(self) -> float | None:

@@ -20,6 +20,8 @@ _NO_TILT_LIMIT = -2  # Below any cosine.
 
 
 class ImuSimulation(SensorSimulation[Imu]):
+    """Adds a gyro and an accelerometer to the model for each IMU, and reads them."""
+
     @classmethod
     def add_to_model(cls, sensors: Mapping[str, Imu], spec: mujoco.MjSpec) -> None:
         for imu in sensors.values():
@@ -33,8 +35,9 @@ class ImuSimulation(SensorSimulation[Imu]):
         for name, imu in sensors.items():
             if imu.max_tilt and data.site(imu.site).xmat[_Z_OF_Z_AXIS] < math.cos(robot.start.tilt):
                 raise InputError(
-                    f"{model.robot_toml}: sensors.{name}.max_tilt: in {model.path.name} the z axis "
-                    f"of the site {imu.site} must point up; turn it, and map the chip's axes to it."
+                    f"{model.robot_toml}: sensors.{name}.max_tilt: in {model.path.name}, the z "
+                    f"axis of the site {imu.site} must point up in the rest pose. Rotate the "
+                    "site, and make the firmware report along the site's axes."
                 )
 
     def __init__(

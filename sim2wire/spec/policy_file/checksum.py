@@ -10,11 +10,13 @@ import hashlib
 CHECKSUM_KEY = "sim2wire.sha256"
 _DIGEST_BYTES = 64
 # Protobuf's numbers for ModelProto.metadata_props, and for the key and the value of one entry.
-_METADATA_PROPS, _KEY, _VALUE = 14, 1, 2
+_METADATA_PROPS = 14
+_KEY = 1
+_VALUE = 2
 
 
 def _field(number: int, content: bytes) -> bytes:
-    """A length-delimited protobuf field, of less than 128 bytes."""
+    """Encode a length-delimited protobuf field. `content` must be shorter than 128 bytes."""
     return bytes([number << 3 | 2, len(content)]) + content
 
 
@@ -29,7 +31,7 @@ def add_checksum(model: bytes) -> bytes:
 
 
 def has_checksum(content: bytes) -> bool:
-    """Whether the file ends in a checksum, right or wrong."""
+    """Return whether the file ends in a checksum, even an incorrect one."""
     return content.endswith(_BEFORE_DIGEST, 0, -_DIGEST_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""The metadata of a policy file, and what it means for two controllers to be equal."""
+"""The metadata of a policy file, and the tolerance for comparing two controllers."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -18,18 +18,18 @@ METADATA_KEY = "sim2wire"
 FORMAT = 2
 """A file of format 2 or later ends in a checksum."""
 TOLERANCE = 1e-5
-"""Equal controllers agree on each action and next state to within this share of its range."""
+"""Two controllers match if no action or state differs by more than this fraction of its range."""
 
 
 def disagreement(actual: ArrayLike, expected: ArrayLike, spans: ArrayLike) -> float:
-    """The largest difference as a share of its column's range, and infinity for any NaN."""
+    """Return the largest difference, as a fraction of its column's range. NaN gives infinity."""
     gap = np.abs(np.asarray(actual, np.float64) - np.asarray(expected, np.float64))
     worst = float(np.max(gap / np.maximum(spans, np.finfo(np.float32).tiny), initial=0.0))
     return math.inf if math.isnan(worst) else worst
 
 
 def check_column_names(robot: Robot, inputs: list[str], outputs: list[str]) -> None:
-    """Raise ValueError unless a policy with these inputs and outputs can be one of `robot`."""
+    """Raise ValueError unless a policy with these inputs and outputs can run on `robot`."""
     if unknown := set(inputs) - robot.offered_inputs().keys():
         raise ValueError(f"the robot has no input '{min(unknown)}'.")
     if sorted(outputs) != sorted(robot.actuators):
@@ -37,23 +37,31 @@ def check_column_names(robot: Robot, inputs: list[str], outputs: list[str]) -> N
 
 
 def format_1_state_names(robot: Robot, width: int) -> list[str]:
-    """Names for a state that was stored without any. Only its gravity columns are known."""
+    """Name the state's columns for a format 1 file, which stores no names.
+
+    Only the gravity columns are known. The others are named by their index.
+    """
     gravity = [column for sensor in robot.gravity_sensors for column in gravity_columns(sensor)]
     return [*gravity, *map(str, range(len(gravity), width))]
 
 
 class Provenance(Record):
+    """How a policy was trained."""
+
     task: str
     algorithm: str
     seed: int | None
     steps: int | None
-    """Either may be unknown, for a policy that was trained elsewhere."""
+    """This and `seed` may be unknown for a policy that was imported from another library."""
     score: float | None
     versions: dict[str, str]
 
 
 class SelfTest(Record):
-    """What the trained controller did, a row a step, for the file to repeat on another CPU."""
+    """Inputs and outputs of the trained controller, one row per step.
+
+    The host replays them, to check that the graph gives the same results on its own CPU.
+    """
 
     observation: Annotated[list[list[float]], Field(min_length=1)]
     state: list[list[float]]
@@ -62,6 +70,8 @@ class SelfTest(Record):
 
 
 class Metadata(Record):
+    """Everything that a policy file stores beside its graph."""
+
     format: Literal[1, 2] = 2
     robot: Robot
     inputs: list[str]
@@ -78,7 +88,7 @@ class Metadata(Record):
     self_test: SelfTest
     preflight: ReferenceResponses | None = None
     tolerances: Tolerances | None = None
-    """A Gymnasium task has neither."""
+    """This and `preflight` are None for a Gymnasium task."""
 
     @field_validator("state_names")
     @classmethod
@@ -105,7 +115,7 @@ class Metadata(Record):
         return self
 
     def summary(self) -> dict[str, Any]:
-        """As JSON, without the long lists of numbers."""
+        """Return the metadata as JSON data, without the long lists of numbers."""
         bulk = {"self_test": True, "preflight": {"rest", "answers", "second_pose"}}
         return self.model_dump(mode="json", exclude=bulk)  # type: ignore[arg-type]
 

@@ -13,7 +13,7 @@ from sim2wire.spec.sensor import SENSORS
 from sim2wire.spec.validation import Record, validate
 
 _REGISTRIES: dict[str, Registry[Any]] = {each.group: each for each in (SENSORS, DRIVERS)}
-# A message puts these names in a command for the user to run, so they must be plain.
+# These names appear in a command that we ask the user to run, so they must be safe in a shell.
 _PlainName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 
 
@@ -26,7 +26,10 @@ class Plugin(Record):
 
 
 def plugins_needed_by(robot: Robot) -> list[Plugin]:
-    """A network is never listed, because the policy's graph contains all that it computes."""
+    """List the sensor kinds and drivers of `robot` that come from other packages.
+
+    A network is never listed, because the policy's graph already contains the whole network.
+    """
     used = {(SENSORS.group, sensor.kind) for sensor in robot.sensors.values()}
     used |= {(DRIVERS.group, device.driver) for device in robot.devices.values()}
     plugins = [

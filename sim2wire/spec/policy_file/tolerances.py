@@ -13,7 +13,7 @@ from sim2wire.spec.validation import Fraction, NonNegative, Record
 LOW_SUCCESS = 0.5
 """A policy that succeeds less often than this gets a warning, and no limits."""
 
-# For the limits of a format 1 file, which doesn't say how long an episode is.
+# These three are for a format 1 file, which doesn't record the length of an episode.
 _ASSUMED_EPISODE_S = 10.0
 _MAX_STOPS_PER_EPISODE = 0.2
 _MISSED_STEP = 0.001
@@ -24,7 +24,7 @@ class Factor(NamedTuple):
 
     unit: str
     scales_the_model: bool = False
-    """If so, it has a lower limit as well as an upper one. The others start at 0."""
+    """True for a multiplier, which has a lower and an upper limit. Other factors start at 0."""
 
 
 FACTORS = {
@@ -47,25 +47,34 @@ FACTORS = {
 
 
 class Tolerances(Record):
+    """How far each factor can differ from training before the policy starts to fail."""
+
     episodes: int
-    """At each level of each factor."""
+    """The number of episodes that were run at each level of each factor."""
     success: Fraction
-    """The share of episodes that succeed with physics as in training, on a link with no loss."""
+    """The fraction of episodes that succeed with training's physics and a link with no loss."""
     judged_by: Literal["task", "completion"] | None = None
-    """`completion` if the task defines no success. Then `success` is the share of episodes that
-    last to the end, with no stop by the guard and no failure. Format 1 doesn't say."""
+    """What counts as success. It is None in a format 1 file.
+
+    It is `completion` if the task has no `success` function. An episode then succeeds if it reaches
+    its end with no failure and no stop by the guard.
+    """
     limits: dict[str, Range]
-    """The levels of each factor within which it did nearly as well. Empty if it mostly fails."""
+    """For each factor, the range in which the policy did nearly as well. Empty if it mostly fails.
+    """
     success_at_limits: dict[str, tuple[Fraction | None, Fraction]] = Field(default_factory=dict)
-    """Measured at each end of each of `limits`, but for a lower end of 0. Format 1 has none."""
+    """The success at both ends of each limit. None for a lower end of 0, and empty in format 1."""
     episodes_at_limits: int = 0
     inputs: dict[str, Range]
-    """What the policy was given, over episodes like those of training."""
+    """The range of each of the policy's inputs, during episodes like those in training."""
     chatter: dict[str, NonNegative]
-    """Each command's RMS change in a tick, as a share of its range."""
+    """The RMS change of each command per tick, as a fraction of its range."""
 
     def within_reach(self, robot: Robot) -> "Tolerances":
-        """Narrow the limits of a format 1 file, which were found without the runtime's rules."""
+        """Narrow a format 1 file's limits to what the runtime allows.
+
+        Those limits were measured without the guard and the watchdog. Newer files are unchanged.
+        """
         if self.judged_by:
             return self
         maxima = {
@@ -78,25 +87,26 @@ class Tolerances(Record):
             for name, (low, high) in self.limits.items()
         }
         if any(encoder.unit == "m" for encoder in robot.joint_channels.values()):
-            # Those two figures stood for metres and radians at once.
+            # Format 1 used these two limits for both metres and radians, so they are ambiguous.
             limits.pop("encoder_noise", None)
             limits.pop("encoder_bias", None)
         return self.model_copy(update={"limits": limits})
 
 
 def longest_round_trip_s(robot: Robot) -> float:
-    """A reading must come within its own tick, and `run` wants a tenth of the period to spare."""
+    """Return the longest usable link delay: one period, less the 10% margin that `run` needs."""
     return 0.9 * robot.period_s
 
 
 def most_jitter_s(robot: Robot) -> float:
-    """A tick that is over half a period late is skipped."""
+    """Return the largest usable jitter. A tick that is over half a period late is skipped."""
     return robot.period_s / 2
 
 
 def _max_missed_fraction(limits: Limits) -> float:
-    """The highest share of missed ticks at which the guard and the watchdog seldom stop a run."""
-    ticks, fraction = _ASSUMED_EPISODE_S / limits.period_s, 0.0
+    """Return the highest fraction of missed ticks at which a robot is rarely stopped."""
+    ticks = _ASSUMED_EPISODE_S / limits.period_s
+    fraction = 0.0
     while ticks * _stops_per_tick(limits, fraction + _MISSED_STEP) <= _MAX_STOPS_PER_EPISODE:
         fraction = round(fraction + _MISSED_STEP, 3)
         if fraction >= limits.missed_ticks / MISSED_WINDOW_TICKS:
@@ -105,10 +115,13 @@ def _max_missed_fraction(limits: Limits) -> float:
 
 
 def _stops_per_tick(limits: Limits, missed: float) -> float:
-    """If each tick is missed with this probability, and each command is lost with it too."""
+    """Return the probability that the guard or the watchdog stops the robot in one tick.
+
+    `missed` is the probability of losing a reading, and also that of losing a command.
+    """
     no_command = 1 - (1 - missed) ** 2
     by_the_watchdog = (1 - no_command) * no_command**limits.max_consecutive_misses
-    # The guard's window holds as many misses as it allows, and another one comes in.
+    # The guard stops when its window already has the allowed number of misses, and another arrives.
     allowed, answered = limits.missed_ticks, MISSED_WINDOW_TICKS - limits.missed_ticks
     is_full = math.comb(MISSED_WINDOW_TICKS, allowed) * missed**allowed * (1 - missed) ** answered
     return by_the_watchdog + is_full * missed * answered / MISSED_WINDOW_TICKS
