@@ -15,9 +15,11 @@ Observation = NDArray[np.float32]
 
 
 class RobotEnv(gymnasium.Env[Observation, Any]):
-    """Observations are the actor's features. Actions are -1 to 1, or the index of a level.
+    """A robot behind Gymnasium's interface.
 
-    Episodes start at rest or, with `scatter`, as they do in training.
+    An observation is the actor's features. An action is from -1 to 1 for each actuator or, with
+    `discrete`, the index of a combination of levels. Episodes start at rest. With `scatter`, they
+    start as they do in training.
     """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -29,13 +31,13 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
         scatter: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        self._task, self._scatter = load_task(robot), scatter
-        self._observation_pipeline, self._action_pipeline = (
-            self._task.observation_pipeline(),
-            self._task.action_pipeline(discrete),
-        )
+        self._task = load_task(robot)
+        self._scatter = scatter
+        self._observation_pipeline = self._task.observation_pipeline()
+        self._action_pipeline = self._task.action_pipeline(discrete)
         self._env: VecEnv | None = None
-        self.robot, self.render_mode = self._task.robot, render_mode
+        self.robot = self._task.robot
+        self.render_mode = render_mode
         self.feature_names = [each.name for each in self._observation_pipeline.features]
         self.metadata = {**self.metadata, "render_fps": round(self._task.robot.rate_hz)}
         limits = np.abs(
@@ -61,7 +63,7 @@ class RobotEnv(gymnasium.Env[Observation, Any]):
         command = self._action_pipeline(
             torch.tensor(np.asarray(action)[None], dtype=dtype), self._readings
         )
-        assert self._env, "reset comes first"
+        assert self._env, "Call reset before step."
         step = self._env.step(command)
         info = {} if step.success is None else {"is_success": bool(step.success)}
         observation = self._features(step.next_observation)

@@ -19,38 +19,47 @@ _GYMNASIUM_IDS = {f"sim2wire/{name.capitalize()}-v0": name for name in BUNDLED}
 
 
 def register_robots() -> None:
+    """Register each bundled robot with Gymnasium, under an id such as `sim2wire/Furuta-v0`."""
     for gymnasium_id, name in _GYMNASIUM_IDS.items():
         gymnasium.register(gymnasium_id, "sim2wire.envs.gym_env:RobotEnv", kwargs={"robot": name})
 
 
 def plain_name(name: str | Path) -> str:
-    """A bundled robot trains faster than its Gymnasium adapter, and gives a policy for the rig."""
+    """Replace a bundled robot's Gymnasium id with the robot's name. Other names are unchanged.
+
+    The robot itself trains faster than its Gymnasium adapter, and its policy can run on hardware.
+    """
     return _GYMNASIUM_IDS.get(str(name).removeprefix("sim2wire.envs:"), str(name))
 
 
 def load_robot(name: str, folder: Path, *, from_a_run: bool = False) -> Task:
+    """Load a robot folder, which runs its task.py. Set `from_a_run` for a training run's copy."""
     from sim2wire.envs.robot.task import RobotTask
 
     return RobotTask(name, folder, from_a_run=from_a_run)
 
 
 def load_task(name: str | Path) -> Task:
-    """`name` is a bundled robot, the path of a robot's folder, or a Gymnasium id.
+    """Load a bundled robot, a robot folder or a Gymnasium id that the user has named.
 
-    The user has named it, so from now on a policy, a log or a run may name it too.
+    This also marks the task as trusted, so that a policy, a log or a training run may name it
+    later.
     """
     trust_task(name)
     return _load(plain_name(name))
 
 
 def trust_task(name: str | Path) -> None:
-    """Remember that the user has named this task, without loading it."""
+    """Mark a task that the user has named as trusted, without loading it."""
     if location := _location_of_code(plain_name(name)):
         trust(location)
 
 
 def load_stored_task(name: str, source: Path) -> Task:
-    """The task that the file `source` names, if it is built in or the user has named it before."""
+    """Load the task that the file `source` names.
+
+    Raises InputError if that would run code that the user has never named.
+    """
     name = plain_name(name)
     if (location := _location_of_code(name)) and not is_trusted(location):
         raise InputError(
@@ -59,18 +68,22 @@ def load_stored_task(name: str, source: Path) -> Task:
         )
     if ":" in name and not location:
         raise InputError(
-            f"{source} names the task {name}, whose module is not here; name the task with --task."
+            f"{source} names the task {name}, but its module can't be found. Name the task with "
+            "--task."
         )
     try:
         return _load(name)
     except InputError as error:
         raise InputError(
-            f"{source} names a task that can't be loaded; name another with --task. {error}"
+            f"{source} names a task that can't be loaded. Name another with --task. {error}"
         ) from error
 
 
 def _location_of_code(name: str) -> str | None:
-    """None for a bundled robot, a registered Gymnasium id, and a name that leads nowhere."""
+    """Return where the task's code is, or None if loading it would run no untrusted code.
+
+    That is so for a bundled robot, a registered Gymnasium id, and a name that doesn't exist.
+    """
     if folder := robot_folder(name):
         return None if name in BUNDLED else folder_location(folder)
     return module_location(name.partition(":")[0]) if ":" in name else None

@@ -16,46 +16,51 @@ from sim2wire.hardware.mock.plant import Plant
 from sim2wire.spec.robot import Robot
 
 Capture = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""Makes a function of tensors quicker. Its result then lasts only until its next call."""
+"""Compiles a function of tensors to make it faster. Each call overwrites the previous result."""
 
 
 def without_capture(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The `Capture` that leaves a function unchanged."""
     return function
 
 
 class Step(NamedTuple):
-    """One step of every copy, a row each."""
+    """The result of one step. Each tensor has a row for each environment."""
 
     observation: Tensor
-    """What to act on next: the first observation of a new episode, where one just ended."""
+    """What to act on next. Where an episode just ended, it is the new one's first observation."""
     next_observation: Tensor
-    """What the action really led to. If no episode ended, `observation` is this very tensor."""
+    """The observation before any reset. If no episode ended, it is the same tensor as above."""
     reward: Tensor
     terminated: Tensor
     truncated: Tensor
     success: Tensor | None = None
-    """Whether an episode that ends here has succeeded. None if the task doesn't say."""
+    """Whether an episode that ends here has succeeded. None if the task defines no success."""
     error: Tensor | None = None
-    """The mean of the task's `error` over the end of that episode."""
+    """The mean of the task's `error` over the last `hold_s` of that episode."""
     terms: Tensor | None = None
-    """The reward's named terms, a column each. Training gets none of these three."""
+    """The reward's named terms, one per column. In training, these last three fields are None."""
 
 
 class VecEnv(Protocol):
-    """Copies of an environment that reset themselves.
+    """A batch of environments, each of which resets itself when its episode ends.
 
-    Observations and actions are those of the policy file: readings in, commands out.
+    Observations and actions are the same as the policy file's: sensor readings and commands.
     """
 
     num_envs: int
 
-    def reset(self) -> Tensor: ...
+    def reset(self) -> Tensor:
+        """Start a new episode in every environment, and return the observations."""
 
     def step(self, action: Tensor) -> Step:
-        """It keeps no hold of `action`, and the next step may overwrite the result."""
+        """Advance one tick.
+
+        The caller may reuse `action` afterwards. The next step may overwrite the result.
+        """
 
     def render(self) -> NDArray[Any]:
-        """A picture of the first copy."""
+        """Return an RGB image of the first environment."""
 
     def close(self) -> None: ...
 
@@ -81,13 +86,17 @@ class Task(ABC):
 
     @abstractmethod
     def observation_pipeline(self, *, one_hot: bool = True) -> ObservationPipeline:
-        """Pass `one_hot=False` for a table, which takes a discrete observation as an index."""
+        """Build the module that turns this task's observations into features.
+
+        A tabular algorithm passes `one_hot=False`, to get a discrete observation as an index.
+        """
 
     @abstractmethod
     def action_pipeline(self, discrete: bool | None = None) -> ActionPipeline:
-        """`discrete` asks for one kind of action, and None for the task's own kind.
+        """Build the module that turns the actor's output into this task's commands.
 
-        Raises InputError if the task doesn't have the kind that is asked for.
+        `discrete` chooses the kind of action, and None means the task's default. Raises InputError
+        if the task doesn't have that kind.
         """
 
     @abstractmethod
@@ -102,11 +111,16 @@ class Task(ABC):
         capture: Capture = without_capture,
         warp: torch.device | None = None,
     ) -> VecEnv:
-        """With `warp`, MuJoCo Warp steps the training environments on that device."""
+        """Create `num_envs` environments.
+
+        `training` makes them training environments, which may start in random states and report no
+        success. `privileged` appends the critic's columns to each observation. With `warp`, MuJoCo
+        Warp steps the training environments on that device.
+        """
 
     @abstractmethod
     def make_plant(self, seed: int, faults: RobotFaults | None = None) -> Plant:
-        """The physics behind a mock of this task."""
+        """Create the simulation behind a mock of this task."""
 
     def log_notes(self) -> None:  # noqa: B027
         """Tell the user about anything that changes this task's results and is easy to forget."""
@@ -123,7 +137,7 @@ class FolderTask(Task):
     preset: Mapping[str, Any]
     """robot.toml's `[training]` table."""
     identified_file: Path | None
-    """The identified.toml whose figures replace the model's own, if there is one."""
+    """The identified.toml whose parameters override the model's own, if there is one."""
 
     @property
     def robot_toml(self) -> Path:

@@ -1,7 +1,8 @@
-"""The tasks that this user has named, whose code may therefore run when a file names them.
+"""The record of trusted tasks: those that this user has named on a command line or in code.
 
-A task is known by where its code is, so a folder or a module of the same name elsewhere is not
-trusted. Each one is a small file in the user's state folder, so processes never share a write.
+A policy, a log or a training run may load a task's code only if the task is trusted. A task is
+identified by the location of its code, so a folder or module with the same name elsewhere is not
+trusted. Each task has its own file in the user's state folder, so that processes need no lock.
 """
 
 import hashlib
@@ -18,7 +19,10 @@ _trusted_in_this_process: set[str] = set()
 
 
 def trust(location: str) -> None:
-    """If the state folder is missing or read-only, the trust lasts as long as this process."""
+    """Record that the code at `location` is trusted.
+
+    If the state folder can't be written, the trust lasts only as long as this process.
+    """
     _trusted_in_this_process.add(location)
     with suppress(OSError):
         if not (record := _record_of(location)).is_file():
@@ -38,11 +42,11 @@ def folder_location(folder: Path) -> str:
 
 
 def module_location(module: str) -> str | None:
-    """Where importing `module` would find its code, or None if it wouldn't. Nothing is imported."""
+    """Return where `module` would be imported from, or None, without importing it."""
     package = module.partition(".")[0]
     if not package.isidentifier():
         return None
-    searched = [*sys.path, str(Path.cwd())]  # As `make_gym_env` has it.
+    searched = [*sys.path, str(Path.cwd())]  # The same path that `make_gym_env` searches.
     if loaded := sys.modules.get(package):
         places = getattr(loaded, "__path__", None) or [getattr(loaded, "__file__", None)]
     elif spec := PathFinder.find_spec(package, searched) or importlib.util.find_spec(package):

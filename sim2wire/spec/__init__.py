@@ -1,1 +1,1 @@
-"""The definitions that every package shares: the robot's description, policy metadata and errors."""
+"""What every package shares: the robot's description, policy metadata and errors."""

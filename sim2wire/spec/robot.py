@@ -234,7 +234,7 @@ class Robot(Record):
 
     @property
     def watchdog_timeout_s(self) -> float:
-        """`watchdog_s` if it is set. The default is 100 ms or three periods, whichever is longer."""
+        """`watchdog_s` if it is set, and otherwise the longer of 100 ms and three periods."""
         return self.watchdog_s or max(0.1, 3 * self.period_s)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The quick ways of stepping Gymnasium's environments give what Gymnasium gives."""
+"""The faster ways of stepping Gymnasium's environments give the same results as Gymnasium."""
 
 import multiprocessing
 

@@ -21,7 +21,7 @@ def task():
 
 @pytest.fixture
 def nominal(robot_folder):
-    """The pendulum's folder with nothing randomised."""
+    """A copy of the pendulum's folder, with no randomisation."""
     path = robot_folder / "robot.toml"
     path.write_text(path.read_text().partition("[simulation.randomise]")[0])
     return robot_folder
@@ -59,7 +59,7 @@ def test_it_senses_whole_counts_and_nothing_else(task):
 
 
 def test_the_motor_follows_its_datasheet(nominal):
-    """Volts × kt / R against back-EMF and damping sets the top speed."""
+    """At top speed, the torque volts × kt / R equals the losses to back-EMF and damping."""
     plant = load_task(nominal).make_plant(0)
     plant.drive([0.5])
     plant.advance(20)

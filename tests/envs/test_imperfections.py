@@ -1,4 +1,4 @@
-"""Training must not always have what a real rig may lack, or a policy will come to rely on it."""
+"""Some training episodes must lack each imperfection, so that a policy can't rely on it."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ NUM_ENVS = 300
 
 
 def observations(task, ticks, command=lambda tick: 0.0, *, num_envs=NUM_ENVS, training=True):
-    """Each input by name, as `[ticks, num_envs]`."""
+    """Run a task, and return each input by name, with the shape `[ticks + 1, num_envs]`."""
     env = task.make_env(num_envs, seed=0, training=training)
     shape, rows = (num_envs, len(task.robot.actuators)), [env.reset()]
     rows += [env.step(torch.full(shape, command(tick))).observation for tick in range(ticks)]

@@ -1,4 +1,4 @@
-"""robot.toml, the model and task.py, as people write them."""
+"""The errors for the mistakes that people make in robot.toml, the model and task.py."""
 
 import shutil
 
@@ -25,7 +25,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ("robot.toml", "rate_hz = 50", "rate_hz = nan", "rate_hz: input should be a finite"),
         ("robot.toml", "rate_hz = 50", "rate_hz = true", "rate_hz can't be true"),
         ("robot.toml", "rate_hz = 50", "rate_hz = 50\nwatchdog_s = 0.03", "two periods or more"),
-        ("robot.toml", "format = 1", "format = 2", "upgrade sim2wire"),
+        ("robot.toml", "format = 1", "format = 2", "Upgrade sim2wire"),
         ("robot.toml", "format = 1", "x = " + "[" * 5000, "not valid TOML"),
         ("robot.toml", "format = 1", "#" * MAX_BYTES, "over the limit"),
         (
@@ -42,13 +42,13 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ),
         ("robot.toml", "range = [-4, 4]", "range = [4, -4]", "lower bound first"),
         ("robot.toml", "range = [-4, 4]", "range = [-3, 3]", "level -4 is outside"),
-        ("robot.toml", "range = [-6.3, 6.3]", "range = [1, 2]", "must hold 0"),
+        ("robot.toml", "range = [-6.3, 6.3]", "range = [1, 2]", "must include 0"),
         ("robot.toml", "[sensors.arm]", '[sensors."my arm"]', "ASCII letters"),
         ("robot.toml", "[sensors.arm]", "[sensors.dt]", "time between readings"),
         ("robot.toml", 'joint = "pendulum"', 'joint = "pendulm"', "did you mean 'pendulum'?"),
         ("robot.toml", "[actuators.motor]", "[actuators.moter]", "no actuator 'moter'"),
         ("robot.toml", "furuta.xml", "other.xml", "there is no file"),
-        ("robot.toml", "[0.0, 0.012]", "[0, 12]", "delay_s: these are seconds"),
+        ("robot.toml", "[0.0, 0.012]", "[0, 12]", "delay_s: both numbers must be from 0 to 1"),
         ("robot.toml", "mass = [0.9, 1.1]", "mass = [-0.1, 0.1]", "factors"),
         ("robot.toml", "rate_hz = 50", "rate_hz = 50\nbaud = 9600", "baud must be 28500 or more"),
         ("robot.toml", 'safe = "brake"', 'safe = "hold"', "can hold"),
@@ -57,7 +57,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
             "robot.toml",
             'safe = "brake"',
             'safe = "hold"\nkind = "position"\nmax_rate = 1',
-            "no position servo",
+            "not a position servo",
         ),
         (
             "robot.toml",
@@ -67,7 +67,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ),
         ("robot.toml", 'kind = "encoder"', "", "sensors.arm.kind is missing"),
         ("robot.toml", 'unit = "rad"', 'unit = "m"\nmetres_per_turn = 1', "needs a hinge"),
-        ("robot.toml", 'unit = "V"', 'unit = "V"\nkind = "velocity"', "no velocity servo"),
+        ("robot.toml", 'unit = "V"', 'unit = "V"\nkind = "velocity"', "not a velocity servo"),
         ("robot.toml", 'unit = "V"', 'unit = "V"\ndead_zone = 4', "end within the range"),
         (
             "robot.toml",
@@ -80,7 +80,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
             "robot.toml",
             "[simulation]",
             SPEED + "{x = [1, 0]}\n[simulation]",
-            "v.range.x: write the",
+            "v.range.x: the range is backwards",
         ),
         ("robot.toml", "hold_s = 5", "pushes = {body = 'am', force_n = [1, 2]}", "mean 'arm'?"),
         (
@@ -90,17 +90,32 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
             "training: ppo has no setting 'gama'",
         ),
         ("robot.toml", "rate_hz = 50", TRAINING + "gamma = 2}", "training: gamma: input should"),
-        ("task.py", "height**2 / (1 + cost)", "{'a b': height}", "name each term"),
+        (
+            "task.py",
+            "height**2 / (1 + cost)",
+            "{'a b': height}",
+            "a term of the reward has an invalid name",
+        ),
         ("task.py", "height**2 / (1 + cost)", "{'up': 1}", "reward's term up must give a tensor"),
-        ("task.py", "height**2 / (1 + cost)", "state.base.up[:, 2]", "no base that floats"),
+        ("task.py", "height**2 / (1 + cost)", "state.base.up[:, 2]", "no floating base"),
         ("task.py", "def success", "def sucess", "nothing calls sucess; did you mean 'success'?"),
-        ("task.py", " < -math.cos(UPRIGHT_WITHIN_RAD)", "", "success must give true or false"),
-        ("task.py", "def scatter", "privileged = lambda s: 1\ndef scatter", "a row for each copy"),
+        ("task.py", " < -math.cos(UPRIGHT_WITHIN_RAD)", "", "success must return true or false"),
+        (
+            "task.py",
+            "def scatter",
+            "privileged = lambda s: 1\ndef scatter",
+            "a row for each environment",
+        ),
         ("furuta.xml", "</worldbody>", "", "MuJoCo can't load"),
         ("task.py", "def reward", "def prize", "no function reward"),
         ("task.py", "import math", "import math +", "SyntaxError"),
         ("task.py", 'position("arm")', 'position("amr")', "line 17: there is no joint 'amr'"),
-        ("task.py", "return height**2 / (1 + cost)", "return 1.0", "one value for each copy"),
+        (
+            "task.py",
+            "return height**2 / (1 + cost)",
+            "return 1.0",
+            "one value for each environment",
+        ),
         ("task.py", '"arm": (', '"leg": (', "no joint 'leg'"),
     ],
     ids=lambda value: value[:24],

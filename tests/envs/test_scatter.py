@@ -28,7 +28,7 @@ def scatter(uniform):
 
 
 def first_state(folder, scatter, num_envs=3):
-    """The box's position and velocity, and the socket's."""
+    """Reset with this `scatter`. Return the position and velocity of the box and the socket."""
     edit(folder / "furuta.xml", "</worldbody>", LOOSE_PARTS)
     (folder / "task.py").write_text(TASK.format(scatter))
     task = load_task(folder)

@@ -24,7 +24,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 @pytest.fixture
 def same_draws(monkeypatch):
-    """Warp's engine takes the numbers that the CPU's would from a seed of 0."""
+    """Make the Warp engine draw the same random numbers as a CPU engine with seed 0."""
     rng = np.random.default_rng(0)
 
     def uniform(engine, low, high, shape):
@@ -37,7 +37,7 @@ def same_draws(monkeypatch):
 
 
 class TensorsAlone(TorchFunctionMode):
-    """What would fail, or copy, on a GPU."""
+    """Catches the operations that would fail, or would copy memory, on a GPU."""
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         name = getattr(function, "__name__", "")

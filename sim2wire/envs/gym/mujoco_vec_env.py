@@ -1,4 +1,4 @@
-"""Gymnasium's MuJoCo tasks in one batch, with the same models and rules."""
+"""Batched versions of Gymnasium's MuJoCo tasks, with the same models, rewards and endings."""
 
 import math
 from collections.abc import Callable
@@ -18,16 +18,17 @@ from sim2wire.envs.task import Capture, Step
 
 @dataclass(frozen=True)
 class Rules:
-    """One task, as Gymnasium's v5 defines it with its default arguments."""
+    """The definition of one task, as in Gymnasium's v5 with its default arguments."""
 
     healthy: Callable[[Tensor, Tensor], Tensor]
-    """From qpos and qvel. An episode terminates when this fails."""
+    """Takes qpos and qvel. An episode terminates when it returns false."""
     healthy_reward: float = 1.0
     forward_reward: float = 1.0
     control_cost: float = 0.0
     contact_cost: float = 0.0
-    """If there is one, contact forces are observed too, and progress is that of the torso."""
+    """If it isn't 0, contact forces are also observed, and progress is measured at the torso."""
     hidden_positions: int = 1
+    """The number of leading columns of qpos that the observation leaves out."""
     max_observed_speed: float = math.inf
     reset_noise: float = 0.1
     normal_velocity_noise: bool = False
@@ -90,6 +91,8 @@ def _reward_and_termination(
 
 
 class GymMujocoVecEnv:
+    """A `VecEnv` that steps all its environments in one batched physics call."""
+
     def __init__(
         self,
         rules: Rules,
@@ -100,8 +103,12 @@ class GymMujocoVecEnv:
         engine: Engine,
         capture: Capture,
     ) -> None:
-        self.num_envs, self.diverged, self._rules, self._engine = num_envs, 0, rules, engine
-        self._frame_skip, self._time_limit = frame_skip, time_limit
+        self.num_envs = num_envs
+        self.diverged = 0
+        self._rules = rules
+        self._engine = engine
+        self._frame_skip = frame_skip
+        self._time_limit = time_limit
         with warning_once():
             self._model = model = mujoco.MjModel.from_xml_path(model_file)
         self.batch = engine.batch(model, num_envs, frame_skip, persistent=bool(rules.contact_cost))
@@ -111,7 +118,8 @@ class GymMujocoVecEnv:
         )
         self._ticks = engine.zeros(num_envs, int)
         self._forward = self.batch.bind("qpos")[:, 0]
-        self._contacts = engine.zeros((num_envs, model.nbody * bool(rules.contact_cost), 6))
+        contact_bodies = model.nbody if rules.contact_cost else 0
+        self._contacts = engine.zeros((num_envs, contact_bodies, 6))
         if rules.contact_cost:
             self._forward = self.batch.bind("xpos")[:, _TORSO, 0]
 
@@ -120,7 +128,8 @@ class GymMujocoVecEnv:
         return self._observe()
 
     def step(self, action: Tensor) -> Step:
-        engine, before = self._engine, self._forward + 0
+        engine = self._engine
+        before = self._forward + 0  # Adding 0 copies both an array and a tensor.
         self.batch.bind("ctrl")[:] = engine.from_tensor(action)
         broken = self.batch.advance(self._frame_skip, "the model")
         if self._rules.contact_cost:
@@ -132,7 +141,8 @@ class GymMujocoVecEnv:
         self._ticks += 1
         truncated = engine.as_tensor(self._ticks >= self._time_limit)
         if broken is not None:
-            truncated, self.diverged = truncated | broken, self.diverged + broken.sum()
+            truncated = truncated | broken
+            self.diverged = self.diverged + broken.sum()
         observation = reached = self._observe()
         if len(ended := engine.places(engine.from_tensor(terminated | truncated))):
             self._restart(ended)
@@ -140,7 +150,7 @@ class GymMujocoVecEnv:
         return Step(observation, reached, reward, terminated, truncated)
 
     def render(self) -> NDArray[Any]:
-        raise NotImplementedError("Gymnasium's own environment does the drawing.")
+        raise NotImplementedError("A batched MuJoCo task can't render. Use Gymnasium's own.")
 
     def close(self) -> None:
         pass
@@ -148,7 +158,8 @@ class GymMujocoVecEnv:
     def _observe(self) -> Tensor:
         limit = self._rules.max_observed_speed
         positions = self._qpos[:, self._rules.hidden_positions :]
-        contacts = self._engine.as_tensor(self._contacts[:, 1:]).flatten(1)  # Not the world's.
+        # Body 0 is the world, which Gymnasium leaves out.
+        contacts = self._engine.as_tensor(self._contacts[:, 1:]).flatten(1)
         return torch.cat([positions, self._qvel.clamp(-limit, limit), contacts], 1).float()
 
     def _restart(self, ids: Array) -> None:

@@ -10,7 +10,7 @@ from sim2wire.envs.gym.spaces import Column
 
 
 class GymObservationPipeline(ObservationPipeline):
-    """For a flattened Gymnasium observation: numbers pass through, and indices may go one-hot."""
+    """Passes a flattened Gymnasium observation through, one-hot encoding any discrete parts."""
 
     categories: Tensor
     is_category: Tensor

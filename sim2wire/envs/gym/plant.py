@@ -10,7 +10,7 @@ from sim2wire.spec.robot import Robot
 
 
 class GymPlant:
-    """It takes a step a period, and only when driven."""
+    """The simulation behind a Gymnasium task's mock. It steps once per period, while driven."""
 
     def __init__(self, robot: Robot, env: VecEnv) -> None:
         self.robot = robot
@@ -26,7 +26,8 @@ class GymPlant:
     def drive(self, command: Sequence[float] | None) -> None:
         self._command = command
         if command is None and self._episode:
-            self._episode, self._observation = None, self._env.reset()
+            self._episode = None
+            self._observation = self._env.reset()
 
     def at_rest(self) -> list[float]:
         return [0.0] * len(self.robot.actuators)
@@ -45,4 +46,5 @@ class GymPlant:
         self._episode.score = (self._episode.score or 0) + float(step.reward)
         self._episode.ticks += 1
         if step.terminated or step.truncated:
-            self._episode.finished, self._episode = True, None
+            self._episode.finished = True
+            self._episode = None

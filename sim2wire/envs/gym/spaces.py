@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as the flat, named channels of a policy file."""
+"""Convert Gymnasium's spaces to the flat, named channels of a policy file."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -12,16 +12,19 @@ from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.errors import InputError
 
 MAX_FEATURES = 20_000
-"""For a network, counting a discrete observation once for each of its values."""
+"""The limit on a network's inputs. A discrete observation counts once for each of its values."""
 _MAX_EXACT_INDEX = 2**24
 
 Space = spaces.Space[Any]
 
 
 class Column(NamedTuple):
+    """One number in a flattened observation or action."""
+
     name: str
     bounds: tuple[float, float]
     categories: range | None = None
+    """The values that it can take, if it is discrete."""
     is_bit: bool = False
 
 
@@ -34,8 +37,8 @@ def observation_columns(space: Space, task: str) -> list[Column]:
 def check_feature_count(count: int, task: str) -> None:
     if count > MAX_FEATURES:
         raise InputError(
-            f"The observations of {task} make over {MAX_FEATURES:,} features, which is the "
-            "limit; wrap it to observe less."
+            f"The observations of {task} make over {MAX_FEATURES:,} features, which is the limit. "
+            "Wrap the environment so that it observes less."
         )
 
 
@@ -43,12 +46,13 @@ def action_columns(space: Space, task: str) -> list[Column]:
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype or float, np.floating):
         if not space.is_bounded():
             raise InputError(
-                f"The actions of {task} are unbounded, so no command would be out of range; "
-                "give its action space finite limits."
+                f"The actions of {task} are unbounded, so its commands can't be scaled or "
+                "checked. Give its action space finite limits."
             )
     elif not isinstance(space, spaces.Discrete):
         raise InputError(
-            f"{task} takes {space} actions; wrap it to take a Discrete or a Box of floats."
+            f"{task} takes {space} actions, which sim2wire doesn't support. Wrap it to take a "
+            "Discrete or a Box of floats."
         )
     return list(_columns(space, "action", task))
 
@@ -72,16 +76,16 @@ def _columns(space: Space, name: str, task: str) -> Iterator[Column]:
     elif isinstance(space, spaces.Box):
         if name.startswith("observation") and _is_image(space):
             raise InputError(
-                f"{task} has image observations, of shape {space.shape}, and sim2wire trains on "
-                "numbers only; wrap it to observe its state."
+                f"{task} has image observations, of shape {space.shape}, but sim2wire can't train "
+                "on images. Wrap it to observe its state."
             )
         bounds = np.stack([space.low, space.high], -1).reshape(-1, 2).astype(np.float64)
         for index, (low, high) in enumerate(bounds.clip(-FLOAT32_MAX, FLOAT32_MAX).tolist()):
             yield Column(f"{name}.{index}", (low, high))
     else:
         raise InputError(
-            f"{task} observes a {type(space).__name__}; wrap it to observe a Box, a Discrete, or "
-            "a Tuple or Dict of them."
+            f"{task} observes a {type(space).__name__}, which sim2wire doesn't support. Wrap it "
+            "to observe a Box, a Discrete, or a Tuple or Dict of them."
         )
 
 
@@ -96,7 +100,7 @@ def _is_image(space: spaces.Box) -> bool:
 
 
 def flattener(space: Space) -> Callable[[Any], NDArray[Any]]:
-    """A function that lays an observation out in the order of `observation_columns`."""
+    """Return a function that flattens an observation, in the order of `observation_columns`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         parts = [(key, flattener(part)) for key, part in items]
@@ -105,9 +109,9 @@ def flattener(space: Space) -> Callable[[Any], NDArray[Any]]:
 
 
 def unflatten_actions(space: Space, actions: NDArray[Any]) -> list[Any]:
-    """Each row of `actions` as the environment takes it."""
+    """Convert each row of `actions` to the type and shape that the environment takes."""
     if isinstance(space, spaces.Box):
         shaped = actions.reshape(-1, *space.shape).astype(space.dtype)
-        # A float64 limit may lie just inside its float32 neighbour.
+        # Rounding to float32 may have put an action just outside a float64 limit.
         return list(np.minimum(np.maximum(shaped, space.low), space.high))
     return [round(action) for action in actions.ravel().tolist()]

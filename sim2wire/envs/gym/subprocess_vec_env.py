@@ -1,6 +1,6 @@
-"""Copies of a slow Gymnasium environment, shared among processes.
+"""Step slow Gymnasium environments in several processes.
 
-Each copy has its own seed, so the results are the same however they are shared out.
+Each environment has its own seed, so the results don't depend on the number of processes.
 """
 
 import multiprocessing
@@ -20,23 +20,26 @@ from sim2wire._util.workers import Workers
 from sim2wire.envs.gym.vec_env import GymVecEnv
 from sim2wire.envs.task import Step
 
-_MIN_WORK_PER_PROCESS_S = 500e-6  # Of stepping, against a round trip through a pipe.
+# With less stepping than this, the round trip through a pipe costs more than it saves.
+_MIN_WORK_PER_PROCESS_S = 500e-6
 
 MakeVecEnv = Callable[[Sequence[int]], GymVecEnv]
 
 
 def worthwhile_process_count(num_envs: int, step_s: float) -> int:
+    """Return how many processes to use, if one environment's step takes `step_s`.
+
+    A result of 0 or 1 means that only this process should be used.
+    """
     can_fork = sys.platform == "linux" and not torch.cuda.is_initialized()
-    can_fork &= not multiprocessing.current_process().daemon  # As in a pool's worker.
-    return (
-        min(int(num_envs * step_s / _MIN_WORK_PER_PROCESS_S), num_envs, usable_cores())
-        if can_fork
-        else 1
-    )
+    # A daemon, such as a pool's worker, can't have child processes.
+    if not can_fork or multiprocessing.current_process().daemon:
+        return 1
+    return min(int(num_envs * step_s / _MIN_WORK_PER_PROCESS_S), num_envs, usable_cores())
 
 
 class SubprocessVecEnv:
-    """This process steps the first share itself."""
+    """A `VecEnv` that divides its environments between this process and some workers."""
 
     def __init__(self, make_vec_env: MakeVecEnv, seeds: Sequence[int], processes: int) -> None:
         self.num_envs = len(seeds)
@@ -73,6 +76,7 @@ class SubprocessVecEnv:
 
 
 def _reset_or_step(batch: GymVecEnv, action: NDArray[Any] | None) -> list[NDArray[Any]]:
+    """Step with `action`, or reset if it is None. Return the results as arrays."""
     results = [batch.reset()] if action is None else batch.step(torch.from_numpy(action))
     return [each.numpy() for each in results if each is not None]
 

@@ -27,12 +27,12 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.validation import validate
 
 DEFAULT_TIME_LIMIT = 10_000
-"""In steps, for an environment that declares none, so that every evaluation ends."""
+"""The time limit in steps for an environment that has none, so that every evaluation ends."""
 _DEFAULT_RATE_HZ = 50
 
 
 def _mujoco_warning_once(name: str) -> AbstractContextManager[None]:
-    """Import MuJoCo only for an environment that needs it."""
+    """Return `warning_once()` if the environment uses MuJoCo, without importing it otherwise."""
     entry_point = getattr(gymnasium.registry.get(name), "entry_point", "")
     if "mujoco" not in sys.modules and "mujoco" not in str(entry_point):
         return nullcontext()
@@ -42,6 +42,7 @@ def _mujoco_warning_once(name: str) -> AbstractContextManager[None]:
 
 
 def make_gym_env(name: str, rendered: bool = False) -> Env:
+    """Make one Gymnasium environment, and give it a time limit if it has none."""
     if ":" in name and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # Where `my_module:MyEnv-v0` is most likely to be.
     options: dict[str, Any] = {"render_mode": "rgb_array"} if rendered else {}
@@ -59,7 +60,7 @@ def make_gym_env(name: str, rendered: bool = False) -> Env:
 
 
 def _check_and_time(env: Env, name: str, width: int) -> float:
-    """Find an environment's mistakes before any work is done. Return the seconds a step takes."""
+    """Reset and step an environment, to find its mistakes early. Return the seconds per step."""
     try:
         first, _ = env.reset(seed=0)
         env.action_space.seed(0)
@@ -70,8 +71,8 @@ def _check_and_time(env: Env, name: str, width: int) -> float:
         sizes = {spaces.flattener(env.observation_space)(each).size for each in (first, second)}
     except Exception as error:
         raise InputError(
-            f"{name} fails at its first reset or step ({type(error).__name__}: {one_line(error)}); "
-            "try gymnasium.utils.env_checker.check_env on it."
+            f"{name} fails at its first reset or step ({type(error).__name__}: "
+            f"{one_line(error)}). Try gymnasium.utils.env_checker.check_env on it."
         ) from error
     if sizes != {width}:
         raise InputError(
@@ -81,6 +82,8 @@ def _check_and_time(env: Env, name: str, width: int) -> float:
 
 
 class GymTask(Task):
+    """A Gymnasium environment, described as a robot with a channel for each of its numbers."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         with make_gym_env(name) as env:
@@ -127,7 +130,10 @@ class GymTask(Task):
         capture: Capture = without_capture,
         warp: torch.device | None = None,
     ) -> VecEnv:
-        """Only training takes a shortcut, so every score is that of Gymnasium's own environment."""
+        """Create the environments. Only training uses a batched version of a MuJoCo task.
+
+        Every score therefore comes from Gymnasium's own implementation.
+        """
         if training and self._batched_factory:
             from sim2wire.envs.physics.engine import engine_for
 
@@ -153,7 +159,10 @@ class GymTask(Task):
 
 
 def _batched_factory(env: Env) -> Callable[..., VecEnv] | None:
-    """The batched form of an environment, if it is one of Gymnasium's own and unaltered."""
+    """Return a function that makes the batched version of `env`, or None if it has none.
+
+    Only the unmodified MuJoCo tasks in `RULES` have one.
+    """
     spec: Any = env.spec
     inner: Any = env.unwrapped
     stock = type(inner).__module__.startswith("gymnasium.envs.mujoco.")

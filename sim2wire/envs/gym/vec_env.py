@@ -1,4 +1,4 @@
-"""Copies of any Gymnasium environment, in this process."""
+"""Step several Gymnasium environments in this process."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ Env = gymnasium.Env[Any, Any]
 
 
 class GymVecEnv:
-    """Gymnasium's own environments, stepped in turn."""
+    """A `VecEnv` that steps ordinary Gymnasium environments one after another."""
 
     def __init__(self, envs: Sequence[Env], width: int, seeds: Sequence[int]) -> None:
         self.num_envs = len(envs)
@@ -30,7 +30,8 @@ class GymVecEnv:
             self._flatten(env.reset(seed=seed)[0])
             for env, seed in zip(self._envs, self._seeds, strict=True)
         ]
-        self._seeds = [None] * self.num_envs  # Seeded once, each goes on from its own generator.
+        # Seed only the first reset. Later ones continue from each environment's generator.
+        self._seeds = [None] * self.num_envs
         return torch.from_numpy(np.array(rows, np.float32))
 
     def step(self, action: Tensor) -> Step:

@@ -1,4 +1,4 @@
-"""What can be wrong with a simulated robot itself: its physics, its wear and its wiring."""
+"""Faults that a mock can inject into the robot itself: in its physics, its wear and its wiring."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -19,7 +19,7 @@ WIRING_FAULTS |= {"flip_motor", "swap_motors", "dead_motor"}
 
 
 class RobotFaults(Record):
-    """docs/reference/mock-faults.md says what each does."""
+    """The faults to inject. docs/reference/mock-faults.md explains each field."""
 
     lag_s: Annotated[float, Field(ge=0, le=1)] = 0
     mass: Factor | None = None
@@ -43,7 +43,10 @@ class RobotFaults(Record):
 
 
 class FaultyWiring:
-    """Between a robot's true channels and those of its devices. A bus servo's go together."""
+    """Applies wiring faults between a robot's true channels and those that its devices see.
+
+    A bus servo's sensor and motor are one unit, so flipping, swapping or offsetting affects both.
+    """
 
     def __init__(self, robot: Robot, faults: RobotFaults) -> None:
         sensors, motors = list(robot.sensor_channels), list(robot.actuators)
@@ -51,7 +54,7 @@ class FaultyWiring:
         vectors = {name: channel.vector for name, channel in robot.sensor_channels.items()}
 
         def find(key: str, names: list[str]) -> list[int]:
-            """`imu.gyro` names its three axes."""
+            """Return the columns that the fault `key` names. `imu.gyro` names three columns."""
             given, found = getattr(faults, key) or (), []
             for name in [given] if isinstance(given, str) else given:
                 own = [i for i, x in enumerate(names) if name in (x, vectors.get(x))]
@@ -90,15 +93,20 @@ class FaultyWiring:
         self.dead_motors = find("dead_motor", motors)
 
     def read(self, true_values: Sequence[float]) -> list[float]:
+        """Return the readings that the devices report for these true values."""
         values = (np.take(true_values, self._sensors) * self._scales + self._offsets).tolist()
         return [round(x) if whole else x for x, whole in zip(values, self._is_count, strict=True)]
 
     def delivered(self, command: Sequence[float | None]) -> list[float | None]:
-        """A swap undoes itself, so one order serves both ways."""
+        """Return the commands that really reach the motors.
+
+        A swap is its own inverse, so this and `reported` use the same permutation.
+        """
         parts = zip(command, self._signs.tolist(), self._shifts.tolist(), strict=True)
         true = [None if value is None else sign * (value - shift) for value, sign, shift in parts]
         return [true[column] for column in self._motors]
 
     def reported(self, true_values: Sequence[float], *, shifted: bool) -> list[float]:
+        """Convert a true value for each actuator, such as its load, to what its device reports."""
         values = np.take(true_values, self._motors) * self._signs + self._shifts * shifted
         return [*map(float, values)]

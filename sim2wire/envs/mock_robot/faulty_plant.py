@@ -1,4 +1,4 @@
-"""A simulated robot that is not as its model says."""
+"""A simulated robot that differs from its model."""
 
 from collections.abc import Sequence
 
@@ -10,25 +10,27 @@ from sim2wire.envs.robot.model import RobotModel
 from sim2wire.envs.robot.task_file import TaskFile
 from sim2wire.spec.robot_file import RobotFile
 
-_STUCK_BELOW_RAD_S = 0.05  # In rad/s.
-_SLIDING_FRACTION = 0.5  # Of the friction that it takes to break away.
+_STUCK_BELOW_RAD_S = 0.05  # A slower joint counts as stuck.
+_SLIDING_FRACTION = 0.5  # Sliding friction, as a fraction of the breakaway friction.
 _MAX_STEP_S = 0.005
 
 
 class FaultyRobotPlant(RobotPlant):
-    """Training's model has no backlash, no stiction and no supply that sags."""
+    """A `RobotPlant` with wiring faults, lag, backlash, stiction or a sagging power supply."""
 
     def __init__(
         self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int, faults: RobotFaults
     ) -> None:
-        self._faults, self._wiring = faults, FaultyWiring(robot, faults)
+        self._faults = faults
+        self._wiring = FaultyWiring(robot, faults)
         super().__init__(robot, model, task, seed)
         batch, compiled, ids = self.physics.batch, model.model, model.actuator_ids
         batch.expand("actuator_delay")[:] += faults.lag_s
         self.physics.motor_gain[:, self._wiring.dead_motors] = 0
         self.fresh_gain = self.physics.motor_gain.copy()
         self.physics.power(SINGLE_ENV, self._powered)
-        self._held_still &= not faults.unheld
+        if faults.unheld:
+            self._held_still = False
 
         self._dofs = compiled.jnt_dofadr[compiled.actuator_trnid[ids, 0]]
         reach = np.abs([each.range for each in robot.actuators.values()]).max(1)
@@ -75,7 +77,7 @@ class FaultyRobotPlant(RobotPlant):
                 self.physics.motor_gain = self.fresh_gain * (1 - faults.sag * drawn)
                 self.physics.power(SINGLE_ENV, self._powered)
             super().advance(seconds / steps)
-            # An encoder on the motor's side stands still until the slack is taken up.
+            # The encoder is on the motor's shaft, so it doesn't move within the backlash.
             counts = self.physics.counts()[0]
             self._motor_counts = np.clip(
                 self._motor_counts, counts - self._half_backlash, counts + self._half_backlash

@@ -1,4 +1,4 @@
-"""A robot behind a simulated device."""
+"""The simulation behind a robot's mock."""
 
 from collections.abc import Sequence
 
@@ -18,14 +18,16 @@ from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import RobotFile
 
 SINGLE_ENV = np.arange(1)
-_RELEASE_AFTER_S, _PICK_UP_AFTER_S = 0.5, 1.0
+_RELEASE_AFTER_S = 0.5  # The harness lets go this long after an episode starts, at the latest.
+_PICK_UP_AFTER_S = 1.0  # A stopped robot that has fallen is stood up after this long.
 
 
 class RobotPlant:
-    """One draw of the robot's physics. An episode lasts while it is driven.
+    """One simulated robot, with one random draw of physics. An episode lasts while it is driven.
 
-    One that would sag or fall is first held in its rest pose, and is picked up after a fall. One
-    that topples has a light hand on it, from any stop until a policy takes over.
+    It also does what an operator would do. A robot that would sag is held in its rest pose until it
+    is driven, and a fallen robot is picked up. A robot that can't stand by itself is lightly
+    supported whenever it is stopped, until a policy takes over.
     """
 
     def __init__(self, robot: RobotFile, model: RobotModel, task: TaskFile, seed: int) -> None:
@@ -35,13 +37,20 @@ class RobotPlant:
         self.physics.reset(SINGLE_ENV)
         self.physics.refresh(SINGLE_ENV)
         self.setpoints: Sequence[Sequence[float]] | None = None if robot.setpoints else [[]]
-        """What the host asks for at each tick of an episode, the last for good. It can't be
-        judged without."""
-        self._task, self._model, self._success_tracker = task, model, SuccessTracker(robot, task, 1)
+        """The host's setpoints for each tick of an episode. The last row stays in effect.
+
+        An episode can't be scored while this is None.
+        """
+        self._task = task
+        self._model = model
+        self._success_tracker = SuccessTracker(robot, task, 1)
         self._held_still = (
             bool(model.base or robot.integrated_actuators or robot.start.held) and not model.topples
         )
-        self._fallen_s, self._failed, self._harness, self._released = 0.0, False, None, False
+        self._fallen_s = 0.0
+        self._failed = False
+        self._harness = None
+        self._released = False
         if model.base and model.topples:
             self._harness = SupportHarness(
                 self.physics.batch, model.base, np.random.default_rng([seed, 2])
@@ -90,11 +99,13 @@ class RobotPlant:
             self.physics.power(SINGLE_ENV, self._powered)
         self._command = np.where(given, np.array([command], np.float32), self._command)
         if driven and not self._episode:
-            self._episode, self._failed = Episode(0.0 if self.setpoints else None), False
+            self._episode = Episode(0.0 if self.setpoints else None)
+            self._failed = False
             self._success_tracker.reset(SINGLE_ENV)
             self.episodes.append(self._episode)
         elif self._episode and not driven:
-            self._episode.finished, self._episode = True, None
+            self._episode.finished = True
+            self._episode = None
             if self.physics.pushes:
                 self.physics.pushes.reset(SINGLE_ENV)
 
@@ -103,7 +114,8 @@ class RobotPlant:
         return values
 
     def advance(self, seconds: float) -> None:
-        self._held_still &= not self._episode
+        if self._episode:
+            self._held_still = False
         if self._held_still:
             return
         if not all(self._is_commanded):
@@ -116,7 +128,8 @@ class RobotPlant:
         fallen = bool(physics.can_fall and physics.fallen())
         if self._harness:
             ticks = self._episode.ticks if self._episode else 0
-            # A nudge moves one motor. When more move, a policy is at work, and a hand hinders.
+            # A nudge moves only one motor. If several move, a policy is running, and the harness
+            # would get in its way.
             self._released = bool(ticks) and (
                 self._released or (self._command != previous).sum() > 1
             )
@@ -124,7 +137,7 @@ class RobotPlant:
                 ticks * period_s < _RELEASE_AFTER_S and not (fallen or self._released)
             )
         if not (episode := self._episode):
-            self._fallen_s = (self._fallen_s + period_s) * fallen
+            self._fallen_s = self._fallen_s + period_s if fallen else 0.0
             put_back = self.robot.start.held and not (self._held_still or self._harness)
             if put_back or (self._fallen_s >= _PICK_UP_AFTER_S and self._model.base):
                 self._pick_up()
@@ -144,7 +157,10 @@ class RobotPlant:
         return counts
 
     def _resting(self) -> NDArray[np.float32]:
-        """One that holds keeps the goal that it took at the stop, so that it doesn't creep."""
+        """Return the commands for stopped actuators.
+
+        An actuator that holds keeps the goal that it had when it stopped, so that it doesn't creep.
+        """
         return np.asarray(np.where(self._holds, self._command, self.physics.at_rest()))
 
     def _score(self, episode: Episode, state: State) -> None:
@@ -159,7 +175,7 @@ class RobotPlant:
             episode.error = float(error[0])
 
     def _pick_up(self) -> None:
-        """Wheels keep their angles, so that their counts don't jump."""
+        """Put the robot back in its rest pose. Wheels keep their angles, so no count jumps."""
         batch, encoders = self.physics.batch, self.robot.joint_channels.values()
         addresses = zip(self._model.encoder_addresses, encoders, strict=True)
         wheels = [address for address, encoder in addresses if encoder.speed_only]
@@ -167,4 +183,5 @@ class RobotPlant:
         pose[wheels] = batch.bind("qpos")[0, wheels]
         batch.bind("qpos")[0], batch.bind("qvel")[0] = pose, 0
         self.physics.refresh(SINGLE_ENV)
-        self._held_still, self._fallen_s = not self._harness, 0.0
+        self._held_still = not self._harness
+        self._fallen_s = 0.0

@@ -46,13 +46,15 @@ ServedPorts = str | dict[str, str]
 
 @dataclass(frozen=True)
 class MockReport:
+    """What happened in a mock, judged from the simulation's true state."""
+
     score: float | None
-    """From its own true state: a robot's last episode, or the mean of a Gymnasium task's."""
+    """For a robot, the last episode's score. For a Gymnasium task, the mean over its episodes."""
     scored: int
-    """How many of the last finished episodes that is."""
+    """The number of finished episodes that `score` covers."""
     episodes: list[Episode]
     status: str
-    """How it last stopped: `booted`, `stopped` by the host, `watchdog` or `emergency-stop`."""
+    """Why it was last stopped: `booted`, `stopped` by the host, `watchdog` or `emergency-stop`."""
 
 
 def mock(
@@ -69,10 +71,12 @@ def mock(
     stop: StopRequest | None = None,
     on_ready: Callable[[ServedPorts], None] | None = None,
 ) -> MockReport:
-    """Serve `task` until a signal or `stop` ends it. `seed` draws the physics and the faults.
+    """Serve `task` as simulated devices, until a signal arrives or `stop` is requested.
 
-    No setpoint crosses the wire, so to keep the score it must be told the host's: one set for
-    good, or a list with one for each tick of an episode.
+    `seed` determines the random physics and faults.
+
+    Setpoints are never sent to a device, so the mock can score episodes only if `setpoints` gives
+    it the host's. Pass one set of values, or a list with a set for each tick of an episode.
     """
     loaded = load_task(task)
     loaded.log_notes()
@@ -90,13 +94,13 @@ def mock(
         check_output_path(Path(trace))
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals(stop))
-        # Scanning all that torch has imported would stall the device for longer than its watchdog.
+        # A garbage collection of torch's many objects would take longer than the watchdog allows.
         gc.freeze()
         stack.callback(gc.unfreeze)
         for mock_port in mock_ports.values():
             stack.callback(mock_port.unplug)
             mock_port.plug_in()
-        # Only now, so that a mock that can't serve leaves every file as it was.
+        # Write files only after the ports are open, so that a failed start changes no file.
         if calibration:
             simulated_robot.calibration().save(Path(calibration))
         if trace:
@@ -112,7 +116,7 @@ def mock(
         )
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
     if isinstance(loaded, FolderTask):
-        # A robot's episodes are of any length, and the first may be a preflight's.
+        # A robot's episodes differ in length, and the first may be a preflight, so use the last.
         scores = scores[-1:]
     return MockReport(
         statistics.fmean(scores) if scores else None,
@@ -125,14 +129,14 @@ def mock(
 def make_simulated_robot(
     task: Task, faults: Mapping[str, Any], seed: int, *, lockstep: bool
 ) -> tuple[Plant, SimulatedRobot]:
-    """`faults` are those of its devices, and flaws of the robot itself."""
+    """Build a task's plant and its simulated devices. `faults` may apply to either."""
     known = [*Faults.model_fields, *RobotFaults.model_fields]
     for key in faults.keys() - known:
         raise InputError(f"Faults: '{key}' is not a known key; {suggest(key, known)}")
     own = {key: value for key, value in faults.items() if key in RobotFaults.model_fields}
     device_faults = validate(Faults, {key: faults[key] for key in faults.keys() - own}, "Faults")
     plant = task.make_plant(seed, validate(RobotFaults, own, "Faults") if own else None)
-    # Wired otherwise, it is another robot, with a preflight and a calibration of its own.
+    # Different wiring gives a different identity, and so a separate preflight and calibration.
     wiring = sorted((key, str(own[key])) for key in own.keys() & WIRING_FAULTS)
     wiring_id = zlib.crc32(repr(wiring).encode()) if wiring else 0
     directions = (
@@ -149,6 +153,7 @@ def make_simulated_robot(
 
 
 def _give_setpoints(plant: Plant, ticks: Sequence[Values]) -> None:
+    """Check the host's setpoints for each tick, and give them to the plant for scoring."""
     setpoint_tracker = SetpointTracker(plant.robot, ticks[0] if ticks else {}, None)
     values, rows = dict(zip(plant.robot.setpoint_ranges, setpoint_tracker.at(0), strict=True)), []
     for given in ticks:
@@ -171,6 +176,7 @@ def _choose_mock_ports(
 
 
 def _check_is_not_real(path: Path) -> None:
+    """Raise InputError if `path` holds a real robot's calibration, so that it isn't replaced."""
     check_calibration_path(path)
     if not path.exists():
         return
@@ -178,12 +184,16 @@ def _check_is_not_real(path: Path) -> None:
     identities = [joint.servo for joint in found.joints.values()]
     identities += [found.board.identity] if found.board else []
     if not all(identity.startswith("mock:") for identity in identities):
-        raise InputError(f"{path} is a real robot's calibration; name another file for the mock's.")
+        raise InputError(
+            f"{path} is a real robot's calibration, and the mock would replace it. Name another "
+            "file."
+        )
 
 
 def _announce(port: ServedPorts) -> None:
-    several = isinstance(port, dict) and " and ".join(map("=".join, port.items()))
-    _log.info("Serving on %s.", several or port)
+    if isinstance(port, dict):
+        port = " and ".join(f"{device}={path}" for device, path in port.items())
+    _log.info("Serving on %s.", port)
 
 
 def _open_trace(path: Path) -> TextIO:
@@ -205,13 +215,13 @@ def _to_json(value: Any) -> Any:
 
 
 class MockDevice:
-    """`mock` in a process of its own, which ends with the `with` block or with this process.
+    """Runs `mock` in a child process, which ends with the `with` block or with this process.
 
-    It takes the options of `mock`, and starts up while the caller gets on with other work.
+    It takes the same options as `mock`. The constructor returns without waiting for it to start.
     """
 
     def __init__(self, task: str | Path, **options: Any) -> None:
-        inspect.signature(mock).bind(task, **options)  # A mistyped option fails here and now.
+        inspect.signature(mock).bind(task, **options)  # Report a mistyped option in this process.
         with tempfile.TemporaryFile("w+") as file:  # Setpoints may be too long for a command line.
             json.dump({"task": task, **options}, file, default=_to_json)
             file.seek(0)
@@ -225,19 +235,19 @@ class MockDevice:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[file.fileno()],
-                start_new_session=True,  # Ctrl-C is for the host; a board doesn't see it.
+                start_new_session=True,  # A real device doesn't receive the host's Ctrl-C.
             )
         self._port: ServedPorts | None = None
         self._report: MockReport | None = None
 
     @property
     def port(self) -> ServedPorts:
-        """The device's port. The first use waits until it is ready."""
+        """The device's port. The first access waits until the mock is ready."""
         self._port = self._port or self._receive()["port"]
         return self._port
 
     def finish(self) -> MockReport:
-        """Stop serving, and return the device's own account."""
+        """Stop serving, and return the mock's report."""
         if self._report is None:
             assert self.port
             assert self._process.stdin

@@ -1,4 +1,4 @@
-"""A light hand on a robot that can't stand by itself."""
+"""Light support for a robot that can't stand by itself, like an operator's hand."""
 
 import math
 
@@ -9,12 +9,12 @@ from mujoco.batch import Batch
 from sim2wire.envs.robot.model import FloatingBase
 from sim2wire.spec.channels import GRAVITY
 
-_STIFFNESS = 2.0, 6.0  # In times what gravity needs to tip it over.
+_STIFFNESS = 2.0, 6.0  # The range, as multiples of the stiffness that just balances gravity.
 _SLIDE_S = 0.2
 
 
 class SupportHarness:
-    """A spring and a damper on its base, toward upright. Each hand has a stiffness of its own."""
+    """A spring and a damper that pull the robot's base upright. The stiffness is random."""
 
     def __init__(self, batch: Batch, base: FloatingBase, rng: np.random.Generator) -> None:
         model, data = batch.model, mujoco.MjData(batch.model)
@@ -29,12 +29,13 @@ class SupportHarness:
         self._holding = False
 
     def hold(self, holding: bool) -> None:
+        """Start or stop supporting the robot."""
         if holding == self._holding:
             return
         batch, self._holding = self._batch, holding
         batch.expand("jnt_stiffness")[0, self._joint] = self._stiffness * holding
         batch.expand("dof_damping")[0, self._dofs] = self._damping * holding
-        # Where it stands and as it faces, but upright.
+        # The spring pulls toward the current position and heading, but upright and at rest height.
         now, rest = batch.bind("qpos")[0, self._pose], batch.model.qpos0[self._pose]
         turned, upright = np.zeros(4), np.zeros(4)
         mujoco.mju_mulQuat(turned, now[3:], rest[3:] * [1, -1, -1, -1])

@@ -1,7 +1,8 @@
-"""What a simulation's copies are stepped by, and kept in: here, MuJoCo and numpy on the CPU.
+"""The engine interface, and its CPU implementation on MuJoCo and numpy.
 
-Environments are written once, in the operations that numpy's arrays and torch's tensors share, and
-those below. On a CPU numpy is much the quicker for arrays this small.
+An environment's code runs on either engine, because it uses only an engine's methods and the
+operations that numpy arrays and torch tensors have in common. The CPU engine uses numpy, which is
+much faster than torch for arrays this small.
 """
 
 from collections.abc import Sequence
@@ -17,12 +18,14 @@ from torch import Tensor
 from sim2wire.envs.physics.mujoco_batch import CpuBatch, new_batch
 
 Array = Any
-"""An array or a tensor, whichever the engine keeps."""
+"""A numpy array on the CPU engine, and a torch tensor on the Warp engine."""
 
 
 class Engine:
+    """Creates the physics batch, the arrays and the random numbers of a simulation."""
+
     maths: Any = np
-    """For `where`, `sin`, `cos`, `ceil`, `isnan`, `stack` and `hstack`."""
+    """The module, numpy or torch, for `where`, `sin`, `cos`, `ceil`, `isnan`, `stack`, `hstack`."""
 
     def __init__(self, seed: int | Sequence[int]) -> None:
         self._rng = np.random.default_rng(seed)
@@ -30,6 +33,7 @@ class Engine:
     def batch(
         self, model: mujoco.MjModel, num_envs: int, steps: int, *, persistent: bool = False
     ) -> CpuBatch:
+        """Create `num_envs` simulations of `model`. A call will usually take `steps` steps."""
         return new_batch(model, num_envs, steps, persistent=persistent)
 
     def array(self, values: ArrayLike, kind: type = float) -> Array:
@@ -45,13 +49,15 @@ class Engine:
         return self._rng.standard_normal(shape)
 
     def rounded(self, values: Array) -> Array:
+        """Round to the nearest whole numbers, as int64."""
         return np.rint(values).astype(np.int64)
 
     def places(self, mask: Array) -> Array:
+        """Return the indices at which `mask` is true."""
         return np.flatnonzero(mask)
 
     def joined(self, columns: Sequence[Array]) -> Array:
-        """Side by side, as float32 in new memory."""
+        """Concatenate blocks of columns into a new float32 array."""
         return np.concatenate(columns, 1, dtype=np.float32)
 
     def as_tensor(self, values: Array) -> Tensor:
@@ -61,11 +67,12 @@ class Engine:
         return values.numpy()
 
     def scope(self) -> AbstractContextManager[object]:
-        """Within it, a tensor that a task file makes is where the state is."""
+        """Return a context in which new tensors, such as task.py's, are on the engine's device."""
         return nullcontext()
 
 
 def engine_for(seed: int, warp: torch.device | None) -> Engine:
+    """Return the Warp engine on the device `warp`, or the CPU engine if that is None."""
     if warp is None:
         return Engine(seed)
     from sim2wire.envs.physics.warp_engine import WarpEngine

@@ -1,4 +1,4 @@
-"""Making and stepping a `mujoco.batch.Batch`."""
+"""Create and step a `mujoco.batch.Batch`, which runs many simulations on the CPU."""
 
 import functools
 import logging
@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from sim2wire._util.cores import usable_cores
 from sim2wire.spec.errors import TrainingError, one_line
 
-_MIN_WORK_PER_THREAD = (
-    150  # In steps of one joint. With less, waking a thread costs more than it saves.
-)
+# In physics steps × degrees of freedom. With less, waking a thread costs more than it saves.
+_MIN_WORK_PER_THREAD = 150
 _DIVERGED = [
     int(mujoco.mjtWarning.mjWARN_BADQPOS),
     int(mujoco.mjtWarning.mjWARN_BADQVEL),
@@ -33,7 +32,10 @@ def _log_once(message: str) -> None:
 
 @contextmanager
 def warning_once(report: Callable[[str], None] = _log_once) -> Iterator[None]:
-    """MuJoCo repeats a model's warnings for every copy that is loaded, and logs them to a file."""
+    """Within this block, send MuJoCo's warnings to `report`, which by default logs each once.
+
+    Otherwise MuJoCo repeats a warning each time it loads the model, and also writes it to a file.
+    """
     before = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(report)
     try:
@@ -43,21 +45,29 @@ def warning_once(report: Callable[[str], None] = _log_once) -> Iterator[None]:
 
 
 class CpuBatch(Batch):  # type: ignore[misc]
+    """MuJoCo's batch, with the extra methods that `WarpBatch` also has."""
+
     def advance(self, steps: int, model_name: str) -> Any:
-        """Return a mask of the copies that must be reset. Here there is none: it is an error."""
+        """Take `steps` physics steps, and raise TrainingError if any simulation diverges.
+
+        It returns None. `WarpBatch.advance` returns a mask of the diverged simulations instead.
+        """
         try:
             self.step(nstep=steps)
         except SimulationError as error:
             raise TrainingError(f"The simulation failed: {one_line(error)}.") from error
-        # MuJoCo answers a divergence by quietly starting again, which would pass for physics.
+        # MuJoCo silently resets a simulation that diverges, which would look like real motion.
         if self.warning[:, _DIVERGED, 1].any():
             raise TrainingError(
-                f"The simulation diverged; shorten the timestep in {model_name}, "
-                "or check its masses and gains."
+                f"The simulation diverged. Shorten the timestep in {model_name}, or check its "
+                "masses and gains."
             )
 
     def contact_forces(self) -> NDArray[np.float64]:
-        """On each body, as the integrator's last stage left them. The batch must be persistent."""
+        """Return the contact force on each body, from the integrator's last stage.
+
+        The batch must have been created with `persistent`.
+        """
         forces = np.empty((self.nsim, self.model.nbody, 6))
         for index in range(self.nsim):
             mujoco.mj_rnePostConstraint(self.model, self.get_data(index, self._scratch))
@@ -72,7 +82,7 @@ class CpuBatch(Batch):  # type: ignore[misc]
 def new_batch(
     model: mujoco.MjModel, num_envs: int, steps: int, *, persistent: bool = False
 ) -> CpuBatch:
-    """`steps` is how many a call will take."""
+    """Create a batch with as many threads as are useful for `steps` physics steps per call."""
     stages = 4 if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1
     threads = min(
         num_envs * steps * stages * model.nv // _MIN_WORK_PER_THREAD, num_envs, usable_cores()

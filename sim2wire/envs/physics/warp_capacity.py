@@ -1,4 +1,4 @@
-"""How many contacts and constraints a model needs room for in Warp, which can't grow its arrays."""
+"""Estimate how many contacts and constraints to allocate in Warp, which can't grow its arrays."""
 
 import math
 from typing import NamedTuple
@@ -14,22 +14,23 @@ _MAX_STEPS = 1500
 _COMMANDS_PER_TRIAL = 8
 _MARGIN = 2
 # Warp's own defaults, for any model.
-_MIN_CONTACTS, _MIN_CONSTRAINTS = 48, 64
+_MIN_CONTACTS = 48
+_MIN_CONSTRAINTS = 64
 _ROUNDED_TO = 16
 
 
 class Capacity(NamedTuple):
-    """For each copy."""
+    """The number of contacts and constraints to allocate for each environment."""
 
     contacts: int
     constraints: int
-    """Rows: several for each contact, and one for each joint that has friction or is at a limit."""
+    """The number of rows: several per contact, and one per joint with friction or at a limit."""
 
 
 def capacity_for(model: mujoco.MjModel) -> Capacity:
-    """Twice the most that the robot needs on the CPU, as it stands, flails and falls.
+    """Return at least twice the peak usage in CPU trials in which the robot moves at random.
 
-    `<size nconmax="..." njmax="..."/>` in the model asks for more.
+    A model can ask for more with `<size nconmax="..." njmax="..."/>`.
     """
     contacts, constraints = _peak_usage(model)
     # Warp keeps the pairs that may be touching in the same array as the contacts.
@@ -46,7 +47,7 @@ def _peak_usage(model: mujoco.MjModel) -> Capacity:
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     contacts = constraints = 0
     with warning_once(lambda message: None):  # If it diverges, training will say so.
-        # The first trial has no commands, and the last has the whole of their range.
+        # The commands grow from 0 in the first trial to their full range in the last.
         for strength in np.linspace(0, 1, _TRIALS):
             mujoco.mj_resetData(model, data)
             for step in range(steps):

@@ -1,4 +1,4 @@
-"""MuJoCo Warp as an engine. Its memory is torch's too, on a CUDA GPU or a CPU."""
+"""The engine that runs on MuJoCo Warp. It shares memory with torch, on a CUDA GPU or a CPU."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -22,7 +22,7 @@ _STATE = ("qpos", "qvel", "ctrl", "xfrc_applied")
 _PER_WORLD = (
     *("body_mass", "body_inertia", "body_ipos", "dof_damping", "dof_frictionloss", "geom_friction"),
     *("actuator_gainprm", "actuator_biasprm", "actuator_delay"),
-    # What `set_const` works out from those.
+    # `set_const` computes these from the fields above.
     *(
         "body_subtreemass",
         "body_invweight0",
@@ -31,7 +31,7 @@ _PER_WORLD = (
         "tendon_invweight0",
     ),
 )
-_HUGE = 1e10  # Where MuJoCo itself calls a simulation diverged.
+_HUGE = 1e10  # MuJoCo's own threshold for a diverged simulation.
 _FLAGS = mujoco_warp.OverflowType
 _OVERFLOWS = int(_FLAGS.ALL & ~(_FLAGS.ITERATIONS | _FLAGS.LS_ITERATIONS))
 
@@ -39,9 +39,10 @@ warp.config.log_level = warp.LOG_WARNING
 
 
 class WarpBatch:
-    """As much of `mujoco.batch.Batch` as training uses, with the same meaning.
+    """The part of `CpuBatch`'s interface that training uses, implemented on MuJoCo Warp.
 
-    Warp works on every world at once, so what it derives is copied out for those asked for alone.
+    Warp calls an environment a world, and always computes all the worlds at once. So `bind` gives a
+    copy of each derived value, and `forward` updates that copy only for the requested worlds.
     """
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, device: torch.device) -> None:
@@ -51,7 +52,7 @@ class WarpBatch:
                 self._model = mujoco_warp.put_model(model, dict.fromkeys(_PER_WORLD, num_envs))
             except (NotImplementedError, ValueError) as error:
                 raise InputError(
-                    f"MuJoCo Warp can't step this model ({one_line(error)}); use --backend cpu."
+                    f"MuJoCo Warp can't step this model ({one_line(error)}). Use --backend cpu."
                 ) from error
             self._model.opt.timestep = warp.full(num_envs, float(model.opt.timestep), dtype=float)
             self._model.opt.warn_overflow = False
@@ -95,7 +96,10 @@ class WarpBatch:
             output[ids] = read()[ids]
 
     def advance(self, steps: int, model_name: str) -> Tensor:
-        """Return which worlds diverged or overflowed. Those are left as they were before."""
+        """Step, and return a mask of the worlds that diverged or overflowed.
+
+        Those worlds keep their previous positions and velocities.
+        """
         state, overflow = [self.bind("qpos"), self.bind("qvel")], self._overflow
         before = [each.clone() for each in state]
         overflow.zero_()
@@ -114,7 +118,7 @@ class WarpBatch:
         return self._contact_forces.nan_to_num()
 
     def _run(self, function: Callable[..., None]) -> None:
-        """On a GPU, each function's many small kernels are recorded once and launched together."""
+        """Call a Warp function. On a GPU, record it as a CUDA graph once, and replay it later."""
         with warp.ScopedDevice(self._device):
             if function in self._graphs:
                 warp.capture_launch(self._graphs[function])
@@ -127,7 +131,7 @@ class WarpBatch:
 
 
 def _as_matrices(quaternions: Tensor) -> Tensor:
-    """Warp keeps rotations as quaternions alone."""
+    """Convert quaternions, which are all that Warp stores, to flattened rotation matrices."""
     w, x, y, z = quaternions.unbind(-1)
     halves = [
         *(0.5 - y * y - z * z, x * y - w * z, x * z + w * y),
@@ -138,6 +142,7 @@ def _as_matrices(quaternions: Tensor) -> Tensor:
 
 
 def _shared(array: Any, device: torch.device) -> Tensor:
+    """Return a tensor that shares the memory of a Warp array."""
     if not array.size:  # It has no memory to share.
         shape = (*array.shape, *getattr(array.dtype, "_shape_", ()))
         return torch.zeros(shape, device=device)
@@ -146,7 +151,7 @@ def _shared(array: Any, device: torch.device) -> Tensor:
 
 
 def _with_index(device: torch.device) -> torch.device:
-    """Warp finds a GPU by its index, which `torch.device("cuda")` lacks."""
+    """Add the GPU's index to a device such as `torch.device("cuda")`, because Warp needs it."""
     if device.type != "cuda":
         return device
     if gpus := warp.get_cuda_device_count():
@@ -155,11 +160,13 @@ def _with_index(device: torch.device) -> torch.device:
             return torch.device("cuda", index)
     raise InputError(
         f"PyTorch sees a GPU, but Warp {warp.__version__} doesn't, usually because it needs a "
-        "newer NVIDIA driver; upgrade the driver, or use --backend cpu."
+        "newer NVIDIA driver. Upgrade the driver, or use --backend cpu."
     )
 
 
 class WarpEngine(Engine):
+    """An `Engine` whose arrays are torch tensors on one device."""
+
     maths = torch
 
     def __init__(self, seed: int, device: torch.device) -> None:

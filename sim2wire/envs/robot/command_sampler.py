@@ -10,13 +10,14 @@ from sim2wire.spec.robot_file import RobotFile
 
 
 class CommandSampler:
+    """Draws each environment's setpoints, as `[simulation.setpoints]` describes."""
+
     def __init__(self, robot: RobotFile, num_envs: int, engine: Engine) -> None:
-        self._settings, self._period_s, self._engine = (
-            robot.simulation.setpoints,
-            robot.period_s,
-            engine,
-        )
-        self._count, ranges = len(robot.setpoints), [*robot.setpoint_ranges.values()]
+        self._settings = robot.simulation.setpoints
+        self._period_s = robot.period_s
+        self._engine = engine
+        self._count = len(robot.setpoints)
+        ranges = [*robot.setpoint_ranges.values()]
         self._low, self._high = engine.array(np.reshape(ranges, (-1, 2)).T)
         sizes = [len(each.columns(name)) for name, each in robot.setpoints.items()]
         self._owner = engine.array(np.repeat(np.arange(len(sizes)), sizes), int)
@@ -29,12 +30,12 @@ class CommandSampler:
             self._choose(ids, glide=0)
 
     def hold(self, ids: Array) -> None:
-        """Keep the setpoints of these copies as they are until they are next reset."""
+        """Keep the setpoints of these environments constant until their next reset."""
         self._step[ids] = 0
         self._ticks_left[ids] = math.inf
 
     def advance(self) -> None:
-        """By one tick."""
+        """Advance the setpoints by one tick."""
         if self._count:
             self.values += self._step
             self._ticks_left -= 1
@@ -43,7 +44,7 @@ class CommandSampler:
 
     def _choose(self, ids: Array, glide: float) -> None:
         uniform, maths, count = self._engine.uniform, self._engine.maths, len(ids)
-        # Rounding must not add a tick to a time that is a whole number of them.
+        # The 1e-3 stops a rounding error from adding a tick to an exact multiple of the period.
         ticks = maths.ceil(
             uniform(*self._settings.every_s, (count, 1)) / self._period_s - 1e-3
         ).clip(1)
@@ -57,13 +58,13 @@ class CommandSampler:
 
 
 def sample_setpoints(robot: RobotFile, seed: int) -> Iterator[dict[str, list[float]]]:
-    """The setpoints of each tick in turn, by name."""
+    """Yield the setpoints of each tick, by name, without end."""
     sampler = CommandSampler(robot, 1, Engine([seed, 1]))
     sampler.reset(np.arange(1))
     while True:
         values = iter(sampler.values[0].tolist())
         yield {
-            # A glide's rounding may carry it a hair past the end of its range.
+            # Rounding errors can take a gradual change just outside the range.
             name: [min(max(next(values), low), high) for low, high in each.columns(name).values()]
             for name, each in robot.setpoints.items()
         }

@@ -1,4 +1,4 @@
-"""Which way each actuator and sensor of a model is positive, in words for an onlooker.
+"""Describe the positive direction of each actuator and sensor, in words for the operator.
 
 The model's x is ahead, its y is to the left, and its z is up.
 """
@@ -15,7 +15,7 @@ _SIDES = ("its front", "its back"), ("its left", "its right"), ("above", "below"
 
 
 def actuator_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]:
-    """Empty for an actuator that acts on no single joint."""
+    """Describe each actuator's positive direction. It is "" unless it drives a single joint."""
     model, data = robot_model.model, _at_rest(robot_model.model)
     directions = dict.fromkeys(robot.actuators, "")
     for name, actuator in zip(robot.actuators, robot_model.actuator_ids, strict=True):
@@ -27,7 +27,7 @@ def actuator_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]
 
 
 def sensor_directions(robot: Robot, robot_model: RobotModel) -> dict[str, str]:
-    """The movement that makes each channel rise."""
+    """Describe the movement that increases each channel's reading."""
     model, data = robot_model.model, _at_rest(robot_model.model)
     directions = {}
     for name, encoder in robot.joint_channels.items():

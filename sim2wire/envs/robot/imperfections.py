@@ -1,8 +1,8 @@
 """How imperfect the link and the sensors are in each episode.
 
-A policy learns to rely on whatever training always has. One that always loses some commands may
-need a lost command to get moving, and then fails on a good cable. So some episodes have an ideal
-rig, and the others are worse to make up for them.
+A policy learns to rely on anything that is always present in training. If commands are always being
+lost, it may need a lost command to start moving, and then fail on a good cable. So some episodes
+have ideal hardware, and the others are made worse to keep the mean as robot.toml gives it.
 """
 
 import math
@@ -12,14 +12,16 @@ from sim2wire.envs.robot.physics import Physics
 from sim2wire.spec.robot_file import RobotFile
 
 IDEAL_FRACTION = 1 / 3
-"""The share of episodes with no lost commands, IMU noise or zero error, and the least jitter."""
+"""The fraction of episodes with no lost commands, noise or zero error, and the least jitter."""
 UNDISTURBED_FRACTION = 0.2
-"""The share of training episodes with no pushes, or no dead zone, or setpoints that stay."""
-# The factor on loss and noise in the other episodes. With the ideal ones at 0, its mean is 1.
+"""The fraction of training episodes without each of: pushes, dead zones, setpoint changes."""
+# The multiplier on loss and noise in the other episodes. Ideal episodes use 0, so the mean is 1.
 _SEVERITY_RANGE = (1.0, 2.0)
 
 
 class Imperfections:
+    """Each environment's command loss, jitter, zero errors and sensor noise for this episode."""
+
     def __init__(self, robot: RobotFile, physics: Physics, num_envs: int, engine: Engine) -> None:
         self._ranges = robot.simulation.randomise
         self._physics = physics
@@ -27,13 +29,13 @@ class Imperfections:
         encoders = robot.joint_channels.values()
         self._counts_per_rad = engine.array([each.counts_per_turn / math.tau for each in encoders])
         self.loss_probability = engine.zeros((num_envs, 1))
-        """The chance that a command is lost."""
+        """The probability that a command is lost."""
         self.jitter_s = engine.zeros(num_envs)
         self.zero_errors = engine.zeros((num_envs, len(encoders)), int)
-        """In counts."""
+        """The error in each encoder's zero, in counts."""
 
     def reset(self, ids: Array) -> None:
-        """Draw them for the new episodes of these copies."""
+        """Draw new values for the environments `ids`."""
         engine, ranges, physics = self._engine, self._ranges, self._physics
         imperfect = engine.uniform(0, 1, (len(ids), 1)) >= IDEAL_FRACTION
         self.loss_probability[ids] = ranges.lost_commands * self._severity(imperfect)

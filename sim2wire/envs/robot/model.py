@@ -15,31 +15,42 @@ from sim2wire.spec.identified import Identified
 from sim2wire.spec.robot_file import RobotFile
 from sim2wire.spec.sensor import Sensor
 
-_STEPS_PER_PERIOD = 4  # A real-time mock also stops the physics for each message that it gets.
-_KNOCK_RAD_S, _TOPPLING_S, _TOPPLED_RAD = 0.3, 2.0, 0.5
+# Allow for this many steps per period, since a real-time mock also steps at each message.
+_STEPS_PER_PERIOD = 4
+# The test in `RobotModel.topples`: the knock, how long to wait, and the rotation that is a fall.
+_KNOCK_RAD_S = 0.3
+_TOPPLING_S = 2.0
+_TOPPLED_RAD = 0.5
 _UNIT_OF_JOINT = {int(mujoco.mjtJoint.mjJNT_HINGE): "rad", int(mujoco.mjtJoint.mjJNT_SLIDE): "m"}
 
 
 class FloatingBase(NamedTuple):
+    """The id of the robot's free body, and where its joint starts in `qpos` and `qvel`."""
+
     body: int
     position_address: int
     velocity_address: int
 
 
 class Motors(NamedTuple):
-    """MuJoCo's parameters, a row for each actuator. The first two grow with its strength."""
+    """MuJoCo's gain and bias parameters, with a row for each actuator.
+
+    The bias is split in two, because `stiffness` scales with a motor's strength, as `gain` does.
+    """
 
     gain: Any
     stiffness: Any
     other_bias: Any
 
     def at(self, strengths: Any) -> tuple[Any, Any]:
-        """The gain and the bias, given a row of factors for each copy."""
+        """Return the gain and the bias, given each environment's multiplier for each motor."""
         factors = strengths[..., None]
         return self.gain * factors, self.stiffness * factors + self.other_bias
 
 
 class RobotModel:
+    """A robot's compiled MuJoCo model, checked against robot.toml."""
+
     def __init__(
         self,
         robot: RobotFile,
@@ -47,7 +58,7 @@ class RobotModel:
         identified: Identified | None,
         longest_lag_s: float = 0,
     ) -> None:
-        """`longest_lag_s` makes room for that much more delay than `robot` draws."""
+        """`longest_lag_s` reserves room for that much delay, in addition to `delay_s`."""
         self.max_delay_s = robot.simulation.randomise.delay_s[1] + longest_lag_s
         self.path = folder / robot.simulation.model
         self.robot_toml = source = folder / "robot.toml"
@@ -65,8 +76,9 @@ class RobotModel:
             joint_type = int(self.joints[encoder.joint].type[0])
             if encoder.unit != _UNIT_OF_JOINT.get(joint_type):
                 raise InputError(
-                    f'{source}: sensors.{name}.joint: an encoder needs a hinge and unit = "rad", '
-                    'or a slide and unit = "m".'
+                    f"{source}: sensors.{name}.joint: the joint's type doesn't match the unit. "
+                    'The sensor needs a hinge joint with unit = "rad", or a slide joint with '
+                    'unit = "m".'
                 )
         for name, actuator in robot.actuators.items():
             _require(self.path, f"{source}: actuators.{name}", "actuator", name, actuators)
@@ -75,7 +87,7 @@ class RobotModel:
                 joint = self.joints[robot.joint_channels[name].joint].id
                 problem = _servo_mismatch(actuator, model, actuators[name], joint)
             if problem:
-                raise InputError(f"{source}: actuators.{name}: in {self.path.name} {problem}.")
+                raise InputError(f"{source}: actuators.{name}: in {self.path.name}, {problem}.")
 
         self.encoder_addresses = [
             int(self.joints[encoder.joint].qposadr[0]) for encoder in robot.joint_channels.values()
@@ -88,8 +100,9 @@ class RobotModel:
         self.control_addresses = model.actuator_ctrladr[self.actuator_ids]
         self.base = self._floating_base(robot)
         self.heaviest_body = int(np.argmax(model.body_mass * (model.body_weldid > 0)))
-        """Of the bodies that move."""
-        # MuJoCo skips the arithmetic for a centre of mass that it compiled at the body's origin.
+        """The id of the heaviest body that can move."""
+        # Otherwise MuJoCo ignores a shift in a centre of mass that was compiled at the body's
+        # origin.
         model.body_sameframe[self.heaviest_body] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
         for group in robot.sensor_groups:
             group.kind.simulation().check_model(robot, group.sensors, self)
@@ -102,12 +115,13 @@ class RobotModel:
     @property
     def motors(self) -> Motors:
         bias = self.model.actuator_biasprm[self.actuator_ids]
-        # A servo's stiffness stands in its gain and in its bias.
+        # A servo's stiffness appears in both its gain and its bias.
         stiffness = np.zeros_like(bias)
         stiffness[:, 1], stiffness[:, 2] = bias[:, 1], bias[:, 2] * self._is_velocity
         return Motors(self.model.actuator_gainprm[self.actuator_ids], stiffness, bias - stiffness)
 
     def _apply_identified(self, robot: RobotFile, identified: Identified) -> None:
+        """Override the model's parameters with those from identified.toml."""
         model, ids = self.model, self.actuator_ids
         for name, dof in zip(robot.joint_channels, self.encoder_dofs, strict=True):
             if joint := identified.joints.get(name):
@@ -119,12 +133,12 @@ class RobotModel:
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     def files(self) -> list[Path]:
-        """The model's file and all that it includes or loads."""
+        """Return the model's file, and every file that it includes or loads."""
         return [self.path, *map(Path, mujoco.mju_getXMLDependencies(str(self.path.absolute())))]
 
     @cached_property
     def topples(self) -> bool:
-        """Whether it falls over after a slight knock, while its servos hold the rest pose."""
+        """Whether the robot falls over after a slight knock, while every command is 0."""
         if not self.base:
             return False
         data, spin = mujoco.MjData(self.model), self.base.velocity_address + 3
@@ -136,7 +150,7 @@ class RobotModel:
         return bool(np.linalg.norm(turned) > _TOPPLED_RAD)
 
     def _floating_base(self, robot: RobotFile) -> FloatingBase | None:
-        """A free joint that carries no sensor is a loose object, and no base."""
+        """Find the free joint that carries the robot's sensors. Any others are loose objects."""
         model = self.model
         carriers = [
             self.joints[encoder.joint].bodyid[0] for encoder in robot.joint_channels.values()
@@ -151,12 +165,14 @@ class RobotModel:
 
 
 def _require(model: Path, where: str, kind: str, name: str, names: Iterable[str]) -> None:
+    """Raise InputError unless `name` is among `names`. `where` is the key in robot.toml."""
     if not name or name not in names:
         choices = filter(None, names)
         raise InputError(f"{where}: {model.name} has no {kind} '{name}'; {suggest(name, choices)}")
 
 
 def kind_of(model: mujoco.MjModel, actuator: int) -> str:
+    """Return whether a model's actuator takes an "effort", a "position" or a "velocity"."""
     _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
     if model.actuator_biastype[actuator] != mujoco.mjtBias.mjBIAS_AFFINE:
         return "effort"
@@ -166,34 +182,44 @@ def kind_of(model: mujoco.MjModel, actuator: int) -> str:
 
 
 def _actuator_mismatch(actuator: Actuator, model: mujoco.MjModel, index: int) -> str | None:
-    """How the model's actuator would act otherwise than the real one, if it would."""
+    """Say how the model's actuator disagrees with robot.toml, or return None if it doesn't."""
     if model.actuator_ctrlnum[index] != 1:
-        return "it must take one control"
+        return "this actuator must take exactly one control input"
     control = model.actuator_ctrladr[index]
     low, high = model.actuator_ctrlrange[control]
     if (
         model.actuator_ctrllimited[control]
         and not low <= actuator.range[0] <= actuator.range[1] <= high
     ):
-        return f"its ctrlrange of {low:g} to {high:g} is narrower than this range; make them agree"
+        return (
+            f"this actuator's ctrlrange of {low:g} to {high:g} is narrower than its range in "
+            "robot.toml. Widen the ctrlrange, or narrow the range"
+        )
     if (kind := kind_of(model, index)) != actuator.kind:
-        what = f"no {actuator.kind}" if kind == "effort" else f"a {kind}"
-        return f"it is {what} servo; set kind to match"
+        what = f"not a {actuator.kind}" if kind == "effort" else f"a {kind}"
+        return f'this actuator is {what} servo. Set kind = "{kind}", or change the model'
     if kind == "position" and model.actuator_trntype[index] != mujoco.mjtTrn.mjTRN_JOINT:
-        return "a position servo must act on a joint"
+        return "this actuator is a position servo, so it must act on a joint"
     return None
 
 
 def _servo_mismatch(
     actuator: Actuator, model: mujoco.MjModel, index: int, joint: int
 ) -> str | None:
+    """Say why the model's actuator can't represent a bus servo, or return None if it can."""
     if model.actuator_trnid[index, 0] != joint:
-        return "it must turn the joint that the sensor of its name reads"
+        return "this actuator must turn the joint that the sensor with the same name reads"
     if actuator.kind == "position":
         if model.actuator_gear[index, 0] != 1 or model.qpos0[model.jnt_qposadr[joint]]:
-            return "its goal must be the joint's angle, with no gear and no ref"
+            return (
+                "this servo's goal must equal the joint's angle. Remove the actuator's gear and "
+                "the joint's ref"
+            )
         if not model.actuator_forcelimited[index]:
-            return "it needs a forcerange: the servo's stall torque"
+            return (
+                "this servo needs a forcerange. Set it to the servo's stall torque in both "
+                "directions"
+            )
     return None
 
 

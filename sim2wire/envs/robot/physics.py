@@ -1,4 +1,4 @@
-"""Copies of a robot in an engine, each with physics of its own."""
+"""The physics of a batch of robots, each with its own randomised parameters."""
 
 import functools
 import math
@@ -27,6 +27,11 @@ _RANDOMISED_FIELDS = (
 
 
 class Physics:
+    """Randomises, steps and reads a batch of robots. Training and the mock both use it.
+
+    Each `ids` parameter holds the indices of some environments.
+    """
+
     def __init__(self, robot: RobotFile, model: RobotModel, num_envs: int, engine: Engine) -> None:
         compiled, actuators, array = model.model, robot.actuators.values(), engine.array
         self._robot, self._model, self._engine = robot, model, engine
@@ -49,7 +54,7 @@ class Physics:
         self._servo_gears = array(compiled.actuator_gear[model.actuator_ids, 0] * is_servo)
 
         self.pinned: Mapping[str, Array] = {}
-        """For some of `Randomise`'s ranges, a value for each copy, or NaN to draw one."""
+        """Overrides for keys of `Randomise`: a value for each environment, or NaN to draw one."""
         self.sim_state = SimState(robot, model, self.batch, engine)
         self.sensors = [
             group.kind.simulation()(robot, group, model, self.batch, engine)
@@ -66,12 +71,10 @@ class Physics:
             self.pushes = PushDisturbance(pushes, force, engine)
 
     def reset(self, ids: Array) -> None:
-        """Put these copies at rest, with newly drawn parameters."""
-        ranges, modelled, expand = (
-            self._robot.simulation.randomise,
-            self._modelled,
-            self.batch.expand,
-        )
+        """Put these environments in the rest pose, and draw new physical parameters for them."""
+        ranges = self._robot.simulation.randomise
+        modelled = self._modelled
+        expand = self.batch.expand
         mass = self.draw("mass", ids, self._model.model.nbody)
         friction = self.draw("friction", ids, self._model.model.nv)
         expand("body_mass")[ids] = modelled["body_mass"] * mass
@@ -90,7 +93,7 @@ class Physics:
             )
             expand("body_ipos")[ids, body] = modelled["body_ipos"][body] + shift
         if self._model.max_delay_s:
-            # MuJoCo stretches any delay shorter than a step to a whole one, so round those.
+            # MuJoCo lengthens any delay under one step to a whole step, so round the shortest to 0.
             delay_s = self.draw("delay_s", ids, 1)
             expand("actuator_delay")[ids] = delay_s * (delay_s > self._max_step_s / 2)
         self.power(ids, [True] * len(self._robot.actuators))
@@ -102,9 +105,9 @@ class Physics:
             self.pushes.reset(ids)
 
     def draw(self, name: str, ids: Array, count: int, varies: Array | None = None) -> Array:
-        """`count` values for each of these copies, from that range of `Randomise`.
+        """Draw `count` values for each of these environments, from the `Randomise` range `name`.
 
-        Where the mask `varies` is false, they are the low end of the range.
+        Where the mask `varies` is false, the values are the low end of the range.
         """
         low, high = getattr(self._robot.simulation.randomise, name)
         drawn, maths = self._engine.uniform(low, high, (len(ids), count)), self._engine.maths
@@ -115,14 +118,15 @@ class Physics:
         return maths.where(maths.isnan(pins := self.pinned[name][ids, None]), drawn, pins)
 
     def remove_dead_zones(self, ids: Array) -> None:
-        """Until these copies are next reset."""
+        """Remove the motors' dead zones in these environments, until their next reset."""
         self._dead_zones[ids] = 0
 
     def refresh(self, ids: Array) -> None:
-        """Work out points and sensors for copies that were placed, and have taken no step."""
+        """Compute positions and sensor values for environments that were just reset or placed."""
         self.batch.forward(ids, mujoco.mjtStage.mjSTAGE_VEL.value)
 
     def place(self, ids: Array, scatter: Scatter) -> None:
+        """Set the joints' positions and velocities to those that the task's `scatter` returned."""
         for name, (position, velocity) in scatter.items():
             joint = named("joint", name, self._model.joints)
             addresses = int(joint.qposadr[0]), int(joint.dofadr[0])
@@ -137,24 +141,25 @@ class Physics:
                 live[ids, start : start + values.shape[1]] = self._engine.from_tensor(values)
 
     def power(self, ids: Array, on: Sequence[bool]) -> None:
-        """Connect each motor, or cut it off at once, whatever the delay."""
+        """Switch each motor's power on or off. This acts at once, whatever the command delay."""
         gain, bias = self._motors.at(self.motor_gain[ids])
         for column, actuator in enumerate(self._robot.actuators.values()):
             if not on[column]:
                 gain[:, column] = bias[:, column, :2] = 0
-                # The rest is back-EMF, which brakes only while the circuit is closed.
-                bias[:, column] *= actuator.safe == "brake"
+                # The remaining bias is back-EMF, which brakes only while the motor is shorted.
+                if actuator.safe != "brake":
+                    bias[:, column] = 0
         self.batch.expand("actuator_gainprm")[ids[:, None], self._actuator_ids] = gain
         self.batch.expand("actuator_biasprm")[ids[:, None], self._actuator_ids] = bias
 
     def at_rest(self) -> Array:
-        """The commands that ask for no movement: no effort, and each servo's present position."""
+        """Return commands that ask for no movement: 0, or a position servo's current position."""
         return self._engine.joined([self._qpos[:, self._servo_addresses] * self._servo_gears + 0.0])
 
     def step(self, command: Array, seconds: Array, nominal_s: float) -> Array:
-        """Advance each copy by its own `seconds`, in as many steps as `nominal_s` needs.
+        """Advance each environment by its own `seconds`, in as many steps as `nominal_s` needs.
 
-        Return a mask of any that could not be, if the engine goes on without them.
+        On Warp, return a mask of the environments that diverged. On the CPU, that is an error.
         """
         steps = max(math.ceil(nominal_s / self._max_step_s - 0.05), 1)
         if self.has_dead_zones:
@@ -164,7 +169,7 @@ class Physics:
         return self.batch.advance(steps, self._model.path.name)
 
     def loads(self) -> Array:
-        """Each actuator's force, as a share of its limit, or 0 if it has none."""
+        """Return each actuator's force as a fraction of its limit, or 0 if it has no limit."""
         model, ids = self._model.model, self._model.actuator_ids
         limits = np.abs(model.actuator_forcerange[ids]).max(1) * model.actuator_forcelimited[ids]
         return self.batch.bind("actuator_force")[:, ids] / np.where(limits, limits, np.inf)

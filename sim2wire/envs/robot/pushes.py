@@ -1,4 +1,4 @@
-"""Pushes in simulation: now and then a level force on one body, from any side."""
+"""Simulated pushes: an occasional horizontal force on one body, from a random direction."""
 
 import math
 
@@ -7,9 +7,13 @@ from sim2wire.spec.robot_file import Pushes
 
 
 class PushDisturbance:
+    """Applies the pushes that `[simulation.pushes]` describes."""
+
     def __init__(self, settings: Pushes, force: Array, engine: Engine) -> None:
-        """`force` is the live x and y of what acts on that body, in each copy."""
-        self._settings, self._force, self._engine = settings, force, engine
+        """`force` is a writable view of the x and y force on the body in each environment."""
+        self._settings = settings
+        self._force = force
+        self._engine = engine
         self._next_in_s, self._ends_in_s = engine.zeros(len(force)), engine.zeros(len(force))
 
     def reset(self, ids: Array) -> None:
@@ -17,7 +21,7 @@ class PushDisturbance:
         self._force[ids] = self._ends_in_s[ids] = 0
 
     def cancel(self, ids: Array) -> None:
-        """Push these copies no more until they are next reset."""
+        """Start no more pushes in these environments until their next reset."""
         self._next_in_s[ids] = math.inf
 
     def advance(self, seconds: float) -> None:

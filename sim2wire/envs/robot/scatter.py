@@ -1,4 +1,4 @@
-"""Turn what a task's `scatter` gives for a free or a ball joint into that joint's columns."""
+"""Convert a task's `scatter` values for a free or ball joint into `qpos` and `qvel` columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,7 +29,10 @@ def joint_sizes(joint: Any) -> tuple[int, int]:
 def scattered_columns(
     joint: Any, position: object, velocity: object, num_envs: int
 ) -> tuple[Tensor, Tensor]:
-    """Each is `[num_envs, values]`. A free joint's position may leave out its quaternion."""
+    """Return a joint's `qpos` and `qvel` columns, each with a row for each environment.
+
+    A free joint's position may leave out its quaternion.
+    """
     kind, (position_size, velocity_size) = int(joint.type[0]), joint_sizes(joint)
     if isinstance(velocity, int | float) and velocity == 0:
         velocity = [0] * velocity_size
@@ -41,13 +44,20 @@ def scattered_columns(
         place, quaternion = qpos.split([position_size - _QUATERNION, _QUATERNION], dim=1)
         length = quaternion.norm(dim=1, keepdim=True)
         if not (length > 0).all():
-            raise InputError(f"scatter gave '{joint.name}' a quaternion of 0; use 1, 0, 0, 0.")
+            raise InputError(
+                f"scatter gave '{joint.name}' a quaternion of 0, which is not a rotation. For no "
+                "rotation, use 1, 0, 0, 0."
+            )
         qpos = torch.cat([place, quaternion / length], dim=1)
     return qpos, qvel
 
 
 def from_version_1(joints: Mapping[str, Any], scatter: Scatter) -> Scatter:
-    """A stored run may have trained with one value for such a joint, which set its first alone."""
+    """Expand a single value for a free or ball joint into the full list.
+
+    A training run in the first format may contain such a task.py. Its single value sets the joint's
+    first coordinate, and the others keep their defaults.
+    """
     migrated = dict(scatter)
     for name, (position, velocity) in scatter.items():
         is_one_value = not isinstance(position, Sequence) and torch.as_tensor(position).ndim < 2
@@ -59,7 +69,10 @@ def from_version_1(joints: Mapping[str, Any], scatter: Scatter) -> Scatter:
 
 
 def _columns(values: object, num_envs: int) -> Tensor:
-    """From a list of numbers and draws, or a tensor with a row for each copy. Else no columns."""
+    """Convert a list of numbers and tensors, or a 2-D tensor, to a row for each environment.
+
+    Any other input gives a tensor with no columns, which the caller reports as an error.
+    """
     if isinstance(values, list | tuple) and values:
         return torch.stack([torch.as_tensor(x).float().expand(num_envs) for x in values], dim=1)
     if isinstance(values, Tensor) and values.ndim == 2:

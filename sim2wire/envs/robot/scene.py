@@ -1,4 +1,4 @@
-"""A robot posed to be looked at."""
+"""A separate copy of a robot's model, for viewing and rendering."""
 
 import copy
 from functools import cached_property
@@ -15,7 +15,10 @@ _PICTURE_PIXELS = 480
 
 
 class Scene:
-    """A mocap body that is named after a setpoint of three axes marks where that point is."""
+    """Shows the robot in a given pose.
+
+    If a mocap body has the same name as a three-axis setpoint, it is moved to mark that point.
+    """
 
     def __init__(self, robot: RobotFile, model: RobotModel) -> None:
         self._robot, self._source = robot, model.model
@@ -41,7 +44,7 @@ class Scene:
         mujoco.mj_forward(self.model, self.data)
 
     def picture(self) -> NDArray[Any]:
-        """From the model's first camera."""
+        """Return an RGB image from the model's first camera, or else from the free camera."""
         from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
         if self._renderer is None:

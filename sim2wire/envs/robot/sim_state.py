@@ -1,4 +1,4 @@
-"""The simulator's state as one array, and where a task file finds each thing in it."""
+"""Pack the simulator's state into one array, and record which columns hold each value."""
 
 import itertools
 import math
@@ -24,7 +24,10 @@ def _span(start: int, width: int) -> int | slice:
 
 
 class SimState:
-    """Points, the base's rotation and sensors are one physics step older than the joints."""
+    """Builds the `State` that the functions in task.py receive.
+
+    Points, sensors and the base's rotation are one physics step older than the joints' values.
+    """
 
     def __init__(
         self, robot: RobotFile, model: RobotModel, batch: CpuBatch, engine: Engine
@@ -32,11 +35,10 @@ class SimState:
         live = {name: _flat(batch.bind(name)) for name in _BOUND}
         if model.base is not None:
             live["rotation"] = batch.bind("xmat")[:, model.base.body]
-        self._live, self._forces = list(live.values()), batch.bind("actuator_force")
-        self._actuator_ids, self._phase_s = (
-            engine.array(model.actuator_ids, int),
-            robot.features.phase_s,
-        )
+        self._live = list(live.values())
+        self._forces = batch.bind("actuator_force")
+        self._actuator_ids = engine.array(model.actuator_ids, int)
+        self._phase_s = robot.features.phase_s
         self._engine = engine
         widths = {name: each.shape[1] for name, each in live.items()}
         widths |= dict.fromkeys(("forces", "commands", "previous_commands"), len(robot.actuators))
@@ -52,6 +54,7 @@ class SimState:
         setpoints: Array,
         episode_s: Array,
     ) -> Tensor:
+        """Return the whole state as one tensor, with a row for each environment."""
         forces = self._forces[:, self._actuator_ids]
         parts = [*self._live, forces, command, previous_command, setpoints]
         if self._phase_s:
@@ -59,6 +62,7 @@ class SimState:
         return self._engine.as_tensor(self._engine.joined(parts))
 
     def state(self, values: Tensor) -> State:
+        """Wrap a result of `values`, so that task.py can look its columns up by name."""
         return State(self._layout, values)
 
 

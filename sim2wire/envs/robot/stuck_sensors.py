@@ -1,4 +1,4 @@
-"""The guard's check for encoders that stay the same while an actuator works, for many copies."""
+"""A batched version of the guard's check for encoders that don't move while a motor is driven."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from sim2wire.spec.robot import Robot
 
 
 class BatchStuckSensorCheck:
-    """Each of the limits watches a group of encoders: a single one, or all of them."""
+    """Applies `Limits.stuck_encoders`. Each limit covers a group: one encoder, or all of them."""
 
     def __init__(self, robot: Robot, num_envs: int, engine: Engine) -> None:
         limits = Limits.of(robot)
@@ -22,7 +22,7 @@ class BatchStuckSensorCheck:
         self._is_position = engine.array([each.is_position for each in commands])
         self._where = engine.maths.where
         self._driven_s = engine.zeros((num_envs, len(groups)))
-        # What asks for no work: an effort of 0, or the goal when the group last moved.
+        # The commands that count as idle: 0, or a position servo's goal when the group last moved.
         self._idle_commands = engine.zeros((num_envs, len(groups), len(commands)))
 
     def reset(self, ids: Array, command: Array) -> None:
@@ -30,7 +30,7 @@ class BatchStuckSensorCheck:
         self._idle_commands[ids] = command[ids, None] * self._is_position
 
     def update(self, changes: Array, command: Array, elapsed_s: Array) -> Array:
-        """Take in one tick. Return a mask of the copies that the guard would stop."""
+        """Process one tick. Return a mask of the environments that the guard would stop."""
         moved = ((changes != 0)[:, None] & self._members).any(2)
         idle = command[:, None] * self._is_position
         self._idle_commands = self._where(moved[..., None], idle, self._idle_commands)

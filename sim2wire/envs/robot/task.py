@@ -30,15 +30,19 @@ from sim2wire.spec.identified import load_identified
 from sim2wire.spec.robot_file import load_robot_file
 
 _log = logging.getLogger(__name__)
-_KNOCK_SPEED, _SAG_TEST_S = 0.002, 2.0
+# The test for sagging: each joint's starting speed, how long to wait, and how far it may move.
+_KNOCK_SPEED = 0.002
+_SAG_TEST_S = 2.0
 _SAG_LIMITS = {"rad": 0.1, "m": 0.01}
 
 
 class RestPoseSagsError(InputError):
-    pass
+    """A joint that is zeroed at rest doesn't stay in the rest pose while the robot is stopped."""
 
 
 class RobotTask(FolderTask):
+    """The task that a robot folder defines. Loading it checks all three files."""
+
     is_batched = True
 
     def __init__(
@@ -62,8 +66,10 @@ class RobotTask(FolderTask):
         self.defines_success = self._task.defines("success")
         self.inputs = robot_inputs(self.robot)
         self.preset = self.file.training
-        self._is_pure, before = False, self._task.variables_snapshot()
-        for training in (False, True):  # Find the task file's mistakes before any work is done.
+        # A task.py that changes its own variables is not pure, and can't be captured.
+        self._is_pure = False
+        before = self._task.variables_snapshot()
+        for training in (False, True):  # Try both modes, to find mistakes in task.py early.
             trial = self.make_env(2, 0, training=training, privileged=training)
             self.privileged_size = trial.reset().shape[1] - len(self.inputs)
             trial.step(torch.zeros(2, len(self.robot.actuators)))
@@ -71,13 +77,14 @@ class RobotTask(FolderTask):
         self._is_pure = self._task.variables_snapshot() == before
         if not self.file.start.held and (sagging := self._find_sagging_joint()):
             raise RestPoseSagsError(
-                f"{folder / 'robot.toml'}: while it is stopped, {sagging} falls from the rest "
-                "pose, and would be zeroed wherever it lands; draw the model as it lies, or set "
-                "held = true under [start] and hold it there at each start."
+                f"{folder / 'robot.toml'}: while the robot is stopped, {sagging} falls from the "
+                "rest pose, so it would be zeroed in the wrong place. Change the model's default "
+                "pose to the one in which the robot settles. Or set held = true under [start], "
+                "and hold the robot in its rest pose at each start."
             )
 
     def _find_sagging_joint(self) -> str | None:
-        """An incremental encoder whose joint doesn't stay put, even after the slightest knock."""
+        """Return an incremental encoder whose joint leaves the rest pose after a tiny knock."""
         robot, ids = self.file, np.arange(1)
         zeroed = [not (x.absolute or x.speed_only) for x in robot.joint_channels.values()]
         if not any(zeroed):
@@ -129,11 +136,11 @@ class RobotTask(FolderTask):
         return FaultyRobotPlant(task.file, task.model, self._task, seed, faults)
 
     def as_first_modelled(self) -> "RobotTask":
-        """Without what `identify` found before."""
+        """Return this task without the overrides in identified.toml."""
         return RobotTask(self.name, self.folder, identified=False) if self._identified else self
 
     def varied(self, randomise: Mapping[str, Any], longest_lag_s: float = 0) -> "RobotTask":
-        """With other ranges for its physics, and room for that much more delay."""
+        """Return a copy with these `Randomise` ranges, and room for `longest_lag_s` more delay."""
         other = copy.copy(self)
         other.file = self.file.randomised(randomise)
         if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.max_delay_s:
@@ -142,9 +149,7 @@ class RobotTask(FolderTask):
 
     def log_notes(self) -> None:
         if self.identified_file:
-            _log.warning(
-                "The figures in %s take the place of the model's own.", self.identified_file
-            )
+            _log.warning("The parameters in %s override the model's own.", self.identified_file)
 
     def files(self) -> list[Path]:
         fitted = [self.identified_file] if self.identified_file else []

@@ -1,4 +1,4 @@
-"""A robot's task.py: `reward`, and the functions that it may add."""
+"""Load a robot's task.py, which defines `reward` and some optional functions."""
 
 import difflib
 import re
@@ -30,7 +30,7 @@ class TaskFile:
         with self.errors_located():
             exec(compile(source, path, "exec"), vars(self._module))
         if not self.defines("reward"):
-            raise InputError(f"{path} has no function reward(state); add one.")
+            raise InputError(f"{path} has no function reward(state). Add one.")
         undefined = [name for name in _OPTIONAL if not self.defines(name)]
         for name, value in vars(self._module).items():
             unused = (
@@ -40,22 +40,27 @@ class TaskFile:
             if unused and (meant := difflib.get_close_matches(name, undefined, 1, cutoff=0.8)):
                 raise InputError(f"{path}: nothing calls {name}; did you mean '{meant[0]}'?")
         self.reward_terms: list[str] | None = None
-        """Their names, once `reward` has been called. A lone reward has none."""
+        """The terms' names, or None before the first call. Empty if the reward has no terms."""
         self.migrate_scatter: Callable[[Scatter], Scatter] = lambda scatter: scatter
 
     def defines(self, function: str) -> bool:
         return hasattr(self._module, function)
 
     def terms(self, state: State) -> list[Tensor]:
-        """The reward is their sum."""
+        """Call `reward`, and return its terms. The reward is their sum."""
         with self.errors_located():
             given = self._module.reward(state)
             terms = given if isinstance(given, Mapping) and given else {None: given}
             names = [name for name in terms if name is not None]
             if not all(isinstance(name, str) and name.isidentifier() for name in names):
-                raise InputError("name each term of the reward with letters, digits and _.")
+                raise InputError(
+                    "a term of the reward has an invalid name. Use letters, digits and "
+                    "underscores, and don't start with a digit."
+                )
             if self.reward_terms not in (None, names):
-                raise InputError("reward must return the same terms at every call, in one order.")
+                raise InputError(
+                    "reward must return the same terms at every call, in the same order."
+                )
             self.reward_terms = names
             return [
                 _check_one_per_env(
@@ -78,7 +83,7 @@ class TaskFile:
             given = self._module.privileged(state)
             parts = given if isinstance(given, list | tuple) and given else [given]
             if not all(isinstance(x, Tensor) and x.shape[:1] == (len(state),) for x in parts):
-                raise InputError("privileged must return tensors with a row for each copy.")
+                raise InputError("privileged must return tensors with a row for each environment.")
             return torch.cat([each.float().reshape(len(state), -1) for each in parts], dim=1)
 
     def scatter(self, uniform: Uniform) -> Scatter:
@@ -86,7 +91,10 @@ class TaskFile:
         return self.migrate_scatter(scatter)
 
     def variables_snapshot(self) -> str:
-        """The file's variables. Code that changes them, as a curriculum does, can't be captured."""
+        """Return the file's global variables as text, to detect code that changes them.
+
+        Such code, a curriculum for example, can't be captured.
+        """
         own = [
             (value, getattr(value, "__dict__", None))
             for name, value in vars(self._module).items()
@@ -96,6 +104,7 @@ class TaskFile:
 
     @contextmanager
     def errors_located(self) -> Iterator[None]:
+        """Turn any exception in this block into an InputError that names the line of task.py."""
         try:
             yield
         except Exception as error:
@@ -108,7 +117,10 @@ class TaskFile:
 
     def _call_predicate(self, function: str, state: State) -> Tensor:
         if (values := self._call_per_env(function, state)).dtype != torch.bool:
-            raise InputError(f"{self.path}: {function} must give true or false, as `x < 1` does.")
+            raise InputError(
+                f"{self.path}: {function} must return true or false for each environment. Return "
+                "a comparison, such as `x < 1`."
+            )
         return values
 
     def _call_per_env(self, function: str, state: State) -> Tensor:
@@ -118,5 +130,8 @@ class TaskFile:
 
 def _check_one_per_env(subject: str, values: object, state: State) -> Tensor:
     if not isinstance(values, Tensor) or values.shape != (len(state),):
-        raise InputError(f"{subject} must give a tensor with one value for each copy.")
+        raise InputError(
+            f"{subject} must give a tensor with one value for each environment, of shape "
+            "[len(state)]."
+        )
     return values

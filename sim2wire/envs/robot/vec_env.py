@@ -1,4 +1,4 @@
-"""A robot's episodes, in many copies, observed as the runtime would observe them."""
+"""A batch of simulated robots, observed in the same way as the runtime observes a real one."""
 
 import functools
 from typing import Any
@@ -26,7 +26,11 @@ from sim2wire.spec.sensor import SensorGroup
 
 
 class RobotVecEnv:
-    """Episodes start at rest, as a run does. In training, the task's `scatter` moves them first."""
+    """The `VecEnv` of a robot folder.
+
+    Episodes start at rest, as a robot run does. In training, the task's `scatter` sets the start
+    instead. An episode terminates wherever the guard would stop a real robot, or `failed` is true.
+    """
 
     def __init__(
         self,
@@ -40,8 +44,12 @@ class RobotVecEnv:
         privileged: bool,
         capture: Capture,
     ) -> None:
-        self.num_envs, self.diverged = num_envs, 0
-        self._robot, self._task, self._training, self._engine = robot, task, training, engine
+        self.num_envs = num_envs
+        self.diverged = 0
+        self._robot = robot
+        self._task = task
+        self._training = training
+        self._engine = engine
         self.physics = physics = Physics(robot, model, num_envs, engine)
         self.setpoints = CommandSampler(robot, num_envs, engine)
         self.scene = Scene(robot, model)
@@ -84,7 +92,7 @@ class RobotVecEnv:
         self._ticks += 1
         self._episode_s += elapsed_s
 
-        # The reward is for the setpoints that the action was chosen with.
+        # Compute the reward before the setpoints change, since the action was chosen for these.
         sim_state = self._sim_state(command, previous_command)
         with engine.scope():
             reward, terms, failed = self._outcome(sim_state)
@@ -106,7 +114,8 @@ class RobotVecEnv:
             terminated |= engine.from_tensor(failed[0])
         truncated = self._ticks >= robot.episode_ticks
         if broken is not None:
-            truncated, self.diverged = truncated | broken, self.diverged + broken.sum()
+            truncated = truncated | broken
+            self.diverged = self.diverged + broken.sum()
 
         results = self._evaluation_results(sim_state, terminated, terms)
         observation = next_observation = engine.as_tensor(reached)
@@ -122,7 +131,7 @@ class RobotVecEnv:
         return self.scene.picture()
 
     def pose_scene(self) -> None:
-        """As the first copy is."""
+        """Put `scene` in the pose of the first environment."""
         self.scene.pose(self.physics.batch.bind("qpos")[0], self.setpoints.values[0])
 
     def close(self) -> None:
@@ -135,20 +144,21 @@ class RobotVecEnv:
     def _compute_outcome(
         self, sim_state: Tensor
     ) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
-        """The reward, its terms unless this is training, and `failed` if the task defines it."""
+        """Return the reward, its terms (except in training), and `failed` if it is defined."""
         task, state = self._task, self.physics.sim_state.state(sim_state)
         terms = task.terms(state)
         failed = (task.failed(state),) if task.defines("failed") else ()
         return functools.reduce(torch.add, terms), () if self._training else tuple(terms), failed
 
     def _exceeds_joint_limits(self, angles: Array, changes: Array, elapsed_s: Array) -> Array:
-        """The guard stops a run that passes a sensor's limits, so that ends an episode too."""
+        """Return a mask of the environments in which a joint is out of range or too fast."""
         too_fast = self._speed_limit.is_exceeded(changes, elapsed_s)
         return ((angles < self._low) | (angles > self._high) | too_fast).any(1)
 
     def _evaluation_results(
         self, sim_state: Tensor, terminated: NDArray[np.bool_], terms: tuple[Tensor, ...]
     ) -> tuple[Tensor | None, ...]:
+        """Return the `success`, `error` and `terms` of a `Step`, or nothing in training."""
         if not self._success_tracker:
             return ()
         self._success_tracker.watch(self.physics.sim_state.state(sim_state))
@@ -160,7 +170,7 @@ class RobotVecEnv:
         )
 
     def _restart(self, ids: Array) -> Array:
-        """Start new episodes in these copies, and return their first observations."""
+        """Start new episodes in these environments, and return their first observations."""
         physics, engine, robot, count = self.physics, self._engine, self._robot, len(ids)
         physics.reset(ids)
         if self._training:
@@ -186,7 +196,11 @@ class RobotVecEnv:
         return self._observe(readings, ids, self._sim_state(self._command, self._command))
 
     def _leave_some_undisturbed(self, ids: Array) -> None:
-        """A real run may lack each of these. Evaluations keep them, as a part of the task."""
+        """Turn off pushes, setpoint changes and dead zones in some training episodes.
+
+        A real robot may have none of them. Evaluation keeps them, because they are part of the
+        task.
+        """
         physics = self.physics
 
         def some() -> Array:
@@ -227,7 +241,7 @@ class RobotVecEnv:
 
 
 def _joint_columns(robot: RobotFile, group: SensorGroup) -> slice | None:
-    """Where a group's channels are among the robot's joint channels, if they are there."""
+    """Return a group's columns among the joint channels, or None if it measures no joints."""
     if not group.measures_joints:
         return None
     start = list(robot.joint_channels).index(next(iter(group.channels)))
@@ -235,7 +249,10 @@ def _joint_columns(robot: RobotFile, group: SensorGroup) -> slice | None:
 
 
 def _unclipped_ranges(robot: RobotFile, engine: Engine) -> tuple[Array, Array, Array] | None:
-    """The input columns and the ranges of the channels, other than joints, that can leave those."""
+    """Return the input columns, lows and highs of the channels that can go out of range.
+
+    Joint channels are checked separately, and a channel that saturates never leaves its range.
+    """
     ranges = {
         name: channel.range
         for name, channel in robot.sensor_channels.items()
