@@ -5,7 +5,7 @@
     <headlight ambient="0.45 0.45 0.45"/>
   </visual>
   <default>
-    <!-- An STS3215 on 12 V stalls at 2.9 N m, and runs free at 4.7 rad/s. -->
+    <!-- On 12 V, an STS3215 has a stall torque of 2.9 N m and a no-load speed of 4.7 rad/s. -->
     <joint axis="0 1 0" damping="0.6" armature="0.028" frictionloss="0.05"/>
     <position kp="17" forcerange="-2.9 2.9"/>
     <geom type="capsule" size="0.011" mass="0.04" contype="0" conaffinity="0" rgba="0.95 0.65 0.1 1"/>

@@ -1,4 +1,4 @@
-"""Keep the tip on a target that glides and jumps."""
+"""Keep the arm's tip on a target, which sometimes moves smoothly and sometimes jumps."""
 
 from torch import Tensor
 
@@ -9,10 +9,12 @@ STARTS_RAD = {"pan": (-1.2, 1.2), "shoulder": (-0.7, 0.5), "elbow": (-1, 0.5), "
 
 
 def miss(state: State) -> Tensor:
+    """The vector from the target to the tip, in m."""
     return state.point("tip") - state.setpoint("target")
 
 
 def error(state: State) -> Tensor:
+    """The distance from the tip to the target, in m."""
     return miss(state).square().sum(1).sqrt()
 
 
@@ -30,9 +32,10 @@ def success(state: State) -> Tensor:
 
 
 def privileged(state: State) -> list[Tensor]:
+    """Extra inputs for the critic during training. The policy never receives them."""
     return [miss(state), error(state)]
 
 
 def scatter(uniform: Uniform) -> Scatter:
-    """A run starts from wherever the limp arm lies."""
+    """Start training episodes in random poses, because an unpowered arm can lie anywhere."""
     return {joint: (uniform(*span), uniform(0, 0)) for joint, span in STARTS_RAD.items()}

@@ -9,13 +9,13 @@
     <material name="tiles" texture="tiles" texrepeat="4 4" texuniform="true"/>
   </asset>
   <default>
-    <!-- Parts touch the floor, and never each other. -->
+    <!-- Parts can collide with the floor, but not with each other. -->
     <geom contype="0" conaffinity="0"/>
     <default class="solid">
       <geom contype="1"/>
     </default>
     <default class="wheel">
-      <!-- The armature is the motor's rotor, through its 30:1 gearbox. -->
+      <!-- The armature is the inertia of the motor's rotor, as seen through its 30:1 gearbox. -->
       <joint axis="0 1 0" armature="2e-4" damping="3e-4"/>
       <geom type="ellipsoid" size="0.04 0.01 0.04" mass="0.04" contype="1" rgba="0.15 0.15 0.17 1"/>
     </default>
@@ -47,7 +47,7 @@
   </worldbody>
 
   <actuator>
-    <!-- A gearmotor that stalls at 0.36 N m and runs free at 36 rad/s, on 12 V. -->
+    <!-- On 12 V, each gearmotor has a stall torque of 0.36 N m and a no-load speed of 36 rad/s. -->
     <general name="left" joint="left" gainprm="0.03" biastype="affine" biasprm="0 0 -0.01"/>
     <general name="right" joint="right" gainprm="0.03" biastype="affine" biasprm="0 0 -0.01"/>
   </actuator>

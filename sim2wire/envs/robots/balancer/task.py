@@ -1,4 +1,4 @@
-"""Stay up, and follow a speed and a rate of turn, whatever the pushes."""
+"""Stay upright while following a speed and a turn rate, and recover from pushes."""
 
 from torch import Tensor
 
@@ -9,17 +9,19 @@ TURN_WITHIN_RAD_S = 0.3
 
 
 def speed(state: State) -> Tensor:
-    """That of the axle, along the floor."""
+    """The axle's forward speed along the floor, in m/s."""
     base = state.base
     return base.velocity[:, 0] * base.up[:, 2] - base.velocity[:, 2] * base.up[:, 0]
 
 
 def turn_error(state: State) -> Tensor:
+    """How far the turn rate is from its setpoint, in rad/s."""
     base = state.base
     return ((base.angular_velocity * base.up).sum(1) - state.setpoint("turn")).abs()
 
 
 def error(state: State) -> Tensor:
+    """How far the speed is from its setpoint, in m/s."""
     return (speed(state) - state.setpoint("speed")).abs()
 
 
@@ -37,4 +39,5 @@ def success(state: State) -> Tensor:
 
 
 def privileged(state: State) -> list[Tensor]:
+    """Extra inputs for the critic during training. The policy never receives them."""
     return [state.base.up, state.base.velocity]

@@ -15,7 +15,7 @@
 
     <body name="arm" pos="0 0 0.155">
       <joint name="arm" axis="0 0 1" damping="1e-4"/>
-      <!-- Most of the arm's mass is its hub, so it has a quarter of a uniform rod's inertia. -->
+      <!-- Most of the arm's mass is in its hub, so its inertia is a quarter of a uniform rod's. -->
       <inertial pos="0 0 0" mass="0.095" diaginertia="5.72e-5 5.72e-5 5.72e-5"/>
       <geom type="cylinder" size="0.016 0.015" rgba="0.55 0.57 0.6 1"/>
       <geom type="capsule" size="0.003" fromto="0 0 0 0.085 0 0" rgba="0.55 0.57 0.6 1"/>
@@ -29,7 +29,8 @@
   </worldbody>
 
   <actuator>
-    <!-- torque = kt (volts - km speed) / R, with kt = km = 0.042 and R = 8.4 ohms -->
+    <!-- A DC motor: torque = kt * (volts - km * speed) / R, with kt = km = 0.042 and R = 8.4 ohms.
+         So the gain is kt / R, and the last bias parameter is -kt * km / R. -->
     <general name="motor" joint="arm" gainprm="0.005" biastype="affine" biasprm="0 0 -0.00021"/>
   </actuator>
 </mujoco>

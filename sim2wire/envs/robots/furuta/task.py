@@ -11,7 +11,7 @@ UPRIGHT_WITHIN_RAD = math.radians(15)
 
 
 def reward(state: State) -> Tensor:
-    """At most 1 a tick, and never below 0, so that ending an episode early never pays."""
+    """The reward is from 0 to 1 per tick. If it could be negative, failing early would pay."""
     height = (1 - state.position("pendulum").cos()) / 2
     cost = (
         0.1 * state.position("arm") ** 2
@@ -27,7 +27,7 @@ def success(state: State) -> Tensor:
 
 
 def scatter(uniform: Uniform) -> Scatter:
-    """Start most training episodes anywhere, so that balancing is practised from the first."""
+    """Start most training episodes in random states, so that balancing is practised early."""
     spread = torch.where(uniform(0, 1) < 0.25, 0.0, 1.0)
     return {
         "arm": (spread * uniform(-1.5, 1.5), spread * uniform(-3, 3)),

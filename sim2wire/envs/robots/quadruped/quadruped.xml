@@ -9,10 +9,10 @@
     <material name="tiles" texture="tiles" texrepeat="6 6" texuniform="true"/>
   </asset>
   <default>
-    <!-- An XL330-M288 on 5 V stalls at 0.52 N m, and runs free at 10.8 rad/s. -->
+    <!-- On 5 V, an XL330-M288 has a stall torque of 0.52 N m and a no-load speed of 10.8 rad/s. -->
     <joint axis="0 1 0" range="-0.9 0.9" damping="0.048" armature="0.002"/>
     <position kp="1.6" forcerange="-0.52 0.52"/>
-    <!-- Only the feet and the trunk touch the floor. -->
+    <!-- Only the feet and the trunk can collide with the floor. -->
     <geom contype="0" conaffinity="0" rgba="0.55 0.57 0.6 1"/>
     <default class="thigh">
       <geom type="capsule" size="0.008" fromto="0 0 0 -0.039 0 -0.046" mass="0.026"/>

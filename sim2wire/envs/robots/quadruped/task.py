@@ -1,10 +1,11 @@
-"""Trot at a speed and a rate of turn, and stand still when both are 0."""
+"""Trot at a given speed and turn rate, and stand still when both setpoints are 0."""
 
 import torch
 from torch import Tensor
 
 from sim2wire.envs import State
 
+# The two legs of a diagonal pair have the same sign, and lift together.
 DIAGONALS = {"front_left": 1, "rear_right": 1, "front_right": -1, "rear_left": -1}
 FOOT_RADIUS_M = 0.008
 LIFT_M = 0.015
@@ -14,10 +15,12 @@ TURN_WITHIN_RAD_S = 0.35
 
 
 def error(state: State) -> Tensor:
+    """How far the forward speed is from its setpoint, in m/s."""
     return (state.base.velocity[:, 0] - state.setpoint("speed")).abs()
 
 
 def turn_error(state: State) -> Tensor:
+    """How far the turn rate is from its setpoint, in rad/s."""
     return (state.base.angular_velocity[:, 2] - state.setpoint("turn")).abs()
 
 
@@ -26,7 +29,7 @@ def foot_heights(state: State) -> Tensor:
 
 
 def gait_error(state: State) -> Tensor:
-    """Diagonal pairs of feet should take turns in the air, by the clock."""
+    """How far the feet are from a trot, in which the diagonal pairs lift in turn with the clock."""
     walking = state.setpoint("speed").abs() + state.setpoint("turn").abs() > 0
     swing = state.phase.sin()[:, None] * torch.tensor([*DIAGONALS.values()])
     wanted = LIFT_M * swing.clamp(min=0) * walking[:, None]
@@ -51,9 +54,11 @@ def success(state: State) -> Tensor:
 
 
 def failed(state: State) -> Tensor:
+    """End the episode if the trunk drops below half of its standing height."""
     return state.base.position[:, 2] < STANDING_M / 2
 
 
 def privileged(state: State) -> list[Tensor]:
+    """Extra inputs for the critic during training. The policy never receives them."""
     base = state.base
     return [base.velocity, base.up, base.position[:, 2], foot_heights(state)]
