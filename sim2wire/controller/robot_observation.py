@@ -84,9 +84,8 @@ class ObservationHistory(nn.Module):
         self.register_buffer("high", high.clone())
 
     def forward(self, frame: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        kept, started = clamp_finite(state, self.low, self.high).split(
-            [len(self.features), 1], dim=1
-        )
+        state = clamp_finite(state, self.low, self.high)
+        kept, started = state.split([len(self.features), 1], dim=1)
         earlier = torch.where(started > 0.5, kept, torch.cat([frame] * self._ticks, dim=1))
         shifted = torch.cat([frame, earlier], dim=1)[:, : len(self.features)]
         return earlier, torch.cat([shifted, started.clamp(1, 1)], dim=1)
@@ -141,9 +140,8 @@ class RobotObservationPipeline(ObservationPipeline):
         self.state_spans = [span for each in states for span in each.values()]
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        *readings, elapsed_s, setpoints_and_commands = clamp_finite(
-            observation, self.low, self.high
-        ).split(self._widths, dim=1)
+        clamped = clamp_finite(observation, self.low, self.high)
+        *readings, elapsed_s, setpoints_and_commands = clamped.split(self._widths, dim=1)
         states = iter(state.split(self._state_widths, dim=1) if self._state_widths else ())
         frame, rest, next_state = [], [], []
         for part, part_readings in zip(self.parts, readings, strict=True):

@@ -36,7 +36,7 @@ def same_draws(monkeypatch):
     )
 
 
-class TensorsAlone(TorchFunctionMode):
+class ForbidNumpy(TorchFunctionMode):
     """Catches the operations that would fail, or would copy memory, on a GPU."""
 
     def __torch_function__(self, function, types, arguments=(), options=None):
@@ -73,7 +73,7 @@ def test_it_steps_as_the_cpu_does_through_randomisation_and_resets(name, device)
     within = torch.cat([within, torch.full((task.privileged_size,), 0.01)])
     assert ((ours.reset().cpu() - theirs.reset()).abs() <= within).all()
     for command in (high - low) / 20 * draws:
-        with TensorsAlone():
+        with ForbidNumpy():
             step = ours.step(command.to(device))
         expected = theirs.step(command)
         for field in ("observation", "next_observation"):
@@ -154,18 +154,18 @@ def gpu_that_warp_lacks(monkeypatch):
 def test_warp_is_given_the_index_of_torchs_gpu(monkeypatch):
     """Warp's own look-up runs, in a list of two stand-ins for GPUs."""
 
-    class FoundServo(Exception):
+    class DeviceChosen(Exception):
         pass
 
     def found(device):
-        raise FoundServo(device)
+        raise DeviceChosen(device)
 
     warp.init()
     monkeypatch.setattr(warp._src.context.runtime, "cuda_devices", ["first", "second"])
     monkeypatch.setattr(warp, "ScopedDevice", found)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
     monkeypatch.setattr(torch, "Generator", lambda device: torch.default_generator.clone_state())
-    with pytest.raises(FoundServo, match="second"):
+    with pytest.raises(DeviceChosen, match="second"):
         WarpEngine(0, torch.device("cuda")).batch(load_task("furuta").model.model, 1, 1)
 
 

@@ -45,10 +45,8 @@ class SubprocessVecEnv:
         self.num_envs = len(seeds)
         own, *worker_seeds = (chunk.tolist() for chunk in np.array_split(seeds, processes))
         services = [partial(_worker_service, make_vec_env, chunk) for chunk in worker_seeds]
-        self._workers, self._num_processes = (
-            Workers(services, "stepping the environment"),
-            processes,
-        )
+        self._workers = Workers(services, "stepping the environment")
+        self._num_processes = processes
         self._own = make_vec_env(own)
 
     def reset(self) -> Tensor:
@@ -56,9 +54,8 @@ class SubprocessVecEnv:
         return observation
 
     def step(self, action: Tensor) -> Step:
-        step = Step(
-            *self._run_in_all_processes(np.array_split(action.numpy(), self._num_processes))
-        )
+        actions = np.array_split(action.numpy(), self._num_processes)
+        step = Step(*self._run_in_all_processes(actions))
         ended = (step.terminated | step.truncated).any()
         return step if ended else step._replace(observation=step.next_observation)
 

@@ -14,6 +14,7 @@ Factor = Annotated[float, Field(ge=0.01, le=100)]
 Pair = Annotated[
     tuple[str, str], BeforeValidator(lambda x: x.split(",") if isinstance(x, str) else x)
 ]
+# The faults that give the mock a different identity: those of sensors, and those of motors.
 WIRING_FAULTS = {"flip", "swap", "dead", "scale", "scale_by", "offset", "offset_by"}
 WIRING_FAULTS |= {"flip_motor", "swap_motors", "dead_motor"}
 

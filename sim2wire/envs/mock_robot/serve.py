@@ -110,10 +110,7 @@ def mock(
             for name, mock_port in mock_ports.items()
         }
         (on_ready or _announce)(names if len(names) > 1 else next(iter(names.values())))
-        serve(
-            {simulated_robot.devices[name]: mock_port for name, mock_port in mock_ports.items()},
-            stop,
-        )
+        serve({simulated_robot.devices[name]: each for name, each in mock_ports.items()}, stop)
     scores = [x.score for x in plant.episodes if x.finished and x.score is not None]
     if isinstance(loaded, FolderTask):
         # A robot's episodes differ in length, and the first may be a preflight, so use the last.
@@ -167,7 +164,8 @@ def _choose_mock_ports(
     robot: Robot, port: Ports | None, link: str | Path | None
 ) -> dict[str, MockPort]:
     names = list(robot.drivers)
-    ports, mock_ports = name_ports(port, names) if port else {}, {}
+    ports = name_ports(port, names) if port else {}
+    mock_ports = {}
     for name in names:
         its_link = Path(f"{link}-{name}" if names[1:] else link) if link else None
         baud = robot.drivers[name].baud
