@@ -126,7 +126,7 @@ def damage(replies: int = 500_000):
         family = device._family
         unit = device._family.units[0]
         joint = ServoJoint(family, unit, rig.simulated_robot.calibration().joints[unit.name])
-        clean = b"\0" + family.wire.read([1], family.block)[1]
+        clean = b"\0" + family.client.read([1], family.status_block)[1]
         packet = family.codec.status(1, 0, clean[1:])
         prefix = len(family.codec.status_prefix)
         line = SimulatedLine(Faults(corrupt=1), random.Random(0), to_host=True)

@@ -126,7 +126,7 @@ def test_identify_destroys_nothing_and_every_command_says_when_a_fit_is_used(rob
     assert kept == {by_hand, older}
 
     assert str(fit) in CliRunner().invoke(app, ["check", str(robot_folder)]).stdout
-    for subject, words in ((policy, "The figures in"), (run_folder, "without the later fit in")):
+    for subject, words in ((policy, "The parameters in"), (run_folder, "without the later fit in")):
         evaluate(subject, episodes=1)
         assert f"{words} {fit}" in caplog.text
 

@@ -98,7 +98,7 @@ def test_a_missing_extra_prints_the_line_that_installs_it(command):
         ("train furuta --set gamma", "KEY=VALUE"),
         ("export .", "is not a run"),
         ("eval POLICY --video film.avi", ".mp4 or .gif"),
-        ("run POLICY --port absent --log notes.txt", "end its name in .mcap"),
+        ("run POLICY --port absent --log notes.txt", "name must end in .mcap"),
         ("run POLICY --port absent --provider cuda", "can't use cuda"),
         ("run POLICY --port socket://robot.invalid:7000", "not a loopback socket"),
         ("replay notes.txt POLICY", "not a log"),

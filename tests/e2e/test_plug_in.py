@@ -141,7 +141,7 @@ def test_a_robot_whose_plug_in_is_missing_says_so(package):
         ('["wall"]', '["wall", "motor"]', "devices.front: this device has one distance sensor"),
         ('["wall"]', '["wall"]\nbaud = 1200', "devices.front.baud must be 3750 or more"),
         ('"text_rangefinder"', '"mcu"', "devices.front.driver: There is no driver 'mcu'"),
-        ("devices.front", "devices.board", "'board' is the microcontroller"),
+        ("devices.front", "devices.board", "'board' is reserved for the microcontroller"),
         ('site = "lens"', 'site = "lense"', "has no site 'lense'; did you mean 'lens'?"),
     ],
 )

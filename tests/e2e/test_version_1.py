@@ -109,7 +109,7 @@ def test_train_and_mock_say_that_they_use_identified_figures(robot_folder, caplo
     shutil.copy(VERSION_1 / "identified.toml", robot_folder)
     train(robot_folder, algo="ppo", steps=1, settings={"envs": 2, "eval_episodes": 1})
     mock(robot_folder, stop=StopRequest(requested=True))
-    assert caplog.text.count("identified.toml take the place of the model's own") == 2
+    assert caplog.text.count("identified.toml override the model's own") == 2
 
 
 def test_a_sketch_is_brought_up_to_date_and_keeps_its_identity():

@@ -161,7 +161,7 @@ def rewrite(**changes):
     [
         (strip, "not a sim2wire policy"),
         (nudge_weights, "fails its self-test"),
-        (rewrite(format=3, novelty=1), "upgrade sim2wire"),
+        (rewrite(format=3, novelty=1), "Upgrade sim2wire"),
         (rewrite(inputs=["arm", "elbow"]), "no input 'elbow'"),
         (rewrite(inputs=["arm"]), "can't run its self-test"),
         (

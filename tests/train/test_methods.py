@@ -181,7 +181,7 @@ def test_a_grid_worlds_picture_shows_its_values():
     )
     values = re.findall(r"<!-- (-\d+) -->", Path("c.svg").read_text())
     assert (len(values), values[-1]) == (37, "-13")  # Every cell except the cliff and the goal.
-    with pytest.raises(InputError, match="no grid world"):
+    with pytest.raises(InputError, match="is not a grid world"):
         evaluate(train("Taxi-v4", algo="value-iteration").run, picture="taxi.png")
     with pytest.raises(InputError, match="each of the 4 cells an action"):
         draw_grid(np.zeros((2, 2)), [0, 1, 2, 4], "grid.png")

@@ -223,7 +223,7 @@ def test_the_error_for_a_damaged_checkpoint_names_the_file():
         ("toy_envs:OldStyle-v0", {}, "fails at its first reset or step"),
         ("furuta", {"steps": 0}, "steps: input should be greater"),
         ("furuta", {"until": float("nan")}, "until: input should be a finite number"),
-        ("furuta", {"seed": -1}, "A seed is a whole number"),
+        ("furuta", {"seed": -1}, "A seed must be a whole number"),
         ("furuta", {"device": "gpu"}, "no device 'gpu'"),
         ("furuta", {"resume": True}, "no such run"),
         ("toy_envs:Image-v0", {}, "image observations"),

@@ -47,7 +47,7 @@ def test_a_settings_file_can_say_null():
     file.write_text('format = 2\nuntil = "null"\nranges = ["null", [-1, 1]]')
     assert read_settings(file) == {"until": None, "ranges": [None, [-1, 1]]}
     file.write_text("format = 3")
-    with pytest.raises(InputError, match="upgrade sim2wire"):
+    with pytest.raises(InputError, match="Upgrade sim2wire"):
         read_settings(file)
 
 
