@@ -223,7 +223,7 @@ def rigs(count: int = 5, first_seed: int = 0, trials: int = 20, retrain: bool = 
             with device("furuta", RIG, seed) as (options, plant):
                 found = identify(policy, out=Path(folder) / f"rig-{seed}", **options)
             batch = plant.physics.batch
-            drawn = plant.fresh_gain[0, 0]
+            drawn = plant.full_supply_gain[0, 0]
             truth = {"delay_s": batch.expand("actuator_delay")[0, 0], "motor.gain": drawn}
             truth |= {
                 f"{x}.damping": batch.expand("dof_damping")[0, i]

@@ -136,11 +136,11 @@ def damage(replies: int = 500_000):
             for servo, body in family.codec.split(line.take(0))[0]:
                 if servo == 1 and len(body) == prefix + len(clean):
                     passed += 1
-                    joint.heard_s = joint.trouble = None
-                    joint.hear(family.decode(unit, clean), 0, armed=True)
+                    joint.last_update_s = joint.suspected_fault = None
+                    joint.update(family.decode(unit, clean), 0, armed=True)
                     truth = joint.counts
                     report = family.decode(unit, body[prefix:])
-                    if report and joint.hear(report, PERIOD_S, armed=True):
+                    if report and joint.update(report, PERIOD_S, armed=True):
                         taken, wrong = taken + 1, wrong + (joint.counts != truth)
                         worst = max(worst, abs(joint.counts - truth) * 6.2832 / 4096)
         print(f"| {name} | {replies:,} | {passed} | {taken} | {wrong} | {worst:.2f} |", flush=True)

@@ -39,13 +39,13 @@ class Workers:
             theirs.close()
             self._processes.append(process)
 
-    def ask(self, requests: Sequence[Any]) -> None:
+    def send(self, requests: Sequence[Any]) -> None:
         """Send each worker its request, without waiting for a reply."""
         for pipe, request in zip(self._pipes, requests, strict=True):
-            with suppress(ConnectionError):  # `answers` reports a worker that has died.
+            with suppress(ConnectionError):  # `receive` reports a worker that has died.
                 pipe.send(request)
 
-    def answers(self) -> list[Any]:
+    def receive(self) -> list[Any]:
         """Wait for a reply from every worker, and return the replies in the workers' order.
 
         Raise as soon as one fails, because the others may be blocked waiting for it.

@@ -46,7 +46,9 @@ class LogArrays:
             self.provenance: dict[str, Any] = policy["provenance"]
             self.tolerances = None
             if known := policy.get("tolerances"):
-                self.tolerances = validate(Tolerances, known, str(path)).within_reach(self.robot)
+                self.tolerances = validate(Tolerances, known, str(path)).narrowed_to_runtime_limits(
+                    self.robot
+                )
             state_names = policy.get("state_names") or format_1_state_names(self.robot, 0)
             gravity = [x for name in self.robot.gravity_sensors for x in gravity_columns(name)]
             # In a log, each value of the policy's state has its index as its key.

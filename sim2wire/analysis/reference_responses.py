@@ -19,7 +19,7 @@ from sim2wire.runtime.bringup.preflight.nudges import (
     Responses,
     T,
     held,
-    perform,
+    perform_nudges,
     rate_limited,
 )
 from sim2wire.spec.channels import Actuator
@@ -93,9 +93,9 @@ class _SimulatedRig:
         return np.asarray(self._units * self._plant.sense())
 
 
-def expectation(task: RobotTask) -> ReferenceResponses:
+def simulate_reference_responses(task: RobotTask) -> ReferenceResponses:
     """Simulate the preflight on an ensemble of robots, each with different physics."""
-    task = task.varied(_NO_SENSOR_NOISE, longest_lag_s=_LAGS_S[1])
+    task = task.varied(_NO_SENSOR_NOISE, max_extra_delay_s=_LAGS_S[1])
     nudges = _choose_nudges(task)
     rng = np.random.default_rng(0)
     members = []
@@ -180,7 +180,7 @@ def _simulate_responses(
     rig = _SimulatedRig(plant)
     if task.model.topples:
         rig.settle()
-    return perform(task.robot, nudges, task.model.topples, rig)
+    return perform_nudges(task.robot, nudges, task.model.topples, rig)
 
 
 def _choose_nudges(task: RobotTask) -> dict[str, Nudge]:

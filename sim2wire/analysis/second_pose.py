@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 
 from sim2wire.envs.robot.task import RobotTask
-from sim2wire.runtime.bringup.preflight.diagnosis import CONVINCING
+from sim2wire.runtime.bringup.preflight.diagnosis import DECISIVE_NATS
 from sim2wire.runtime.bringup.preflight.likelihood import Rewiring
 from sim2wire.runtime.bringup.preflight.loads import SWING_RAD, LoadModel
-from sim2wire.runtime.bringup.preflight.mistakes import suspects
+from sim2wire.runtime.bringup.preflight.mistakes import candidate_mistakes
 from sim2wire.runtime.bringup.preflight.nudges import Floats
 from sim2wire.spec.policy_file.reference_responses import SecondPose
 
@@ -89,7 +89,7 @@ def choose_second_pose(task: RobotTask) -> SecondPose | None:
 
     # The arm is bent before its wiring is fully checked, so the pose must also be safe under every
     # mistake that the rest pose can't rule out.
-    mistakes = [each for each in suspects(robot) if each.part == "servo"]
+    mistakes = [each for each in candidate_mistakes(robot) if each.part == "servo"]
     undecided = list(LoadModel.of(robot, described(arm.rest)).undecided(mistakes))
 
     def is_safe(pose: Floats) -> bool:
@@ -105,6 +105,6 @@ def choose_second_pose(task: RobotTask) -> SecondPose | None:
         options = sorted(
             (pose + x * bend for bend in unbent for x in (1, -1)), key=missing_evidence
         )
-        threshold = missing_evidence(pose) - CONVINCING / 2
+        threshold = missing_evidence(pose) - DECISIVE_NATS / 2
         pose = next((x for x in options if missing_evidence(x) < threshold and is_safe(x)), pose)
     return described(pose)

@@ -109,7 +109,7 @@ def _setpoints_per_tick(
     ticks = list[Values]()
     for tick in range(count):
         values = iter(setpoint_tracker.at(tick * robot.period_s))
-        if name := setpoint_tracker.lacking():
+        if name := setpoint_tracker.missing_position():
             raise InputError(f"The setpoint {name} must be given from the start.")
         sizes = {name: len(each.columns(name)) for name, each in robot.setpoints.items()}
         ticks.append({name: list(itertools.islice(values, size)) for name, size in sizes.items()})

@@ -16,7 +16,7 @@ from sim2wire.cli.options import (
 )
 from sim2wire.cli.output import reporting
 from sim2wire.cli.result_descriptions import describe_run
-from sim2wire.spec.interrupts import stop_request_for_a_command
+from sim2wire.spec.interrupts import command_stop_request
 
 
 def excite(
@@ -46,6 +46,6 @@ def excite(
             calibration=calibration,
             yes=yes,
             log=log,
-            stop=stop_request_for_a_command(),
+            stop=command_stop_request(),
         )
         output.finish(result, describe_run(result), result.fault)

@@ -14,7 +14,7 @@ from sim2wire.cli.options import (
     YesOption,
 )
 from sim2wire.cli.output import reporting
-from sim2wire.spec.interrupts import stop_request_for_a_command
+from sim2wire.spec.interrupts import command_stop_request
 
 
 def preflight(
@@ -56,7 +56,7 @@ def preflight(
             at_rest=at_rest,
             confirm_again=confirm_again,
             log=log or True,
-            stop=stop_request_for_a_command(),
+            stop=command_stop_request(),
         )
         lines = [f"{each.problem}\n  {each.cure}" for each in result.findings]
         failure: str | None = "The preflight failed."

@@ -77,7 +77,7 @@ def limit_rows(
     rows = []
     for name, (low, high) in limits.items():
         factor = FACTORS.get(name, Factor(unit=""))
-        start = f"{low:.3g}" if factor.scales_the_model else "up"
+        start = f"{low:.3g}" if factor.is_multiplier else "up"
         at_low, at_high = success.get(name, (None, None))
         rates = "" if at_high is None else f"{at_high:.0%}"
         if at_low is not None:

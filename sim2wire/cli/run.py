@@ -19,7 +19,7 @@ from sim2wire.cli.options import (
 from sim2wire.cli.output import reporting
 from sim2wire.cli.result_descriptions import describe_run
 from sim2wire.spec.errors import InputError
-from sim2wire.spec.interrupts import stop_request_for_a_command
+from sim2wire.spec.interrupts import command_stop_request
 
 
 def run(
@@ -111,6 +111,6 @@ def run(
             preflight=not no_preflight,
             log=log or not no_log,
             provider=provider,
-            stop=stop_request_for_a_command(),
+            stop=command_stop_request(),
         )
         output.finish(result, describe_run(result, armed=not dry_run), result.fault)

@@ -24,7 +24,7 @@ def register_robots() -> None:
         gymnasium.register(gymnasium_id, "sim2wire.envs.gym_env:RobotEnv", kwargs={"robot": name})
 
 
-def plain_name(name: str | Path) -> str:
+def canonical_task_name(name: str | Path) -> str:
     """Replace a bundled robot's Gymnasium id with the robot's name. Other names are unchanged.
 
     The robot itself trains faster than its Gymnasium adapter, and its policy can run on hardware.
@@ -32,11 +32,14 @@ def plain_name(name: str | Path) -> str:
     return _GYMNASIUM_IDS.get(str(name).removeprefix("sim2wire.envs:"), str(name))
 
 
-def load_robot(name: str, folder: Path, *, from_a_run: bool = False) -> Task:
-    """Load a robot folder, which runs its task.py. Set `from_a_run` for a training run's copy."""
+def load_robot(name: str, folder: Path, *, from_training_run: bool = False) -> Task:
+    """Load a robot folder, which runs its task.py.
+
+    Set `from_training_run` if the folder is the copy inside a training run.
+    """
     from sim2wire.envs.robot.task import RobotTask
 
-    return RobotTask(name, folder, from_a_run=from_a_run)
+    return RobotTask(name, folder, from_training_run=from_training_run)
 
 
 def load_task(name: str | Path) -> Task:
@@ -46,12 +49,12 @@ def load_task(name: str | Path) -> Task:
     later.
     """
     trust_task(name)
-    return _load(plain_name(name))
+    return _load(canonical_task_name(name))
 
 
 def trust_task(name: str | Path) -> None:
     """Mark a task that the user has named as trusted, without loading it."""
-    if location := _location_of_code(plain_name(name)):
+    if location := _location_of_code(canonical_task_name(name)):
         trust(location)
 
 
@@ -60,7 +63,7 @@ def load_stored_task(name: str, source: Path) -> Task:
 
     Raises InputError if that would run code that the user has never named.
     """
-    name = plain_name(name)
+    name = canonical_task_name(name)
     if (location := _location_of_code(name)) and not is_trusted(location):
         raise InputError(
             f"{source} names the task {name}, which you have not used before, and loading it would "

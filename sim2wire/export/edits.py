@@ -106,7 +106,7 @@ def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[T
         folder = copy_together(trained.files(), Path(scratch))
         (folder / "robot.toml").write_text(text, encoding="utf-8")
         try:
-            task = load_robot(trained.name, folder, from_a_run=True)
+            task = load_robot(trained.name, folder, from_training_run=True)
         except InputError as error:
             keys = join_first_few([each.key for each in settings])
             raise InputError(f"The trained robot can't take the new {keys}: {error}") from error

@@ -9,7 +9,7 @@ import onnx
 
 from sim2wire._util.files import check_output_path
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
-from sim2wire.envs.loading import plain_name, trust_task
+from sim2wire.envs.loading import canonical_task_name, trust_task
 from sim2wire.envs.task import FolderTask, Task
 from sim2wire.export.edits import find_edits, with_settings
 from sim2wire.export.graph import Exportable
@@ -58,7 +58,7 @@ def export(
     as it is now. That folder is `task`, or by default the one that the run was trained on.
     """
     folder = RunFolder.open(Path(run))
-    named = plain_name(task) if task else None
+    named = canonical_task_name(task) if task else None
     if named:
         trust_task(named)
     trained = folder.task()

@@ -25,13 +25,18 @@ def add_measurements(policy: VerifiedPolicy, task: Task) -> VerifiedPolicy:
 
     # These are imported here so that exporting a Gymnasium task doesn't load them.
     from sim2wire.analysis.evaluate import PolicyPlayer
-    from sim2wire.analysis.reference_responses import expectation
-    from sim2wire.analysis.robustness.tolerances import sweep
+    from sim2wire.analysis.reference_responses import simulate_reference_responses
+    from sim2wire.analysis.robustness.tolerances import find_tolerances
     from sim2wire.envs.robot.task import RobotTask
 
     assert isinstance(task, RobotTask)
     with torch_threads():
         player = PolicyPlayer(policy.graph, policy.metadata, task)
-        swept = sweep(player, task, levels=_QUICK_LEVELS, episodes=QUICK_EPISODES, seed=0)
-        measured = {"tolerances": swept.tolerances, "preflight": expectation(task)}
+        search = find_tolerances(
+            player, task, levels=_QUICK_LEVELS, episodes=QUICK_EPISODES, seed=0
+        )
+        measured = {
+            "tolerances": search.tolerances,
+            "preflight": simulate_reference_responses(task),
+        }
     return replace(policy, metadata=policy.metadata.model_copy(update=measured))

@@ -13,7 +13,7 @@ from typing import Literal
 from sim2wire._util.files import atomic_replacement, check_output_path, read_json
 from sim2wire.firmware import source
 from sim2wire.hardware.device import DeviceDescription, describe_robot
-from sim2wire.runtime.bringup.doctor.known_problems import baud_traps
+from sim2wire.runtime.bringup.doctor.known_problems import baud_problems
 from sim2wire.runtime.robot_lookup import find_robot
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.robot import BOARD, Robot
@@ -80,7 +80,7 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
             x.name: x.read_bytes() for part in ("src", "sketch") for x in (LIBRARY / part).iterdir()
         },
     }
-    advice = [f"{each.problem} {each.cure}" for each in baud_traps(robot.baud)]
+    advice = [f"{each.problem} {each.cure}" for each in baud_problems(robot.baud)]
     result = FirmwareResult(sketch, written=[], kept=[], advice=advice)
     digests = dict(before.written)
     to_write: dict[str, bytes] = {}

@@ -21,7 +21,7 @@ class Clock(Protocol):
     def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
         """Wait until the deadline. A clock that wakes early calls `on_waking` in the time left."""
 
-    def patience_s(self, deadline_s: float) -> float:
+    def reply_timeout_s(self, deadline_s: float) -> float:
         """How long to wait, in real seconds, for a reply that is due by `deadline_s`."""
 
 
@@ -36,7 +36,7 @@ class RealClock:
         while time.monotonic() < deadline_s:
             pass
 
-    def patience_s(self, deadline_s: float) -> float:
+    def reply_timeout_s(self, deadline_s: float) -> float:
         return deadline_s - time.monotonic()
 
 
@@ -52,7 +52,7 @@ class LockstepClock:
     def sleep_until(self, deadline_s: float, on_waking: Callable[[], object] = _nothing) -> None:
         self._now_s = max(self._now_s, deadline_s)
 
-    def patience_s(self, deadline_s: float) -> float:
+    def reply_timeout_s(self, deadline_s: float) -> float:
         return LOCKSTEP_REPLY_S
 
 
@@ -87,6 +87,6 @@ class Ticker:
                 return self._tick
             self._tick = nearest
 
-    def patience_s(self) -> float:
+    def reply_timeout_s(self) -> float:
         """How long to wait for this tick's reading: until the next tick is due."""
-        return self._clock.patience_s(self.due_s + self.period_s)
+        return self._clock.reply_timeout_s(self.due_s + self.period_s)

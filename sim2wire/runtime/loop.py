@@ -159,7 +159,7 @@ class ControlLoop:
         return signals
 
     def _read(self) -> Reading | None:
-        reading = self._device.read(self._ticker.patience_s())
+        reading = self._device.read(self._ticker.reply_timeout_s())
         if reading and self._armed:
             check_status(reading.status)
         return reading

@@ -225,5 +225,7 @@ def _read_metadata(graph: Graph, name: str) -> Metadata:
     require_plugins(data, name)
     metadata = validate(Metadata, data, f"The metadata of {name}")
     if tolerances := metadata.tolerances:
-        return metadata.model_copy(update={"tolerances": tolerances.within_reach(metadata.robot)})
+        return metadata.model_copy(
+            update={"tolerances": tolerances.narrowed_to_runtime_limits(metadata.robot)}
+        )
     return metadata

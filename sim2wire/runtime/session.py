@@ -203,9 +203,9 @@ def _wait_for_positions(
     """Wait until every position setpoint has a value."""
     deadline_s = time.monotonic() + timeout_s
     setpoint_tracker.catch_up()
-    if name := setpoint_tracker.lacking():
+    if name := setpoint_tracker.missing_position():
         _log.info("Waiting for the setpoint %s.", name)
-    while (name := setpoint_tracker.lacking()) and not stop.requested:
+    while (name := setpoint_tracker.missing_position()) and not stop.requested:
         if time.monotonic() > deadline_s or setpoint_tracker.source_has_ended:
             raise Fault(
                 "setpoint",

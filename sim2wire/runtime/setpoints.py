@@ -12,7 +12,7 @@ from typing import Any
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.robot import Robot
-from sim2wire.spec.setpoints import checked_values
+from sim2wire.spec.setpoints import parse_setpoint_values
 
 Values = Mapping[str, Any]
 Source = Callable[[float], Values | None]
@@ -33,7 +33,7 @@ class Remote:
 
     def set(self, /, **values: Any) -> None:
         """Set setpoints by name. If a value is invalid, this raises InputError and sets none."""
-        checked = checked_values(self._setpoints, values)
+        checked = parse_setpoint_values(self._setpoints, values)
         columns = {name: self._setpoints[name].columns(name) for name in values}
         self._new.update({name: [checked[x] for x in each] for name, each in columns.items()})
 
@@ -86,7 +86,7 @@ class SetpointLineReader:
     def _is_valid(self, name: str, value: str) -> bool:
         """Report an invalid value instead of raising: a typo must not stop a balancing robot."""
         try:
-            checked_values(self._setpoints, {name: value})
+            parse_setpoint_values(self._setpoints, {name: value})
         except InputError as error:
             self._report(f"Ignored: {ascii(str(error))[1:-1]:.200}")
             return False
@@ -109,12 +109,14 @@ class SetpointTracker:
         }
         # A position has no default, because the robot would move to it without being asked.
         self._values = dict.fromkeys(robot.setpoint_ranges, math.nan)
-        self._values |= dict.fromkeys(self._speeds, 0.0) | checked_values(robot.setpoints, first)
+        self._values |= dict.fromkeys(self._speeds, 0.0) | parse_setpoint_values(
+            robot.setpoints, first
+        )
         self._first_speeds = {column: self._values[column] for column in self._speeds}
         self._received_s = dict.fromkeys(self._speeds, 0.0)
         if source and not robot.setpoints:
             raise InputError(f"{robot.name} has no setpoints, so it can't be steered.")
-        if not source and (name := self.lacking()):
+        if not source and (name := self.missing_position()):
             axes = ",".join(
                 x.rpartition(".")[2].upper() for x in robot.setpoints[name].columns(name)
             )
@@ -123,7 +125,7 @@ class SetpointTracker:
                 f"{name}={axes}, or --steer."
             )
 
-    def lacking(self) -> str | None:
+    def missing_position(self) -> str | None:
         """The name of a position setpoint that has no value yet, or None."""
         unknown = (column for column, value in self._values.items() if math.isnan(value))
         return next((column.partition(".")[0] for column in unknown), None)
@@ -144,7 +146,7 @@ class SetpointTracker:
         """Return the value of each setpoint column, at this many seconds after arming."""
         if self._source:
             try:
-                new = checked_values(self._setpoints, self._source(seconds) or {})
+                new = parse_setpoint_values(self._setpoints, self._source(seconds) or {})
             except InputError as error:
                 raise Fault(
                     "setpoint", str(error), "Check the program that sends the setpoints."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from sim2wire.envs.robot.model import kind_of
+from sim2wire.envs.robot.model import actuator_kind
 from sim2wire.hardware.servo_bus.servo_model import ServoModel
 from sim2wire.scaffold.names import RESERVED, sanitise_name, unique_name
 from sim2wire.scaffold.rest_pose import HINGE, data_at, has_floating_base, moving_joints, root_of
@@ -79,9 +79,9 @@ def fit_motors(
     kept = {
         joint: each
         for joint, each in own.items()
-        if _is_usable(model, each.id) and _is_as_asked(kind_of(model, each.id), drive, servo)
+        if _is_usable(model, each.id) and _is_as_asked(actuator_kind(model, each.id), drive, servo)
     }
-    kinds = {joint: kind_of(model, each.id) for joint, each in kept.items()}
+    kinds = {joint: actuator_kind(model, each.id) for joint, each in kept.items()}
     efforts = {joint: _stall_effort(model, joint, own.get(joint)) for joint in driven}
     for sensor in [x for x in spec.sensors if x.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR]:
         spec.delete(sensor)  # It refers to an actuator by a name that is about to change.
@@ -127,7 +127,7 @@ def fit_motors(
 
 def _is_usable(model: mujoco.MjModel, actuator: int) -> bool:
     """Whether an actuator can be kept: it takes one command, which directly sets its target."""
-    geared = kind_of(model, actuator) != "effort" and model.actuator_gear[actuator, 0] != 1
+    geared = actuator_kind(model, actuator) != "effort" and model.actuator_gear[actuator, 0] != 1
     integrates = model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_INTEGRATOR
     return bool(model.actuator_ctrlnum[actuator] == 1 and not geared and not integrates)
 
@@ -145,7 +145,7 @@ def _stall_effort(model: mujoco.MjModel, joint: int, own: mujoco.MjsActuator | N
     """
     if own is not None and any(own.forcerange):
         return float(np.abs(own.forcerange).max() * abs(own.gear[0]))
-    if own is not None and any(own.ctrlrange) and kind_of(model, own.id) == "effort":
+    if own is not None and any(own.ctrlrange) and actuator_kind(model, own.id) == "effort":
         return float(np.abs(own.ctrlrange).max() * abs(own.gear[0] * own.gainprm[0]))
     if model.jnt_actfrclimited[joint]:
         return float(np.abs(model.jnt_actfrcrange[joint]).max())

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import mujoco
 
-from sim2wire.spec.names import LONGEST_NAME
+from sim2wire.spec.names import MAX_NAME_LENGTH
 
 RESERVED = ("dt", "imu", "target", "speed", "turn", "phase")
 """Names that a joint's channel can't have, because a new robot may use them for other things."""
@@ -20,7 +20,7 @@ def unique_name(stem: str, taken: Collection[str]) -> str:
     number = 1
     while name in taken:
         number += 1
-        name = f"{stem[: LONGEST_NAME - _SUFFIX_LENGTH]}_{number}"
+        name = f"{stem[: MAX_NAME_LENGTH - _SUFFIX_LENGTH]}_{number}"
     return name
 
 
@@ -31,7 +31,7 @@ def sanitise_name(text: str, fallback: str) -> str:
     """
     letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_") or fallback
-    return (f"{fallback}_{name}" if name[0].isdigit() else name)[:LONGEST_NAME]
+    return (f"{fallback}_{name}" if name[0].isdigit() else name)[:MAX_NAME_LENGTH]
 
 
 def quoted(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from sim2wire.envs.robot.model import kind_of
+from sim2wire.envs.robot.model import actuator_kind
 from sim2wire.scaffold.names import unique_name
 from sim2wire.spec.errors import InputError, suggest
 
@@ -137,7 +137,7 @@ def rezero_at(spec: mujoco.MjSpec, qpos: NDArray[np.float64]) -> dict[str, float
             joint.springref -= angles[joint.name]
         joint.ref = 0
     for actuator in spec.actuators:
-        if kind_of(model, actuator.id) == "position" and any(actuator.ctrlrange):
+        if actuator_kind(model, actuator.id) == "position" and any(actuator.ctrlrange):
             actuator.ctrlrange -= angles.get(actuator.target, 0) * actuator.gear[0]
             actuator.inheritrange = 0
     for equality in spec.equalities:

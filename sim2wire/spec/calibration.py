@@ -113,7 +113,7 @@ def check_calibration_path(path: Path) -> None:
         Calibration.load(path)  # This raises for any other file, so that we never overwrite it.
 
 
-def identity_of(fingerprints: Mapping[str, str]) -> str:
+def hash_fingerprints(fingerprints: Mapping[str, str]) -> str:
     """Return a short hash that identifies a set of servos."""
     return hashlib.sha256(repr(sorted(fingerprints.items())).encode()).hexdigest()[:12]
 
@@ -124,7 +124,7 @@ def default_path(robot: str, fingerprints: Mapping[str, str]) -> Path:
     Raises OSError if this user has no home folder.
     """
     name = re.sub(r"\W", "_", robot)
-    return config_folder() / "calibrations" / f"{name}-{identity_of(fingerprints)}.json"
+    return config_folder() / "calibrations" / f"{name}-{hash_fingerprints(fingerprints)}.json"
 
 
 def calibration_for(robot: str, fingerprints: Mapping[str, str], path: Path | None) -> Calibration:

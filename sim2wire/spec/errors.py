@@ -54,7 +54,7 @@ FaultCause = Literal[
 ]
 """What `run` reports as `stopped_by` after a fault. docs/reference/stop-causes.md explains each."""
 
-CHECK_THE_LINK = "Run `sim2wire doctor` to measure the link and this computer."
+LINK_ADVICE = "Run `sim2wire doctor` to measure the link and this computer."
 
 
 class Fault(Sim2WireError):

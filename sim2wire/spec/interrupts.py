@@ -20,7 +20,7 @@ class StopRequest:
         self.requested = True
 
 
-def stop_request_for_a_command() -> StopRequest:
+def command_stop_request() -> StopRequest:
     """Return a stop flag for a command that drives a robot.
 
     Once the flag is set, Ctrl-C is ignored, so that a second press can't interrupt the shutdown.

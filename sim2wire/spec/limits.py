@@ -13,7 +13,7 @@ from sim2wire.spec.robot import Robot
 
 MISSED_WINDOW_TICKS = 100
 """The number of consecutive ticks among which `Limits.missed_ticks` may be missed."""
-WORKING_SHARE = 0.05
+DRIVEN_FRACTION = 0.05
 """An actuator counts as driven when its command is more than this fraction of its range from idle.
 """
 _ROUNDING_COUNTS = 2

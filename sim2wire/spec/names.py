@@ -6,13 +6,13 @@ from pydantic import AfterValidator
 
 ELAPSED = "dt"
 """The name of the policy's input for the seconds since the last reading."""
-LONGEST_NAME = 31
+MAX_NAME_LENGTH = 31
 
 
 def _check_name(name: str) -> str:
-    if not (name.isascii() and name.isidentifier() and len(name) <= LONGEST_NAME):
+    if not (name.isascii() and name.isidentifier() and len(name) <= MAX_NAME_LENGTH):
         raise ValueError(
-            f"this name is not allowed. Use up to {LONGEST_NAME} ASCII letters, digits and "
+            f"this name is not allowed. Use up to {MAX_NAME_LENGTH} ASCII letters, digits and "
             "underscores, and don't start with a digit."
         )
     if name == ELAPSED:

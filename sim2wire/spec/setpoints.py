@@ -47,7 +47,9 @@ class Setpoint(Record):
         return {name: self.range}
 
 
-def checked_values(setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]) -> dict[str, float]:
+def parse_setpoint_values(
+    setpoints: Mapping[str, Setpoint], given: Mapping[str, Any]
+) -> dict[str, float]:
     """Check the `given` setpoint values, and return a number for each policy input that they set.
 
     Each value is a number, a sequence of numbers, or text such as `0.2,0,0.1`.

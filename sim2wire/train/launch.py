@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sim2wire.envs.loading import load_task, plain_name, trust_task
+from sim2wire.envs.loading import canonical_task_name, load_task, trust_task
 from sim2wire.spec.errors import InputError
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.validation import check_seed
@@ -65,10 +65,14 @@ def train(
             "--resume continues a run, and --init starts a new one. Give only one of them."
         )
     if resume:
-        run = RunFolder.open(folder) if folder else RunFolder.latest(plain_name(task), algo, seed)
+        run = (
+            RunFolder.open(folder)
+            if folder
+            else RunFolder.latest(canonical_task_name(task), algo, seed)
+        )
         trust_task(task)
         loaded = run.task()
-        run.check_resumable_as(plain_name(task), loaded)
+        run.check_resumable_as(canonical_task_name(task), loaded)
         run.check_has_last_checkpoint()
         check_device(device, run.config.algorithm)
         planned = run.config.schedule.steps

@@ -6,7 +6,7 @@ from helpers import served, sim2wire
 
 from sim2wire.envs import load_task
 from sim2wire.runtime import doctor
-from sim2wire.runtime.bringup.doctor.known_problems import Computer, baud_traps
+from sim2wire.runtime.bringup.doctor.known_problems import Computer, baud_problems
 
 PI_4 = {"proc/device-tree/model": "Raspberry Pi 4 Model B\0", "dev/ttyS0": "", "dev/ttyAMA0": ""}
 MODEM_MANAGER = {
@@ -81,7 +81,7 @@ def test_a_pi_whose_uart_is_off_is_told_how_to_turn_it_on():
     ("baud", "words"), [(115_200, "2.1%"), (921_600, "8.5%"), (500_000, None), (250_000, None)]
 )
 def test_baud_rates_that_an_uno_misses(baud, words):
-    assert [words in each.problem for each in baud_traps(baud)] == ([True] if words else [])
+    assert [words in each.problem for each in baud_problems(baud)] == ([True] if words else [])
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,10 @@ def test_the_quadruped_stands_through_its_two_ports(tmp_path_factory, simulate):
     options = {"calibration": calibration, "seconds": 0.5, "yes": True, "preflight": False}
     with serving(simulated_robot) as ports:
         run(
-            policy, ports, steer=lambda _: gaps_us.append(board.asked_us - legs.asked_us), **options
+            policy,
+            ports,
+            steer=lambda _: gaps_us.append(board.last_read_request_us - legs.last_read_request_us),
+            **options,
         )
     assert [each for each in gaps_us[-20:] if not 0 < each < 8000] == []
 

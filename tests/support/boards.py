@@ -44,7 +44,7 @@ class Clocked:
     def now_s(self):
         return self.time_s
 
-    def patience_s(self, deadline_s):
+    def reply_timeout_s(self, deadline_s):
         return deadline_s - self.time_s
 
     def receive(self, timeout_s):

@@ -105,7 +105,7 @@ class Wire:
     def now_s(self):
         return self.time_s
 
-    def patience_s(self, deadline_s):
+    def reply_timeout_s(self, deadline_s):
         return deadline_s - self.time_s
 
     def sleep_until(self, deadline_s, on_waking=None):

@@ -11,7 +11,7 @@ from sim2wire.analysis.reports.cause import CERTAIN, Cause, sensor_cause, traili
 from sim2wire.analysis.sysid.prediction import CandidateModel, Predictor, Trajectory, nominal_model
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.bringup.preflight.findings import finding
-from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, candidate_mistakes
 from sim2wire.spec.channels import ACCELERATION
 
 # Only the end of the log is tested, in `_SEGMENTS` segments that are each `_SEGMENT_S` long.
@@ -208,7 +208,7 @@ def _wiring_hypotheses(
     task: RobotTask, usual: CandidateModel, extra_mistakes: Sequence[WiringMistake]
 ) -> Iterator[_Hypothesis]:
     """Yield a hypothesis for each wiring mistake, and for each actuator having no effect."""
-    for mistake in (*suspects(task.robot, _SCALES), *extra_mistakes):
+    for mistake in (*candidate_mistakes(task.robot, _SCALES), *extra_mistakes):
         # A mistake in the vertical acceleration is ruled out, since the run would not have started.
         channels = filter(None, map(task.robot.sensor_channels.get, mistake.names))
         affects_vertical = any((each.quantity, each.axis) == (ACCELERATION, 2) for each in channels)

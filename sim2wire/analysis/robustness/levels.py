@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2wire.analysis.robustness.perturbations import sensor_groups
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
-from sim2wire.spec.policy_file.tolerances import longest_round_trip_s, most_jitter_s
+from sim2wire.spec.policy_file.tolerances import max_jitter_s, max_round_trip_s
 from sim2wire.spec.robot import Robot
 from sim2wire.spec.robot_file import Randomise
 
@@ -54,9 +54,9 @@ def level_series(robot: Robot, trained: Randomise, count: int) -> list[LevelSeri
 
     missed = (Limits.of(robot).missed_ticks + 1) / MISSED_WINDOW_TICKS
     found = [
-        upwards("delay_s", trained.delay_s[1], longest_round_trip_s(robot)),
+        upwards("delay_s", trained.delay_s[1], max_round_trip_s(robot)),
         upwards("lag_s", 0, max(_LAG_PERIODS * robot.period_s, _MIN_LAG_RANGE_S)),
-        upwards("jitter_s", trained.jitter_s[1], most_jitter_s(robot)),
+        upwards("jitter_s", trained.jitter_s[1], max_jitter_s(robot)),
         upwards("missed", 0, min(missed, _MAX_MISSED_FRACTION)),
     ]
     for factor, times in _FACTOR_BEYOND_TRAINING.items():

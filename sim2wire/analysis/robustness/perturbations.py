@@ -159,13 +159,13 @@ def play_cases(player: PolicyPlayer, task: RobotTask, cases: Sequence[Case], see
     """Play one episode for each case. The link loses frames only in the cases that test that."""
     rng = np.random.default_rng(seed)
     fixed = _fixed_physics(task, cases, rng)
-    varied = task.varied({"lost_commands": 0.0}, longest_lag_s=float(fixed["delay_s"].max()))
+    varied = task.varied({"lost_commands": 0.0}, max_extra_delay_s=float(fixed["delay_s"].max()))
     stressed = _StressedPlayer(player, task, cases, rng)
     completed, success = np.ones((2, len(cases)), bool)
     score, ticks = np.zeros((2, len(cases)))
     squares = np.zeros((len(cases), len(task.robot.actuators)))
     with closing(varied.make_env(len(cases), seed)) as env:
-        env.physics.pinned = fixed
+        env.physics.fixed_values = fixed
         for observation, _, step, still_playing in play(stressed, env):
             playing = still_playing.numpy()
             moved = step.next_observation - observation

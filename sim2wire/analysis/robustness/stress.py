@@ -9,7 +9,11 @@ import onnx
 from sim2wire._util.files import atomic_replacement, check_output_path
 from sim2wire.analysis.evaluate import PolicyPlayer, task_for_policy
 from sim2wire.analysis.pictures import check_picture_path, render_picture
-from sim2wire.analysis.robustness.tolerances import MIN_RELATIVE_SUCCESS, ToleranceSearch, sweep
+from sim2wire.analysis.robustness.tolerances import (
+    MIN_RELATIVE_SUCCESS,
+    ToleranceSearch,
+    find_tolerances,
+)
 from sim2wire.controller.policy_file import serialise_policy, write_policy_file
 from sim2wire.envs.robot.task import RobotTask
 from sim2wire.runtime.policy import Policy, read_policy_file
@@ -73,7 +77,9 @@ def stress(
     robot.log_notes()
     with torch_threads():
         player = PolicyPlayer(loaded, loaded.metadata, robot)
-        search = sweep(player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed))
+        search = find_tolerances(
+            player, robot, levels=_LEVELS, episodes=episodes, seed=check_seed(seed)
+        )
     found = search.tolerances
     if found.limits:
         metadata = loaded.metadata.model_copy(update={"tolerances": found})
@@ -109,7 +115,7 @@ def _draw(search: ToleranceSearch, robot: str, path: Path) -> None:
     )
     for index, (factor, curves) in enumerate(search.curves.items(), 1):
         axes = figure.add_subplot(rows, _COLUMNS, index)
-        scales = FACTORS[factor].scales_the_model
+        scales = FACTORS[factor].is_multiplier
         axes.axvspan(*search.tolerances.limits[factor], color="tab:green", alpha=0.15)
         trained = curves[0].series.start if scales else 0, curves[-1].series.start
         axes.axvspan(*trained, color="grey", alpha=0.3)

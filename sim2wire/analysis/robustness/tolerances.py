@@ -87,7 +87,7 @@ class _SuccessMeter:
         return outcome
 
 
-def sweep(
+def find_tolerances(
     player: PolicyPlayer, task: RobotTask, *, levels: int, episodes: int, seed: int
 ) -> ToleranceSearch:
     """Find the policy's limit for each factor.

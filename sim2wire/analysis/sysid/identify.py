@@ -97,7 +97,7 @@ def identify(
         _log.info("The recorded log is %s.", ran.log)
 
     logs = [LogArrays(path) for path in paths]
-    robot = logs[0].task(task).as_first_modelled()
+    robot = logs[0].task(task).without_identified()
     fitted, held_out = _split_segments(robot, logs)
     with torch_threads():
         _check_wiring(max(logs, key=len), robot)

@@ -67,8 +67,8 @@ class SubprocessVecEnv:
         self._workers.close()
 
     def _run_in_all_processes(self, actions: Sequence[NDArray[Any] | None]) -> list[Tensor]:
-        self._workers.ask(actions[1:])
-        answers = [_reset_or_step(self._own, actions[0]), *self._workers.answers()]
+        self._workers.send(actions[1:])
+        answers = [_reset_or_step(self._own, actions[0]), *self._workers.receive()]
         return [torch.from_numpy(np.concatenate(parts)) for parts in zip(*answers, strict=True)]
 
 

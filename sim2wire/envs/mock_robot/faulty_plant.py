@@ -27,7 +27,7 @@ class FaultyRobotPlant(RobotPlant):
         batch, compiled, ids = self.physics.batch, model.model, model.actuator_ids
         batch.expand("actuator_delay")[:] += faults.lag_s
         self.physics.motor_gain[:, self._wiring.dead_motors] = 0
-        self.fresh_gain = self.physics.motor_gain.copy()
+        self.full_supply_gain = self.physics.motor_gain.copy()
         self.physics.power(SINGLE_ENV, self._powered)
         if faults.unheld:
             self._held_still = False
@@ -74,7 +74,7 @@ class FaultyRobotPlant(RobotPlant):
             if faults.sag:
                 forces = batch.bind("actuator_force")[0, self._model.actuator_ids]
                 drawn = min(float(np.mean(np.abs(forces) / self._stall_force)), 1)
-                self.physics.motor_gain = self.fresh_gain * (1 - faults.sag * drawn)
+                self.physics.motor_gain = self.full_supply_gain * (1 - faults.sag * drawn)
                 self.physics.power(SINGLE_ENV, self._powered)
             super().advance(seconds / steps)
             # The encoder is on the motor's shaft, so it doesn't move within the backlash.

@@ -32,7 +32,7 @@ from sim2wire.spec.calibration import Calibration, check_calibration_path
 from sim2wire.spec.errors import InputError, Sim2WireError, suggest
 from sim2wire.spec.interrupts import StopRequest, stop_on_signals
 from sim2wire.spec.robot import Robot
-from sim2wire.spec.setpoints import checked_values
+from sim2wire.spec.setpoints import parse_setpoint_values
 from sim2wire.spec.validation import check_seed, validate
 
 if TYPE_CHECKING:
@@ -154,7 +154,7 @@ def _give_setpoints(plant: Plant, ticks: Sequence[Values]) -> None:
     setpoint_tracker = SetpointTracker(plant.robot, ticks[0] if ticks else {}, None)
     values, rows = dict(zip(plant.robot.setpoint_ranges, setpoint_tracker.at(0), strict=True)), []
     for given in ticks:
-        values |= checked_values(plant.robot.setpoints, given)
+        values |= parse_setpoint_values(plant.robot.setpoints, given)
         rows.append(list(values.values()))
     if plant.robot.setpoints:
         cast("RobotPlant", plant).setpoints = rows or [list(values.values())]

@@ -56,10 +56,10 @@ class RobotModel:
         robot: RobotFile,
         folder: Path,
         identified: Identified | None,
-        longest_lag_s: float = 0,
+        max_extra_delay_s: float = 0,
     ) -> None:
-        """`longest_lag_s` reserves room for that much delay, in addition to `delay_s`."""
-        self.max_delay_s = robot.simulation.randomise.delay_s[1] + longest_lag_s
+        """`max_extra_delay_s` reserves room for that much delay, in addition to `delay_s`."""
+        self.max_delay_s = robot.simulation.randomise.delay_s[1] + max_extra_delay_s
         self.path = folder / robot.simulation.model
         self.robot_toml = source = folder / "robot.toml"
         self.model, self.sensor_data_columns = _compile(robot, self.path, source, self.max_delay_s)
@@ -171,7 +171,7 @@ def _require(model: Path, where: str, kind: str, name: str, names: Iterable[str]
         raise InputError(f"{where}: {model.name} has no {kind} '{name}'; {suggest(name, choices)}")
 
 
-def kind_of(model: mujoco.MjModel, actuator: int) -> str:
+def actuator_kind(model: mujoco.MjModel, actuator: int) -> str:
     """Return whether a model's actuator takes an "effort", a "position" or a "velocity"."""
     _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
     if model.actuator_biastype[actuator] != mujoco.mjtBias.mjBIAS_AFFINE:
@@ -195,7 +195,7 @@ def _actuator_mismatch(actuator: Actuator, model: mujoco.MjModel, index: int) ->
             f"this actuator's ctrlrange of {low:g} to {high:g} is narrower than its range in "
             "robot.toml. Widen the ctrlrange, or narrow the range"
         )
-    if (kind := kind_of(model, index)) != actuator.kind:
+    if (kind := actuator_kind(model, index)) != actuator.kind:
         what = f"not a {actuator.kind}" if kind == "effort" else f"a {kind}"
         return f'this actuator is {what} servo. Set kind = "{kind}", or change the model'
     if kind == "position" and model.actuator_trntype[index] != mujoco.mjtTrn.mjTRN_JOINT:

@@ -53,7 +53,7 @@ class Physics:
         self._servo_addresses = array(compiled.jnt_qposadr[joints], int)
         self._servo_gears = array(compiled.actuator_gear[model.actuator_ids, 0] * is_servo)
 
-        self.pinned: Mapping[str, Array] = {}
+        self.fixed_values: Mapping[str, Array] = {}
         """Overrides for keys of `Randomise`: a value for each environment, or NaN to draw one."""
         self.sim_state = SimState(robot, model, self.batch, engine)
         self.sensors = [
@@ -113,9 +113,9 @@ class Physics:
         drawn, maths = self._engine.uniform(low, high, (len(ids), count)), self._engine.maths
         if varies is not None:
             drawn = maths.where(varies, drawn, low)
-        if name not in self.pinned:
+        if name not in self.fixed_values:
             return drawn
-        return maths.where(maths.isnan(pins := self.pinned[name][ids, None]), drawn, pins)
+        return maths.where(maths.isnan(pins := self.fixed_values[name][ids, None]), drawn, pins)
 
     def remove_dead_zones(self, ids: Array) -> None:
         """Remove the motors' dead zones in these environments, until their next reset."""

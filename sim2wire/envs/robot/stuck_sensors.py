@@ -3,7 +3,7 @@
 import numpy as np
 
 from sim2wire.envs.physics.engine import Array, Engine
-from sim2wire.spec.limits import WORKING_SHARE, Limits
+from sim2wire.spec.limits import DRIVEN_FRACTION, Limits
 from sim2wire.spec.robot import Robot
 
 
@@ -18,7 +18,7 @@ class BatchStuckSensorCheck:
             np.reshape(members, (len(groups), len(robot.joint_channels))), bool
         )
         self._limits_s = engine.array([group.seconds for group in groups])
-        self._thresholds = engine.array([WORKING_SHARE * (x.high - x.low) for x in commands])
+        self._thresholds = engine.array([DRIVEN_FRACTION * (x.high - x.low) for x in commands])
         self._is_position = engine.array([each.is_position for each in commands])
         self._where = engine.maths.where
         self._driven_s = engine.zeros((num_envs, len(groups)))

@@ -46,7 +46,7 @@ class RobotTask(FolderTask):
     is_batched = True
 
     def __init__(
-        self, name: str, folder: Path, *, identified: bool = True, from_a_run: bool = False
+        self, name: str, folder: Path, *, identified: bool = True, from_training_run: bool = False
     ) -> None:
         self.name = name
         self.folder = folder
@@ -60,7 +60,7 @@ class RobotTask(FolderTask):
             )
         self.model = RobotModel(self.file, folder, self._identified)
         self._task = TaskFile(folder / "task.py")
-        if from_a_run:
+        if from_training_run:
             self._task.migrate_scatter = partial(from_version_1, self.model.joints)
         self.robot = self.file.without_simulation()
         self.defines_success = self._task.defines("success")
@@ -135,16 +135,16 @@ class RobotTask(FolderTask):
         task = self.varied({name: (each, each) for name, each in factors.items()}, faults.lag_s)
         return FaultyRobotPlant(task.file, task.model, self._task, seed, faults)
 
-    def as_first_modelled(self) -> "RobotTask":
+    def without_identified(self) -> "RobotTask":
         """Return this task without the overrides in identified.toml."""
         return RobotTask(self.name, self.folder, identified=False) if self._identified else self
 
-    def varied(self, randomise: Mapping[str, Any], longest_lag_s: float = 0) -> "RobotTask":
-        """Return a copy with these `Randomise` ranges, and room for `longest_lag_s` more delay."""
+    def varied(self, randomise: Mapping[str, Any], max_extra_delay_s: float = 0) -> "RobotTask":
+        """Return a copy with these `Randomise` ranges, and room for that much extra delay."""
         other = copy.copy(self)
         other.file = self.file.randomised(randomise)
-        if other.file.simulation.randomise.delay_s[1] + longest_lag_s > self.model.max_delay_s:
-            other.model = RobotModel(other.file, self.folder, self._identified, longest_lag_s)
+        if other.file.simulation.randomise.delay_s[1] + max_extra_delay_s > self.model.max_delay_s:
+            other.model = RobotModel(other.file, self.folder, self._identified, max_extra_delay_s)
         return other
 
     def log_notes(self) -> None:

@@ -63,7 +63,7 @@ class SimulatedDevice:
         self.lockstep = lockstep
         self.on_period: Callable[[PeriodTrace], None] = lambda _: None
         self.now_us = 0
-        self.asked_us = 0
+        self.last_read_request_us = 0
         """In lockstep, when the host last asked this device for a reading."""
         self.reading_is_due = False
         """In lockstep, True if this tick has read the robot's first device, but not yet this one.

@@ -90,7 +90,10 @@ class Lockstep:
         if device is self._first:
             for other in self._others:
                 other.reading_is_due = True
-        device.asked_us, self._next_read_us = device.now_us, device.now_us + self._period_us
+        device.last_read_request_us, self._next_read_us = (
+            device.now_us,
+            device.now_us + self._period_us,
+        )
         return self._next_read_us
 
 

@@ -21,8 +21,8 @@ from sim2wire.hardware.device import (
 )
 from sim2wire.hardware.servo_bus.family import ServoFamily
 from sim2wire.hardware.servo_bus.joint import ServoJoint
-from sim2wire.spec.calibration import Calibration, identity_of
-from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.calibration import Calibration, hash_fingerprints
+from sim2wire.spec.errors import LINK_ADVICE, Fault
 
 _FRESH_PERIODS = 2
 """A command is dropped if the reading that it responds to is more than this many periods old."""
@@ -66,7 +66,7 @@ class ServoBus(Device):
         device = describe_robot(robot)
         self._description = dataclasses.replace(
             device,
-            identity=("mock:" if simulated else "") + identity_of(fingerprints),
+            identity=("mock:" if simulated else "") + hash_fingerprints(fingerprints),
             simulated=simulated,
             lockstep=self._lockstep,
             sensors=tuple(dataclasses.replace(x, absolute=True) for x in device.sensors),
@@ -95,7 +95,7 @@ class ServoBus(Device):
             raise Fault(
                 "watchdog",
                 "The servos received no command within the watchdog time.",
-                CHECK_THE_LINK,
+                LINK_ADVICE,
             )
         replies = self._client.exchange(
             self._request, self._ids, family.status_block.size, timeout_s
@@ -105,7 +105,7 @@ class ServoBus(Device):
         for joint in self._joints:
             reply = replies.get(joint.id)
             report = reply and family.decode(joint.unit, reply)
-            if report and joint.hear(report, now_s, armed):
+            if report and joint.update(report, now_s, armed):
                 joint.misses = 0
                 continue
             complete = False
@@ -244,7 +244,7 @@ class ServoBus(Device):
             joint.id: b"\0"
             for joint in self._joints
             if joint.unit.actuator.safe == "off"
-            or (joint.trouble and joint.trouble.cause == "reset")
+            or (joint.suspected_fault and joint.suspected_fault.cause == "reset")
         }
 
     def _check_for_silence(self, *, any_replied: bool) -> None:

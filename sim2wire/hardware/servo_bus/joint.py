@@ -4,7 +4,7 @@ from sim2wire.hardware.servo_bus.family import ConnectedServo, ServoFamily, Serv
 from sim2wire.hardware.servo_bus.servo_model import COUNTS_PER_TURN, RAD_PER_COUNT
 from sim2wire.spec.calibration import JointCalibration
 from sim2wire.spec.channels import JointChannel, wrap
-from sim2wire.spec.errors import CHECK_THE_LINK, Fault, FaultCause, InputError
+from sim2wire.spec.errors import LINK_ADVICE, Fault, FaultCause, InputError
 
 TRAVEL_SLACK_RAD = 0.02
 """How far an actuator's range may extend beyond the travel that `calibrate` measured."""
@@ -18,7 +18,7 @@ _DISARM_FAULTS: dict[str, tuple[FaultCause, str, str]] = {
     "watchdog": (
         "watchdog",
         "was stopped by its watchdog, because commands arrived late or not at all",
-        CHECK_THE_LINK,
+        LINK_ADVICE,
     ),
     "torque": (
         "servo",
@@ -60,11 +60,11 @@ class ServoJoint:
         self.counts = 0
         """The joint's position, in counts from the rest pose, in the joint's positive direction."""
         self.applied = self.load = 0.0
-        self.heard_s: float | None = None
+        self.last_update_s: float | None = None
         """When the last trusted reply was requested. None before the first."""
         self.misses = 0
         """How many readings in a row had no trusted reply from this servo."""
-        self.trouble: Fault | None = None
+        self.suspected_fault: Fault | None = None
         """The fault that the last reply suggested, if any.
 
         One such reply may only be damaged, so it is ignored. Two in a row with the same cause stop
@@ -87,30 +87,30 @@ class ServoJoint:
         self._max_celsius = settings["max_celsius"] - _TEMPERATURE_MARGIN_C
         self._check_limits(mounting)
 
-    def hear(self, report: ServoStatus, now_s: float, armed: bool) -> bool:
+    def update(self, report: ServoStatus, now_s: float, armed: bool) -> bool:
         """Update the joint from a reply, and return True. Return False for a doubtful reply.
 
         Raises a Fault if the previous reply showed the same problem, or if the servo has stalled.
         """
         moved = wrap(report.position - self._position, COUNTS_PER_TURN)
-        elapsed_s = 0.0 if self.heard_s is None else now_s - self.heard_s
-        trouble = self._diagnose(report, armed)
+        elapsed_s = 0.0 if self.last_update_s is None else now_s - self.last_update_s
+        suspected_fault = self._diagnose(report, armed)
         if (
-            not trouble
+            not suspected_fault
             and elapsed_s
             and self._speed_limit.is_exceeded(moved * RAD_PER_COUNT, elapsed_s)
         ):
-            trouble = self.fault(
+            suspected_fault = self.fault(
                 "jump",
                 "reported a movement faster than its max_speed",
                 "Check its cable, and check `max_speed` in robot.toml.",
             )
-        before, self.trouble = self.trouble, trouble
-        if trouble and before and trouble.cause == before.cause:
-            raise trouble
-        if trouble:
+        before, self.suspected_fault = self.suspected_fault, suspected_fault
+        if suspected_fault and before and suspected_fault.cause == before.cause:
+            raise suspected_fault
+        if suspected_fault:
             return False
-        if self._sensor.continuous and self.heard_s is not None:
+        if self._sensor.continuous and self.last_update_s is not None:
             self.counts = wrap(self.counts + self._direction * moved, 2**32)
         else:
             # A count gives the angle only to within a turn. Choose the turn that is nearest to the
@@ -118,7 +118,7 @@ class ServoJoint:
             middle = round(sum(self._sensor.range) / 2 / RAD_PER_COUNT)
             counts = self._direction * (report.position - self._zero)
             self.counts = middle + wrap(counts - middle, COUNTS_PER_TURN)
-        self._position, self.heard_s = report.position, now_s
+        self._position, self.last_update_s = report.position, now_s
         self.load = self._direction * report.load
         if armed:
             self._is_settled = abs(moved) <= 1 and abs(report.load) < _STALL_LOAD
@@ -155,12 +155,16 @@ class ServoJoint:
         No goal is sent if the joint's state is in doubt, or if it has not been read since
         `fresh_since_s`. A goal could then switch torque on, or be an out-of-date position.
         """
-        in_doubt = self.trouble.cause not in ("heat", "voltage") if self.trouble else self.misses
-        if in_doubt or self.heard_s is None or self.heard_s < fresh_since_s:
+        in_doubt = (
+            self.suspected_fault.cause not in ("heat", "voltage")
+            if self.suspected_fault
+            else self.misses
+        )
+        if in_doubt or self.last_update_s is None or self.last_update_s < fresh_since_s:
             return None
         # A joint that is standing still keeps its goal. The gap between goal and position produces
         # the torque that carries its load, so closing the gap would make it sag.
-        if self.is_position and self._is_settled and not self.trouble:
+        if self.is_position and self._is_settled and not self.suspected_fault:
             return None
         return self.stationary_goal()
 

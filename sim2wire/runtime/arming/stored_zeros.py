@@ -266,7 +266,7 @@ class StoredZeros:
         first = last = read_with_retries(self._board)
         ticker = Ticker(clock_for(self._board.describe()), self._robot.period_s)
         while ticker.wait() * ticker.period_s < _SPEED_WINDOW_S:
-            last = self._board.read(ticker.patience_s()) or last
+            last = self._board.read(ticker.reply_timeout_s()) or last
         return first, last
 
     def _distances(self, resting: Zeros) -> dict[str, float]:

@@ -50,7 +50,7 @@ def zero_at_rest(device: Device, robot: Robot, clock: Clock, stop: StopRequest) 
     while (now_s := ticker.wait() * period_s) <= robot.start.still_s + robot.start.timeout_s:
         if stop.requested:
             return None
-        reading = device.read(ticker.patience_s())
+        reading = device.read(ticker.reply_timeout_s())
         if reading is None:
             if now_s - last_reading_s >= max(robot.watchdog_timeout_s, _MAX_SILENCE_S):
                 raise Fault(

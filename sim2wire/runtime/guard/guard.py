@@ -12,7 +12,7 @@ from sim2wire.hardware.device import Status, as_float32
 from sim2wire.runtime.guard.stuck_sensors import FrozenSensorCheck, StuckSensorCheck
 from sim2wire.runtime.guard.tilt import TiltCheck
 from sim2wire.spec.channels import FLOAT32_MAX
-from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.errors import LINK_ADVICE, Fault
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.names import ELAPSED
 from sim2wire.spec.robot import applied_input, change_input
@@ -32,7 +32,7 @@ def check_status(status: Status) -> None:
         raise Fault("reset", "The device restarted.", "Check its power supply.")
     if status is Status.WATCHDOG:
         problem = "The device's watchdog tripped: commands came late or not at all."
-        raise Fault("watchdog", problem, CHECK_THE_LINK)
+        raise Fault("watchdog", problem, LINK_ADVICE)
     raise Fault(
         "device",
         "The device stopped unexpectedly.",
@@ -136,7 +136,7 @@ class Guard:
                 "missed",
                 f"{len(self._missed)} of the last {min(tick + 1, MISSED_WINDOW_TICKS)} control "
                 "ticks were missed.",
-                CHECK_THE_LINK,
+                LINK_ADVICE,
             )
         if not math.isfinite(sum(state)):
             raise Fault("command", "The policy's state is not finite.", _EXPORT_AGAIN)

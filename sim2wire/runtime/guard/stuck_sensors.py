@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sim2wire.spec.errors import Fault
-from sim2wire.spec.limits import WORKING_SHARE, Limits
+from sim2wire.spec.limits import DRIVEN_FRACTION, Limits
 from sim2wire.spec.robot import applied_input, change_input
 
 
@@ -16,7 +16,11 @@ class StuckSensorCheck:
             for sensor, channels, seconds in limits.stuck_encoders
         ]
         self._actuators = [
-            (column[applied_input(name)], each.is_position, WORKING_SHARE * (each.high - each.low))
+            (
+                column[applied_input(name)],
+                each.is_position,
+                DRIVEN_FRACTION * (each.high - each.low),
+            )
             for name, each in limits.commands.items()
         ]
         self._driven_s = [0.0] * len(self._watches)

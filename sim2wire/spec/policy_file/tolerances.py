@@ -23,7 +23,7 @@ class Factor(NamedTuple):
     """One way in which a real robot may differ from training."""
 
     unit: str
-    scales_the_model: bool = False
+    is_multiplier: bool = False
     """True for a multiplier, which has a lower and an upper limit. Other factors start at 0."""
 
 
@@ -32,9 +32,9 @@ FACTORS = {
     "lag_s": Factor("s"),
     "jitter_s": Factor("s"),
     "missed": Factor("of ticks"),
-    "mass": Factor("times the model's", scales_the_model=True),
-    "friction": Factor("times the model's", scales_the_model=True),
-    "motor_gain": Factor("times the model's", scales_the_model=True),
+    "mass": Factor("times the model's", is_multiplier=True),
+    "friction": Factor("times the model's", is_multiplier=True),
+    "motor_gain": Factor("times the model's", is_multiplier=True),
     "encoder_noise": Factor("rad"),
     "encoder_bias": Factor("rad"),
     "linear_encoder_noise": Factor("m"),
@@ -70,7 +70,7 @@ class Tolerances(Record):
     chatter: dict[str, NonNegative]
     """The RMS change of each command per tick, as a fraction of its range."""
 
-    def within_reach(self, robot: Robot) -> "Tolerances":
+    def narrowed_to_runtime_limits(self, robot: Robot) -> "Tolerances":
         """Narrow a format 1 file's limits to what the runtime allows.
 
         Those limits were measured without the guard and the watchdog. Newer files are unchanged.
@@ -78,8 +78,8 @@ class Tolerances(Record):
         if self.judged_by:
             return self
         maxima = {
-            "delay_s": longest_round_trip_s(robot),
-            "jitter_s": most_jitter_s(robot),
+            "delay_s": max_round_trip_s(robot),
+            "jitter_s": max_jitter_s(robot),
             "missed": _max_missed_fraction(Limits.of(robot)),
         }
         limits = {
@@ -93,12 +93,12 @@ class Tolerances(Record):
         return self.model_copy(update={"limits": limits})
 
 
-def longest_round_trip_s(robot: Robot) -> float:
+def max_round_trip_s(robot: Robot) -> float:
     """Return the longest usable link delay: one period, less the 10% margin that `run` needs."""
     return 0.9 * robot.period_s
 
 
-def most_jitter_s(robot: Robot) -> float:
+def max_jitter_s(robot: Robot) -> float:
     """Return the largest usable jitter. A tick that is over half a period late is skipped."""
     return robot.period_s / 2
 

@@ -76,8 +76,8 @@ class A3c:
         self._rollouts_left.value = math.ceil(
             min(max(wanted, 1), _ROLLOUTS_PER_WORKER * config.workers)
         )
-        workers.ask([progress] * config.workers)
-        reports: list[WorkerReport] = workers.answers()
+        workers.send([progress] * config.workers)
+        reports: list[WorkerReport] = workers.receive()
         for steps, returns, _ in reports:
             monitor.steps += steps
             monitor.finished_returns += returns

@@ -232,7 +232,7 @@ class RunFolder:
         if not folder:
             task = load_stored_task(config.task, self.path)
         elif (self.path / folder).resolve().is_relative_to(self.path.resolve()):
-            task = load_robot(config.task, self.path / folder, from_a_run=True)
+            task = load_robot(config.task, self.path / folder, from_training_run=True)
         else:
             raise InputError(
                 f"{self.path / _CONFIG}: robot_folder must be inside the run, and {folder} is not."

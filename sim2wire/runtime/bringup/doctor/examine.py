@@ -12,7 +12,7 @@ from sim2wire.hardware.link import SerialLink
 from sim2wire.hardware.mcu.microcontroller import Microcontroller
 from sim2wire.runtime.arming import link_speed
 from sim2wire.runtime.bringup.doctor.csv_sketch import listen_for_lines
-from sim2wire.runtime.bringup.doctor.known_problems import Computer, Problem, baud_traps
+from sim2wire.runtime.bringup.doctor.known_problems import Computer, Problem, baud_problems
 from sim2wire.runtime.connection import Ports, connect, name_ports
 from sim2wire.runtime.handshake import differences
 from sim2wire.runtime.policy import Policy
@@ -58,7 +58,7 @@ def doctor(
     robot = loaded.metadata.robot if loaded else None
     ports = name_ports(port, list(robot.drivers) if robot else [BOARD]) if port else {}
     has_board = not robot or BOARD in robot.drivers
-    diagnosis.problems += [*computer.system_problems(), *(baud_traps(baud) if has_board else [])]
+    diagnosis.problems += [*computer.system_problems(), *(baud_problems(baud) if has_board else [])]
     for each in ports.values() or diagnosis.ports:
         found = list(computer.port_problems(each))
         # With no port named, we can't know that the robot is on this one.

@@ -152,7 +152,7 @@ class Computer:
             return ""
 
 
-def baud_traps(baud: int) -> Iterator[Problem]:
+def baud_problems(baud: int) -> Iterator[Problem]:
     """Warn if a 16 MHz Arduino can't generate this baud rate to within 2%."""
     divisor = max(round(_ARDUINO_CLOCK_HZ / 8 / baud), 1)
     if (error := abs(_ARDUINO_CLOCK_HZ / 8 / divisor / baud - 1)) > 0.02:

@@ -23,7 +23,7 @@ from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.findings import Finding, finding, motor_to_watch
 from sim2wire.runtime.bringup.preflight.loads import resolve_doubts
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
-from sim2wire.runtime.bringup.preflight.nudges import perform
+from sim2wire.runtime.bringup.preflight.nudges import perform_nudges
 from sim2wire.runtime.bringup.preflight.rest_pose import check_rest_pose
 from sim2wire.runtime.connection import Connection
 from sim2wire.runtime.log.recorder import StopRecord
@@ -122,7 +122,7 @@ class Preflight:
         if out_of_pose:
             result.findings = [out_of_pose]
             return
-        measured = perform(robot, reference.nudges, reference.topples, rig)
+        measured = perform_nudges(robot, reference.nudges, reference.topples, rig)
         rig.disarm()
         found = diagnose(robot, reference, measured, self._stop_if_requested)
         doubts = {x: found.doubts[x] for x in self._confirmations.open_doubts(found.doubts)}

@@ -16,7 +16,7 @@ from sim2wire.runtime.log.recorder import Recorder
 from sim2wire.runtime.loop import ControlLoop
 from sim2wire.runtime.policy import Policy
 from sim2wire.spec.channels import FLOAT32_MAX
-from sim2wire.spec.errors import CHECK_THE_LINK, Fault
+from sim2wire.spec.errors import LINK_ADVICE, Fault
 from sim2wire.spec.interrupts import StopRequest
 from sim2wire.spec.limits import MISSED_WINDOW_TICKS, Limits
 from sim2wire.spec.robot import Robot, applied_input, change_input
@@ -201,7 +201,7 @@ class DeviceRig:
             "link",
             f"The link lost {lost:.0%} of readings, which spoilt {_ATTEMPTS} attempts at one "
             "nudge. This says nothing about the robot's wiring.",
-            CHECK_THE_LINK,
+            LINK_ADVICE,
         )
 
     def disarm(self) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim2wire.runtime.bringup.preflight.likelihood import Likelihood, Prediction
-from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, suspects
+from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake, candidate_mistakes
 from sim2wire.runtime.bringup.preflight.nudges import Responses
 from sim2wire.spec.channels import ACCELERATION
 from sim2wire.spec.policy_file.reference_responses import ReferenceResponses, is_mirror_symmetric
@@ -21,7 +21,7 @@ from sim2wire.spec.robot import Robot
 
 # In nats: odds of about 3000 to 1. A score above +8 proves a mistake, and one below -8 rules it
 # out. Between the two, a reversal or a swap remains a doubt.
-CONVINCING = 8.0
+DECISIVE_NATS = 8.0
 TIE_NATS = 2.0  # Two mistakes whose scores are this close are reported as equally likely.
 # A wrong scale is tried with many factors, so one of them may fit by chance. This is subtracted
 # from its score.
@@ -60,7 +60,7 @@ def diagnose(
     predicted = Prediction(np.array(reference.rest), np.array(reference.answers))
     if dead := list(_find_dead_channels(robot, predicted, measured)):
         return Diagnosis(dead, {}, {})
-    candidates = list(suspects(robot))
+    candidates = list(candidate_mistakes(robot))
     penalties = [_SCALE_PENALTY_NATS * (each.kind == "scale") for each in candidates]
     mistakes: list[WiringMistake] = []
     alternatives: dict[WiringMistake, WiringMistake] = {}
@@ -68,7 +68,7 @@ def diagnose(
         evidence = (likelihood.evidence(predicted, candidates) - penalties).tolist()
         scores = dict(zip(candidates, evidence, strict=True))
         best = max(scores, key=scores.__getitem__)
-        if scores[best] < CONVINCING or len(mistakes) == _MAX_MISTAKES:
+        if scores[best] < DECISIVE_NATS or len(mistakes) == _MAX_MISTAKES:
             break
         # The same mistake with another factor is not an alternative.
         others = [each for each in scores if each[:3] != best[:3]]
@@ -103,7 +103,7 @@ def diagnose(
     doubts = {
         each: score
         for each, score in scores.items()
-        if each.is_of_direction_or_order and score > -CONVINCING
+        if each.is_of_direction_or_order and score > -DECISIVE_NATS
     }
     doubts |= _mirror_image_doubts(robot, likelihood, predicted, doubts)
     return Diagnosis([], {}, _motor_direction_doubts(robot, reference) | doubts)
@@ -140,7 +140,9 @@ def _mirror_image_doubts(
     if not settled:
         return {}
     (score,) = likelihood.evidence(predicted, [WiringMistake("flipped", "servo", unloaded)])
-    return {WiringMistake("flipped", "servo", settled): float(score)} if score > -CONVINCING else {}
+    return (
+        {WiringMistake("flipped", "servo", settled): float(score)} if score > -DECISIVE_NATS else {}
+    )
 
 
 def _find_dead_channels(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig, Playback
-from sim2wire.runtime.bringup.preflight.diagnosis import CONVINCING, TIE_NATS, Diagnosis
+from sim2wire.runtime.bringup.preflight.diagnosis import DECISIVE_NATS, TIE_NATS, Diagnosis
 from sim2wire.runtime.bringup.preflight.likelihood import Rewiring, negative_log_likelihood
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Floats, held, ticks_in, within_range
@@ -133,7 +133,7 @@ class LoadModel(NamedTuple):
 
         Each maps to how many nats of evidence are missing.
         """
-        shortfalls = self.evidence(self.loads, mistakes) + _EVIDENCE_MARGIN * CONVINCING
+        shortfalls = self.evidence(self.loads, mistakes) + _EVIDENCE_MARGIN * DECISIVE_NATS
         return {x: y for x, y in zip(mistakes, shortfalls.tolist(), strict=True) if y > 0}
 
     def with_mistakes(self, mistakes: Sequence[WiringMistake]) -> Floats:
@@ -194,7 +194,7 @@ def _diagnose(
         evidence = model.evidence(measured, single) + [doubts[each] for each in single]
         scores = dict(zip(single, evidence.tolist(), strict=True))
         best, *others = sorted(single, key=lambda each: -scores[each])
-        if scores[best] < CONVINCING:
+        if scores[best] < DECISIVE_NATS:
             break
         if others and scores[others[0]] > scores[best] - TIE_NATS:
             alternatives[best] = others[0]
@@ -206,7 +206,7 @@ def _diagnose(
         return None
     if mistakes:
         return Diagnosis(mistakes, alternatives, {})
-    left = {each: score for each, score in (doubts | scores).items() if score > -CONVINCING}
+    left = {each: score for each, score in (doubts | scores).items() if score > -DECISIVE_NATS}
     return Diagnosis(
         [], {}, left | _mirror_image_doubts(model, measured, doubts.keys() - left.keys())
     )
@@ -222,4 +222,6 @@ def _mirror_image_doubts(
     if not settled:
         return {}
     (score,) = model.evidence(measured, [WiringMistake("flipped", "servo", unloaded)])
-    return {WiringMistake("flipped", "servo", settled): float(score)} if score > -CONVINCING else {}
+    return (
+        {WiringMistake("flipped", "servo", settled): float(score)} if score > -DECISIVE_NATS else {}
+    )

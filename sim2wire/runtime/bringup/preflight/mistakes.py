@@ -39,7 +39,9 @@ class WiringMistake(NamedTuple):
         return slice(None, None, -1 if self.kind == "swapped" else 1)
 
 
-def suspects(robot: Robot, factors: Sequence[float] = _FACTORS) -> Iterator[WiringMistake]:
+def candidate_mistakes(
+    robot: Robot, factors: Sequence[float] = _FACTORS
+) -> Iterator[WiringMistake]:
     """Yield every single mistake that this robot could have, with scale errors from `factors`.
 
     Sensors are swapped only with their like: two encoders, or two axes of one vector. A vector's

@@ -93,7 +93,7 @@ def profile(robot: Robot, name: str, nudge: Nudge) -> Floats:
     return np.asarray(np.clip(np.repeat(shape, nudge.ticks) * nudge.size, *actuator.range))
 
 
-def perform(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) -> Responses:
+def perform_nudges(robot: Robot, nudges: Mapping[str, Nudge], topples: bool, rig: Rig) -> Responses:
     """Nudge each actuator in turn, and return the responses.
 
     A robot that stands on position actuators stays armed throughout, so that it doesn't collapse.
