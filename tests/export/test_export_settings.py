@@ -115,6 +115,16 @@ def test_only_an_edit_that_needs_training_stops_a_resume(trained):
         train("./slider", out=trained[0], resume=True)
 
 
+def test_a_comment_in_the_model_or_the_task_is_not_an_edit(trained):
+    folder = make_slider("slider", f'"""A docstring."""\n# A comment.\n{NEVER_SUCCEEDS}')
+    (model,) = folder.glob("*.xml")
+    edit(model, "<worldbody>", "<!-- A comment. -->\n<worldbody>")
+    assert train("./slider", out=trained[0], resume=True).run == trained[0]
+    edit(model, "<worldbody>", '<worldbody><site name="new"/>')
+    with pytest.raises(InputError, match=f"trained on, in {model.name}"):
+        train("./slider", out=trained[0], resume=True)
+
+
 def test_replacing_limits_that_stress_measured_gives_a_warning(trained, caplog):
     run, metadata = trained
     measured = metadata.tolerances.model_copy(update={"episodes": 30})

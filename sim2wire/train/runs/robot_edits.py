@@ -1,12 +1,17 @@
 """Compare a robot's folder with the copy that a run was trained on, without running its code."""
 
+import ast
 import os
+from contextlib import suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
 from sim2wire.envs.task import FolderTask
 from sim2wire.spec import identified
 from sim2wire.spec.differences import find_differences
 from sim2wire.spec.robot_file import RobotFile, load_robot_file
+
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 def edits_that_need_training(trained: FolderTask, folder: Path) -> list[str]:
@@ -33,5 +38,19 @@ def _changed_files(files: list[Path], copy: Path, folder: Path) -> list[str]:
     return [x for x in dict.fromkeys(names) if _content(copy / x) != _content(folder / x)]
 
 
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
+def _content(path: Path) -> bytes | str | None:
+    """Return a file's content without its comments and docstrings, which can't affect training."""
+    if not path.is_file():
+        return None
+    content = path.read_bytes()
+    # A file that can't be parsed is compared byte for byte.
+    with suppress(SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
+        if path.suffix == ".xml":
+            return ElementTree.canonicalize(content, strip_text=True)
+        if path.suffix == ".py":
+            tree = ast.parse(content)
+            for node in ast.walk(tree):
+                if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
+                    del node.body[0]
+            return ast.dump(tree)
+    return content
