@@ -17,7 +17,8 @@ def clamp_finite(values: Tensor, low: Tensor | float, high: Tensor | float) -> T
 
 def unit_vector(vector: Tensor) -> Tensor:
     """Scale each row to length 1. A row of zeros stays zeros."""
-    return vector / ((vector * vector).sum(1, keepdim=True) + 1e-20).sqrt()
+    # Adding a tiny number would not do, because the ONNX optimiser removes such an addition.
+    return vector / (vector * vector).sum(1, keepdim=True).clamp(min=1e-20).sqrt()
 
 
 class Feature(NamedTuple):
