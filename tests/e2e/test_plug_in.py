@@ -121,6 +121,12 @@ def test_preflight_and_the_guard_watch_the_new_sensor(package, policy, installed
     assert result_of("report", "run.mcap", "--task", package / "cart")["stopped_by"] == "sensor"
 
 
+def test_the_operator_is_warned_that_the_cart_starts_at_once(package, policy, installed):
+    with MockDevice(package / "cart", lockstep=True) as device:
+        options = [*port_options(device), "--yes", "--no-preflight", "--seconds=0.1"]
+        assert "Keep clear" in sim2wire("run", policy, *options).stderr
+
+
 def test_a_policy_whose_plug_in_is_missing_says_what_to_install(policy):
     finished = sim2wire("run", policy, "--port=absent", "--yes")
     assert finished.returncode == 2

@@ -63,8 +63,8 @@ class Physics:
         self._joint_sensors = [each for each in self.sensors if each.group.measures_joints]
         self._tilt_sensors = [each for each in self.sensors if each.group.kind.estimates_gravity]
         self.can_fall = bool(self._tilt_sensors)
-        self.uses_model_sensors = any(each.sensor_data.shape[1] for each in self.sensors)
-        """Whether some readings come from MuJoCo's sensors, which `refresh` must compute first."""
+        self.needs_refresh = len(self._joint_sensors) < len(self.sensors)
+        """Whether a sensor may read more than joint positions, so that `refresh` must run first."""
         self.pushes = None
         if pushes := robot.simulation.pushes:
             force = self.batch.bind("xfrc_applied")[:, compiled.body(pushes.body).id, :2]

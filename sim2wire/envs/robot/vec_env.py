@@ -179,7 +179,7 @@ class RobotVecEnv:
                     lambda a, b: engine.as_tensor(engine.uniform(a, b, (count,)))
                 )
                 physics.place(ids, scatter)
-        if physics.uses_model_sensors or self._privileged_obs:
+        if physics.needs_refresh or self._privileged_obs:
             physics.refresh(ids)
         if self._success_tracker:
             self._success_tracker.reset(ids)

@@ -48,7 +48,7 @@ def describe_start(robot: Robot, zeros: StoredZeros) -> list[str]:
             "Leave the robot in its rest pose, and keep clear. The policy starts as soon as the "
             "robot is still."
         ]
-    if robot.joint_channels:
+    if any(each.quantity != UNSPECIFIED for each in robot.sensor_channels.values()):
         return ["Keep clear. The policy starts at once, from the present pose."]
     return []
 

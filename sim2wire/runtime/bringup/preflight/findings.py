@@ -61,7 +61,9 @@ def finding(
             fix = "Swap their plugs, or swap their lines in the firmware."
         case "scale", "sensor":
             fixable = amount in (common := _common_factors(robot, names[0]))
-            fix = "Check its unit, its counts_per_turn and any gearing."
+            fix = "Check its unit, and that the robot was in its rest pose."
+            if names[0] in robot.joint_channels:
+                fix = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
                 fix = f"If the factor is {amount:.3g}, fix it in the calibration or the firmware: "
                 fix += f"{common[amount]}."
