@@ -186,7 +186,7 @@ def test_a_gyros_bias_is_taken_off(balancer):
         (lambda x: x / 9.81, "sensor", "Check its scale", False),
         (lambda x: x * np.nan, "sensor", "imu.gyro_x is nan", False),
         (lambda x: x[[0, 1, 2, 5, 4, 3]], "not-still", "imu is not upright", False),
-        (lambda x: np.eye(6)[5] * 9.81, "frozen", "same six readings", True),
+        (lambda x: np.eye(6)[5] * 9.81, "frozen", "exactly the same readings", True),
     ],
 )
 def test_an_imu_that_is_wrong_is_named(balancer, change, cause, words, armed):

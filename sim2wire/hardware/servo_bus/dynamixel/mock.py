@@ -112,7 +112,9 @@ class SimulatedDynamixel(SimulatedServo):
 
     def target(self) -> float | None:
         if self["torque"] and self["mode"] == dynamixel.CURRENT_MODE:
-            return self["goal_current"] * (self.model.amps_per_unit or 0) * (self._held_at is None)
+            if self._held_at is not None:  # The watchdog has tripped.
+                return 0.0
+            return self["goal_current"] * (self.model.amps_per_unit or 0)
         return self._held_at if self["torque"] and self._held_at is not None else super().target()
 
     def _is_in_range(self, places: list[int]) -> bool:
