@@ -2,7 +2,7 @@
 
 To add a command, write its module and list it in `STAGES`. Its docstring is its help, and the first
 line is its summary, which must fit in 65 characters. Import the API inside the function, so that
-`--help` starts quickly and the board's commands work without torch.
+`--help` starts quickly and the Pi or Jetson can run commands without torch.
 """
 
 import logging

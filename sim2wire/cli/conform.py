@@ -22,8 +22,8 @@ def conform(
     """Check that a microcontroller follows the wire protocol.
 
     Run this after you upload or change the firmware. It tests rules such as arming, stopping and
-    the watchdog. It does arm the device, but it commands only the values that the actuators report
-    while they are stopped.
+    the watchdog. It arms the device, but nothing should move: it commands zero effort, and tells
+    each position actuator to stay where it is.
     """
     with reporting(as_json) as output:
         from sim2wire.runtime import conform

@@ -47,8 +47,10 @@ def mock(
         typer.Option(
             "--setpoint",
             metavar="NAME=VALUE",
-            help="Give the same setpoint as you give to `run`, so that the device can score its "
-            "episodes. May be repeated.",
+            help=(
+                "Give the same setpoint as you give to `run`, so that the mock can score its "
+                "episodes. May be repeated."
+            ),
         ),
     ] = None,
     lockstep: Annotated[
@@ -99,8 +101,8 @@ def mock(
             text += mean_error_sentence(finished[-1].error)
         elif finished:
             text = (
-                "There is no score, because the device doesn't know the setpoints. "
-                "Give `mock` the same --setpoint as `run`."
+                "There is no score, because the mock doesn't know the setpoints. Give `mock` the "
+                "same --setpoint as `run`."
             )
         else:
             text = "There is no score, because no episode finished."

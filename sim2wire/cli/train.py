@@ -43,8 +43,10 @@ def train(
     backend: Annotated[
         str,
         typer.Option(
-            help="Simulate the physics with this backend: auto, cpu (MuJoCo) or warp (MuJoCo Warp, "
-            "for a GPU)."
+            help=(
+                "Simulate the physics with this back end: auto, cpu (MuJoCo) or warp (MuJoCo "
+                "Warp, for a GPU)."
+            )
         ),
     ] = "auto",
     config: Annotated[

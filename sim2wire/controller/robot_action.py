@@ -44,7 +44,7 @@ def _levels(robot: Robot) -> ActionLookup:
             raise InputError(f"robot.toml gives the actuator {name} no levels to choose from")
     levels = [each.levels for each in robot.actuators.values()]
     if math.prod(map(len, levels)) > MAX_CHOICES:
-        raise InputError(f"the levels in robot.toml make over {MAX_CHOICES} combinations")
+        raise InputError(f"the levels in robot.toml give more than {MAX_CHOICES} combinations")
     return ActionLookup(torch.tensor(list(itertools.product(*levels)), dtype=torch.float32))
 
 

@@ -72,9 +72,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     if is_a_guess and settings and need_training:
         raise InputError(
             f"{folder.absolute()} may be another robot of the same name: it differs from the "
-            f"trained one in {join_first_few(need_training)}. To use its "
-            f"{join_first_few([each.key for each in settings])} anyway, name it with --task. Or, "
-            f"to export the run with the settings it was trained with, use --task {trained.folder}"
+            f"trained one in {join_first_few(need_training)}. To use this folder's "
+            f"{join_first_few([each.key for each in settings])} anyway, pass the folder as --task. "
+            "Or, to export the run with the settings it was trained with, use --task "
+            f"{trained.folder}"
         )
     if need_training:
         _log.warning(

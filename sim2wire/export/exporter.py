@@ -150,8 +150,8 @@ def _save(policy: VerifiedPolicy, path: Path) -> None:
         raise ExportError(f"Can't write {path}: {error.strerror}.") from error
     if replaces_stress:
         _log.warning(
-            "The earlier %s had tolerances that `stress` measured, but the new file has only "
-            "rough estimates. Run `sim2wire stress` on it again.",
+            "The earlier %s had limits that `stress` measured, but the new file has only rough "
+            "estimates. Run `sim2wire stress` on it again.",
             path,
         )
 

@@ -124,8 +124,8 @@ def _with_corrections(device: Device, corrections: BoardCalibration, path: str) 
     identity = device.describe().identity
     if corrections.identity != identity:
         raise InputError(
-            f"{path} corrects the board {corrections.identity}, but the connected one is "
-            f"{identity}. Delete `board` from that file, and run `sim2wire preflight`."
+            f"{path} holds corrections for the device {corrections.identity}, but the connected "
+            f"device is {identity}. Delete `board` from that file, and run `sim2wire preflight`."
         )
     return CalibratedDevice(device, corrections, path)
 

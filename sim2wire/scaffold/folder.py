@@ -147,8 +147,8 @@ def _prepare_model(source: SourceModel, base: str | None, angles: Mapping[str, f
     if moved := rest_pose.rezero_at(spec, rest_pose.choose_rest_pose(spec.compile(), angles)):
         listed = ", ".join(f"{name!r} at {angle:.3g}" for name, angle in moved.items())
         source.advice.append(
-            f"The rest pose has {listed} in the original model. In the new model, every joint "
-            "reads 0 in that pose."
+            f"In the rest pose, your original model has these joints away from 0: {listed}. In the "
+            "new model, every joint reads 0 in that pose."
         )
     if source.is_urdf:
         rest_pose.exclude_overlaps(spec)

@@ -150,8 +150,8 @@ def positioning_task(spec: mujoco.MjSpec, motors: list[Motor], tip: str | None) 
     tip = choose_tip(spec, tip)
     if (box := reachable_box(spec.compile(), tip, motors)) is None and asked:
         raise InputError(
-            f"--tip: found no box in which the motors can move {tip} to every point. Leave out "
-            "--tip."
+            f"--tip: the reaching task needs a box-shaped region in which {tip} can reach every "
+            "point, and none was found. Leave out --tip."
         )
     travels = {
         x.joint: x.range if x.kind == "position" else x.travel or (-1.0, 1.0) for x in motors

@@ -141,7 +141,8 @@ class Actuator(Record):
             )
         if self.dead_zone and any(0 < end <= self.dead_zone for end in (-low, high)):
             raise ValueError(
-                "the dead_zone must end within the range. Reduce it, or widen the range."
+                "dead_zone must be smaller than the largest command in each direction. Reduce it, "
+                "or widen the range."
             )
         for level in self.levels:
             if not low <= level <= high:

@@ -1,7 +1,7 @@
 """The table of a robot's limits.
 
-The guard stops a run at these limits, training ends an episode at them, and the policy's graph and
-the servo driver keep their commands within them. All of those read this one table.
+The guard stops a robot run at these limits. Training ends an episode at those on the robot's
+motion. The policy's graph and the servo driver keep their commands within them.
 """
 
 import math

@@ -45,7 +45,10 @@ def movement_problem(name: str, span: float, still_within: float, unit: str) -> 
     """Return the usual `RestCheck.problem` for a channel whose readings vary by `span`."""
     if span <= still_within:
         return None
-    return f"{name} is moving over {span:.2g} {unit}, and its still_within is {still_within:g}"
+    return (
+        f"the reading {name} varies by {span:.2g} {unit}, which is more than its still_within of "
+        f"{still_within:g}"
+    )
 
 
 class Sensor(Record):

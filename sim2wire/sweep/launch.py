@@ -194,8 +194,8 @@ def _resume(out: str | Path | None, given: dict[str, Any]) -> Journal:
             and (key != "task" or Path(value) != Path(old[key]))
         ):
             raise InputError(
-                f"That sweep has {key} {old[key]}, not {value}. Only --trials can change when you "
-                "resume."
+                f"That sweep used {key}={old[key]}, so it can't go on with {value}. Only --trials "
+                "can change when you resume."
             )
     journal.plan = journal.plan.model_copy(update={"trials": asked.trials})
     _check_trials(journal.plan, given)

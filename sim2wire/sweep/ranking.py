@@ -124,7 +124,7 @@ def _plot(plan: Plan, results: list[TrialResult]) -> bytes:
             axes.tick_params(which="minor", labelbottom=False)
         axes.set(xlabel=key, ylabel="score")
     figure.suptitle(
-        "Means and their seeds: the best in orange, and × where stopped early", fontsize=10
+        "Small dots: seeds. Large dots: trial means. Orange: best. ×: stopped early", fontsize=10
     )
     figure.savefig(image := io.BytesIO(), format="png", dpi=100)
     return image.getvalue()

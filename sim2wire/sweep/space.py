@@ -46,7 +46,7 @@ def _dimension(key: str, value: Any) -> Dimension:
         numbers = [x for x in ends if type(x) in (int, float) and math.isfinite(x)]
         if len(ends) != 2 or numbers != ends or not ends[0] < ends[1]:
             raise InputError(
-                f"--vary {key}: write a span as LOW..HIGH, such as 0.001..0.01, not {value}."
+                f"--vary {key}: write a range as LOW..HIGH, such as 0.001..0.01, not {value}."
             )
         return Span(low=ends[0], high=ends[1])
     choices = [*map(parse_value, value.split("/"))] if isinstance(value, str) else value

@@ -45,7 +45,10 @@ def check_driver(robot_folder: str | Path, device: str) -> None:
         port = mock.port[device] if isinstance(mock.port, dict) else mock.port
         # `connect` checks that the device describes the channels that robot.toml gives it.
         opened = connect(part, port, calibration, stack).device
-        require(opened.describe().simulated, "the device must describe its mock as simulated")
+        require(
+            opened.describe().simulated,
+            "describe() must set `simulated` when the driver is connected to its mock",
+        )
         _check_readings(opened)
         _check_arming(opened, part)
         mock.finish()

@@ -84,29 +84,33 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     If `algorithm` is None, the robot's `[training]` table chooses it. Without that table, it is ppo
     for discrete actions and ddpg for continuous ones.
     """
-    asked = validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
-    own = checked_preset(task)
-    own_algorithm = None
+    discrete_setting = (
+        validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
+    )
+    robot_preset = checked_preset(task)
+    robot_algorithm = None
     if isinstance(task, FolderTask) and task.preset:
-        own_algorithm = algorithm_name(str(task.preset["algo"]))
-    if algorithm is None and asked is None:
-        algorithm = own_algorithm
+        robot_algorithm = algorithm_name(str(task.preset["algo"]))
+    if algorithm is None and discrete_setting is None:
+        algorithm = robot_algorithm
     if algorithm is None:
         algorithm = (
-            "ppo" if _is_discrete(task, asked, "That value of discrete doesn't fit") else "ddpg"
+            "ppo"
+            if _is_discrete(task, discrete_setting, "That value of discrete doesn't fit")
+            else "ddpg"
         )
     algorithm = algorithm_name(algorithm)
     entry = find_algorithm(algorithm)
-    if None not in (asked, entry.discrete) and asked != entry.discrete:
+    if None not in (discrete_setting, entry.discrete) and discrete_setting != entry.discrete:
         raise InputError(
-            f"{algorithm} can't have discrete={str(asked).lower()}. Leave that setting out, or use "
-            "ppo, which accepts both kinds of action."
+            f"{algorithm} can't have discrete={str(discrete_setting).lower()}. Leave that setting "
+            "out, or use ppo, which accepts both kinds of action."
         )
-    wanted = asked if entry.discrete is None else entry.discrete
-    discrete = _is_discrete(task, wanted, f"{algorithm} doesn't fit")
+    needs_discrete = discrete_setting if entry.discrete is None else entry.discrete
+    discrete = _is_discrete(task, needs_discrete, f"{algorithm} doesn't fit")
 
     preset = PRESETS.get((task.robot.name, algorithm), {})
-    preset = preset | own if algorithm == own_algorithm else preset
+    preset = preset | robot_preset if algorithm == robot_algorithm else preset
     schedule, settings = _split(algorithm, {"steps": entry.steps, **preset, **given})
     learner_config = validate(entry.config, settings, "Settings")
     entry.check(learner_config, task)
@@ -183,8 +187,8 @@ def resumed_config(
     for key, value in after.items():
         if value != before[key]:
             raise InputError(
-                f"That run has {key} {before[key]}, not {value}, and resuming can't change it. "
-                f"Leave {key} out, or start a new run."
+                f"That training run used {key}={before[key]}, and resuming can't change it to "
+                f"{value}. Leave {key} out, or start a new run."
             )
     plan = validate(Schedule, stored.schedule.model_dump() | schedule, "Settings")
     _check_can_succeed(task, plan)
@@ -199,10 +203,13 @@ def _check_can_succeed(task: Task, plan: Schedule) -> None:
         )
 
 
-def _is_discrete(task: Task, wanted: bool | None, problem: str) -> bool:
-    """Return whether the actions are discrete. `problem` starts the error if `wanted` can't be."""
+def _is_discrete(task: Task, needs_discrete: bool | None, problem: str) -> bool:
+    """Return whether the actions are discrete.
+
+    If the task doesn't have the kind of action that is needed, the error starts with `problem`.
+    """
     try:
-        return task.action_pipeline(wanted).discrete
+        return task.action_pipeline(needs_discrete).discrete
     except InputError as error:
         own = task.action_pipeline().discrete
         fits = [name for name, each in ALGORITHMS.items() if each.discrete in (None, own)]

@@ -224,5 +224,5 @@ def test_init_starts_from_a_runs_weights_and_refuses_other_shapes(furuta_run, ro
     with pytest.raises(InputError, match="which --init can't change"):
         train(robot_folder, init=furuta_run, settings={"hidden": 8})
     edit(robot_folder / "robot.toml", "[simulation]", "[features]\nhistory = 1\n[simulation]")
-    with pytest.raises(InputError, match=r"needs arm\[-1\]"):
+    with pytest.raises(InputError, match=r"the task has arm\[-1\]"):
         train(robot_folder, init=furuta_run)

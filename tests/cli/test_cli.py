@@ -65,7 +65,7 @@ def test_the_board_runs_a_policy_without_the_workstations_packages(furuta_file):
         0,
         "time",
     )
-    assert "100 ms, it brakes" in ran.stderr
+    assert "100 ms, motor brakes" in ran.stderr
     assert (mock.returncode, report["episodes"][-1]["success"]) == (0, True)
     assert report["score"] > 350
     assert not Path("port").is_symlink()

@@ -68,7 +68,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ("robot.toml", 'kind = "encoder"', "", "sensors.arm.kind is missing"),
         ("robot.toml", 'unit = "rad"', 'unit = "m"\nmetres_per_turn = 1', "needs a hinge"),
         ("robot.toml", 'unit = "V"', 'unit = "V"\nkind = "velocity"', "not a velocity servo"),
-        ("robot.toml", 'unit = "V"', 'unit = "V"\ndead_zone = 4', "end within the range"),
+        ("robot.toml", 'unit = "V"', 'unit = "V"\ndead_zone = 4', "smaller than the largest"),
         (
             "robot.toml",
             "[simulation]",

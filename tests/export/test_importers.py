@@ -180,7 +180,7 @@ class Calls(nn.Module):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        (nn.Linear(4, 1), "the 3 features of Pendulum-v1, which begin observation.0"),
+        (nn.Linear(4, 1), r"\[batch, 3\], .* of Pendulum-v1. The first features are observation.0"),
         (nn.Linear(3, 2), r"shape \[2\] for each observation, but Pendulum-v1 needs \[1\]"),
         (Calls(lambda x: torch.randn_like(x[:, :1])), "return its mean action"),
         (Calls(lambda x: (x[:, :1], x[:, 1])), "gives a tuple"),

@@ -50,7 +50,7 @@ def test_a_trained_policy_runs_on_a_bus_with_the_same_commands(trained):
         report = json.loads(device.communicate()[0])
     result = json.loads(ran.stdout)
     assert (result["stopped_by"], report["episodes"][-1]["success"]) == ("time", True), ran.stderr
-    assert "If this computer dies, it goes on to its last goal" in ran.stderr
+    assert "If this computer dies, j0 goes on to its last goal" in ran.stderr
     assert replay(result["log"], policy).reproduced
 
 

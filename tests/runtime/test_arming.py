@@ -32,7 +32,8 @@ def test_a_reversal_that_nudges_cannot_measure_is_never_called_a_pass():
         port = options["port"]["arm"]
         said = sim2wire("preflight", ARM, "--port", port, "--calibration=calibration.json", "--yes")
     assert (
-        "direction of pan, which should first move anticlockwise, seen from above" in result.fault
+        "direction of pan (it should start by moving anticlockwise, seen from above)"
+        in result.fault
     )
     assert "direction of shoulder" not in result.fault
     assert (said.returncode, "not checked" in said.stderr) == (1, True)
@@ -104,7 +105,7 @@ def test_a_motor_that_is_reversed_together_with_its_encoder_is_not_driven():
     with worn("./cart", MIRRORED_CART) as (options, _):
         result = run(policy, seconds=0.1, **options)
         assert (result.stopped_by, result.ticks) == ("not-checked", 0)
-        assert "direction of motor, which should first move toward its front" in result.fault
+        assert "direction of motor (it should start by moving toward its front)" in result.fault
 
         # The operator sees the motor go the wrong way until it is fixed, and then the right way.
         named = []

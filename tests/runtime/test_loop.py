@@ -153,7 +153,7 @@ def test_a_robot_that_never_rests_is_never_armed_and_the_wait_names_the_channel(
     result = rig.run()
     assert (result.stopped_by, rig.wire.board.firmware.status) == ("not-still", Status.BOOTED)
     assert "wheel" in result.fault
-    assert "Still waiting: wheel is moving over 0.063 rad" in caplog.text
+    assert "Still waiting: the reading wheel varies by 0.063 rad" in caplog.text
 
 
 def test_the_hello_is_retried_while_the_board_boots():

@@ -238,7 +238,10 @@ def test_run_stops_at_a_failed_preflight_and_balances_once_it_is_fixed(furuta_fi
         said = json.loads(sim2wire(*arguments, "--yes", "--fix", "--json").stdout)
         assert run(furuta_file, seconds=10, **options).stopped_by == "time"
     assert plant.episodes[-1].success
-    with worn("furuta") as (options, _), pytest.raises(InputError, match="corrects the board"):
+    with (
+        worn("furuta") as (options, _),
+        pytest.raises(InputError, match="holds corrections for the device"),
+    ):
         run(furuta_file, calibration=said["calibration"], **options)
 
 

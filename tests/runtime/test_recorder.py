@@ -236,7 +236,8 @@ def test_the_default_folder_deletes_only_its_own_oldest_logs_and_says_so(monkeyp
         os.utime(path, (0, 1000 - age))
     folder.new_default_log()
     assert set(folder.default_folder().iterdir()) == {*logs[2:], kept_by_hand}
-    assert f"oldest logs were deleted: 2, up to {logs[1].name}" in caplog.text
+    assert "Deleted the oldest logs (2 of them)" in caplog.text
+    assert f"The newest deleted log was {logs[1].name}" in caplog.text
 
 
 def test_a_log_is_never_overwritten_and_a_missing_default_folder_stops_nothing(cartpole_file):

@@ -228,7 +228,7 @@ def test_the_error_for_a_damaged_checkpoint_names_the_file():
         ("furuta", {"resume": True}, "no such run"),
         ("toy_envs:Image-v0", {}, "image observations"),
         ("toy_envs:Text-v0", {}, "observes a Text"),
-        ("toy_envs:Vast-v0", {}, "over 20,000 features"),
+        ("toy_envs:Vast-v0", {}, "more than 20,000 features"),
         ("toy_envs:Unbounded-v0", {}, "unbounded"),
         ("toy_envs:Switches-v0", {}, "MultiDiscrete"),
     ],

@@ -24,7 +24,8 @@ _KIND_BY_STOP_REASON = {
     },
     **{reason: reason for reason in ("setpoint", "not-still", "command", "slew")},
 }
-# Both strengths are below that of any cause that a test on the model supports.
+# A cause that is tested on the model is listed only if its strength is at least 1.15. These two are
+# lower, so they rank after every such cause.
 _OFFSET_STRENGTH = 1.12
 _SYMPTOM_STRENGTH = 1.1
 # A noisy sensor counts as stuck after this many identical readings.

@@ -21,9 +21,9 @@ Mask = NDArray[np.bool_]
 class BatchGuard:
     """A batched version of the runtime's guard. Every array has a row for each run.
 
-    It reads the same table of limits as the real guard, but leaves out two checks. It doesn't check
-    commands, because the policy's graph keeps them within their limits. It doesn't look for a noisy
-    sensor that is stuck, because a simulated one always has noise.
+    It reads the same table of limits as the real guard. It leaves out the checks that a simulation
+    is not meant to fail: those of the commands, the policy's state, the device's clock, and a noisy
+    sensor that freezes.
     """
 
     def __init__(

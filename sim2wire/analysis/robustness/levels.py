@@ -1,4 +1,4 @@
-"""Choose the levels at which each stress factor is tested. None exceeds the runtime's limits."""
+"""Choose the levels at which each stress factor is tested."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _MAX_MISSED_FRACTION = 0.6
 _LAG_PERIODS = 4
 _MIN_LAG_RANGE_S = 0.06
 # Each of these is tested up to this many times above training's range, and as far below it.
-_FACTOR_BEYOND_TRAINING = {"mass": 2, "friction": 8, "motor_gain": 3}
+_MULTIPLE_BEYOND_TRAINING = {"mass": 2, "friction": 8, "motor_gain": 3}
 # The largest noise (a standard deviation) and bias for each group of sensors, in the group's unit.
 _MAX_NOISE_AND_BIAS = {
     "encoder": (0.05, 0.25),
@@ -59,7 +59,7 @@ def level_series(robot: Robot, trained: Randomise, count: int) -> list[LevelSeri
         upwards("jitter_s", trained.jitter_s[1], max_jitter_s(robot)),
         upwards("missed", 0, min(missed, _MAX_MISSED_FRACTION)),
     ]
-    for factor, times in _FACTOR_BEYOND_TRAINING.items():
+    for factor, times in _MULTIPLE_BEYOND_TRAINING.items():
         low, high = getattr(trained, factor)
         found.append(LevelSeries(factor, low, tuple((low / times**steps).tolist())))
         found.append(LevelSeries(factor, high, tuple((high * times**steps).tolist())))

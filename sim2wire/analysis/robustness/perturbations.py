@@ -148,8 +148,8 @@ def _fixed_physics(
     }
     min_s, max_s = task.file.simulation.randomise.delay_s
     delay_s = rng.uniform(min_s, max_s, len(cases))
-    # Training's shortest delay may already represent the link, so add only the part of the round
-    # trip that exceeds it.
+    # Every training episode has at least `min_s` of delay, and that may be meant as the link's
+    # round trip. So a round trip adds to the delay only as far as it exceeds `min_s`.
     delay_s += np.maximum(_levels(cases, "delay_s") - min_s, 0)
     # If each of a round trip's two frames is delayed by 0 to J, its mean grows by J.
     return fixed | {"delay_s": delay_s + _levels(cases, "lag_s") + _levels(cases, "jitter_s")}

@@ -144,7 +144,7 @@ class GymMujocoVecEnv:
             truncated = truncated | broken
             self.diverged = self.diverged + broken.sum()
         observation = reached = self._observe()
-        if len(ended := engine.places(engine.from_tensor(terminated | truncated))):
+        if len(ended := engine.true_indices(engine.from_tensor(terminated | truncated))):
             self._restart(ended)
             observation = self._observe()
         return Step(observation, reached, reward, terminated, truncated)

@@ -37,8 +37,8 @@ def observation_columns(space: Space, task: str) -> list[Column]:
 def check_feature_count(count: int, task: str) -> None:
     if count > MAX_FEATURES:
         raise InputError(
-            f"The observations of {task} make over {MAX_FEATURES:,} features, which is the limit. "
-            "Wrap the environment so that it observes less."
+            f"{task} has more than {MAX_FEATURES:,} features, which is the limit. Wrap the "
+            "environment so that it observes less."
         )
 
 
@@ -91,7 +91,10 @@ def _columns(space: Space, name: str, task: str) -> Iterator[Column]:
 
 def _categorical(name: str, start: int, count: int, task: str) -> Column:
     if max(abs(start), abs(start + count)) > _MAX_EXACT_INDEX:
-        raise InputError(f"{name} of {task} has values past 2**24, which float32 can't tell apart.")
+        raise InputError(
+            f"The discrete space {name} of {task} has values beyond 2**24, which float32 can't "
+            "store exactly."
+        )
     return Column(name, (start, start + count - 1), range(start, start + count))
 
 

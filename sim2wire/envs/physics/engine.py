@@ -52,11 +52,11 @@ class Engine:
         """Round to the nearest whole numbers, as int64."""
         return np.rint(values).astype(np.int64)
 
-    def places(self, mask: Array) -> Array:
+    def true_indices(self, mask: Array) -> Array:
         """Return the indices at which `mask` is true."""
         return np.flatnonzero(mask)
 
-    def joined(self, columns: Sequence[Array]) -> Array:
+    def concatenate(self, columns: Sequence[Array]) -> Array:
         """Concatenate blocks of columns into a new float32 array."""
         return np.concatenate(columns, 1, dtype=np.float32)
 

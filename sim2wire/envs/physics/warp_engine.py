@@ -193,10 +193,10 @@ class WarpEngine(Engine):
     def rounded(self, values: Tensor) -> Tensor:
         return values.round().long()
 
-    def places(self, mask: Tensor) -> Tensor:
+    def true_indices(self, mask: Tensor) -> Tensor:
         return mask.nonzero()[:, 0]
 
-    def joined(self, columns: Sequence[Tensor]) -> Tensor:
+    def concatenate(self, columns: Sequence[Tensor]) -> Tensor:
         return torch.cat([each.float() for each in columns], 1)
 
     def as_tensor(self, values: Tensor) -> Tensor:

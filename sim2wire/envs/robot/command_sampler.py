@@ -39,7 +39,7 @@ class CommandSampler:
         if self._count:
             self.values += self._step
             self._ticks_left -= 1
-            if len(due := self._engine.places(self._ticks_left <= 0)):
+            if len(due := self._engine.true_indices(self._ticks_left <= 0)):
                 self._choose(due, self._settings.glide)
 
     def _choose(self, ids: Array, glide: float) -> None:

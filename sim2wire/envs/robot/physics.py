@@ -54,7 +54,7 @@ class Physics:
         self._servo_gears = array(compiled.actuator_gear[model.actuator_ids, 0] * is_servo)
 
         self.fixed_values: Mapping[str, Array] = {}
-        """Overrides for keys of `Randomise`: a value for each environment, or NaN to draw one."""
+        """Values that `draw` returns instead of random ones: one for each environment, or NaN."""
         self.sim_state = SimState(robot, model, self.batch, engine)
         self.sensors = [
             group.kind.simulation()(robot, group, model, self.batch, engine)
@@ -64,7 +64,7 @@ class Physics:
         self._tilt_sensors = [each for each in self.sensors if each.group.kind.estimates_gravity]
         self.can_fall = bool(self._tilt_sensors)
         self.needs_refresh = len(self._joint_sensors) < len(self.sensors)
-        """Whether a sensor may read more than joint positions, so that `refresh` must run first."""
+        """Whether a sensor needs `refresh` between a reset and its first reading."""
         self.pushes = None
         if pushes := robot.simulation.pushes:
             force = self.batch.bind("xfrc_applied")[:, compiled.body(pushes.body).id, :2]
@@ -154,7 +154,9 @@ class Physics:
 
     def at_rest(self) -> Array:
         """Return commands that ask for no movement: 0, or a position servo's current position."""
-        return self._engine.joined([self._qpos[:, self._servo_addresses] * self._servo_gears + 0.0])
+        return self._engine.concatenate(
+            [self._qpos[:, self._servo_addresses] * self._servo_gears + 0.0]
+        )
 
     def step(self, command: Array, seconds: Array, nominal_s: float) -> Array:
         """Advance each environment by its own `seconds`, in as many steps as `nominal_s` needs.

@@ -29,7 +29,7 @@ class PushDisturbance:
         self._next_in_s -= seconds
         self._ends_in_s -= seconds
         self._force *= (self._ends_in_s >= seconds / 2)[:, None]
-        if len(due := engine.places(self._next_in_s <= 0)):
+        if len(due := engine.true_indices(self._next_in_s <= 0)):
             self.reset(due)
             angle = engine.uniform(0, math.tau, (len(due),))
             side = engine.maths.stack([engine.maths.cos(angle), engine.maths.sin(angle)], 1)

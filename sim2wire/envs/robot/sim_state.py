@@ -59,7 +59,7 @@ class SimState:
         parts = [*self._live, forces, command, previous_command, setpoints]
         if self._phase_s:
             parts.append(episode_s[:, None] / self._phase_s % 1 * math.tau)
-        return self._engine.as_tensor(self._engine.joined(parts))
+        return self._engine.as_tensor(self._engine.concatenate(parts))
 
     def state(self, values: Tensor) -> State:
         """Wrap a result of `values`, so that task.py can look its columns up by name."""

@@ -29,7 +29,8 @@ class RobotVecEnv:
     """The `VecEnv` of a robot folder.
 
     Episodes start at rest, as a robot run does. In training, the task's `scatter` sets the start
-    instead. An episode terminates wherever the guard would stop a real robot, or `failed` is true.
+    instead. An episode terminates if `failed` is true, or if the robot breaks one of the guard's
+    limits on a reading's range, a joint's speed, a stuck encoder or the tilt.
     """
 
     def __init__(
@@ -81,12 +82,14 @@ class RobotVecEnv:
 
     def step(self, action: Tensor) -> Step:
         robot, physics, engine = self._robot, self.physics, self._engine
-        drawn = self._imperfections
-        elapsed_s = robot.period_s + drawn.jitter_s * engine.uniform(-1, 1, (self.num_envs,))
-        lost = engine.uniform(0, 1, (self.num_envs, 1)) < drawn.loss_probability
+        imperfections = self._imperfections
+        elapsed_s = robot.period_s + imperfections.jitter_s * engine.uniform(
+            -1, 1, (self.num_envs,)
+        )
+        lost = engine.uniform(0, 1, (self.num_envs, 1)) < imperfections.loss_probability
         command, previous_command = engine.from_tensor(action), self._command
         self._command = engine.maths.where(lost, previous_command, command)
-        broken = physics.step(self._command, elapsed_s, robot.period_s)
+        diverged = physics.step(self._command, elapsed_s, robot.period_s)
         if physics.pushes:
             physics.pushes.advance(robot.period_s)
         self._ticks += 1
@@ -98,29 +101,29 @@ class RobotVecEnv:
             reward, terms, failed = self._outcome(sim_state)
         self.setpoints.advance()
 
-        counts_before, self._counts = self._counts, physics.counts() + drawn.zero_errors
+        counts_before, self._counts = self._counts, physics.counts() + imperfections.zero_errors
         angles, changes = self._angles(self._counts), self._counts - counts_before
         columns = angles, changes * self._resolutions, elapsed_s[:, None]
         readings = self._readings(*columns)
-        reached = self._observe(readings, slice(None), sim_state)
+        next_inputs = self._observe(readings, slice(None), sim_state)
         terminated = self._exceeds_joint_limits(*columns)
         terminated |= self._stuck.update(changes, self._command, elapsed_s)
         if physics.can_fall:
             terminated |= physics.fallen()
         if self._other_ranges:
             others, low, high = self._other_ranges
-            terminated |= ((reached[:, others] < low) | (reached[:, others] > high)).any(1)
+            terminated |= ((next_inputs[:, others] < low) | (next_inputs[:, others] > high)).any(1)
         if failed:
             terminated |= engine.from_tensor(failed[0])
         truncated = self._ticks >= robot.episode_ticks
-        if broken is not None:
-            truncated = truncated | broken
-            self.diverged = self.diverged + broken.sum()
+        if diverged is not None:
+            truncated = truncated | diverged
+            self.diverged = self.diverged + diverged.sum()
 
         results = self._evaluation_results(sim_state, terminated, terms)
-        observation = next_observation = engine.as_tensor(reached)
-        if len(ended := engine.places(terminated | truncated)):
-            restarted = engine.joined([reached])
+        observation = next_observation = engine.as_tensor(next_inputs)
+        if len(ended := engine.true_indices(terminated | truncated)):
+            restarted = engine.concatenate([next_inputs])  # This makes a copy on either engine.
             restarted[ended] = self._restart(ended)
             observation = engine.as_tensor(restarted)
         flags = engine.as_tensor(terminated), engine.as_tensor(truncated)
@@ -192,7 +195,8 @@ class RobotVecEnv:
         self._stuck.reset(ids, self._command)
         self._counts[ids] = physics.counts()[ids] + self._imperfections.zero_errors[ids]
         angles = self._angles(self._counts[ids])
-        readings = self._readings(angles, 0 * angles + 0.0, self._episode_s[ids, None], held=ids)
+        no_changes = 0 * angles + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        readings = self._readings(angles, no_changes, self._episode_s[ids, None], held_ids=ids)
         return self._observe(readings, ids, self._sim_state(self._command, self._command))
 
     def _leave_some_undisturbed(self, ids: Array) -> None:
@@ -217,18 +221,20 @@ class RobotVecEnv:
         return wrap(counts, self._moduli) * self._resolutions
 
     def _readings(
-        self, angles: Array, changes: Array, elapsed_s: Array, held: Array | None = None
+        self, angles: Array, changes: Array, elapsed_s: Array, held_ids: Array | None = None
     ) -> list[Array]:
         """Every sensor's inputs and the elapsed time, in the order of `robot_inputs`.
 
-        With `held`, they are the first readings of those environments, which haven't moved yet.
+        With `held_ids`, they are the first readings of those environments, which haven't moved yet.
         """
         readings: list[Array] = []
         for simulation, joints in self._sensors:
             if joints:
                 readings += angles[:, joints], changes[:, joints]
             else:
-                readings.append(simulation.read() if held is None else simulation.read_held(held))
+                readings.append(
+                    simulation.read() if held_ids is None else simulation.read_held(held_ids)
+                )
         return [*readings, elapsed_s]
 
     def _observe(self, readings: list[Array], ids: Array, sim_state: Tensor) -> Array:
@@ -237,7 +243,7 @@ class RobotVecEnv:
         if self._privileged_obs:
             with self._engine.scope():
                 columns.append(self._engine.from_tensor(self._privileged_obs(sim_state))[ids])
-        return self._engine.joined(columns)
+        return self._engine.concatenate(columns)
 
 
 def _joint_columns(robot: RobotFile, group: SensorGroup) -> slice | None:

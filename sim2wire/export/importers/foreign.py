@@ -118,9 +118,9 @@ def controller_for(
     except Exception as error:  # It is the user's code, which may raise anything.
         names = ", ".join(each.name for each in observation_pipeline.features[:12])
         raise InputError(
-            f"{source} fails on a batch of the {observation_pipeline.feature_size} features of "
-            f"{task.name}, which begin {names} ({one_line(error):.300}). Check that it takes an "
-            f"input of shape [batch, {observation_pipeline.feature_size}]."
+            f"{source} failed on a test input ({one_line(error):.300}). It must take an input of "
+            f"shape [batch, {observation_pipeline.feature_size}], which holds the features of "
+            f"{task.name}. The first features are {names}."
         ) from error
     if first.shape != (3, action_pipeline.size):
         wanted = (

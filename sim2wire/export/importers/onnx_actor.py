@@ -117,8 +117,8 @@ def _load(path: Path) -> onnx.ModelProto:
         )
     if _opset(model) > _MAX_OPSET:
         raise InputError(
-            f"{path} has opset {_opset(model)}, which a board's onnxruntime may not run. Export "
-            f"it with opset {_MAX_OPSET} or lower."
+            f"{path} has opset {_opset(model)}, which onnxruntime on the Pi or Jetson may not "
+            f"support. Export it with opset {_MAX_OPSET} or lower."
         )
     return model
 

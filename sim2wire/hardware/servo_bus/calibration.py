@@ -218,8 +218,8 @@ def _adjust_for_change(
         shift = min(errors, key=errors.__getitem__)
         if errors[shift] > 8 * _STEADY_COUNTS:
             raise InputError(
-                f"The position reading of {plan.unit} did not shift as its new settings should "
-                "have made it. The calibration was cancelled. Hold the robot still, and "
+                f"After its new settings were stored, the servo {plan.unit} did not report the "
+                "expected position. The calibration was cancelled. Hold the robot still, and "
                 "calibrate again."
             )
     zero = (mounting.zero + shift) % COUNTS_PER_TURN

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
     from sim2wire.hardware.servo_bus.servo_config import Servo
 
-SIMULATED = 253
+MOCK_FIRMWARE = 253
 """The firmware version that a mock servo reports when it runs in real time."""
-LOCKSTEP = 254
+LOCKSTEP_MOCK_FIRMWARE = 254
 """The firmware version that a mock servo reports when it runs in lockstep."""
 _MAX_SETTINGS_READS = 6
 
@@ -66,7 +66,7 @@ def fingerprint(servo: "Servo", settings: Mapping[str, int]) -> str:
     Servos have no serial number, so `calibrate` stores a random *tag* in an unused register of
     each.
     """
-    mock = "mock:" if settings["firmware"] in (SIMULATED, LOCKSTEP) else ""
+    mock = "mock:" if settings["firmware"] in (MOCK_FIRMWARE, LOCKSTEP_MOCK_FIRMWARE) else ""
     backwards = " reversed" if servo.family.is_reversed(settings) else ""
     tag, offset = settings["tag"], settings["offset"]
     return f"{mock}{servo.model} id {servo.id} tag {tag} offset {offset}{backwards}"
@@ -78,8 +78,9 @@ class ServoFamily:
     name: ClassVar[str]
     models: ClassVar[dict[str, ServoModel]]
     bus_bytes_per_tick: ClassVar[int]
+    """The bytes that one tick puts on the wire, however many servos there are."""
     servo_bytes_per_tick: ClassVar[int]
-    """Each tick puts `bus_bytes_per_tick` bytes on the wire, and this many more for each servo."""
+    """The bytes that each servo adds to a tick."""
     default_lead_rad: ClassVar[float] = math.tau
     """How far a goal may be from the measured position, unless robot.toml sets `max_lead`."""
     max_watchdog_s: ClassVar[float] = math.inf
@@ -140,7 +141,7 @@ class ServoFamily:
     @property
     def lockstep(self) -> bool:
         """Whether these servos are a mock that runs in lockstep."""
-        return self.units[0].settings["firmware"] == LOCKSTEP
+        return self.units[0].settings["firmware"] == LOCKSTEP_MOCK_FIRMWARE
 
     def refresh(self, unit: ConnectedServo) -> None:
         """Read a servo's settings into `unit`. Two reads must agree: a checksum can miss damage."""

@@ -11,7 +11,7 @@ from sim2wire.hardware.mock.pacing import Lockstep
 from sim2wire.hardware.mock.plant import Plant
 from sim2wire.hardware.mock.shared_plant import PlantView
 from sim2wire.hardware.servo_bus.driver import ServoBusDriver
-from sim2wire.hardware.servo_bus.family import LOCKSTEP, SIMULATED, fingerprint
+from sim2wire.hardware.servo_bus.family import LOCKSTEP_MOCK_FIRMWARE, MOCK_FIRMWARE, fingerprint
 from sim2wire.hardware.servo_bus.joint import range_crosses_wrap, range_in_counts
 from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
 from sim2wire.hardware.servo_bus.packets import BROADCAST, Instruction, Packet
@@ -178,7 +178,7 @@ class SimulatedBus(SimulatedDevice):
             zero = COUNTS_PER_TURN - 3
         sensor, tag = robot.joint_channels[name], rng.choice(self._family.tags)
         settings = {
-            "firmware": LOCKSTEP if self.lockstep else SIMULATED,
+            "firmware": LOCKSTEP_MOCK_FIRMWARE if self.lockstep else MOCK_FIRMWARE,
             "tag": 10 if uncalibrated else tag,
         }
         wrap_middle = None

@@ -24,7 +24,10 @@ def describe_connected_robot(robot: Robot, connection: Connection, zeros: Stored
         lines.append("It has no calibration, so its signs and scales are used uncorrected.")
     if positions := zeros.positions:
         places = [f"{x} is at {y:.2f} {robot.joint_channels[x].unit}" for x, y in positions.items()]
-        lines.append(f"Its zeros are kept from its last run: {join_first_few(places)}.")
+        lines.append(
+            "The encoder zeros from the last run are still valid. The joints' positions are now: "
+            f"{join_first_few(places)}."
+        )
     return lines
 
 
@@ -67,8 +70,8 @@ def describe_preflight(robot: Robot, reference: ReferenceResponses) -> str:
             sentences.append(f"It may then slowly bend {' and '.join(bends)}.")
     if reference.topples:
         sentences.append(
-            "The robot can't stand by itself. Put it on the floor, and keep it upright by holding "
-            "its top lightly, so that it can still rock and roll a little."
+            "The robot can't stand by itself. Stand it on the floor, and hold its top lightly. It "
+            "must still be able to tilt and move a little."
         )
     elif robot.start.held:
         sentences.append(
@@ -87,10 +90,15 @@ def describe_preflight(robot: Robot, reference: ReferenceResponses) -> str:
 def _describe_actuator(actuator: ChannelDescription, device: DeviceDescription) -> str:
     """Give an actuator's range, and say what it does if the host stops sending commands."""
     span = f"{actuator.low:g} to {actuator.high:g} {actuator.unit}".rstrip()
+    name = actuator.name
     safe_state = _SAFE_STATES[actuator.safe]
     stop = (
-        f"If this computer sends no command for {device.watchdog_us / 1000:g} ms, it {safe_state}."
+        f"If this computer sends no command for {device.watchdog_us / 1000:g} ms, {name} "
+        f"{safe_state}."
     )
     if actuator.if_silent:
-        stop = f"At a stop it {safe_state}. If this computer dies, it {actuator.if_silent}."
-    return f"  {actuator.name} accepts {span}. {stop}"
+        stop = (
+            f"When the run stops, {name} {safe_state}. If this computer dies, {name} "
+            f"{actuator.if_silent}."
+        )
+    return f"  {name} accepts {span}. {stop}"

@@ -82,7 +82,7 @@ def speed_problem(speed: LinkSpeed, rate_hz: float, missed_ticks: int) -> str | 
     if speed.highest_rate_hz >= rate_hz:
         return None
     return (
-        f"A round trip takes {speed.slow_round_trip_s * 1000:.3g} ms and the policy "
-        f"{speed.inference_s * 1000:.2g} ms, which allows {speed.highest_rate_hz:.0f} Hz and not "
-        f"the policy's {rate_hz:g}."
+        f"A round trip takes {speed.slow_round_trip_s * 1000:.3g} ms, and the policy takes "
+        f"{speed.inference_s * 1000:.2g} ms. That allows at most {speed.highest_rate_hz:.0f} Hz, "
+        f"but the policy needs {rate_hz:g} Hz."
     )

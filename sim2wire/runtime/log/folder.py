@@ -55,11 +55,11 @@ def new_default_log() -> Path:
             deleted.append(path.name)
     if deleted:
         _log.warning(
-            "To keep %s under %.3g GiB, its oldest logs were deleted: %d, up to %s. To keep a "
-            "log, rename it or move it.",
+            "Deleted the oldest logs (%d of them) to keep %s under %.3g GiB. The newest deleted "
+            "log was %s. To keep a log, rename it or move it.",
+            len(deleted),
             folder,
             FOLDER_LIMIT_BYTES / 1024**3,
-            len(deleted),
             deleted[0],
         )
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}.mcap"

@@ -88,8 +88,8 @@ class ExperienceCollector:
         rows, moments = self.to_transitions(rollout, moments)
         self.replay.add(rows)
         past_warm_up = max(self._context.collector.monitor.steps - config.learning_starts, 0)
-        earning = min(config.envs * config.rollout, past_warm_up)
-        self._updates_due += earning * config.updates_per_step
+        steps_past_warm_up = min(config.envs * config.rollout, past_warm_up)
+        self._updates_due += steps_past_warm_up * config.updates_per_step
         return moments
 
     def batches(self, *group: int) -> Iterator[Transitions]:

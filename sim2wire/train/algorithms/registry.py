@@ -26,7 +26,10 @@ class Algorithm(NamedTuple):
     separate_critic: bool = True
     """Whether it has a critic that may see privileged values, which the actor must not see."""
     check: Callable[[Any, Task], object] = lambda config, task: task.observation_pipeline()
-    """Raises InputError if the task doesn't suit it. This runs before the run's folder is made."""
+    """Raises InputError if the task doesn't suit it. This runs before the run's folder is made.
+
+    The default builds the task's features, which fails if there are too many for a network.
+    """
 
 
 def _tabular(config: type[Record], *, on_policy: bool) -> Algorithm:

@@ -48,7 +48,7 @@ def fine_tuning_config(
     for key in (*_SHAPE_SETTINGS, "discrete"):
         if before.get(key) != after.get(key):
             raise InputError(
-                f"{source.path} has {key} {before[key]}, which --init can't change. Leave {key} "
+                f"{source.path} used {key}={before[key]}, which --init can't change. Leave {key} "
                 "out, or train without --init."
             )
     for was, now in itertools.zip_longest(
@@ -56,8 +56,9 @@ def fine_tuning_config(
     ):
         if was != now:
             raise InputError(
-                f"The networks of {source.path} have {was or 'nothing'} where {task.name} needs "
-                f"{now or 'nothing'}. Train it without --init."
+                f"The inputs or outputs of {task.name} differ from those of {source.path}. At the "
+                f"first difference, the training run has {was or 'nothing'} and the task has "
+                f"{now or 'nothing'}. Train without --init."
             )
     return config.model_copy(update={"init": str(source.path.absolute())})
 

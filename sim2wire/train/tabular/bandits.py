@@ -112,7 +112,7 @@ class Testbed:
         runs = self._arms.runs
         drift = self._arms.drift
         if fixed := settings.keys() & {"arms", "runs", "seed"}:
-            raise InputError(f"Give {min(fixed)} to Testbed, and not to play.")
+            raise InputError(f"`{min(fixed)}` is an argument of Testbed(), not of play().")
         bandit = Bandit(arms, runs=runs, seed=self._seed, **settings)
         rng = np.random.default_rng([self._seed, 1])
         rows = np.arange(runs)

@@ -166,4 +166,4 @@ def _checked(gamma: float) -> float:
 
 
 def _not_converged_error() -> InputError:
-    return InputError(f"The values haven't converged in {MAX_SWEEPS:,} sweeps. Lower gamma.")
+    return InputError(f"The values haven't converged in {MAX_SWEEPS:,} iterations. Lower gamma.")

@@ -70,7 +70,10 @@ def ignores_unknown_types_and_wrong_lengths(probe: Probe) -> None:
         (Kind.CHANNEL, messages.encode_number(past_the_last)),
     ]:
         reply = probe.reply_to(probe.send(kind, payload))
-        require(reply is None, f"it answered type {kind:d} with the payload {payload.hex()}")
+        require(
+            reply is None,
+            f"it replied to an invalid request (type {kind:d}, payload '{payload.hex()}')",
+        )
     probe.read()
 
 
@@ -98,7 +101,7 @@ def arms_only_for_its_latest_fresh_reading(probe: Probe) -> None:
 @safe
 def gives_a_new_token_each_time(probe: Probe) -> None:
     first = probe.try_to_arm(reading := probe.read())
-    require(not probe.try_to_arm(reading), "it let one reading be answered twice")
+    require(not probe.try_to_arm(reading), "it accepted two ARM requests for the same reading")
     probe.arm()
     require(first not in (0, probe.token), "it gave the same token twice")
 
@@ -113,7 +116,10 @@ def stops_when_the_host_falls_silent(probe: Probe) -> None:
     probe.arm()
     probe.command(probe.read())
     probe.wait(0.5 * probe.watchdog_s)
-    require(probe.read().status is Status.ARMED, "its watchdog tripped in half its time")
+    require(
+        probe.read().status is Status.ARMED,
+        "its watchdog tripped before half of the watchdog time had passed",
+    )
     probe.wait(0.5 * probe.watchdog_s + probe.period_s)
     require(probe.read().status is Status.WATCHDOG, "its watchdog didn't trip in time")
 
@@ -139,7 +145,10 @@ def refuses_an_answer_to_an_earlier_reading(probe: Probe) -> None:
         probe.read()
         probe.command(reading)
 
-    require(not _stays_armed(probe, respond), "answers to earlier readings kept it armed")
+    require(
+        not _stays_armed(probe, respond),
+        "it accepted commands that were not for the latest reading",
+    )
 
 
 @safe

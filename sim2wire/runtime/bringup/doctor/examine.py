@@ -100,7 +100,10 @@ def _examine_link(
         except Fault as fault:
             fix = fault.cure
             if not policy and not diagnosis.device:
-                fix += " If it is a servo bus, name its policy, or use `sim2wire scan`."
+                fix += (
+                    " If this port is a servo bus, pass the robot's policy file to `doctor`, or "
+                    "use `sim2wire scan`."
+                )
             yield Problem(fault.problem, fix)
             return
         finally:

@@ -53,8 +53,8 @@ class Computer:
                 yield Problem(
                     "You aren't allowed to use real-time priority, so other programs can delay a "
                     "tick.",
-                    "Add `@dialout - rtprio 40` to /etc/security/limits.conf and log in again; "
-                    "for a service, set LimitRTPRIO=40.",
+                    "Put `@dialout - rtprio 40` in /etc/security/limits.d/sim2wire.conf and log "
+                    "in again. For a service, set LimitRTPRIO=40.",
                     advice=True,
                 )
         if self._model.startswith("Raspberry Pi") and not (self._root / "dev/serial0").exists():

@@ -188,7 +188,10 @@ class Preflight:
         found = finding(self._robot, doubt)
         if not (swaps or is_one_of_several_motors):
             return found
-        fix = f"{found.cure} But if another joint moved instead, those two are swapped."
+        fix = (
+            f"{found.cure} But if a different joint moved instead, that joint and {name} are "
+            "swapped."
+        )
         return dataclasses.replace(found, cure=fix)
 
     def _stop_if_requested(self) -> None:

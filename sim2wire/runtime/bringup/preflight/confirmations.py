@@ -122,8 +122,9 @@ def describe_unchecked(channel: Channel, doubt: WiringMistake, moves: str) -> st
         return f"the order of {' and '.join(doubt.names)}"
     if not moves:
         return f"the direction of {channel.name}"
-    should = "rise with a movement" if channel.part == "sensor" else "first move"
-    return f"the direction of {channel.name}, which should {should} {moves}"
+    if channel.part == "sensor":
+        return f"the direction of {channel.name} (its reading should rise when it moves {moves})"
+    return f"the direction of {channel.name} (it should start by moving {moves})"
 
 
 def show_and_ask(
@@ -149,9 +150,9 @@ def show_and_ask(
         _log.info("The nudges can't check %s. Watch it: it should first move %s.", name, moves)
         rig.until_undisturbed(lambda _: _nudge_again(name, robot, reference, rig))
         rig.disarm()
-        question = f"Did {name}, and no other joint, first move {moves}?"
+        question = f"Did {name} start by moving {moves}, while the other joints stayed still?"
         if channel.part == "motor":  # Other joints may well swing as it moves.
-            question = f"Did {name} first move its own joint {moves}?"
+            question = f"Did the joint that {name} drives start by moving {moves}?"
         answer = ask_yes_or_no("", question, stop)
     if stop.requested:
         raise Interrupted
@@ -160,7 +161,7 @@ def show_and_ask(
 
 def _how_to_move(sensor: SensorChannel, moves: str) -> str:
     if sensor.quantity == ACCELERATION:
-        return f"Tilt the robot by hand, so that the direction {moves} points more upwards."
+        return f"Tilt the robot by hand, to raise the side that faces {moves}."
     return f"Move it {moves}, by hand."
 
 

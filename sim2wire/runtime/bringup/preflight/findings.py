@@ -11,14 +11,14 @@ from sim2wire.spec.robot import Robot
 # A measured scale within this ratio of a common factor is taken to be that factor.
 _COMMON_FACTOR_TOLERANCE = 1.2
 _WRONG_EDGES = (
-    "the firmware probably counts the wrong edges. The nudges give only a rough factor, so check "
-    "it with a full turn by hand"
+    "The firmware probably counts the wrong quadrature edges. The nudges give only a rough factor, "
+    "so turn the joint one full turn by hand to check it."
 )
 # For each quantity: the factors by which a sensor is commonly wrong, and their usual causes.
 _COMMON_FACTORS = {
     POSITION: dict.fromkeys((2, 4, 1 / 2, 1 / 4), _WRONG_EDGES),
-    ANGULAR_VELOCITY: {180 / math.pi: "it is probably in degrees per second"},
-    ACCELERATION: {1 / GRAVITY: "it is probably in g"},
+    ANGULAR_VELOCITY: {180 / math.pi: "The reading is probably in degrees per second."},
+    ACCELERATION: {1 / GRAVITY: "The reading is probably in units of g."},
 }
 
 
@@ -65,13 +65,16 @@ def finding(
             if names[0] in robot.joint_channels:
                 fix = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
-                fix = f"If the factor is {amount:.3g}, fix it in the calibration or the firmware: "
-                fix += f"{common[amount]}."
+                fix = (
+                    f"{common[amount]} If the factor is {amount:.3g}, correct it in the firmware "
+                    "or in the calibration."
+                )
         case "scale", _:
             fix = "Check its supply, and how the firmware turns a command into a duty cycle."
         case "offset", _:
             pose = "in its rest pose" if part == "servo" else "level"
-            fix, fixable = f"If the robot was {pose}, move that zero in the calibration.", True
+            fix = f"If the robot really was {pose}, correct this offset in the calibration."
+            fixable = True
         case "dead", "sensor":
             fix = "Check its plug, its supply and its coupling."
         case "dead", _:
