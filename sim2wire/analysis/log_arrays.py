@@ -26,7 +26,7 @@ _TIMING = ("late_us", "latency_us")
 
 
 class LogArrays:
-    """A whole log in memory. `log[name]` gives one column, with a value for each logged tick.
+    """One log file in memory. `log[name]` gives one column, with a value for each logged tick.
 
     The columns are the policy's inputs, `action NAME` for each actuator, the estimated direction of
     gravity, `late_us` and `latency_us`.

@@ -110,7 +110,10 @@ def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[T
             task = load_robot(trained.name, folder, from_training_run=True)
         except InputError as error:
             keys = join_first_few([each.key for each in settings])
-            raise InputError(f"The trained robot can't take the new {keys}: {error}") from error
+            raise InputError(
+                f"You changed {keys} in robot.toml after training, but the change is not valid for "
+                f"the robot as it was trained: {error}"
+            ) from error
         yield task
 
 

@@ -12,7 +12,7 @@ from sim2wire.spec.channels import FLOAT32_MAX
 from sim2wire.spec.robot import Robot
 
 MISSED_WINDOW_TICKS = 100
-"""The number of consecutive ticks among which `Limits.missed_ticks` may be missed."""
+"""Missed ticks are counted over a sliding window of this many ticks."""
 DRIVEN_FRACTION = 0.05
 """An actuator counts as driven when its command is more than this fraction of its range from idle.
 """
@@ -54,7 +54,10 @@ class StuckLimit(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """All the limits of one robot. Build it with `Limits.of(robot)`."""
+    """A robot's limits on timing, readings and commands. Build it with `Limits.of(robot)`.
+
+    A driver checks its device's own limits, such as a servo's temperature.
+    """
 
     period_s: float
     silence_s: float
@@ -108,7 +111,7 @@ class Limits:
         return [limit.step for limit in self.commands.values()]
 
     @property
-    def max_consecutive_misses(self) -> int:
+    def consecutive_misses_to_stop(self) -> int:
         """The watchdog times out after this many consecutive ticks without a reading."""
         return max(math.ceil(round(self.silence_s / self.period_s, 6)) - 1, 1)
 

@@ -33,7 +33,7 @@ DEFAULT_BAUD = 500_000
 MAX_BUSES = 8
 MAX_DEVICES = 16
 
-# Sensor kinds and drivers list the scopes of their own keys.
+# These are only the core keys. Each sensor kind and each driver lists its own.
 _DEPLOYMENT_KEYS = (
     "baud",
     "watchdog_s",
@@ -101,7 +101,7 @@ class GuardLimits(Record):
     """The `[guard]` table."""
 
     frozen_s: Positive = 1.0
-    """The robot stops if no encoder moves while an actuator is driven for this long."""
+    """The robot stops after an actuator has been driven for this long with no encoder moving."""
     missed_ticks: Annotated[int, Field(ge=0, le=99)] = 25
     """How many of any 100 consecutive ticks may be missed."""
 

@@ -164,7 +164,8 @@ def _checked_dimension(task: Task, plan: Plan, key: str) -> Dimension:
 def _check_trials(plan: Plan, given: dict[str, Any]) -> None:
     if "trials" in given and not plan.space:
         raise InputError(
-            "--trials needs something to --vary. Without --vary, each seed is trained once."
+            "--trials applies only with --vary. Add --vary, or leave out --trials to train each "
+            "seed once."
         )
 
 

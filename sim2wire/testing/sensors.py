@@ -127,7 +127,13 @@ def _check_features(task: RobotTask, group: SensorGroup, observations: Tensor) -
     inputs = observations[:, [task.inputs.index(name) for name in group_inputs(group)]]
     parts = group_features(task.robot, group)
     widths = [part.input_size for part in parts]
-    require(sum(widths) == inputs.shape[1], "the features' input_size must add up to the inputs")
+    require(
+        sum(widths) == inputs.shape[1],
+        (
+            "the input_size values of the SensorFeatures must sum to the number of this kind's input "
+            "columns"
+        ),
+    )
     elapsed_s = torch.full((len(inputs), 1), task.robot.period_s)
     for part, readings in zip(parts, inputs.split(widths, dim=1), strict=True):
         for value in (0.0, 1e30, -math.inf, math.nan):
@@ -146,7 +152,8 @@ def _check_features(task: RobotTask, group: SensorGroup, observations: Tensor) -
         gravity = {column for name in group.sensors for column in gravity_columns(name)}
         require(
             gravity <= {name for part in parts for name in part.state},
-            "a kind that estimates gravity must keep its gravity_columns in its state",
+            "a sensor kind that estimates gravity must have NAME.gravity_x, NAME.gravity_y and "
+            "NAME.gravity_z in the state of its SensorFeatures",
         )
 
 

@@ -98,7 +98,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ),
         ("task.py", "height**2 / (1 + cost)", "{'up': 1}", "reward's term up must give a tensor"),
         ("task.py", "height**2 / (1 + cost)", "state.base.up[:, 2]", "no floating base"),
-        ("task.py", "def success", "def sucess", "nothing calls sucess; did you mean 'success'?"),
+        ("task.py", "def success", "def sucess", "doesn't recognise. Did you mean 'success'?"),
         ("task.py", " < -math.cos(UPRIGHT_WITHIN_RAD)", "", "success must return true or false"),
         (
             "task.py",

@@ -303,7 +303,7 @@ def test_the_worse_half_is_stopped_each_time_that_the_work_has_doubled():
         ({"vary": {"epochs": "1..4.5"}}, "epochs: input should be a valid integer.* 4.5"),
         ({"vary": {"gamma": 0.9}}, "use --set"),
         ({"vary": {"gamma": "0.9/1"}, "settings": {"gamma": 1}}, "both set and varied"),
-        ({"trials": 5}, "needs something to --vary"),
+        ({"trials": 5}, "applies only with --vary"),
         ({"seeds": 0}, "seeds: input should be greater"),
         ({"address": "127.0.0.1"}, "HOST:PORT"),
         ({"resume": True, "out": "."}, "not a sweep"),

@@ -143,7 +143,9 @@ def ring_model(rewards):
 
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_planning_that_cannot_converge_says_why(planner):
-    with pytest.raises(InputError, match="from state 0 no choice of actions ends one"):
+    with pytest.raises(
+        InputError, match="no choice of actions ends an episode that starts in state 0"
+    ):
         planner(Model(*GRID_5X5), 1)
     for rewards in ([1], [3, -1], [5, -2, -2]):
         with pytest.raises(InputError, match="earns reward forever"):

@@ -71,7 +71,9 @@ class BatchGuard:
         oldest[:] = missed
         self._ticks_without_command = np.where(missed | lost, self._ticks_without_command + 1, 0)
         by_the_guard = ~missed & (self._missed_count > self._limits.missed_ticks)
-        return by_the_guard | (self._ticks_without_command >= self._limits.max_consecutive_misses)
+        return by_the_guard | (
+            self._ticks_without_command >= self._limits.consecutive_misses_to_stop
+        )
 
     def _is_out_of_bounds(self, observation: Floats) -> Mask:
         readings = observation[:, self._readings]

@@ -30,7 +30,10 @@ class LevelSeries(NamedTuple):
 
     factor: str
     start: float
-    """The edge of training's range, or 0 for a factor that is added on top of training's."""
+    """The edge of training's range, or 0 for a factor that is added on top of training's.
+
+    It is capped at the most that the runtime allows.
+    """
     levels: tuple[float, ...]
     """The levels, moving away from `start`. Empty if the runtime allows nothing beyond it."""
 

@@ -150,7 +150,9 @@ class GymMujocoVecEnv:
         return Step(observation, reached, reward, terminated, truncated)
 
     def render(self) -> NDArray[Any]:
-        raise NotImplementedError("A batched MuJoCo task can't render. Use Gymnasium's own.")
+        raise NotImplementedError(
+            "A batched MuJoCo task can't render. To render it, create it with gymnasium.make."
+        )
 
     def close(self) -> None:
         pass

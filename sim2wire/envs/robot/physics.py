@@ -93,7 +93,8 @@ class Physics:
             )
             expand("body_ipos")[ids, body] = modelled["body_ipos"][body] + shift
         if self._model.max_delay_s:
-            # MuJoCo lengthens any delay under one step to a whole step, so round the shortest to 0.
+            # MuJoCo lengthens any delay under one step to a whole step. So treat a delay of half a
+            # step or less as 0.
             delay_s = self.draw("delay_s", ids, 1)
             expand("actuator_delay")[ids] = delay_s * (delay_s > self._max_step_s / 2)
         self.power(ids, [True] * len(self._robot.actuators))
@@ -115,7 +116,7 @@ class Physics:
             drawn = maths.where(varies, drawn, low)
         if name not in self.fixed_values:
             return drawn
-        return maths.where(maths.isnan(pins := self.fixed_values[name][ids, None]), drawn, pins)
+        return maths.where(maths.isnan(fixed := self.fixed_values[name][ids, None]), drawn, fixed)
 
     def remove_dead_zones(self, ids: Array) -> None:
         """Remove the motors' dead zones in these environments, until their next reset."""

@@ -38,7 +38,10 @@ class TaskFile:
                 and len(re.findall(rb"\b%b\b" % name.encode(), source)) == 1
             )
             if unused and (meant := difflib.get_close_matches(name, undefined, 1, cutoff=0.8)):
-                raise InputError(f"{path}: nothing calls {name}; did you mean '{meant[0]}'?")
+                raise InputError(
+                    f"{path} defines a function {name}, which sim2wire doesn't recognise. Did you "
+                    f"mean '{meant[0]}'?"
+                )
         self.reward_terms: list[str] | None = None
         """The terms' names, or None before the first call. Empty if the reward has no terms."""
         self.migrate_scatter: Callable[[Scatter], Scatter] = lambda scatter: scatter

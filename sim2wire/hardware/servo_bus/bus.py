@@ -46,7 +46,7 @@ class ServoBus(Device):
         )
         self._period_s = limits.period_s
         self._watchdog_s = limits.silence_s
-        self._max_misses = limits.max_consecutive_misses
+        self._max_misses = limits.consecutive_misses_to_stop
         self._lockstep = family.lockstep
         self._status = Status.BOOTED
         if not self._lockstep:

@@ -71,9 +71,8 @@ def _store(
         listed = "".join(f"  {each}\n" for each in changes)
         _wait(
             operator(
-                f"These settings are about to be stored in the servos:\n{listed}"
-                "To leave the servos as they are, press Ctrl-C. To store the settings, hold the "
-                "robot still."
+                f"These settings are about to be stored in the servos:\n{listed}To leave the "
+                "servos as they are, press Ctrl-C. Otherwise, hold the robot still."
             )
         )
     positions = [_steady_position(*each) for each in units]

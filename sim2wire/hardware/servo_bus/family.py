@@ -87,7 +87,11 @@ class ServoFamily:
     slow_link_advice: ClassVar[str | None] = None
     codec: ClassVar[Codec]
     registers: ClassVar[dict[str, Register]]
-    """By name. The stored settings must all be at lower addresses than `torque`."""
+    """By name. The stored settings must all be at lower addresses than `torque`.
+
+    The shared code needs `firmware`, `model`, `id`, `offset`, `torque`, `position`, `max_effort`,
+    `max_celsius`, the `min_` and `max_` of `position` and of `decivolts`, and a spare `tag`.
+    """
     bauds: ClassVar[tuple[int, ...]]
     """The baud rates that `scan` tries, in order."""
     tags: ClassVar[range]

@@ -83,7 +83,7 @@ class Guard:
     def check_silence(self, tick: int) -> None:
         """Call this when a tick gets no reading. It fails after too many such ticks in a row."""
         missed = tick - max(self._last_tick, 0)
-        if missed >= self._limits.max_consecutive_misses:
+        if missed >= self._limits.consecutive_misses_to_stop:
             silent_ms = (missed + 1) * self._limits.period_s * 1000
             raise Fault(
                 "link", f"The device sent no reading for {silent_ms:.0f} ms.", "Check the cable."
@@ -126,7 +126,7 @@ class Guard:
                 )
 
     def check_trends(self, tick: int, signals: Sequence[float], state: Sequence[float]) -> None:
-        """Run the checks that span many ticks. They can wait until the command has been sent."""
+        """Run the checks that can wait until the command has been sent."""
         self._missed.extend(range(max(self._last_tick + 1, tick - MISSED_WINDOW_TICKS), tick))
         self._last_tick = tick
         while self._missed and self._missed[0] <= tick - MISSED_WINDOW_TICKS:

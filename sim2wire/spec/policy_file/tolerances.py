@@ -24,7 +24,7 @@ class Factor(NamedTuple):
 
     unit: str
     is_multiplier: bool = False
-    """True for a multiplier, which has a lower and an upper limit. Other factors start at 0."""
+    """True for a multiplier on the model's value. For any other factor, the lower limit is 0."""
 
 
 FACTORS = {
@@ -120,7 +120,7 @@ def _stops_per_tick(limits: Limits, missed: float) -> float:
     `missed` is the probability of losing a reading, and also that of losing a command.
     """
     no_command = 1 - (1 - missed) ** 2
-    by_the_watchdog = (1 - no_command) * no_command**limits.max_consecutive_misses
+    by_the_watchdog = (1 - no_command) * no_command**limits.consecutive_misses_to_stop
     # The guard stops when its window already has the allowed number of misses, and another arrives.
     allowed, answered = limits.missed_ticks, MISSED_WINDOW_TICKS - limits.missed_ticks
     is_full = math.comb(MISSED_WINDOW_TICKS, allowed) * missed**allowed * (1 - missed) ** answered

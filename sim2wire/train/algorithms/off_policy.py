@@ -95,7 +95,7 @@ class ExperienceCollector:
     def batches(self, *group: int) -> Iterator[Transitions]:
         """Yield the batches that are due, stacked as `[updates, *group, batch_size, ...]`.
 
-        `group` is empty, or is the number of batches that one update takes. Each of those batches
+        If one update needs n batches, call `batches(n)`. Otherwise call `batches()`. Each batch
         counts towards `updates_per_step`.
         """
         together = group[0] if group else 1

@@ -30,8 +30,8 @@ def check_episodes_can_end(transitions: Any, endings: Array, how: str) -> None:
     """Raise InputError if some state can't reach an end. `how` is the message's subject."""
     if len(trapped := np.flatnonzero(np.isinf(steps_to_an_end(transitions, endings)))):
         raise InputError(
-            f"With gamma 1, values converge only if episodes end, but from state {trapped[0]} "
-            f"{how} ends one. Lower gamma, or give that state a path to an end."
+            f"With gamma 1, values converge only if episodes end. But {how} ends an episode that "
+            f"starts in state {trapped[0]}. Lower gamma, or give that state a path to an end."
         )
 
 

@@ -50,7 +50,9 @@ _MULTI_TURN_BIT = 0x10
 """The bit of the phase register that makes the position count whole turns. It must be clear."""
 _LOAD_SIGN = 1 << 10
 _REPLY = struct.Struct("<BB7xH6xH2xHBB")
-"""The error byte, and then registers 40 to 63, of which those that a tick doesn't need are skipped.
+"""The error byte, then the torque switch, torque limit, position, load, voltage and temperature.
+
+They are at the addresses 40 to 63, and the bytes between them are skipped.
 """
 
 

@@ -30,7 +30,8 @@ _MAX_TRAVEL_FACTOR = 6
 _ATTEMPTS = 12  # How many times a nudge is tried, if lost frames keep spoiling it.
 # A nudge is repeated if the applied effort is off by this fraction of the planned total.
 _EFFORT_ERROR_FRACTION = 0.05
-_POSITION_LAG_BINS = 0.25  # It is also repeated if a position goal lags by this many bins.
+# A nudge is also repeated if a position goal lags by this fraction of `bin_ticks`.
+_POSITION_LAG_BINS = 0.25
 _ROUNDING = 1e-4  # The error per tick that rounding may cause, in the actuator's unit.
 _MAX_LAPSE_S = 1.0  # A nudge is not repeated after a longer silence than this.
 
@@ -131,7 +132,7 @@ class DeviceRig:
     def settle(self) -> None:
         """Disarm, and wait until the joints are still.
 
-        Other sensors may be wrong, so are ignored.
+        The other sensors are ignored, because they may be miswired.
         """
         self.disarm()
         groups = [group for group in self._robot.sensor_groups if group.measures_joints]

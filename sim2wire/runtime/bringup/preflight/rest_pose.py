@@ -36,7 +36,7 @@ def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> F
     # One wrong zero is plausible. With several, the robot is far more likely out of pose.
     problem = f"The robot isn't in its rest pose: {places}."
     fix = (
-        "Hold the robot in that pose until the servos switch their torque on. If it was in that "
-        "pose, calibrate it again."
+        "Hold the robot in its rest pose until the servos switch their torque on. If it already "
+        "was in its rest pose, run `sim2wire calibrate` again."
     )
     return Finding("offset", "servo", names, 0.0, problem, fix, fixable=False)
