@@ -71,11 +71,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     need_training = edits_that_need_training(trained, folder)
     if is_a_guess and settings and need_training:
         raise InputError(
-            f"{folder.absolute()} may be another robot of the same name: it differs from the "
-            f"trained one in {join_first_few(need_training)}. To use this folder's "
-            f"{join_first_few([each.key for each in settings])} anyway, pass the folder as --task. "
-            "Or, to export the run with the settings it was trained with, use --task "
-            f"{trained.folder}"
+            f"The folder that this run was trained on is gone. {folder.absolute()} has the same "
+            f"name, but it differs in {join_first_few(need_training)}, so it may be another robot. "
+            f"To take {join_first_few([each.key for each in settings])} from it, pass it as "
+            f"--task. To keep the settings from training, pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

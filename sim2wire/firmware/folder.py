@@ -60,7 +60,9 @@ def firmware(task: str | Path, out: str | Path | None = None) -> FirmwareResult:
     """
     robot = _load(task)
     if BOARD not in robot.drivers:
-        raise InputError(f"{robot.name} uses only bus servos, so it needs no firmware.")
+        raise InputError(
+            f"{robot.name} has no channel on a microcontroller, so it needs no firmware."
+        )
     folder = Path(out or f"{source.c_name(robot.name)}_firmware")
     before = _read_manifest(folder / _MANIFEST)
     device = dataclasses.replace(

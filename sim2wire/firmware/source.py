@@ -92,7 +92,8 @@ def blank_sketch(device: DeviceDescription) -> str:
     reads = []
     for name, each in zip(_constants("SENSOR", device.sensors), device.sensors, strict=True):
         if each.kind == "encoder":
-            reads.append(f"  readings[{name}].counts = 0;  // Replace with the encoder's count.")
+            count = "count, which must be 0 in the rest pose" if each.absolute else "count"
+            reads.append(f"  readings[{name}].counts = 0;  // Replace with the encoder's {count}.")
         else:
             unit = c_string(each.unit)
             reads.append(f"  readings[{name}].value = NAN;  // Replace with the value in {unit}.")

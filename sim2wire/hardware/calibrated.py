@@ -1,6 +1,6 @@
 """Applies a calibration's signs, scales and offsets to a device's readings and commands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sim2wire.hardware.device import Device, DeviceDescription, Reading
 from sim2wire.spec.calibration import BoardCalibration
@@ -8,34 +8,40 @@ from sim2wire.spec.channels import COUNTER_MODULUS, wrap
 from sim2wire.spec.errors import InputError, suggest
 
 
+def apply_corrections(
+    devices: Mapping[str, Device], corrections: BoardCalibration, source: str
+) -> dict[str, Device]:
+    """Return each device with its corrections applied. Error messages name the file `source`."""
+    described = [device.describe() for device in devices.values()]
+    sensors = {each.name for device in described for each in device.sensors}
+    actuators = {each.name: each for device in described for each in device.actuators}
+    for key, names, known in (
+        ("sensors", corrections.sensors, sensors),
+        ("reversed", corrections.reversed, set(actuators)),
+    ):
+        for name in set(names) - known:
+            raise InputError(f"{source}: board.{key}: there is no '{name}'; {suggest(name, known)}")
+    for name in corrections.reversed:
+        if actuators[name].low != -actuators[name].high:
+            raise InputError(
+                f"{source}: the actuator {name} can't be reversed, because its range is not "
+                "symmetric about 0. Reverse it in the wiring or the firmware instead."
+            )
+    return {name: CalibratedDevice(device, corrections) for name, device in devices.items()}
+
+
 class CalibratedDevice(Device):
     """Wraps a device, and corrects its readings and commands as a calibration's `board` says."""
 
-    def __init__(self, device: Device, corrections: BoardCalibration, source: str) -> None:
-        """`source` is the calibration's file, which error messages name."""
+    def __init__(self, device: Device, corrections: BoardCalibration) -> None:
         described = device.describe()
-        sensors = {each.name: column for column, each in enumerate(described.sensors)}
-        actuators = {each.name: each for each in described.actuators}
-        for key, names, known in (
-            ("sensors", corrections.sensors, sensors),
-            ("reversed", corrections.reversed, actuators),
-        ):
-            for name in set(names) - known.keys():
-                raise InputError(
-                    f"{source}: board.{key}: there is no '{name}'; {suggest(name, known)}"
-                )
-        for name in corrections.reversed:
-            if actuators[name].low != -actuators[name].high:
-                raise InputError(
-                    f"{source}: the actuator {name} can't be reversed, because its range is not "
-                    "symmetric about 0. Reverse it in the wiring or the firmware instead."
-                )
         self._device = device
         self._sensors = [
-            (sensors[name], described.sensors[sensors[name]].kind == "encoder", each)
-            for name, each in corrections.sensors.items()
+            (column, each.kind == "encoder", corrections.sensors[each.name])
+            for column, each in enumerate(described.sensors)
+            if each.name in corrections.sensors
         ]
-        self._signs = [-1 if name in corrections.reversed else 1 for name in actuators]
+        self._signs = [-1 if x.name in corrections.reversed else 1 for x in described.actuators]
         self._counts: dict[int, int] = {}
 
     @property

@@ -168,6 +168,7 @@ def describe_robot(robot: Robot) -> DeviceDescription:
             as_float32(sensor.range[0]),
             as_float32(sensor.range[1]),
             as_float32(sensor.resolution),
+            absolute=isinstance(sensor, JointChannel) and sensor.absolute,
         )
         for name, sensor in robot.sensor_channels.items()
     )

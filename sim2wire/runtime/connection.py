@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from sim2wire.hardware.calibrated import CalibratedDevice
+from sim2wire.hardware.calibrated import apply_corrections
+from sim2wire.hardware.checked import CheckedDevice
 from sim2wire.hardware.composite import as_one_device
-from sim2wire.hardware.device import Device
+from sim2wire.hardware.device import Device, DeviceDescription
 from sim2wire.runtime.handshake import check_match
 from sim2wire.spec.calibration import BoardCalibration, Calibration, calibration_for, default_path
 from sim2wire.spec.driver import GENERIC_MOCK_PREFIX, Driver, IntegratedDriver
@@ -45,13 +46,18 @@ class Connection(NamedTuple):
 
     device: Device
     """All of the robot's devices, as one."""
-    corrected_device: Device | None
-    """The devices that the calibration's `board` corrects, as one: all except servo buses."""
+    corrected_devices: dict[str, Device]
+    """The devices that the calibration's `board` corrects, by name: all except servo buses."""
     calibration: Calibration
     calibration_path: Path | None
     """Where the calibration is, or would be saved. None if the user has no home folder."""
     holding: tuple[str, ...]
     """The servos whose torque was on already, as after a run that ended by holding them."""
+
+    @property
+    def board(self) -> DeviceDescription | None:
+        """The description of `corrected_devices` as one device, or None if there are none."""
+        return _describe_together(self.corrected_devices) if self.corrected_devices else None
 
 
 def connect(
@@ -86,23 +92,23 @@ def connect(
         if found.joints:
             raise InputError(f"{path} is a calibration for bus servos, but {robot.name} has none.")
 
-    others = [
-        open_device(driver, parts[name], named_ports[name], stack, on_text)
+    others = {
+        name: open_device(driver, parts[name], named_ports[name], stack, on_text)
         for name, driver in robot.drivers.items()
         if isinstance(driver, Driver)
-    ]
-    corrected = None
+    }
     if others:
-        corrected = as_one_device(others)
+        identity = _describe_together(others).identity
         if not path:
-            path, found = _default_calibration(robot.name, corrected.describe().identity)
+            path, found = _default_calibration(robot.name, identity)
         if found and found.board:
-            corrected = _with_corrections(corrected, found.board, str(path))
-        devices.append(corrected)
+            _check_identity(found.board, identity, str(path))
+            others = apply_corrections(others, found.board, str(path))
+        devices += others.values()
 
     holding = tuple(name for each in integrated for name in each.holding)
     found = found or Calibration(robot=robot.name)
-    return Connection(as_one_device(devices), corrected, found, path, holding)
+    return Connection(as_one_device(devices), others, found, path, holding)
 
 
 def open_device(
@@ -114,20 +120,25 @@ def open_device(
         device = robot.mcu_driver(driver.channels).open(robot, mock_port, stack, on_text)
         if not device.describe().simulated:
             raise InputError(f"{port} names a mock, but the device on {mock_port} is a real one.")
+    elif robot.devices:
+        (name,) = robot.devices
+        device = CheckedDevice(name, lambda: driver.open(robot, port, stack, on_text))
     else:
         device = driver.open(robot, port, stack, on_text)
     check_match(robot, device.describe())
     return device
 
 
-def _with_corrections(device: Device, corrections: BoardCalibration, path: str) -> Device:
-    identity = device.describe().identity
+def _describe_together(devices: Mapping[str, Device]) -> DeviceDescription:
+    return as_one_device(list(devices.values())).describe()
+
+
+def _check_identity(corrections: BoardCalibration, identity: str, path: str) -> None:
     if corrections.identity != identity:
         raise InputError(
             f"{path} holds corrections for the device {corrections.identity}, but the connected "
             f"device is {identity}. Delete `board` from that file, and run `sim2wire preflight`."
         )
-    return CalibratedDevice(device, corrections, path)
 
 
 def _default_calibration(robot: str, identity: str) -> tuple[Path | None, Calibration | None]:

@@ -1,6 +1,7 @@
 """Channels: the numbers that a robot reports and accepts, with their units and limits."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
@@ -80,7 +81,7 @@ class JointChannel(SensorChannel):
     """
 
     quantity: str = POSITION
-    zeroed_at_rest: bool = True
+    zeroed_at_rest: bool = field(init=False, default=True)
     joint: str
     """The joint's name in the MuJoCo model."""
     counts_per_turn: int
@@ -97,6 +98,24 @@ class JointChannel(SensorChannel):
     """In `unit`. The joint counts as still while its readings vary by no more than this."""
     frozen_s: float | None = None
     """If its count stays the same for this long while an actuator is driven, the run stops."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "zeroed_at_rest", not self.absolute)  # The class is frozen.
+        low, high = self.range
+        if self.resolution <= 0:
+            raise ValueError("a JointChannel needs a resolution, which is the size of one count.")
+        if self.unit == "m" and self.continuous:
+            raise ValueError("a slide joint can't be continuous. Remove that key.")
+        if not low < 0 < high:
+            raise ValueError(
+                "the range must include 0, which is the reading at rest. Make its lower bound "
+                "negative and its upper bound positive."
+            )
+        if self.continuous and min(-low, high) < math.pi:
+            raise ValueError(
+                "the range of a continuous encoder must cover a whole turn. Set range = [-3.15, "
+                "3.15]."
+            )
 
     @property
     def modulus(self) -> int:

@@ -43,7 +43,7 @@ class BaseDriver(Record):
     Each `robot` parameter is the part of the robot that is on this device.
     """
 
-    deployment_keys: ClassVar[tuple[str, ...]] = ("baud",)
+    deployment_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that only affect how a run connects and stops. `*` stands for any one name."""
     controller_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that affect the policy, but not what its readings and commands mean."""

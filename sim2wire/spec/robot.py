@@ -22,7 +22,7 @@ from sim2wire.spec.driver import (
 )
 from sim2wire.spec.errors import suggest
 from sim2wire.spec.names import ELAPSED
-from sim2wire.spec.sensor import SENSORS, Sensor, SensorGroup
+from sim2wire.spec.sensor import SENSORS, Sensor, SensorGroup, check_channels
 from sim2wire.spec.setpoints import MAX_SETPOINTS, Setpoint
 from sim2wire.spec.validation import Positive, Record, chosen_by
 
@@ -36,6 +36,8 @@ MAX_DEVICES = 16
 # These are only the core keys. Each sensor kind and each driver lists its own.
 _DEPLOYMENT_KEYS = (
     "baud",
+    "buses.*.baud",
+    "devices.*.baud",
     "watchdog_s",
     "start.*",
     "guard.*",
@@ -134,6 +136,15 @@ class Robot(Record):
         return self
 
     @model_validator(mode="after")
+    def _check_sensor_channels(self) -> "Robot":
+        for name, sensor in self.sensors.items():
+            try:
+                check_channels(name, sensor)
+            except ValueError as error:
+                raise ValueError(f"sensors.{name}: {error}") from error
+        return self
+
+    @model_validator(mode="after")
     def _each_channel_has_one_device(self) -> "Robot":
         if shared := self.buses.keys() & self.devices.keys():
             raise ValueError(
@@ -155,6 +166,10 @@ class Robot(Record):
                     )
         known = [*self.sensors, *self.actuators]
         for name, driver in self.devices.items():
+            if len(set(driver.channels)) < len(driver.channels):
+                raise ValueError(
+                    f"devices.{name}.channels: a name is repeated. List each one once."
+                )
             for channel in driver.channels:
                 if channel not in known:
                     raise ValueError(
@@ -250,7 +265,7 @@ class Robot(Record):
         for sensor_name, sensor in self.sensors.items():
             for name, channel in sensor.channels(sensor_name).items():
                 if isinstance(channel, JointChannel) and sensor_name in absolute:
-                    channel = dataclasses.replace(channel, absolute=True, zeroed_at_rest=False)
+                    channel = dataclasses.replace(channel, absolute=True)
                 channels[name] = channel
         return channels
 

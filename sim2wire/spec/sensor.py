@@ -103,6 +103,21 @@ class Sensor(Record):
         raise NotImplementedError
 
 
+def check_channels(name: str, sensor: Sensor) -> None:
+    """Raise ValueError if the channels of the sensor called `name` can't be used."""
+    channels = sensor.channels(name)
+    subject = f"the sensor kind '{sensor.kind}'"
+    if not channels or not all(x == name or x.startswith(f"{name}.") for x in channels):
+        raise ValueError(f"{subject} must give channels that are named {name} or {name}.PART.")
+    if len({isinstance(each, JointChannel) for each in channels.values()}) > 1:
+        raise ValueError(f"{subject} must not mix JointChannels with other channels.")
+    has_rest_check = type(sensor).rest_check is not Sensor.rest_check
+    if any(each.zeroed_at_rest for each in channels.values()) and not has_rest_check:
+        raise ValueError(
+            f"{subject} has a channel that is zeroed at rest, so it needs a rest_check."
+        )
+
+
 class SensorGroup(NamedTuple):
     """All of a robot's sensors of one kind. They are simulated and made into features together."""
 

@@ -7,8 +7,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sim2wire.envs import MockDevice, load_task
+from sim2wire.hardware.checked import CheckedDevice
 from sim2wire.hardware.device import CLOCK_MODULUS, Device, Reading, Status, read_with_retries
-from sim2wire.runtime.connection import connect
+from sim2wire.runtime.connection import connect, open_device
+from sim2wire.spec.driver import Driver
 from sim2wire.spec.errors import Fault
 from sim2wire.spec.robot import Robot
 from sim2wire.testing.rules import require, require_light_import
@@ -43,16 +45,22 @@ def check_driver(robot_folder: str | Path, device: str) -> None:
             calibration = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "mock.json"
         mock = stack.enter_context(MockDevice(robot_folder, calibration=calibration))
         port = mock.port[device] if isinstance(mock.port, dict) else mock.port
-        # `connect` checks that the device describes the channels that robot.toml gives it.
-        opened = connect(part, port, calibration, stack).device
+        # These check that the device describes the channels that robot.toml gives it.
+        if isinstance(driver, Driver):
+            opened = open_device(driver, part, port, stack, on_text=print)
+        else:
+            opened = connect(part, port, calibration, stack).device
         require(
             opened.describe().simulated,
             "describe() must set `simulated` when the driver is connected to its mock",
         )
         _check_readings(opened)
         _check_arming(opened, part)
-        mock.finish()
-        _check_unplugged(opened)
+        require(
+            all(each.finished for each in mock.finish().episodes),
+            "the mock must stop driving the simulated robot when it is disarmed",
+        )
+        _check_unplugged(opened.unchecked if isinstance(opened, CheckedDevice) else opened)
 
 
 def _check_readings(device: Device) -> None:
@@ -84,6 +92,10 @@ def _check_arming(device: Device, robot: Robot) -> None:
     if robot.actuators:
         require(not _obeys(device), "a command must do nothing after a stop")
         device.arm()
+        device.halt()
+        require(read_with_retries(device).status is not Status.ARMED, "halt must disarm the device")
+        device.stop()
+        device.arm()
         _obeys(device)
         time.sleep(2 * robot.watchdog_timeout_s)
         with suppress(Fault):  # A driver may report the lapse as a fault instead.
@@ -91,6 +103,7 @@ def _check_arming(device: Device, robot: Robot) -> None:
                 read_with_retries(device).status is not Status.ARMED,
                 "the device must disarm itself when no command comes for the watchdog's time",
             )
+        device.stop()
 
 
 def _obeys(device: Device) -> bool:

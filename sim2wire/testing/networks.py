@@ -211,5 +211,5 @@ _RULES: dict[str, Callable[[Network], None]] = {
     "the initial outputs must scale with output_gain": _check_output_gain,
     "gradients must reach the weights and the inputs": _check_gradients,
     "apply and its gradient must use only operators that training can capture": _check_capture,
-    "if it overrides ensemble_outputs or with_outputs, that method must agree with apply": _check_overrides,
+    "ensemble_outputs and with_outputs must agree with apply": _check_overrides,
 }

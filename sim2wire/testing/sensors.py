@@ -38,6 +38,7 @@ def check_sensor(robot_folder: str | Path, sensor: str) -> None:
     _check_schema(robot, group)
     _check_channels(robot, sensor)
     _check_rest(task, sensor)
+    _check_counts(task, group)
     observations = _simulate(task, seed=0)
     require(
         torch.equal(observations, _simulate(task, seed=0)),
@@ -61,23 +62,17 @@ def _check_schema(robot: Robot, group: SensorGroup) -> None:
 
 def _check_channels(robot: Robot, name: str) -> None:
     channels = robot.sensors[name].channels(name)
-    require(channels, "a sensor must have at least one channel")
-    require(
-        len({isinstance(each, JointChannel) for each in channels.values()}) == 1,
-        "either all of a kind's channels are JointChannels, or none is",
-    )
     for channel_name, channel in channels.items():
-        parts = channel_name.split(".")
         require(
-            parts[0] == name and all(x.isascii() and x.isidentifier() for x in parts),
-            f"the channel {channel_name} must be named {name} or {name}.PART",
+            all(x.isascii() and x.isidentifier() for x in channel_name.split(".")),
+            f"the name {channel_name} may only have letters, digits, underscores and dots",
         )
         low, high = channel.range
         require(-math.inf < low < high < math.inf, f"{channel_name} must have a finite range")
         require(len(channel.unit) <= _MAX_UNIT_LENGTH, f"the unit of {channel_name} is too long")
         require(
-            (channel.resolution > 0) == isinstance(channel, JointChannel),
-            "a JointChannel must have a resolution, and no other channel may have one",
+            isinstance(channel, JointChannel) or not channel.resolution,
+            "only a JointChannel may have a resolution",
         )
 
 
@@ -92,6 +87,10 @@ def _check_rest(task: RobotTask, name: str) -> None:
     check = sensor.rest_check(name, window)
     for _ in range(window.length):
         values = simulation.read_held(SINGLE_ENV)[0].tolist()
+        require(
+            len(values) == len(simulation.group.channels),
+            "read must give a column for each channel",
+        )
         readings = dict(zip(simulation.group.channels, values, strict=True))
         for channel_name, channel in channels.items():
             value = readings[channel_name] * (channel.resolution or 1)
@@ -105,9 +104,27 @@ def _check_rest(task: RobotTask, name: str) -> None:
     require(problem is None, f"the rest check must accept a robot at rest, but it says: {problem}")
     zeroed = {x for x, channel in channels.items() if channel.zeroed_at_rest}
     require(
-        zeroed == set(check.zeros() if check else ()),
+        not zeroed or zeroed == set(check.zeros() if check else ()),
         "the rest check must give a zero for exactly the channels that are zeroed_at_rest",
     )
+
+
+def _check_counts(task: RobotTask, group: SensorGroup) -> None:
+    """Move each of the kind's joints in the model, and see that its channel counts the movement."""
+    physics = task.make_plant(seed=0).physics
+    simulation = next(each for each in physics.sensors if each.group.kind is group.kind)
+    for column, (name, channel) in enumerate(group.channels.items()):
+        if isinstance(channel, JointChannel):
+            distance = channel.range[1] / 2
+            physics.batch.bind("qpos")[:, task.model.joints[channel.joint].qposadr[0]] += distance
+            physics.batch.forward()
+            counts = float(simulation.read()[0, column])
+            require(
+                counts.is_integer()
+                and math.isclose(counts, distance / channel.resolution, rel_tol=0.1, abs_tol=1),
+                f"read must give {name} in whole counts from the rest pose, but it gives "
+                f"{counts:g} at {distance:g} {channel.unit}",
+            )
 
 
 def _simulate(task: RobotTask, seed: int) -> Tensor:
@@ -129,10 +146,7 @@ def _check_features(task: RobotTask, group: SensorGroup, observations: Tensor) -
     widths = [part.input_size for part in parts]
     require(
         sum(widths) == inputs.shape[1],
-        (
-            "the input_size values of the SensorFeatures must sum to the number of this kind's input "
-            "columns"
-        ),
+        "the SensorFeatures' input_size values must add up to the kind's number of inputs",
     )
     elapsed_s = torch.full((len(inputs), 1), task.robot.period_s)
     for part, readings in zip(parts, inputs.split(widths, dim=1), strict=True):

@@ -87,6 +87,8 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     discrete_setting = (
         validate(bool, given["discrete"], "Settings: discrete") if "discrete" in given else None
     )
+    if discrete_setting is not None:
+        _check_discrete_setting(task, discrete_setting)
     robot_preset = checked_preset(task)
     robot_algorithm = None
     if isinstance(task, FolderTask) and task.preset:
@@ -94,11 +96,7 @@ def new_config(task: Task, algorithm: str | None, seed: int, given: Mapping[str,
     if algorithm is None and discrete_setting is None:
         algorithm = robot_algorithm
     if algorithm is None:
-        algorithm = (
-            "ppo"
-            if _is_discrete(task, discrete_setting, "That value of discrete doesn't fit")
-            else "ddpg"
-        )
+        algorithm = "ppo" if task.action_pipeline(discrete_setting).discrete else "ddpg"
     algorithm = algorithm_name(algorithm)
     entry = find_algorithm(algorithm)
     if None not in (discrete_setting, entry.discrete) and discrete_setting != entry.discrete:
@@ -201,6 +199,14 @@ def _check_can_succeed(task: Task, plan: Schedule) -> None:
             f"{task.name} defines no success, so until_success can never be met. Use --until, "
             "which stops at a score."
         )
+
+
+def _check_discrete_setting(task: Task, discrete: bool) -> None:
+    try:
+        task.action_pipeline(discrete)
+    except InputError as error:
+        setting = f"discrete={str(discrete).lower()}"
+        raise InputError(f"You set {setting}, but {error}. Leave that setting out.") from error
 
 
 def _is_discrete(task: Task, needs_discrete: bool | None, problem: str) -> bool:

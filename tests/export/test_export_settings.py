@@ -101,7 +101,7 @@ def test_settings_come_from_the_runs_own_robot_whatever_the_working_folder(train
 def test_a_moved_run_takes_no_settings_from_another_robot_of_the_same_name(trained):
     run = Path(shutil.move(trained[0], "downloaded"))
     edit(make_slider("slider") / "robot.toml", 'safe = "brake"', 'safe = "off"')
-    with pytest.raises(InputError, match=r"another robot of the same name.*task\.py.*motor\.safe"):
+    with pytest.raises(InputError, match=r"task\.py, so it may be another robot.*motor\.safe"):
         export(run, "policy.onnx")
     assert not Path("policy.onnx").exists()
 
@@ -116,7 +116,8 @@ def test_only_an_edit_that_needs_training_stops_a_resume(trained):
 
 
 def test_a_comment_in_the_model_or_the_task_is_not_an_edit(trained):
-    folder = make_slider("slider", f'"""A docstring."""\n# A comment.\n{NEVER_SUCCEEDS}')
+    folder = make_slider("slider", NEVER_SUCCEEDS)
+    edit(folder / "task.py", "import torch", '"""A docstring."""\nimport torch  # A comment.')
     (model,) = folder.glob("*.xml")
     edit(model, "<worldbody>", "<!-- A comment. -->\n<worldbody>")
     assert train("./slider", out=trained[0], resume=True).run == trained[0]

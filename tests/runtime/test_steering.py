@@ -101,7 +101,7 @@ def test_a_position_is_waited_for_and_then_holds(arm, tmp_path):
     with pytest.raises(InputError, match=r"target\.z must be from 0\.05 to 0\.2 m, not 20"):
         remote.set(target=(0.2, 0, 20))
     with arm_on_a_bus(tmp_path) as (options, plant):
-        with pytest.raises(InputError, match="give --setpoint target=X,Y,Z"):
+        with pytest.raises(InputError, match="Give --setpoint target=X,Y,Z"):
             run(policy, **options)
         moved_early = []
 

@@ -35,7 +35,7 @@ def test_the_zero_lasts_while_the_board_has_not_reset():
         move_by_hand(plant, 7.0)
         refused = run(FURUTA, **BRIEFLY, **options)
         assert (refused.stopped_by, len(plant.episodes)) == ("displaced", 3)
-        assert "arm is 7 rad from its rest pose" in refused.fault
+        assert "arm is at 7 rad, outside its range" in refused.fault
         assert first_angle(run(FURUTA, at_rest=True, **BRIEFLY, **options)) == 0
 
 

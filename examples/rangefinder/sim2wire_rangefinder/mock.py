@@ -2,11 +2,11 @@
 
 import math
 
-from sim2wire.hardware.mock.sensor_device import SimulatedSensorDevice
+from sim2wire.hardware.mock.text_device import SimulatedTextDevice
 from sim2wire_rangefinder.driver import MOCK_SERIAL_NUMBER
 
 
-class SimulatedTextRangefinder(SimulatedSensorDevice):
+class SimulatedTextRangefinder(SimulatedTextDevice):
     def reply(self, request: bytes) -> bytes:
         if request == b"ID?":
             return f"ID {MOCK_SERIAL_NUMBER}\n".encode()

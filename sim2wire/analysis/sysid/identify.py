@@ -230,7 +230,7 @@ def _write_to_a_copy(task: RobotTask, text: str, out: Path | None) -> Path:
 def _warn_of_new_fit(file: Path, from_a_mock: bool) -> None:
     _log.warning(
         "Wrote %s. From now on `train`, `eval` and `mock` use its values for the robot in that "
-        "folder. To go back to the model's own values, delete it.",
+        "folder. To go back to the model's own values, delete that file.",
         file,
     )
     if from_a_mock:

@@ -12,8 +12,9 @@ from sim2wire.hardware.device import (
 )
 from sim2wire.hardware.mcu import messages
 from sim2wire.hardware.mcu.messages import Kind, Message
+from sim2wire.hardware.mock.counters import Counters
 from sim2wire.hardware.mock.plant import Pins
-from sim2wire.spec.channels import COUNTER_MODULUS, wrap
+from sim2wire.spec.channels import COUNTER_MODULUS
 
 _FRESH_PERIODS = 2
 """A command is dropped if the reading that it responds to is more than this many periods old."""
@@ -32,7 +33,7 @@ class SimulatedFirmware:
         self._pins = pins
         self._codec = messages.TickCodec(description)
         first_count = COUNTER_MODULUS // 2 - 2 if near_wrap else 0
-        self._origins = [value - first_count for value in pins.sense()]
+        self._counters = Counters(description, pins, first_count)
         self._token = 0
         self._last_request: tuple[int, int] | None = None
         self._reading_number = NUMBER_MODULUS - 100 if near_wrap else 0
@@ -53,11 +54,7 @@ class SimulatedFirmware:
             self._disarm(Status.WATCHDOG)
 
     def sense(self) -> list[float]:
-        channels = zip(self.description.sensors, self._pins.sense(), self._origins, strict=True)
-        return [
-            wrap(int(value - origin), COUNTER_MODULUS) if channel.kind == "encoder" else value
-            for channel, value, origin in channels
-        ]
+        return self._counters.sense()
 
     @property
     def applied(self) -> list[float]:

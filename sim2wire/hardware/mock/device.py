@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim2wire.hardware.device import MICROSECONDS, describe_robot
 from sim2wire.hardware.mock.faults import COMMON_FAULTS, SENSOR_FAULTS, Faults, FaultyPins
@@ -45,7 +45,7 @@ class SimulatedDevice:
     Its clock counts microseconds from its creation, and moves only in `run_until`.
     """
 
-    is_told_of_arming: ClassVar[bool] = True
+    is_told_of_arming = True
     """Whether the mock knows when it is armed.
 
     If it doesn't, its timed faults count from when another of the robot's devices is armed.

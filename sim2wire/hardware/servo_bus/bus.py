@@ -69,7 +69,6 @@ class ServoBus(Device):
             identity=("mock:" if simulated else "") + hash_fingerprints(fingerprints),
             simulated=simulated,
             lockstep=self._lockstep,
-            sensors=tuple(dataclasses.replace(x, absolute=True) for x in device.sensors),
             actuators=tuple(
                 dataclasses.replace(x, if_silent=family.if_silent) for x in device.actuators
             ),

@@ -47,7 +47,7 @@ class ServoBusDriver(IntegratedDriver):
     Each servo is one joint. It provides the encoder and the actuator that have the servo's name.
     """
 
-    deployment_keys = ("baud", "servos.*.id", "servos.*.stall_s")
+    deployment_keys = ("servos.*.id", "servos.*.stall_s")
     controller_keys = ("servos.*.torque_limit", "servos.*.max_lead")
 
     baud: Annotated[int, Field(ge=9600, le=4_500_000)] = 1_000_000

@@ -60,8 +60,9 @@ def measure(
 
 def tolerance_problem(speed: LinkSpeed, limits: Mapping[str, tuple[float, float]]) -> str | None:
     """Describe how the link is worse than the policy tolerated in simulation, or return None."""
+    delay_s = speed.round_trip_s + speed.inference_s
     measured = {
-        "delay_s": ("delay", speed.round_trip_s + speed.inference_s, 1000, " ms"),
+        "delay_s": ("delay, with the policy's inference time,", delay_s, 1000, " ms"),
         "jitter_s": ("jitter", speed.slow_round_trip_s - speed.round_trip_s, 1000, " ms"),
         "missed": ("fraction of lost readings", speed.lost - _LOSS_ALLOWANCE, 100, "%"),
     }

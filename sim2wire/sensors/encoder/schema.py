@@ -50,23 +50,10 @@ class Encoder(Sensor):
 
     @model_validator(mode="after")
     def _check_settings(self) -> "Encoder":
-        low, high = self.range
         if (self.unit == "m") != bool(self.metres_per_turn):
             raise ValueError(
                 'unit = "m" and metres_per_turn go together. Set both for a slide joint, and '
                 "neither for a hinge."
-            )
-        if self.unit == "m" and self.continuous:
-            raise ValueError("a slide joint can't be continuous. Remove that key.")
-        if not low < 0 < high:
-            raise ValueError(
-                "the range must include 0, which is the reading at rest. Make its lower bound "
-                "negative and its upper bound positive."
-            )
-        if self.continuous and min(-low, high) < math.pi:
-            raise ValueError(
-                "the range of a continuous encoder must cover a whole turn. Set range = [-3.15, "
-                "3.15]."
             )
         return self
 

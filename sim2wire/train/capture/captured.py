@@ -56,7 +56,11 @@ class Captured:
                 self.route = "onnxruntime"
         except Unsupported as error:
             self.problem = str(error)
-            _log.warning("Running in eager torch, which is slower: %s", error)
+            _log.warning(
+                "Part of the training step can't be captured as a graph (%s). It runs in eager "
+                "torch, which is slower.",
+                error,
+            )
         if self.route == "eager":
             outputs = [own_copy(each) for each in flat()]
             self.run = lambda: copy_all(outputs, flat())

@@ -44,7 +44,7 @@ Operator = Callable[..., Any]
 
 def onnx_type(dtype: torch.dtype | None) -> int:
     if dtype not in _TYPES:
-        raise Unsupported(f"the operator table lacks {dtype}")
+        raise Unsupported(f"sim2wire doesn't support {dtype}")
     return _TYPES[dtype]
 
 
@@ -55,7 +55,7 @@ def _ints(g: Graph, *values: int) -> str:
 def _elementwise(kind: str) -> Operator:
     def translate(g: Graph, out: Tensor, *operands: Any, **options: Any) -> str:
         if options:
-            raise Unsupported(f"the operator table lacks {kind} with options")
+            raise Unsupported(f"sim2wire doesn't support {kind} with options")
         return g.op(kind, *(g.name(each, out.dtype) for each in operands))
 
     return translate
@@ -148,7 +148,7 @@ def _slice(
 
 def _norm(g: Graph, out: Tensor, x: Tensor, order: float = 2, *axes: Any, **options: Any) -> str:
     if order not in (1, 2):
-        raise Unsupported(f"the operator table lacks the norm of order {order}")
+        raise Unsupported(f"sim2wire doesn't support the norm of order {order}")
     name: str = _reduction(f"ReduceL{order:g}")(g, out, x, *axes, **options)
     return name
 

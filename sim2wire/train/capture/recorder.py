@@ -78,12 +78,12 @@ class Recorder(TorchDispatchMode):
         except Unsupported as error:
             self.problem = str(error)
         except (TypeError, ValueError):  # The translation doesn't accept these arguments.
-            self.problem = f"the operator table lacks this form of {name}"
+            self.problem = f"sim2wire doesn't support this form of {name}"
         return result
 
     def _translate(self, name: str, result: Any, args: Any, kwargs: Any) -> None:
         if name not in OPERATORS or "out" in kwargs:
-            raise Unsupported(f"the operator table lacks {name}")
+            raise Unsupported(f"sim2wire doesn't support {name}")
         single = isinstance(result, Tensor)
         tensors = [result] if single else result
         if all(_storage(each) in self._input_storages and each.is_contiguous() for each in tensors):

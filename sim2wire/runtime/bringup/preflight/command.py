@@ -73,7 +73,7 @@ def _offer_fixes(
     calibration = connection.calibration
     if any(each.kind == "unexplained" for each in result.findings):
         return  # The model doesn't fit, so the other findings are unreliable too.
-    board = connection.corrected_device.describe().identity if connection.corrected_device else ""
+    board = connection.board.identity if connection.board else ""
     for found in result.findings:
         question = "Write this fix to the calibration?"
         if found.fixable and (

@@ -36,9 +36,7 @@ class Confirmations:
 
     def __init__(self, reference: ReferenceResponses, connection: Connection) -> None:
         self._reference, self.calibration = reference, connection.calibration
-        self._board = (
-            connection.corrected_device.describe() if connection.corrected_device else None
-        )
+        self._board = connection.board
 
     def moves(self, channel: Channel) -> str:
         """The channel's positive direction in the model, in words. Empty if the policy lacks it."""

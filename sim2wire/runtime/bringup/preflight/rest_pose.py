@@ -1,4 +1,6 @@
-"""The check that a robot's bus servos are in the rest pose, before a preflight moves them."""
+"""The check that a robot's absolute joints are in the rest pose, before a preflight moves them."""
+
+import math
 
 from sim2wire.runtime.bringup.preflight.device_rig import DeviceRig
 from sim2wire.runtime.bringup.preflight.findings import Finding, finding
@@ -7,22 +9,30 @@ from sim2wire.spec.errors import Fault
 from sim2wire.spec.robot import Robot
 
 REST_POSE_WITHIN_RAD = 0.25
+_REST_POSE_WITHIN_M = 0.025
 
 
 def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> Finding | None:
-    """Return a Finding if any position servo is far from its rest pose, or else None.
+    """Return a Finding if a joint with an absolute sensor is far from its rest pose.
 
     `holding` names the servos whose torque is on. If one of those is out of pose, this raises a
     Fault instead: a run left it there, so its angle says nothing about its zero.
     """
-    positioned = [
-        name for name in robot.integrated_actuators if robot.actuators[name].kind == "position"
-    ]
-    angles = rig.read_channels() if positioned else {}
-    displaced = {x: angles[x] for x in positioned if abs(angles[x]) > REST_POSE_WITHIN_RAD}
+    wheels = [x for x in robot.integrated_actuators if robot.actuators[x].kind != "position"]
+    joints = {
+        name: each
+        for name, each in robot.joint_channels.items()
+        if each.absolute and not (each.speed_only or name in wheels)
+    }
+    values = rig.read_channels() if joints else {}
+    displaced = {}
+    for name, joint in joints.items():
+        position = math.remainder(values[name], math.tau) if joint.continuous else values[name]
+        if abs(position) > (_REST_POSE_WITHIN_M if joint.unit == "m" else REST_POSE_WITHIN_RAD):
+            displaced[name] = position
     if not displaced:
         return None
-    places = ", ".join(f"{name} at {angle:+.2g} rad" for name, angle in displaced.items())
+    places = ", ".join(f"{x} at {y:+.2g} {joints[x].unit}" for x, y in displaced.items())
     if displaced.keys() & holding:
         raise Fault(
             "displaced",
@@ -31,10 +41,16 @@ def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> F
             "Then put it in its rest pose for the preflight.",
         )
     names = tuple(displaced)
+    problem = f"The robot isn't in its rest pose: {places}."
+    if not displaced.keys() <= set(robot.integrated_actuators):
+        fix = (
+            "Put the robot in its rest pose. If it is in that pose already, set the sensor's zero "
+            "in its device, so that it reads 0 there."
+        )
+        return Finding("offset", "sensor", names, 0.0, problem, fix, fixable=False)
     if len(names) == 1:
         return finding(robot, WiringMistake("offset", "servo", names, displaced[names[0]]))
     # One wrong zero is plausible. With several, the robot is far more likely out of pose.
-    problem = f"The robot isn't in its rest pose: {places}."
     fix = (
         "Hold the robot in its rest pose until the servos switch their torque on. If it already "
         "was in its rest pose, run `sim2wire calibrate` again."
