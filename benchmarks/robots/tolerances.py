@@ -35,8 +35,10 @@ def fault_cases(task, factor, level):
     elif factor.endswith("encoder_bias") and task.robot.integrated_actuators:
         joint = next(iter(task.robot.integrated_actuators))
         yield f", on {joint} alone", {"offset": joint, "offset_by": level}
+    elif factor.endswith(("_noise", "_bias")):
+        yield "", {}  # `disturb_sensors` applies it.
     else:
-        yield "", {}
+        raise ValueError(f"This benchmark has no mock fault for the factor {factor}.")
 
 
 def disturb_sensors(plant, factor, level, seed):

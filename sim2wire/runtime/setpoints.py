@@ -51,8 +51,8 @@ class SetpointLineReader:
     def __init__(self, robot: Robot, descriptor: int, report: Callable[[str], None]) -> None:
         if stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise InputError(
-                "--steer would read that whole file at once. Pipe a program's output into it "
-                "instead."
+                "Standard input is a file, so --steer would read all its setpoints at once. Pipe "
+                "a program's output into sim2wire instead."
             )
         self._setpoints, self._report = robot.setpoints, report
         self._watched, self._rest = [descriptor], b""

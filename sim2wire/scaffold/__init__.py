@@ -4,6 +4,6 @@ from sim2wire.spec.errors import require_extra
 
 require_extra("train", "torch", "mujoco", "scipy")
 
-from sim2wire.scaffold.folder import NewRobot, new  # noqa: E402
+from sim2wire.scaffold.create import NewRobot, new  # noqa: E402
 
 __all__ = ["NewRobot", "new"]

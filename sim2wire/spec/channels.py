@@ -1,7 +1,7 @@
 """Channels: the numbers that a robot reports and accepts, with their units and limits."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
@@ -81,7 +81,6 @@ class JointChannel(SensorChannel):
     """
 
     quantity: str = POSITION
-    zeroed_at_rest: bool = field(init=False, default=True)
     joint: str
     """The joint's name in the MuJoCo model."""
     counts_per_turn: int

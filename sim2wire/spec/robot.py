@@ -139,7 +139,7 @@ class Robot(Record):
     def _check_sensor_channels(self) -> "Robot":
         for name, sensor in self.sensors.items():
             try:
-                check_channels(name, sensor)
+                check_channels(name, sensor, self._channels_of(name))
             except ValueError as error:
                 raise ValueError(f"sensors.{name}: {error}") from error
         return self
@@ -255,19 +255,20 @@ class Robot(Record):
     @cached_property
     def sensor_channels(self) -> dict[str, SensorChannel]:
         """Every sensor channel, by name. One sensor may have several channels."""
-        absolute = {
-            name
-            for each in (self.buses | self.devices).values()
-            if each.absolute
-            for name in each.channel_names
+        return {x: y for name in self.sensors for x, y in self._channels_of(name).items()}
+
+    def _channels_of(self, sensor: str) -> dict[str, SensorChannel]:
+        """One sensor's channels. Its device may make a joint's channel absolute."""
+        channels = self.sensors[sensor].channels(sensor)
+        drivers = (self.buses | self.devices).values()
+        if not any(each.absolute and sensor in each.channel_names for each in drivers):
+            return channels
+        return {
+            name: dataclasses.replace(each, absolute=True)
+            if isinstance(each, JointChannel)
+            else each
+            for name, each in channels.items()
         }
-        channels = {}
-        for sensor_name, sensor in self.sensors.items():
-            for name, channel in sensor.channels(sensor_name).items():
-                if isinstance(channel, JointChannel) and sensor_name in absolute:
-                    channel = dataclasses.replace(channel, absolute=True)
-                channels[name] = channel
-        return channels
 
     @cached_property
     def joint_channels(self) -> dict[str, JointChannel]:

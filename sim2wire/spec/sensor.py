@@ -103,9 +103,8 @@ class Sensor(Record):
         raise NotImplementedError
 
 
-def check_channels(name: str, sensor: Sensor) -> None:
+def check_channels(name: str, sensor: Sensor, channels: Mapping[str, SensorChannel]) -> None:
     """Raise ValueError if the channels of the sensor called `name` can't be used."""
-    channels = sensor.channels(name)
     subject = f"the sensor kind '{sensor.kind}'"
     if not channels or not all(x == name or x.startswith(f"{name}.") for x in channels):
         raise ValueError(f"{subject} must give channels that are named {name} or {name}.PART.")

@@ -54,30 +54,33 @@ def check_driver(robot_folder: str | Path, device: str) -> None:
             opened.describe().simulated,
             "describe() must set `simulated` when the driver is connected to its mock",
         )
-        _check_readings(opened)
+        try:
+            _check_readings(opened)
+        except Fault as fault:
+            require(False, f"a healthy device must give readings, but: {fault.problem.rstrip('.')}")
+        if isinstance(opened, CheckedDevice):  # It would hide an exception from the driver.
+            opened = opened.unchecked
         _check_arming(opened, part)
         require(
             all(each.finished for each in mock.finish().episodes),
             "the mock must stop driving the simulated robot when it is disarmed",
         )
-        _check_unplugged(opened.unchecked if isinstance(opened, CheckedDevice) else opened)
+        _check_unplugged(opened)
 
 
 def _check_readings(device: Device) -> None:
-    description = device.describe()
     first = read_with_retries(device)
     time.sleep(0.01)
     second = read_with_retries(device)
-    require(
-        (len(first.sensors), len(first.applied))
-        == (len(description.sensors), len(description.actuators)),
-        "a reading must have a value for each sensor channel and for each actuator",
-    )
     require(all(map(math.isfinite, first.sensors)), "a healthy device's readings must be finite")
     require(first.number != second.number, "each reading must have a new number")
     elapsed_us = (second.time_us - first.time_us) % CLOCK_MODULUS
     require(elapsed_us >= 5000, "a reading's time must count microseconds")
-    require(first.status is Status.BOOTED, "a device that was never armed must report BOOTED")
+    device.stop()
+    require(
+        {first.status, read_with_retries(device).status} == {Status.BOOTED},
+        "a device that was never armed must report BOOTED, even after a stop",
+    )
 
 
 def _check_arming(device: Device, robot: Robot) -> None:

@@ -102,9 +102,10 @@ def _check_rest(task: RobotTask, name: str) -> None:
             check.add([readings[each] for each in channels])
     problem = check.problem() if check else None
     require(problem is None, f"the rest check must accept a robot at rest, but it says: {problem}")
-    zeroed = {x for x, channel in channels.items() if channel.zeroed_at_rest}
+    zeroed = {x for x in channels if robot.sensor_channels[x].zeroed_at_rest}
+    absolute = {x for x, each in robot.joint_channels.items() if each.absolute}
     require(
-        not zeroed or zeroed == set(check.zeros() if check else ()),
+        zeroed == set(check.zeros() if check else ()) - absolute,
         "the rest check must give a zero for exactly the channels that are zeroed_at_rest",
     )
 

@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import shutil
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import motor_plug_in
@@ -17,10 +18,12 @@ from sim2wire._util import registry
 from sim2wire.envs import MockDevice, load_task
 from sim2wire.export import export
 from sim2wire.firmware import firmware
+from sim2wire.hardware.device import read_with_retries
 from sim2wire.runtime import Log, preflight, run
+from sim2wire.runtime.connection import connect
 from sim2wire.sensors.encoder.simulation import EncoderSimulation
 from sim2wire.spec.channels import SensorChannel
-from sim2wire.spec.errors import InputError
+from sim2wire.spec.errors import Fault, InputError
 from sim2wire.spec.sensor import Sensor
 from sim2wire.testing.drivers import check_driver
 from sim2wire.testing.sensors import check_sensor
@@ -144,6 +147,7 @@ def once_armed(change):
         ("read", once_armed(fail), "failed in `read` (KeyError: 'oops')"),
         ("read", once_armed(lambda x: x._replace(sensors=[])), "one value for each channel"),
         ("read", once_armed(lambda x: x._replace(sensors=[0.5])), "0.5 for cart"),
+        ("read", once_armed(lambda x: x._replace(sensors=["1"])), "the wrong type"),
         ("read", once_armed(lambda x: x._replace(number=0)), "the same number"),
     ],
 )
@@ -167,9 +171,36 @@ def test_a_stop_that_raises_is_reported_as_unconfirmed(robot, policy, monkeypatc
 
 @pytest.mark.real_time
 def test_a_reset_of_the_plug_ins_device_stops_the_run(robot, policy):
-    with MockDevice(robot, faults={"reset_at_s": 0.3}) as mock:
+    with MockDevice(robot, faults={"reset_at_s": 0.3, "device": "drive"}) as mock:
         result = run(policy, port=mock.port, yes=True, seconds=2, preflight=False)
     assert result.stopped_by == "reset"
+    assert "drive restarted" in result.fault
+
+
+@pytest.mark.real_time
+@pytest.mark.parametrize("was_armed", [False, True])
+def test_a_restart_is_noticed_while_the_device_is_not_armed(robot, was_armed):
+    with worn(robot, lockstep=False) as (options, plant), ExitStack() as stack:
+        device = connect(plant.robot, options["port"], None, stack).corrected_devices["drive"]
+        if was_armed:
+            device.arm()
+            device.stop()
+        for _ in range(2):
+            read_with_retries(device)
+            time.sleep(0.3)
+        plant.simulated_robot.devices["drive"].reset()
+        for _ in range(2):
+            with pytest.raises(Fault, match="drive restarted"):
+                read_with_retries(device)
+
+
+@pytest.mark.real_time
+def test_after_a_driver_crash_the_zeros_are_not_trusted(robot, policy, monkeypatch):
+    with MockDevice(robot) as mock:
+        with monkeypatch.context() as patch:
+            patch.setattr(TextMotor, "write", fail)
+            assert run(policy, port=mock.port, yes=True, **BRIEFLY).stopped_by == "device"
+        assert run(policy, port=mock.port, yes=True, **BRIEFLY).stopped_by == "displaced"
 
 
 def test_a_device_needs_an_identity(robot, policy, monkeypatch):

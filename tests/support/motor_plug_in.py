@@ -90,7 +90,7 @@ class SimulatedTextMotor(SimulatedTextDevice):
                 answer = f"mock{self.wiring_id}"
             case ["READ", _]:
                 (counts,), (applied,) = self.measure(), self.applied
-                answer = f"{self.now_us} {self.device_status:d} {counts} {applied}"
+                answer = f"{self.time_us} {self.device_status:d} {counts} {applied}"
             case ["ARM", watchdog_s]:
                 self.arm(float(watchdog_s))
             case ["DRIVE", command]:

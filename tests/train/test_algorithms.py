@@ -29,6 +29,12 @@ SMALL = {"hidden": (32, 32), "envs": 8, "rollout": 16, "batch_size": 64}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
+def test_these_tests_cover_every_algorithm():
+    assert {algo for algo, _ in VARIANTS} == {
+        x for x, each in ALGORITHMS.items() if not each.tabular
+    }
+
+
 def small_settings(algo, **settings):
     """Return `SMALL` overridden by `settings`, without those that the algorithm doesn't accept."""
     own = set(ALGORITHMS[algo].config.model_fields)

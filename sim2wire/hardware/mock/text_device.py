@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sim2wire.hardware.device import MICROSECONDS, Status
+from sim2wire.hardware.device import CLOCK_MODULUS, MICROSECONDS, Status
 from sim2wire.hardware.mock.counters import Counters
 from sim2wire.hardware.mock.device import PlannedFaults, SimulatedDevice
 from sim2wire.hardware.mock.faults import Faults
@@ -70,9 +70,15 @@ class SimulatedTextDevice(SimulatedDevice):
             self._disarm(Status.STOPPED)
 
     def reset(self) -> None:
-        """Restart, as after a brown-out. Incremental encoders count from 0 again."""
+        """Restart, as after a brown-out. The clock and incremental encoders start from 0."""
+        self._booted_us = self.now_us
         self._counters = Counters(self.description, self._pins)
         self._disarm(Status.BOOTED)
+
+    @property
+    def time_us(self) -> int:
+        """The time by the device's own clock."""
+        return (self.now_us - self._booted_us) % CLOCK_MODULUS
 
     @property
     def applied(self) -> list[float]:

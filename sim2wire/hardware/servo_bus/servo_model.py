@@ -20,3 +20,5 @@ class ServoModel(NamedTuple):
     """In rad/s, with no load."""
     amps_per_unit: float | None = None
     """The size of one unit of its goal current. None if it can't be driven by current."""
+    max_current: int = 0
+    """The factory setting of its current limit, in those units. Only the mock uses this."""

@@ -97,12 +97,16 @@ class DeviceZeros:
             self.displaced[name] = None
 
     def finish(self, fault: Fault | None) -> None:
-        """Store where the joints were left.
-
-        Nothing is stored if the device is lost or has reset.
-        """
-        if not (self.zeros or self.displaced) or (fault and fault.cause in ("reset", "link")):
+        """Store where the joints were left."""
+        if not (self.zeros or self.displaced):
             return
+        if fault and self._name != BOARD and fault.cause in ("reset", "link", "device"):
+            # Unlike our firmware, a plug-in's device may not show later that it has restarted.
+            self.distrust(self._encoders)
+            self._save(self._first_reading, self.displaced, {})
+            return
+        if fault and fault.cause in ("reset", "link"):
+            return  # The record from `keep` stands, and says that the positions are unknown.
         if fault and fault.cause in ("jump", "frozen"):
             self.distrust([fault.channel] if fault.channel else self._encoders)
         displaced, offsets = dict(self.displaced), dict(self._offsets)

@@ -63,8 +63,7 @@ class StoredZeros:
         ]
         problem = (
             "The robot may not be in its rest pose, and its encoders' zeros are lost, as happens "
-            "when the microcontroller resets. According to the last run, "
-            f"{join_first_few(places)}."
+            f"when their device resets. According to the last run, {join_first_few(places)}."
         )
         return Fault("displaced", problem, _RETURN_TO_REST)
 

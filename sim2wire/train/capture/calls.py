@@ -71,7 +71,9 @@ class CheckedCall(Generic[Result]):
         pairs = zip(leaves(self.call(*arguments)), leaves(expected), strict=True)
         if not all(torch.allclose(ours, theirs, rtol=1e-3, atol=1e-5) for ours, theirs in pairs):
             _log.info(
-                "The task's code depends on more than its arguments, so it runs in eager torch."
+                "A function in task.py gives different results for the same arguments, perhaps "
+                "because it uses a clock or random numbers. So it can't be captured, and training "
+                "is slower."
             )
             self.call = None
         return expected

@@ -135,8 +135,8 @@ class Dynamixel(ServoFamily):
             if len(volts) == len(ids) and all(each in _PLAUSIBLE_DECIVOLTS for each in volts):
                 return
         raise InputError(
-            f"The servos on {self.client.link.name} don't all have their indirect data at the "
-            "same address. Update each servo's firmware with DYNAMIXEL Wizard."
+            f"The servos on {self.client.link.name} seem to have different register layouts, which "
+            "old firmware can cause. Update each servo's firmware with DYNAMIXEL Wizard."
         )
 
     def decode(self, unit: ConnectedServo, reply: bytes) -> ServoStatus:

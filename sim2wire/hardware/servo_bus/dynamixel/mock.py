@@ -3,6 +3,7 @@
 import math
 
 from sim2wire.hardware.servo_bus.dynamixel import family as dynamixel
+from sim2wire.hardware.servo_bus.dynamixel.models import MODELS
 from sim2wire.hardware.servo_bus.mock_servo import SimulatedServo
 from sim2wire.hardware.servo_bus.packets import Register
 from sim2wire.hardware.servo_bus.servo_config import Servo
@@ -38,7 +39,7 @@ class SimulatedDynamixel(SimulatedServo):
         mode = dynamixel.POSITION_MODE if wrap_middle is None else dynamixel.EXTENDED_POSITION_MODE
         if calibrated and actuator.kind == "effort":
             mode = dynamixel.CURRENT_MODE
-        max_current = 1750 if "XL330" in servo.model else 1193
+        max_current = MODELS[servo.model].max_current
         return {"mode": mode, "return_delay": 250, "max_current": max_current}
 
     @classmethod

@@ -18,12 +18,7 @@ def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> F
     `holding` names the servos whose torque is on. If one of those is out of pose, this raises a
     Fault instead: a run left it there, so its angle says nothing about its zero.
     """
-    wheels = [x for x in robot.integrated_actuators if robot.actuators[x].kind != "position"]
-    joints = {
-        name: each
-        for name, each in robot.joint_channels.items()
-        if each.absolute and not (each.speed_only or name in wheels)
-    }
+    joints = {x: each for x, each in robot.joint_channels.items() if _has_a_known_pose(robot, x)}
     values = rig.read_channels() if joints else {}
     displaced = {}
     for name, joint in joints.items():
@@ -56,3 +51,10 @@ def check_rest_pose(robot: Robot, rig: DeviceRig, holding: tuple[str, ...]) -> F
         "was in its rest pose, run `sim2wire calibrate` again."
     )
     return Finding("offset", "servo", names, 0.0, problem, fix, fixable=False)
+
+
+def _has_a_known_pose(robot: Robot, name: str) -> bool:
+    """Whether a joint channel is absolute, and its position matters. A wheel's doesn't."""
+    if name in robot.integrated_actuators:
+        return robot.actuators[name].kind == "position"
+    return robot.joint_channels[name].absolute and not robot.joint_channels[name].speed_only
