@@ -72,10 +72,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     if is_a_guess and settings and need_training:
         raise InputError(
             f"The folder that this run was trained on is gone. {folder.absolute()} has the same "
-            f"name, but may hold another robot, with a different {join_first_few(need_training)}. "
-            "To export with that folder's settings for "
-            f"{join_first_few([each.key for each in settings])}, pass --task {folder}. To keep "
-            f"the settings from training, pass --task {trained.folder}"
+            f"name, but it may hold another robot: it differs in {join_first_few(need_training)}. "
+            f"It also has new values for {join_first_few([each.key for each in settings])}. To "
+            f"export with those values, pass --task {folder}. To keep the values from training, "
+            f"pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

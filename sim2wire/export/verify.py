@@ -40,7 +40,9 @@ class Reference(NamedTuple):
         clear = (self.tied.sum(1) <= 1).nonzero().flatten()
         if not len(clear):
             raise ExportError(
-                "This policy never clearly prefers one action to the others. Train it more."
+                "In every test step, the policy's best actions were nearly tied. The file's "
+                "self-test needs steps with a clear choice, so no file was written. Train the "
+                "policy more."
             )
         rows = clear[
             np.unique(np.linspace(0, len(clear) - 1, min(_SELF_TEST_ROWS, len(clear)), dtype=int))

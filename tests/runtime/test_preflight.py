@@ -2,17 +2,20 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import BENCH_ROBOT, VERSION_1, sim2wire
+from helpers import BENCH_ROBOT, VERSION_1, edit, sim2wire
 from worn import worn
 
+from sim2wire.envs import load_task
 from sim2wire.export import export
 from sim2wire.runtime import Log, Policy, preflight, replay, run
 from sim2wire.runtime.bringup.preflight.diagnosis import diagnose
 from sim2wire.runtime.bringup.preflight.mistakes import WiringMistake
 from sim2wire.runtime.bringup.preflight.nudges import Responses
+from sim2wire.runtime.bringup.preflight.rest_pose import check_rest_pose
 from sim2wire.runtime.bringup.preflight.sensor_ranges import SensorRangeCheck
 from sim2wire.scaffold import new
 from sim2wire.spec.errors import Fault, InputError
@@ -88,6 +91,18 @@ def test_a_servo_far_from_its_zero_is_named_before_anything_moves(untrained):
     assert (after["zero"] - before["zero"]) * before["direction"] % 4096 == pytest.approx(
         183, abs=1
     )
+
+
+def test_a_position_servo_needs_its_rest_pose_even_if_the_policy_sees_only_its_speed(copy_of):
+    edit(
+        (folder := copy_of("arm")) / "robot.toml",
+        'joint = "pan"',
+        'joint = "pan"\nspeed_only = true',
+    )
+    robot = load_task(folder).robot
+    angles = dict.fromkeys(robot.sensor_channels, 0.0) | {"pan": 1.0}
+    rig = SimpleNamespace(read_channels=lambda: angles)
+    assert check_rest_pose(robot, rig, holding=()).names == ("pan",)
 
 
 def test_an_arm_that_has_sagged_keeps_its_calibration(untrained):

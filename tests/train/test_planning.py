@@ -144,7 +144,7 @@ def ring_model(rewards):
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_planning_that_cannot_converge_says_why(planner):
     with pytest.raises(
-        InputError, match="no choice of actions ends an episode that starts in state 0"
+        InputError, match="starts in state 0 never ends, whichever actions are chosen"
     ):
         planner(Model(*GRID_5X5), 1)
     for rewards in ([1], [3, -1], [5, -2, -2]):

@@ -53,4 +53,6 @@ def _is_hinge(model: mujoco.MjModel, joint: int) -> bool:
 def _in_words(axis: NDArray[np.float64], *, turns: bool) -> str:
     nearest = int(np.abs(axis).argmax())
     side = _SIDES[nearest][int(axis[nearest] < 0)]
-    return f"anticlockwise, seen from {side}" if turns else f"toward {side}"
+    if turns:
+        return f"anticlockwise, seen from {side}"
+    return {"above": "upward", "below": "downward"}.get(side, f"toward {side}")

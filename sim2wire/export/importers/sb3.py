@@ -217,8 +217,9 @@ def _check_same_environment(innermost: Any, task_env: gymnasium.Env[Any, Any]) -
     theirs, ours = (set(re.findall(r"<(\w+)(?=<| instance)", text)) for text in texts)
     if extra := theirs - ours - _HARMLESS_WRAPPERS:
         raise InputError(
-            f"The model's environment has {min(extra)}, but the task's environment does not. A "
-            "policy file can't reproduce it."
+            f"The model's environment uses the wrapper or class {min(extra)}, but the task's "
+            "environment doesn't. Name the task that the model was trained on, or train it again "
+            f"without {min(extra)}."
         )
     if isinstance(task_env, RobotEnv):
         trained_on = innermost.get_attr("robot", indices=0)[0]

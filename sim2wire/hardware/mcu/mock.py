@@ -44,8 +44,8 @@ class SimulatedBoard(SimulatedDevice):
             or len(robot.actuators) > messages.MAX_ACTUATORS
         ):
             raise InputError(
-                f"{robot.name} has more channels than the wire protocol carries: "
-                f"{messages.MAX_SENSORS} sensors and {messages.MAX_ACTUATORS} actuators."
+                f"{robot.name} has too many channels. The wire protocol carries at most "
+                f"{messages.MAX_SENSORS} sensor channels and {messages.MAX_ACTUATORS} actuators."
             )
         super().__init__(plant, lockstep=lockstep, faults=faults or Faults(), seed=seed)
         identity = f"mock:{robot.name}:{wiring_id:x}" if wiring_id else f"mock:{robot.name}"

@@ -62,8 +62,9 @@ class StoredZeros:
             for name, distance in displaced.items()
         ]
         problem = (
-            "The robot may not be in its rest pose, and its encoders' zeros are lost, as happens "
-            f"when their device resets. According to the last run, {join_first_few(places)}."
+            "The encoders' zeros are lost, for example because the device was reset. The robot may "
+            "not be in its rest pose, which is where new zeros must be taken. According to the "
+            f"last run, {join_first_few(places)}."
         )
         return Fault("displaced", problem, _RETURN_TO_REST)
 

@@ -1,1 +1,1 @@
-"""A plain number, such as one element of a Gymnasium observation."""
+"""One element of a Gymnasium observation. robot.toml can't use this kind."""

@@ -1,4 +1,4 @@
-"""What the on-policy algorithms share: a stochastic policy, a value function and their update.
+"""What the on-policy algorithms share: their settings, a policy, a value function and an update.
 
 The policy and the critic have separate networks and optimisers. Features and returns are
 normalised, so the same defaults suit rewards of any size.

@@ -27,11 +27,12 @@ def steps_to_an_end(transitions: Any, endings: Array) -> Array:
 
 
 def check_episodes_can_end(transitions: Any, endings: Array, how: str) -> None:
-    """Raise InputError if some state can't reach an end. `how` is the message's subject."""
+    """Raise InputError if some state can't reach an end. `how` says with which actions."""
     if len(trapped := np.flatnonzero(np.isinf(steps_to_an_end(transitions, endings)))):
         raise InputError(
-            f"With gamma 1, values converge only if episodes end. But {how} ends an episode that "
-            f"starts in state {trapped[0]}. Lower gamma, or give that state a path to an end."
+            "With gamma 1, values converge only if episodes end. But an episode that starts in "
+            f"state {trapped[0]} never ends, {how}. Lower gamma, or give that state a path to an "
+            "end."
         )
 
 

@@ -98,14 +98,14 @@ def check_solvable(model: Model, gamma: float) -> float:
     """Validate `gamma` and return it. If it is 1, check that every state can reach an end."""
     if (gamma := _checked(gamma)) == 1:
         transitions, _, ends = model.following(np.ones(model.rewards.shape))
-        endings.check_episodes_can_end(transitions, ends, "no choice of actions")
+        endings.check_episodes_can_end(transitions, ends, "whichever actions are chosen")
     return gamma
 
 
 def _evaluate(model: Model, policy: Array, gamma: float, start: Array) -> Array:
     transitions, rewards, ends = model.following(policy)
     if gamma == 1:
-        endings.check_episodes_can_end(transitions, ends, "this policy never")
+        endings.check_episodes_can_end(transitions, ends, "under this policy")
     system = sparse.eye_array(model.states) - gamma * transitions
     if model.states <= _MAX_STATES_SOLVED_DIRECTLY:
         return np.atleast_1d(spsolve(system, rewards))

@@ -159,7 +159,7 @@ def show_and_ask(
 
 def _how_to_move(sensor: SensorChannel, moves: str) -> str:
     if sensor.quantity == ACCELERATION:
-        return f"Tilt the robot by hand, to raise the side that faces {moves}."
+        return f"This axis points {moves}. Tilt the robot by hand, so that the axis points higher."
     return f"Move it {moves}, by hand."
 
 
