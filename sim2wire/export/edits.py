@@ -73,9 +73,9 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
         raise InputError(
             f"The folder that this run was trained on is gone. {folder.absolute()} has the same "
             f"name, but it may hold another robot: it differs in {join_first_few(need_training)}. "
-            f"It also has new values for {join_first_few([each.key for each in settings])}. To "
-            f"export with those values, pass --task {folder}. To keep the values from training, "
-            f"pass --task {trained.folder}"
+            f"So its settings for {join_first_few([each.key for each in settings])} were not "
+            f"used. If it is the same robot, pass --task {folder}. To keep the settings from "
+            f"training, pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

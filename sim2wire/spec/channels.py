@@ -107,8 +107,8 @@ class JointChannel(SensorChannel):
             raise ValueError("a slide joint can't be continuous. Remove that key.")
         if not low < 0 < high:
             raise ValueError(
-                "the range must include 0, which is the reading at rest. Make its lower bound "
-                "negative and its upper bound positive."
+                "the range must extend to both sides of 0, which is the reading at rest. Make its "
+                "lower bound negative and its upper bound positive."
             )
         if self.continuous and min(-low, high) < math.pi:
             raise ValueError(

@@ -42,7 +42,7 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ),
         ("robot.toml", "range = [-4, 4]", "range = [4, -4]", "lower bound first"),
         ("robot.toml", "range = [-4, 4]", "range = [-3, 3]", "level -4 is outside"),
-        ("robot.toml", "range = [-6.3, 6.3]", "range = [1, 2]", "must include 0"),
+        ("robot.toml", "range = [-6.3, 6.3]", "range = [1, 2]", "both sides of 0"),
         ("robot.toml", "[sensors.arm]", '[sensors."my arm"]', "ASCII letters"),
         ("robot.toml", "[sensors.arm]", "[sensors.dt]", "time between readings"),
         ("robot.toml", 'joint = "pendulum"', 'joint = "pendulm"', "did you mean 'pendulum'?"),

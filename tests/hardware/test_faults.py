@@ -212,7 +212,7 @@ def test_run_refuses_a_link_that_is_too_slow(furuta_policy):
     with served(load_task("furuta").make_plant(0), lockstep=False, baud=19_200) as (port, periods):
         result = run(furuta_policy, port, seconds=1, yes=True)
     assert result.stopped_by == "slow-link"
-    assert "not the policy's 50" in result.fault
+    assert "the policy needs 50 Hz" in result.fault
     assert not any(each.armed for each in periods)
 
 

@@ -55,7 +55,7 @@ def test_a_person_confirms_each_joint_once_for_one_robot_and_model():
     with worn("arm", UNCONFIRMED_ARM) as (options, _):
         with at_a_terminal() as asked:
             assert preflight(ARM, **options | ASKING).passed
-        assert [words.split()[1] for words in asked[1:]] == ["pan,", "wrist,", "shoulder,"]
+        assert [words.split()[1] for words in asked[1:]] == ["pan", "wrist", "shoulder"]
         shutil.rmtree("state")  # The confirmations are in the calibration, and not in the pass.
         assert run(ARM, **REACH, **options).stopped_by == "time"
 

@@ -88,7 +88,7 @@ def test_baud_rates_that_an_uno_misses(baud, words):
     ("task", "faults", "words"),
     [
         ("furuta", {"chatter": True}, None),
-        ("furuta", {"delay_s": 0.015}, "not the policy's 50"),
+        ("furuta", {"delay_s": 0.015}, "the policy needs 50 Hz"),
         ("furuta", {"corrupt": 0.05}, "were damaged"),
         ("CartPole-v1", {}, "not the policy's robot"),
     ],

@@ -155,9 +155,9 @@ def test_resuming_and_fine_tuning_keep_the_network(run):
     assert train(BOX, out=run, resume=True, steps=512).steps == 512
     tuned = train(BOX, init=run, steps=1).run
     assert json.loads((tuned / "config.json").read_text())["settings"]["network"] == "skip"
-    with pytest.raises(InputError, match="network skip, which --init can't change"):
+    with pytest.raises(InputError, match="network=skip, which --init can't change"):
         train(BOX, init=run, settings={"network": "mlp"})
-    with pytest.raises(InputError, match="network skip, not mlp"):
+    with pytest.raises(InputError, match="network=skip, and .* to mlp"):
         train(BOX, out=run, resume=True, settings={"network": "mlp"})
 
 

@@ -111,9 +111,9 @@ def test_resuming_keeps_the_weights_the_optimiser_and_the_replay():
     ("change", "words"),
     [
         ({"steps": 100}, "--steps is the total"),
-        ({"seed": 1}, "seed 0, not 1"),
-        ({"algo": "ddpg"}, "algorithm ppo, not ddpg"),
-        ({"settings": {"gamma": 0.5}}, "gamma 0.99, not 0.5"),
+        ({"seed": 1}, "seed=0, and resuming can't change it to 1"),
+        ({"algo": "ddpg"}, "algorithm=ppo, and .* to ddpg"),
+        ({"settings": {"gamma": 0.5}}, "gamma=0.99, and .* to 0.5"),
         ({"task": "Pendulum-v1"}, "not of Pendulum-v1"),
     ],
 )
@@ -225,7 +225,7 @@ def test_the_error_for_a_damaged_checkpoint_names_the_file():
         ("furuta", {"until": float("nan")}, "until: input should be a finite number"),
         ("furuta", {"seed": -1}, "A seed must be a whole number"),
         ("furuta", {"device": "gpu"}, "no device 'gpu'"),
-        ("furuta", {"resume": True}, "no such run"),
+        ("furuta", {"resume": True}, "no training run of furuta"),
         ("toy_envs:Image-v0", {}, "image observations"),
         ("toy_envs:Text-v0", {}, "observes a Text"),
         ("toy_envs:Vast-v0", {}, "more than 20,000 features"),

@@ -145,8 +145,8 @@ def _best_causes(tried: list[_Hypothesis], improvements: Floats, span_s: float) 
         improvement = float(improvements[index])
         if improvement >= threshold and len(causes) < _MAX_CAUSES:
             evidence = (
-                f"Adding this difference to the simulation makes it predict the last {span_s:.2g} s "
-                f"of the log {improvement:.1f} times more accurately."
+                "Adding this difference to the simulation makes it predict the last "
+                f"{span_s:.2g} s of the log {improvement:.1f} times more accurately."
             )
             strength = min(improvement, CERTAIN / 4)
             causes.setdefault((kind, names), Cause(kind, names, claim, evidence, cure, strength))

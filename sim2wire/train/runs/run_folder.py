@@ -124,7 +124,8 @@ class RunFolder:
             ):
                 return run
         raise InputError(
-            f"{RUNS}/ has no such run of {task} to resume. Name the run's folder with --out."
+            f"{RUNS}/ has no training run of {task} to resume. If you gave --algo or --seed, the "
+            "run must match those too. Name the run's folder with --out."
         )
 
     @classmethod

@@ -121,7 +121,8 @@ class Probe:
         except Fault as fault:
             if fault.cause == "link":
                 raise
-            raise Violation(f"the guard allowed no command. {fault.problem}") from fault
+            reason = "this computer's safety checks blocked the test's command"
+            raise Violation(f"not tested, because {reason}. {fault.problem}") from fault
 
     def wait(self, seconds: float) -> None:
         self.clock.sleep_until(self.clock.now_s() + seconds)

@@ -66,8 +66,8 @@ def finding(
                 fix = "Check its unit, its counts_per_turn and any gearing."
             if fixable:
                 fix = (
-                    f"{common[amount]} If the factor is {amount:.3g}, correct it in the firmware "
-                    "or in the calibration."
+                    f"{common[amount]} If you can confirm the factor of {amount:.3g}, correct the "
+                    "scale in the firmware or in the calibration."
                 )
         case "scale", _:
             fix = "Check its supply, and how the firmware turns a command into a duty cycle."
