@@ -111,5 +111,8 @@ def train(
             sentences.append(f"Training did not reach its target (--until {until:g}).")
         sentences.append(f"The run is in {result.run}.")
         if result.diverged:
-            sentences.append(f"Warp reset {result.diverged:,} environments whose physics diverged.")
+            sentences.append(
+                f"Warp reset an environment {result.diverged:,} times, because its physics "
+                "diverged or it ran out of memory for contacts."
+            )
         output.finish(result, " ".join(sentences))

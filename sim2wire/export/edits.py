@@ -71,11 +71,11 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     need_training = edits_that_need_training(trained, folder)
     if is_a_guess and settings and need_training:
         raise InputError(
-            f"The folder that this run was trained on is gone. {folder.absolute()} has the same "
-            f"name, but it may hold another robot: it differs in {join_first_few(need_training)}. "
-            f"So its settings for {join_first_few([each.key for each in settings])} were not "
-            f"used. If it is the same robot, pass --task {folder}. To keep the settings from "
-            f"training, pass --task {trained.folder}"
+            "Nothing was exported, because the robot's original folder is gone. "
+            f"{folder.absolute()} has the same name, but may hold another robot. These differ: "
+            f"{join_first_few(need_training)}. If it is the same robot, pass --task {folder} to "
+            f"use its values for {join_first_few([each.key for each in settings])}. To keep the "
+            f"values from training, pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

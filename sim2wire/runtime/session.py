@@ -158,7 +158,7 @@ def _briefing(
         lines.append(describe_preflight(robot, metadata.preflight))
         return [*lines, "If the preflight passes, the policy starts at once."]
     if passed_at:
-        lines.append(f"It passed its preflight on {passed_at:%Y-%m-%d at %H:%M}.")
+        lines.append(f"The robot passed its preflight on {passed_at:%Y-%m-%d at %H:%M}.")
     elif metadata.preflight:
         lines.append("The robot's wiring is not checked, because the preflight is skipped.")
     return lines + describe_start(robot, zeros)

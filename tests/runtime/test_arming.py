@@ -155,7 +155,7 @@ def test_a_pass_is_for_one_model_and_the_briefing_gives_its_date(furuta_run, fur
         assert preflight(furuta_file, **options).passed
         run(furuta_file, seconds=0.02, **options)
         result = run(export(other, "reversed.onnx").policy, seconds=2, **options)
-    assert f"It passed its preflight on {date.today()}" in caplog.text
+    assert f"The robot passed its preflight on {date.today()}" in caplog.text
     assert (result.stopped_by, result.ticks) == ("preflight", 0)
     assert "motor turns backwards" in result.fault
 

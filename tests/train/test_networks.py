@@ -157,7 +157,7 @@ def test_resuming_and_fine_tuning_keep_the_network(run):
     assert json.loads((tuned / "config.json").read_text())["settings"]["network"] == "skip"
     with pytest.raises(InputError, match="network=skip, which --init can't change"):
         train(BOX, init=run, settings={"network": "mlp"})
-    with pytest.raises(InputError, match="network=skip, and .* to mlp"):
+    with pytest.raises(InputError, match=r"network=skip, and .* to mlp"):
         train(BOX, out=run, resume=True, settings={"network": "mlp"})
 
 

@@ -18,9 +18,7 @@ from sim2wire.train.core.evaluation import play
 MIN_RELATIVE_SUCCESS = 0.7
 """The lowest success rate accepted at a limit, as a fraction of the rate without stress."""
 # A limit is first estimated at this higher fraction, so that most limits pass their first test.
-_TARGET_RELATIVE_SUCCESS = (
-    0.85  # Of the same. A limit is first tried here, so that most hold at the first try.
-)
+_TARGET_RELATIVE_SUCCESS = 0.85
 _MAX_ENVS = 2048
 _UNSTRESSED_EPISODES = 48
 _RANGE_EPISODES = 32

@@ -64,13 +64,13 @@ class FaultyRobotPlant(RobotPlant):
         for _ in range(steps):
             if faults.stiction:
                 stuck = np.abs(batch.bind("qvel")[0, self._dofs]) < _STUCK_BELOW_RAD_S
-                grip = (
+                stiction = (
                     faults.stiction
                     * self._stall_force
                     * self._gears
                     * np.where(stuck, 1, _SLIDING_FRACTION)
                 )
-                batch.expand("dof_frictionloss")[0, self._dofs] = self._base_friction + grip
+                batch.expand("dof_frictionloss")[0, self._dofs] = self._base_friction + stiction
             if faults.sag:
                 forces = batch.bind("actuator_force")[0, self._model.actuator_ids]
                 drawn = min(float(np.mean(np.abs(forces) / self._stall_force)), 1)

@@ -208,7 +208,7 @@ def _servo_mismatch(
 ) -> str | None:
     """Say why the model's actuator can't represent a bus servo, or return None if it can."""
     if model.actuator_trnid[index, 0] != joint:
-        return "this actuator must turn the joint that the sensor with the same name reads"
+        return "this actuator and the sensor of the same name must be on the same joint"
     if actuator.kind == "position":
         if model.actuator_gear[index, 0] != 1 or model.qpos0[model.jnt_qposadr[joint]]:
             return (

@@ -265,8 +265,8 @@ class ServoJoint:
             return
         if range_crosses_wrap(self._zero, self._direction, self._sensor):
             raise InputError(
-                f"The range of {unit} passes from count 4095 to 0, and the servo is not set up "
-                f"for that. {again}"
+                f"The range of {unit} crosses the point where the servo's count wraps from 4095 to "
+                f"0, and the servo is not set up for that. {again}"
             )
         first, last = range_in_counts(self._zero, self._direction, self._range)
         if first < settings["min_position"] or last > settings["max_position"]:

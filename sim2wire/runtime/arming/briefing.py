@@ -19,9 +19,9 @@ def describe_connected_robot(robot: Robot, connection: Connection, zeros: Stored
     lines = [f"{device.robot} is {'simulated' if device.simulated else 'real'}: {device.identity}."]
     lines += [_describe_actuator(each, device) for each in device.actuators]
     if connection.calibration != Calibration(robot=robot.name):
-        lines.append(f"Its calibration is {connection.calibration_path}.")
+        lines.append(f"The robot's calibration is {connection.calibration_path}.")
     elif any(each.quantity != UNSPECIFIED for each in robot.sensor_channels.values()):
-        lines.append("It has no calibration, so its signs and scales are used uncorrected.")
+        lines.append("The robot has no calibration, so no sign or scale is corrected.")
     if positions := zeros.positions:
         places = [f"{x} is at {y:.2f} {robot.joint_channels[x].unit}" for x, y in positions.items()]
         lines.append(

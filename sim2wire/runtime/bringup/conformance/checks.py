@@ -92,10 +92,19 @@ def finds_the_next_frame_after_noise(probe: Probe) -> None:
 @safe
 def arms_only_for_its_latest_fresh_reading(probe: Probe) -> None:
     older, latest = probe.read(), probe.read()
-    require(not probe.try_to_arm(older), "it armed for a reading that was not the latest")
+    require(
+        not probe.try_to_arm(older),
+        "it accepted an ARM request that did not refer to the latest reading",
+    )
     probe.wait(1.2 * probe.watchdog_s)
-    require(not probe.try_to_arm(latest), "it armed for a reading older than its watchdog time")
-    require(probe.read().status is not Status.ARMED, "it refused, but armed anyway")
+    require(
+        not probe.try_to_arm(latest),
+        "it accepted an ARM request that referred to a reading older than the watchdog time",
+    )
+    require(
+        probe.read().status is not Status.ARMED,
+        "its reply refused an ARM request, but its status became ARMED",
+    )
 
 
 @safe

@@ -157,7 +157,8 @@ def baud_problems(baud: int) -> Iterator[Problem]:
     divisor = max(round(_ARDUINO_CLOCK_HZ / 8 / baud), 1)
     if (error := abs(_ARDUINO_CLOCK_HZ / 8 / divisor / baud - 1)) > 0.02:
         yield Problem(
-            f"A 16 MHz Arduino is {error:.1%} off at {baud} baud, which can damage frames.",
+            f"A 16 MHz Arduino can't produce {baud} baud exactly. Its baud rate is wrong by "
+            f"{error:.1%}, which can damage frames.",
             "For such a board, set baud to 250000, 500000 or 1000000 in robot.toml.",
             advice=True,
         )

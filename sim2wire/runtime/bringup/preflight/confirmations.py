@@ -117,11 +117,11 @@ def channels_to_confirm(doubts: Iterable[WiringMistake]) -> dict[Channel, Wiring
 def describe_unchecked(channel: Channel, doubt: WiringMistake, moves: str) -> str:
     """Name what is unchecked, as a phrase such as "the direction of pan"."""
     if doubt.kind == "swapped":
-        return f"the order of {' and '.join(doubt.names)}"
+        return f"whether {' and '.join(doubt.names)} are swapped"
     if not moves:
         return f"the direction of {channel.name}"
     if channel.part == "sensor":
-        return f"the direction of {channel.name} (its reading should rise when it moves {moves})"
+        return f"the direction of {channel.name} (moving it {moves} should raise its reading)"
     return f"the direction of {channel.name} (it should start by moving {moves})"
 
 
