@@ -72,10 +72,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     if is_a_guess and settings and need_training:
         raise InputError(
             "Nothing was exported, because the robot's original folder is gone. "
-            f"{folder.absolute()} has the same name, but may hold another robot. These differ: "
-            f"{join_first_few(need_training)}. If it is the same robot, pass --task {folder} to "
-            f"use its values for {join_first_few([each.key for each in settings])}. To keep the "
-            f"values from training, pass --task {trained.folder}"
+            f"{folder.absolute()} has the same name, but may hold another robot: it differs from "
+            f"the trained robot in {join_first_few(need_training)}. If it is the same robot, pass "
+            f"--task {folder}. To export with the settings from training, pass --task "
+            f"{trained.folder}"
         )
     if need_training:
         _log.warning(

@@ -101,7 +101,9 @@ def test_settings_come_from_the_runs_own_robot_whatever_the_working_folder(train
 def test_a_moved_run_takes_no_settings_from_another_robot_of_the_same_name(trained):
     run = Path(shutil.move(trained[0], "downloaded"))
     edit(make_slider("slider") / "robot.toml", 'safe = "brake"', 'safe = "off"')
-    with pytest.raises(InputError, match=r"may hold another robot.*task\.py.*motor\.safe"):
+    with pytest.raises(
+        InputError, match=r"may hold another robot.* in task\.py\. If it is the same"
+    ):
         export(run, "policy.onnx")
     assert not Path("policy.onnx").exists()
 

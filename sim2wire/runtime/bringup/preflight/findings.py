@@ -11,8 +11,9 @@ from sim2wire.spec.robot import Robot
 # A measured scale within this ratio of a common factor is taken to be that factor.
 _COMMON_FACTOR_TOLERANCE = 1.2
 _WRONG_EDGES = (
-    "The firmware probably counts the wrong quadrature edges. The nudges give only a rough factor, "
-    "so turn the joint one full turn by hand to check it."
+    "The firmware probably counts the wrong quadrature edges. The nudges give only a rough "
+    "factor. To measure the factor, move the joint by a known angle during `run --dry-run`, and "
+    "compare that angle with the log."
 )
 # For each quantity: the factors by which a sensor is commonly wrong, and their usual causes.
 _COMMON_FACTORS = {
