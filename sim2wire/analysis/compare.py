@@ -82,8 +82,8 @@ def compare(
     algos = [algos] if isinstance(algos, str) else list(dict.fromkeys(algos))
     if not (seeds > 0 and 0 < len(algos) * seeds <= MAX_RUNS):
         raise InputError(
-            f"A comparison needs one method and one seed or more, and can have at most {MAX_RUNS} "
-            "training runs. Change --algo or --seeds."
+            "A comparison needs at least one method and at least one seed. It can have at most "
+            f"{MAX_RUNS} training runs. Change --algo or --seeds."
         )
     check_seed(seed)
     check_seed(seed + seeds - 1)

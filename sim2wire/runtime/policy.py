@@ -34,9 +34,7 @@ PROVIDERS = {
 _FATAL_ONLY = 4  # The onnxruntime log level.
 # A slower graph is limited by arithmetic and not by cold caches, so warming it would only make
 # ticks late.
-_MAX_WARMED_INFERENCE_S = (
-    100e-6  # A slower graph is slow for its arithmetic, and would make ticks late.
-)
+_MAX_WARMED_INFERENCE_S = 100e-6
 
 Floats = NDArray[np.float32]
 

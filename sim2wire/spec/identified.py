@@ -1,4 +1,4 @@
-"""identified.toml: the parameters that `identify` measured, which override the model's own."""
+"""identified.toml: what `identify` measured. It overrides the model, and ranges in robot.toml."""
 
 from pathlib import Path
 from typing import Literal

@@ -45,7 +45,7 @@ def _check_factors(bounds: tuple[float, float]) -> tuple[float, float]:
 def _check_durations(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] < 0 or bounds[1] > 1:
         raise ValueError(
-            "both numbers must be from 0 to 1, because they are in seconds. For 10 ms, write 0.01."
+            "both numbers are in seconds, and must be from 0 to 1. For 10 ms, write 0.01."
         )
     return bounds
 

@@ -87,9 +87,7 @@ class ServoBus(Device):
         self._last_read_s = now_s = self._now_s()
         armed = self._status is Status.ARMED
         # Arming sets this to infinity, so that the first reading after it starts the watchdog.
-        self._last_command_s = min(
-            self._last_command_s, now_s
-        )  # The first reading starts the watchdog.
+        self._last_command_s = min(self._last_command_s, now_s)
         if armed and now_s - self._last_command_s > self._watchdog_s:
             raise Fault(
                 "watchdog",
