@@ -40,8 +40,8 @@ def preflight(
     """Check the wiring by moving each actuator a little.
 
     Run this before the first run, and after any rewiring. It nudges each actuator and compares the
-    sensors' response with the model's. It names any reversed, swapped or dead channel, and any
-    wrong scale or zero. The robot will move, so give it room.
+    sensors' response with the model's. It looks for a reversed, swapped or dead channel, and
+    for a wrong scale or zero. The robot will move, so give it room.
     """
     with reporting(as_json) as output:
         from sim2wire.runtime import preflight

@@ -56,8 +56,8 @@ def make_discretiser(
     ranges = ranges or [None] * len(numbers)
     if not len(bins) == len(ranges) == len(numbers):
         raise InputError(
-            "The settings bins and ranges don't match the continuous features. Give them one "
-            f"entry for each of these: {', '.join(numbers) or 'none'}."
+            "`bins` and `ranges` must each have one entry for each continuous feature. Those "
+            f"features are: {', '.join(numbers) or 'none'}."
         )
     asked = iter(zip(bins, ranges, strict=True))
     columns = []

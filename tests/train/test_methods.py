@@ -166,7 +166,7 @@ def test_the_margin_is_a_student_t_confidence_interval():
         (["ppo", "sac"], {}, "sac doesn't fit"),
         (["ppo", "dqn:doubel=false"], {}, "did you mean 'double'"),
         (["ppo", "dqn"], {"settings": {"gama": 0.9}}, "did you mean 'gamma'"),
-        (["ppo"], {"seeds": 0}, "one seed or more"),
+        (["ppo"], {"seeds": 0}, "at least one seed"),
     ],
 )
 def test_compare_checks_every_method_before_it_trains_one(algos, options, words):

@@ -25,9 +25,7 @@ _MIN_MOVE_COUNTS = 32
 """A joint that moved less than this is treated as not having moved."""
 _STEADY_COUNTS = 16
 """Two readings agree if they are within this many counts."""
-_MIN_ASYMMETRY_RAD = (
-    0.5  # One end of a range is this much further from the rest pose than the other.
-)
+_MIN_ASYMMETRY_RAD = 0.5
 """A range is clearly asymmetric if one end is this much further from the rest pose than the other.
 """
 _ATTEMPTS = 3

@@ -204,11 +204,12 @@ class Dynamixel(ServoFamily):
 
     def _check_current(self, unit: ConnectedServo) -> None:
         max_amps = unit.settings["max_current"] * self._amps_per_unit(unit)
-        if unit.actuator.kind == "effort" and max(map(abs, unit.actuator.range)) > max_amps + 1e-9:
+        needed_amps = max(map(abs, unit.actuator.range))
+        if unit.actuator.kind == "effort" and needed_amps > max_amps + 1e-9:
             raise InputError(
-                f"The servo {unit} allows only {max_amps:.3g} A, which is less than its "
-                "actuator's range needs. Raise the servo's Current Limit, or train with a "
-                "narrower range."
+                f"The servo {unit} allows only {max_amps:.3g} A, but its actuator's range needs "
+                f"{needed_amps:.3g} A. Raise the servo's Current Limit, or train with a narrower "
+                "range."
             )
 
     def _map_registers(self, unit: ConnectedServo) -> None:

@@ -139,7 +139,10 @@ def stays_stopped_after_a_trip(probe: Probe) -> None:
     probe.wait(probe.watchdog_s + probe.period_s)
     probe.command(probe.read())
     probe.ask(Kind.STOP)
-    require(probe.read().status is Status.WATCHDOG, "it didn't stay stopped by its watchdog")
+    require(
+        probe.read().status is Status.WATCHDOG,
+        "after its watchdog had tripped, a COMMAND or a STOP changed its status",
+    )
 
 
 @safe
@@ -166,7 +169,10 @@ def refuses_a_late_command(probe: Probe) -> None:
         probe.wait(2.2 * probe.period_s)
         probe.command(reading)
 
-    require(not _stays_armed(probe, respond), "commands over two periods late kept it armed")
+    require(
+        not _stays_armed(probe, respond),
+        "it accepted commands that arrived more than two periods after their reading",
+    )
 
 
 @safe
