@@ -71,11 +71,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     need_training = edits_that_need_training(trained, folder)
     if is_a_guess and settings and need_training:
         raise InputError(
-            "Nothing was exported, because the robot's original folder is gone. "
-            f"{folder.absolute()} has the same name, but may hold another robot: it differs from "
-            f"the trained robot in {join_first_few(need_training)}. If it is the same robot, pass "
-            f"--task {folder}. To export with the settings from training, pass --task "
-            f"{trained.folder}"
+            f"Nothing was exported, because `export` can't tell whether {folder.absolute()} holds "
+            "the trained robot. The original folder is gone. This one has the same name, but "
+            f"differs in {join_first_few(need_training)}. If it is the same robot, pass --task "
+            f"{folder}. To export with the settings from training, pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

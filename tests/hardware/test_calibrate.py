@@ -67,7 +67,7 @@ def test_a_calibration_that_fails_changes_nothing():
     folder = servo_robot("levers", "feetech")
     edit(folder / "robot.toml", "range = [-1, 1]", "range = [-1.15, 1]")
     with served_robot(folder, uncalibrated=True) as (ports, simulated_robot, plant):
-        with pytest.raises(InputError, match="Were the two ends swapped"):
+        with pytest.raises(InputError, match="Did you swap the two ends"):
             calibrate(
                 folder, ports, out="mine.json", operator=simulated_operator(plant, swapped=True)
             )

@@ -191,8 +191,9 @@ def _travel_problem(
     if short or mirrored:
         low, high = (low, high) if short else sensor.range
         return (
-            f"The joint {unit.name} moved from {travel[0]:.2f} to {travel[1]:.2f} rad, but its "
-            f"range is {low:g} to {high:g} rad. Were the two ends swapped? "
+            f"You moved the joint {unit.name} from {travel[0]:.2f} to {travel[1]:.2f} rad, but "
+            f"robot.toml gives it a range of {low:g} to {high:g} rad. Did you swap the two ends, "
+            "or stop short of one? "
         )
     return ""
 
