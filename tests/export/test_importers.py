@@ -125,7 +125,7 @@ def test_what_cannot_be_reproduced_is_refused_by_name():
     rescaled = make_vec_env("CartPole-v1", wrapper_class=gymnasium.wrappers.NormalizeObservation)
     for given, task, env, words in [
         (model, "CartPole-v1", Doubled(model.get_env()), "wrapper Doubled"),
-        (model, "CartPole-v1", normalised(rescaled), "has NormalizeObservation"),
+        (model, "CartPole-v1", normalised(rescaled), "class NormalizeObservation"),
         (sb3.A2C.load("model.zip"), "CartPole-v1", None, "Pass env"),
         (sb3.A2C.load("model.zip"), "CartPole-v1", make_vec_env("CartPole-v1"), "a VecNormalize"),
         (model, "CartPole-v1", normalised(make_vec_env("CartPole-v1")), "has no statistics"),
