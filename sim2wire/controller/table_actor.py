@@ -68,8 +68,9 @@ def make_discretiser(
         low, high = given or feature.range
         if count > 1 and not 0 < high - low <= (math.inf if given else _MAX_DEFAULT_RANGE):
             raise InputError(
-                f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins. Set "
-                f"ranges to a list with a [low, high] or null for each of {', '.join(numbers)}."
+                f"{feature.name} spans {low:.3g} to {high:.3g}, which can't be cut into bins. Give "
+                "the setting `ranges` one entry for each of these features: "
+                f"{', '.join(numbers)}. An entry is [low, high], or null to keep the task's range."
             )
         columns.append((low, count / (high - low) if count > 1 else 0, count - 1, states))
         states *= count

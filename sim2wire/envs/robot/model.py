@@ -212,8 +212,8 @@ def _servo_mismatch(
     if actuator.kind == "position":
         if model.actuator_gear[index, 0] != 1 or model.qpos0[model.jnt_qposadr[joint]]:
             return (
-                "this servo's goal must equal the joint's angle. Remove the actuator's gear and "
-                "the joint's ref"
+                "a bus servo's command must be a joint angle, with no scale or offset. In the "
+                "model, remove the actuator's gear and the joint's ref"
             )
         if not model.actuator_forcelimited[index]:
             return (

@@ -59,7 +59,7 @@ def finding(
         case "swapped", "servo":
             fix = "Swap their ids in robot.toml, or swap the servos. Then calibrate again."
         case "swapped", _:
-            fix = "Swap their plugs, or swap their lines in the firmware."
+            fix = "Swap their plugs, or swap the two channels in the firmware's code."
         case "scale", "sensor":
             fixable = amount in (common := _common_factors(robot, names[0]))
             fix = "Check its unit, and that the robot was in its rest pose."
