@@ -147,8 +147,8 @@ def _check_features(task: RobotTask, group: SensorGroup, observations: Tensor) -
     widths = [part.input_size for part in parts]
     require(
         sum(widths) == inputs.shape[1],
-        f"the sensors of this kind give {inputs.shape[1]} input columns, so the input_size of "
-        f"their SensorFeatures must add up to that, but it adds up to {sum(widths)}",
+        f"the input_size values of the kind's SensorFeatures add up to {sum(widths)}, but must add "
+        f"up to {inputs.shape[1]}, which is the number of input columns that its sensors give",
     )
     elapsed_s = torch.full((len(inputs), 1), task.robot.period_s)
     for part, readings in zip(parts, inputs.split(widths, dim=1), strict=True):

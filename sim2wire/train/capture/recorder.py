@@ -69,7 +69,9 @@ class Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         if name.endswith("_"):
             if self._tensors_per_storage[_storage(args[0])] > 1 or args[0]._base is not None:
-                self.problem = f"{name} changes a tensor that others share"
+                self.problem = (
+                    f"the in-place operation {name} changes a tensor that shares its memory"
+                )
             # If the tensor is still a constant, record its value before it changes.
             self._remember(args[0], self.name(args[0]))
         result = func(*args, **kwargs)

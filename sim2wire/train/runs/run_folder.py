@@ -95,8 +95,9 @@ class RunFolder:
         """Open an existing run, and validate its config.json."""
         if _set_up_is_unfinished(path):
             raise InputError(
-                f"The set-up of {path} didn't finish, so it holds no run. To start one there, run "
-                "`sim2wire train` again without --resume."
+                f"An earlier `train` stopped before it had finished creating {path}, so that "
+                "folder holds no training run. To start one there, run `sim2wire train` again "
+                "without --resume."
             )
         if not cls.holds_a_run(path):
             raise InputError(f"{path} is not a run. Name a folder that `sim2wire train` made.")
