@@ -72,9 +72,10 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
     if is_a_guess and settings and need_training:
         raise InputError(
             f"Nothing was exported, because `export` can't tell whether {folder.absolute()} holds "
-            "the trained robot. The original folder is gone. This one has the same name, but "
-            f"differs in {join_first_few(need_training)}. If it is the same robot, pass --task "
-            f"{folder}. To export with the settings from training, pass --task {trained.folder}"
+            "the trained robot. The original folder is gone. The folder that was found has the "
+            f"same name, but differs in {join_first_few(need_training)}. If it is the same robot, "
+            f"pass --task {folder}. To export with the settings from training, pass --task "
+            f"{trained.folder}"
         )
     if need_training:
         _log.warning(
@@ -110,8 +111,8 @@ def with_settings(trained: FolderTask, settings: list[Difference]) -> Iterator[T
         except InputError as error:
             keys = join_first_few([each.key for each in settings])
             raise InputError(
-                f"You changed {keys} in robot.toml after training, but the change is not valid for "
-                f"the robot as it was trained: {error}"
+                f"You changed {keys} in robot.toml after training, and that change makes the "
+                f"training run's own copy of the robot invalid: {error}"
             ) from error
         yield task
 

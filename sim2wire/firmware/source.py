@@ -113,7 +113,7 @@ def blank_sketch(device: DeviceDescription) -> str:
 #include "Sim2Wire.h"
 #include "robot.h"
 
-// Wire a normally closed switch from this pin to ground. The board won't arm while it is open.
+// Wire a normally closed switch from this pin to ground. The board won't arm while the switch is open.
 const int EMERGENCY_STOP = 4;
 
 void read_sensors(s2w_reading *readings) {{

@@ -164,7 +164,7 @@ def test_an_undiscounted_plan_exports_the_tied_action_that_reaches_the_goal():
     ("task", "algo", "settings", "words"),
     [
         ("furuta", "q-learning", {"bins": 1000}, "over 50,000,000 entries"),
-        ("furuta", "sarsa", {"bins": "3,3"}, "each of these: arm, pendulum.sin"),
+        ("furuta", "sarsa", {"bins": "3,3"}, "features are: arm, pendulum.sin"),
         ("CartPole-v1", "sarsa", {"ranges": []}, "observation.1 spans"),
         ("Pendulum-v1", "sarsa", {}, "has continuous actions"),
         ("CartPole-v1", "value-iteration", {}, "no table P"),

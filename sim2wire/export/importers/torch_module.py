@@ -99,7 +99,7 @@ def _batch_axis(of_two: object, of_three: Tensor) -> int:
             return axes[0]
     raise InputError(
         "initial_state(batch) must return a float32 tensor, or a tuple of them. Each must have "
-        "exactly one axis whose length follows the batch size."
+        "exactly one batch axis, whose length equals the batch size."
     )
 
 

@@ -182,7 +182,13 @@ class RunFolder:
         kept = next(self.path / name for name in names if not (self.path / name).exists())
         with writing(kept):
             copy.rename(kept)
-        _log.warning("An earlier set-up didn't finish. Its copy of the robot is kept as %s.", kept)
+        _log.warning(
+            (
+                "An earlier `train` stopped before it had finished creating this folder. Its copy of "
+                "the robot is kept as %s."
+            ),
+            kept,
+        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
