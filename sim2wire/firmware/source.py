@@ -113,7 +113,7 @@ def blank_sketch(device: DeviceDescription) -> str:
 #include "Sim2Wire.h"
 #include "robot.h"
 
-// Wire a normally closed switch from this pin to ground. The board won't arm while the switch is open.
+// Wire a normally closed switch from this pin to ground. An open switch prevents arming.
 const int EMERGENCY_STOP = 4;
 
 void read_sensors(s2w_reading *readings) {{

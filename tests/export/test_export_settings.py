@@ -76,7 +76,7 @@ def test_a_moved_folder_gives_a_warning_and_can_be_named_with_task(trained, capl
     ("lines", "words"),
     [
         ("rate_hz = 50\nbaudd = 115200", "did you mean 'baud'"),
-        ("rate_hz = 100\nwatchdog_s = 0.03", "changed watchdog_s .* is not valid"),
+        ("rate_hz = 100\nwatchdog_s = 0.03", "changed watchdog_s .* robot invalid"),
     ],
 )
 def test_a_setting_that_cannot_be_taken_stops_the_export(trained, lines, words):

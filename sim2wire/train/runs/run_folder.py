@@ -184,8 +184,8 @@ class RunFolder:
             copy.rename(kept)
         _log.warning(
             (
-                "An earlier `train` stopped before it had finished creating this folder. Its copy of "
-                "the robot is kept as %s."
+                "An earlier `train` stopped before it had finished creating this folder. Its copy "
+                "of the robot is kept as %s."
             ),
             kept,
         )
