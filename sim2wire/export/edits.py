@@ -74,8 +74,9 @@ def find_edits(run: RunFolder, trained: FolderTask, named: str | None) -> Edits:
             f"Nothing was exported, because `export` can't tell whether {folder.absolute()} holds "
             "the trained robot. The original folder is gone. The folder that was found has the "
             f"same name, but differs in {join_first_few(need_training)}. If it is the same robot, "
-            f"pass --task {folder}. To export with the settings from training, pass --task "
-            f"{trained.folder}"
+            f"pass --task {folder} to use its new values for "
+            f"{join_first_few([each.key for each in settings])}. To export with the settings from "
+            f"training, pass --task {trained.folder}"
         )
     if need_training:
         _log.warning(

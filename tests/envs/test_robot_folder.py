@@ -48,7 +48,12 @@ TRAINING = "rate_hz = 50\ntraining = {algo = 'ppo', "
         ("robot.toml", 'joint = "pendulum"', 'joint = "pendulm"', "did you mean 'pendulum'?"),
         ("robot.toml", "[actuators.motor]", "[actuators.moter]", "no actuator 'moter'"),
         ("robot.toml", "furuta.xml", "other.xml", "there is no file"),
-        ("robot.toml", "[0.0, 0.012]", "[0, 12]", "delay_s: both numbers are in seconds"),
+        (
+            "robot.toml",
+            "[0.0, 0.012]",
+            "[0, 12]",
+            "delay_s: both numbers are in seconds, and must be from 0 to 1",
+        ),
         ("robot.toml", "mass = [0.9, 1.1]", "mass = [-0.1, 0.1]", "factors"),
         ("robot.toml", "rate_hz = 50", "rate_hz = 50\nbaud = 9600", "baud must be 28500 or more"),
         ("robot.toml", 'safe = "brake"', 'safe = "hold"', "can hold"),

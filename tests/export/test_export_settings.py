@@ -102,7 +102,7 @@ def test_a_moved_run_takes_no_settings_from_another_robot_of_the_same_name(train
     run = Path(shutil.move(trained[0], "downloaded"))
     edit(make_slider("slider") / "robot.toml", 'safe = "brake"', 'safe = "off"')
     with pytest.raises(
-        InputError, match=r"holds the trained robot.* differs in task\.py\. If it is"
+        InputError, match=r"holds the trained robot.* differs in task\.py.*motor\.safe"
     ):
         export(run, "policy.onnx")
     assert not Path("policy.onnx").exists()

@@ -177,7 +177,10 @@ def with_entry(array, index, value):
         ),
         (lambda: value_iteration(Model(*GRID_5X5), 1.1), "gamma"),
         (lambda: evaluate_policy(Model(*GRID_5X5), [4] * 25, 0.9), "from 0 to 3"),
-        (lambda: evaluate_policy(Model(*GRID_4X4), [0] * 16, 1), "1 never ends, under this policy"),
+        (
+            lambda: evaluate_policy(Model(*GRID_4X4), [0] * 16, 1),
+            "state 1 never ends, under this policy",
+        ),
     ],
 )
 def test_invalid_input_is_refused_with_a_clear_error(mistake, words):
